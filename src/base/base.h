@@ -1,0 +1,148 @@
+// The context that every compiler function works in: memory, errors and source positions.
+#ifndef RELAXC_BASE_BASE_H
+#define RELAXC_BASE_BASE_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PRINTF(at) __attribute__((format(printf, at, at + 1)))
+
+typedef struct Ctx Ctx;
+
+// ---- Memory. Both arenas hand out zeroed memory and fail() when there is none. ----
+
+typedef struct Chunk Chunk;
+typedef struct {
+  Chunk *chunk;
+  size_t used;
+} Arena;
+
+// Scratch memory lives until the running pass or API call ends.
+void *alloc(Ctx *c, size_t count, size_t size);
+// Kept memory lives as long as the context.
+void *alloc_kept(Ctx *c, size_t count, size_t size);
+#define NEW(c, type, count) ((type *)alloc(c, count, sizeof(type)))
+// Frees the scratch memory taken since `mark` was copied from c->scratch.
+void scratch_release(Ctx *c, Arena mark);
+
+// A growing array in scratch memory. Zero is the empty one.
+#define VEC(type) \
+  struct {        \
+    type *at;     \
+    int n, cap;   \
+  }
+void *vec_grow(Ctx *c, void *at, int *cap, size_t size, bool kept);
+#define PUSH_IN(c, vec, value, kept)                                        \
+  do {                                                                      \
+    __typeof__(*(vec)->at) pushed_ = (value);                               \
+    if ((vec)->n == (vec)->cap)                                             \
+      (vec)->at = vec_grow(c, (vec)->at, &(vec)->cap, sizeof pushed_, kept); \
+    (vec)->at[(vec)->n++] = pushed_;                                        \
+  } while (0)
+#define PUSH(c, vec, value) PUSH_IN(c, vec, value, false)
+
+// A hash map between non-NULL pointers. Zero is the empty one. It cannot be iterated, so that
+// addresses never decide an order.
+typedef struct {
+  struct MapEntry *entries;
+  size_t n, cap;
+  bool kept;
+} Map;
+const void *map_get(const Map *map, const void *key);
+const void *map_put(Ctx *c, Map *map, const void *key, const void *value);  // returns `value`
+// The same map with integer values; a missing key reads as 0.
+int64_t map_int(const Map *map, const void *key);
+void map_put_int(Ctx *c, Map *map, const void *key, int64_t value);
+Map map_copy(Ctx *c, const Map *map);
+
+uint64_t hash_mix(uint64_t hash, uint64_t word);
+uint64_t hash_bytes(uint64_t hash, const void *data, size_t size);
+
+// ---- Text, in scratch memory and always NUL-terminated. Zero is the empty one. ----
+
+typedef struct {
+  char *at;
+  size_t n, cap;
+} Text;
+void put(Ctx *c, Text *text, const char *fmt, ...) PRINTF(3);
+void put_va(Ctx *c, Text *text, const char *fmt, va_list args);
+void put_bytes(Ctx *c, Text *text, const void *bytes, size_t size);
+const char *text_of(const Text *text);
+const char *format(Ctx *c, const char *fmt, ...) PRINTF(2);
+char *copy_kept(Ctx *c, const void *bytes, size_t size);  // with a NUL after the bytes
+
+static inline bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
+bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);
+
+// Finds the likeliest intended word: start from {.word = ...}, offer each candidate, then append
+// suggestion() to the message. It is "; did you mean 'x'?" or "".
+typedef struct {
+  const char *word, *best;
+  int distance;
+} Spelling;
+void consider_spelling(Spelling *spelling, const char *candidate);
+const char *suggestion(Ctx *c, const Spelling *spelling);
+
+// ---- Source positions. ----
+
+typedef struct {
+  const char *path;
+  const char *text;  // NULL for a binary file
+  size_t size;
+} Source;
+typedef struct {
+  const Source *source;
+  size_t offset;
+  const char *label;  // names the place in a binary file, such as "node 'conv1' (Conv)"
+} Place;
+typedef uint32_t Pos;  // 0 is "nowhere"
+
+// Copies the path and the text (which may be NULL).
+const Source *new_source(Ctx *c, const char *path, const char *text, size_t size);
+Pos pos_at(Ctx *c, const Source *source, size_t offset);
+Pos pos_named(Ctx *c, const Source *source, const char *label);
+// "file:line:col", or "file: label".
+const char *describe_pos(Ctx *c, Pos pos);
+
+// ---- Errors jump to the nearest protect(). ----
+
+// Reports at c->pos, which whoever walks a module keeps current.
+_Noreturn void fail(Ctx *c, const char *fmt, ...) PRINTF(2);
+_Noreturn void fail_at(Ctx *c, Pos pos, const char *fmt, ...) PRINTF(3);
+_Noreturn void fail_again(Ctx *c);  // passes on the error that protect() has just caught
+void warn(Ctx *c, const char *fmt, ...) PRINTF(2);
+// Returns false, with c->message set, if `body` failed. Runs the cleanups that `body` deferred.
+bool protect(Ctx *c, void (*body)(Ctx *, void *), void *arg);
+// Runs `cleanup` when the innermost protect() ends, or at once if it cannot be recorded.
+void defer(Ctx *c, void (*cleanup)(void *), void *arg);
+// Likewise, when the context is freed.
+void own(Ctx *c, void (*cleanup)(void *), void *arg);
+
+typedef struct Cleanup Cleanup;
+struct Ctx {
+  Arena scratch, kept;
+  jmp_buf *trap;
+  Cleanup *deferred, *owned;
+  VEC(Place) places;
+  Pos pos;
+  struct Tables *tables;  // the IR's: interned nodes, operators and caches
+  void (*on_warning)(void *user, const char *message);
+  void *warning_user;
+  int64_t fail_allocation;  // for tests: when positive, the allocation that counts it to 0 fails
+  bool out_of_memory;       // set by the last error; code that catches errors must pass these on
+  char cause[4096];         // the last error without its place
+  char message[8192];       // ... and with it
+};
+
+Ctx *ctx_new(void);  // NULL when out of memory
+void ctx_free(Ctx *c);
+
+#endif

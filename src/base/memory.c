@@ -1,0 +1,75 @@
+// Arenas, growing arrays and the context's life.
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/cleanup.h"
+
+enum { ALIGNMENT = 16, CHUNK_BYTES = 1 << 17 };
+
+struct Chunk {
+  Chunk *previous;
+  size_t size;
+  _Alignas(ALIGNMENT) char bytes[];
+};
+
+_Noreturn void out_of_memory(Ctx *c) {
+  set_error(c, c->pos, "out of memory");
+  c->out_of_memory = true;
+  fail_again(c);
+}
+
+static void *arena_alloc(Ctx *c, Arena *arena, size_t count, size_t size) {
+  size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) out_of_memory(c);
+  if (c->fail_allocation > 0 && --c->fail_allocation == 0) out_of_memory(c);
+  bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+  if (!arena->chunk || bytes > arena->chunk->size - arena->used) {
+    const size_t room = MAX(bytes, (size_t)CHUNK_BYTES);
+    Chunk *chunk = malloc(sizeof(Chunk) + room);
+    if (!chunk) out_of_memory(c);
+    chunk->previous = arena->chunk;
+    chunk->size = room;
+    *arena = (Arena){chunk, 0};
+  }
+  void *memory = arena->chunk->bytes + arena->used;
+  arena->used += bytes;
+  return memset(memory, 0, bytes);
+}
+
+static void arena_release(Arena *arena, Arena mark) {
+  while (arena->chunk != mark.chunk) {
+    Chunk *chunk = arena->chunk;
+    arena->chunk = chunk->previous;
+    free(chunk);
+  }
+  arena->used = mark.used;
+}
+
+void *alloc(Ctx *c, size_t count, size_t size) { return arena_alloc(c, &c->scratch, count, size); }
+
+void *alloc_kept(Ctx *c, size_t count, size_t size) {
+  return arena_alloc(c, &c->kept, count, size);
+}
+
+void scratch_release(Ctx *c, Arena mark) { arena_release(&c->scratch, mark); }
+
+void *vec_grow(Ctx *c, void *at, int *cap, size_t size, bool kept) {
+  if (*cap > INT_MAX / 2) out_of_memory(c);
+  const int grown = *cap ? *cap * 2 : 4;
+  void *copy = arena_alloc(c, kept ? &c->kept : &c->scratch, grown, size);
+  if (at) memcpy(copy, at, *cap * size);
+  *cap = grown;
+  return copy;
+}
+
+Ctx *ctx_new(void) { return calloc(1, sizeof(Ctx)); }
+
+void ctx_free(Ctx *c) {
+  if (!c) return;
+  run_cleanups(&c->deferred, NULL);
+  run_cleanups(&c->owned, NULL);
+  arena_release(&c->scratch, (Arena){0});
+  arena_release(&c->kept, (Arena){0});
+  free(c);
+}

@@ -1,0 +1,46 @@
+// A lowered module to C.
+#ifndef RELAXC_EMIT_EMIT_H
+#define RELAXC_EMIT_EMIT_H
+
+#include "ir/op.h"
+#include "schedule/target.h"
+
+// A private function with this attribute takes nothing and returns a tuple of tensors with fixed
+// shapes. The driver runs it once, at build time; the emitter treats its results as weights.
+#define RUN_ONCE "relaxc.run_once"
+
+typedef struct {
+  int64_t offset, size;  // from rt_weights(); offsets are multiples of 64, in rising order
+  Ref constant;          // a CONST, or NULL for a result of a RUN_ONCE function:
+  Ref function;          // its name
+  int field;
+} Weight;
+
+typedef struct {
+  const char *name;    // of the Relax function or kernel
+  const char *symbol;  // of the C function
+  const char *source;  // a kernel's operators or place
+  const char *code;    // a kernel's definition, preceded by those of its static helpers
+} Emitted;
+
+// The pieces of a model's C, in scratch memory. None has #include lines. `prototypes` needs
+// runtime/kernel.h before it; each kernel's `code` needs runtime/vector.h and `prototypes`; `host`
+// needs runtime/runtime.h and `prototypes`. Kernels can be dealt out to files in any way.
+typedef struct {
+  const char *prototypes;
+  const char *host;      // the Relax functions, each a static rt_function
+  VEC(Emitted) entries;  // the public Relax functions, sorted by name
+  VEC(Emitted) kernels;  // in the numbering of rt_report
+  VEC(Weight) weights;
+  int64_t weight_bytes;
+} Program;
+
+// The module must have been through the build pipeline.
+Program emit_program(Ctx *c, Ref module, const Target *target);
+
+// A C string literal, with its quotes, that holds exactly `text`.
+const char *c_string(Ctx *c, const char *text);
+// `text` with everything that cannot be in a C identifier replaced.
+const char *c_identifier(Ctx *c, const char *text);
+
+#endif

@@ -1,0 +1,14 @@
+// The operator table, in families.
+#ifndef RELAXC_OPS_OPS_H
+#define RELAXC_OPS_OPS_H
+
+#include "ir/define.h"
+
+// Each is an OpTable named <family>_ops, in the file <family>.c.
+#define OP_FAMILIES(X) X(kernel_call) X(contraction)
+
+#define DECLARE_FAMILY(family) extern const OpTable family##_ops;
+OP_FAMILIES(DECLARE_FAMILY)
+extern const OpTable *const all_ops[];  // for ir_init
+
+#endif

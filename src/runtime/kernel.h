@@ -1,0 +1,47 @@
+// What a generated kernel needs of the runtime.
+#ifndef RELAXC_RUNTIME_KERNEL_H
+#define RELAXC_RUNTIME_KERNEL_H
+
+#include "runtime/numeric.h"
+
+// A model that is compiled as one file defines this as `static`.
+#ifndef RT_API
+#define RT_API __attribute__((visibility("hidden")))
+#endif
+
+// One thread's view of the running call. Functions that give an int give 0 for success.
+typedef struct rt_thread rt_thread;
+enum { RT_SCRATCH_SLOTS = 64 };
+struct rt_thread {
+  rx_instance *instance;
+  int failed;  // stays set for the rest of the call
+  int top;     // the first scratch slot that no running kernel holds
+  struct {
+    void *data;
+    int64_t size;
+  } scratch[RT_SCRATCH_SLOTS];
+};
+
+// Records the call's error, unless it has one, and gives 1. Safe on any thread of the instance.
+RT_API int rt_fail(rt_thread *t, const char *fmt, ...) __attribute__((format(printf, 2, 3), cold));
+
+// Memory of the thread's own, aligned to 64 bytes, that later calls reuse. NULL after an error.
+RT_API void *rt_grow_scratch(rt_thread *t, int slot, int64_t size);
+static inline void *rt_scratch(rt_thread *t, int slot, int64_t size) {
+  const bool held = slot < RT_SCRATCH_SLOTS && size > 0 && size <= t->scratch[slot].size;
+  return held ? t->scratch[slot].data : rt_grow_scratch(t, slot, size);
+}
+
+// Runs `body` over pieces of [0, count) on the instance's threads; within a body, on this one.
+typedef int (*rt_loop_body)(rt_thread *t, const void *shared, int64_t begin, int64_t end);
+RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count);
+
+// A bad index fails the call and reads as 0, so the kernel can finish without leaving its buffers.
+static inline int64_t rt_checked_index(rt_thread *t, int64_t index, int64_t size) {
+  if (__builtin_expect((uint64_t)index < (uint64_t)size, 1)) return index;
+  rt_fail(t, "index %lld is out of range for a dimension of size %lld", (long long)index,
+          (long long)size);
+  return 0;
+}
+
+#endif

@@ -1,0 +1,144 @@
+// The arithmetic that C leaves undefined or lacks. The compiler, the interpreter and generated code
+// all include this, so they agree.
+#ifndef RELAXC_RUNTIME_NUMERIC_H
+#define RELAXC_RUNTIME_NUMERIC_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "relaxc/model.h"
+
+// Division by zero gives 0, and so does the remainder. The lowest value over -1 wraps.
+static inline int64_t rt_div(int64_t a, int64_t b) {
+  return b == 0 ? 0 : b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b;
+}
+static inline int64_t rt_mod(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+static inline int64_t rt_floordiv(int64_t a, int64_t b) {
+  const int64_t rest = rt_mod(a, b);
+  return rt_div(a, b) - (rest != 0 && (rest < 0) != (b < 0));
+}
+static inline int64_t rt_floormod(int64_t a, int64_t b) {
+  const int64_t rest = rt_mod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+static inline uint64_t rt_udiv(uint64_t a, uint64_t b) { return b ? a / b : 0; }
+static inline uint64_t rt_umod(uint64_t a, uint64_t b) { return b ? a % b : 0; }
+
+// A shift by a negative amount, or by the width or more, shifts everything out.
+static inline uint64_t rt_shift_left(uint64_t a, uint64_t by) { return by < 64 ? a << by : 0; }
+static inline int64_t rt_shift_right(int64_t a, uint64_t by) { return a >> (by < 64 ? by : 63); }
+static inline uint64_t rt_ushift_right(uint64_t a, uint64_t by) { return by < 64 ? a >> by : 0; }
+static inline uint64_t rt_low_bits(uint64_t a, int bits) { return a & ~rt_shift_left(~0ULL, bits); }
+static inline int rt_popcount(uint64_t a, int bits) {
+  return __builtin_popcountll(rt_low_bits(a, bits));
+}
+static inline int rt_clz(uint64_t a, int bits) {
+  return rt_low_bits(a, bits) ? __builtin_clzll(rt_low_bits(a, bits)) - (64 - bits) : bits;
+}
+
+// Wraps. A negative power is rounded toward zero.
+static inline int64_t rt_integer_pow(int64_t base, int64_t power) {
+  if (power < 0) return base == 1 ? 1 : base == -1 ? 1 - 2 * (power & 1) : 0;
+  uint64_t result = 1;
+  for (uint64_t square = (uint64_t)base; power; power >>= 1, square *= square)
+    if (power & 1) result *= square;
+  return (int64_t)result;
+}
+
+// Floats become integers by rounding toward zero and saturating; NaN gives 0.
+static inline int64_t rt_to_int(double x, int bits) {
+  const uint64_t limit = 1ULL << (bits - 1);
+  if (x >= (double)limit) return (int64_t)(limit - 1);
+  return x > -(double)limit ? (int64_t)x : x == x ? (int64_t)(0 - limit) : 0;
+}
+static inline uint64_t rt_to_uint(double x, int bits) {
+  if (x >= 2.0 * (double)(1ULL << (bits - 1))) return rt_low_bits(~0ULL, bits);
+  return x > 0 ? (uint64_t)x : 0;
+}
+
+#define RT_FLOAT_FUNCTIONS(T, f)                                                     \
+  static inline T rt_min##f(T a, T b) { return a < b || a != a ? a : b; }            \
+  static inline T rt_max##f(T a, T b) { return a > b || a != a ? a : b; }            \
+  static inline T rt_rsqrt##f(T x) { return 1 / sqrt##f(x); }                        \
+  static inline T rt_exp10##f(T x) { return pow##f(10, x); }                         \
+  static inline T rt_sigmoid##f(T x) { return 1 / (1 + exp##f(-x)); }                \
+  static inline T rt_real_floordiv##f(T a, T b) { return floor##f(a / b); }          \
+  static inline T rt_real_floormod##f(T a, T b) {                                    \
+    const T rest = fmod##f(a, b);                                                    \
+    return rest == 0 ? copysign##f(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;  \
+  }
+RT_FLOAT_FUNCTIONS(float, f)
+RT_FLOAT_FUNCTIONS(double, )
+
+// ---- Floats narrower than 32 bits. ----
+
+static inline bool rt_is_float(int code) {
+  return code == RX_FLOAT || code == RX_BFLOAT || code > RX_BOOL;
+}
+
+// How a format spends the patterns that IEEE 754 keeps for infinity and NaN.
+typedef enum { RT_IEEE, RT_TOP_IS_NAN, RT_MINUS_ZERO_IS_NAN, RT_ALL_FINITE } rt_specials;
+typedef struct {
+  int exponent, fraction, bias;
+  rt_specials specials;
+} rt_float_format;
+
+static inline rt_float_format rt_narrow_format(int code) {
+  static const rt_float_format formats[] = {
+      [RX_FLOAT] = {5, 10, 15, RT_IEEE},
+      [RX_BFLOAT] = {8, 7, 127, RT_IEEE},
+      [RX_FLOAT8_E4M3FN] = {4, 3, 7, RT_TOP_IS_NAN},
+      [RX_FLOAT8_E4M3FNUZ] = {4, 3, 8, RT_MINUS_ZERO_IS_NAN},
+      [RX_FLOAT8_E5M2] = {5, 2, 15, RT_IEEE},
+      [RX_FLOAT8_E5M2FNUZ] = {5, 2, 16, RT_MINUS_ZERO_IS_NAN},
+      [RX_FLOAT8_E8M0FNU] = {8, 0, 127, RT_TOP_IS_NAN},  // powers of two, with no sign and no zero
+      [RX_FLOAT4_E2M1FN] = {2, 1, 1, RT_ALL_FINITE},
+  };
+  return formats[code];
+}
+
+static inline double rt_power_of_two(int power) {
+  const uint64_t bits = (uint64_t)(power + 1023) << 52;
+  double value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+static inline float rt_widen(int code, uint32_t bits) {
+  const rt_float_format f = rt_narrow_format(code);
+  const uint32_t sign = 1U << (f.exponent + f.fraction), rest = bits & (sign - 1);
+  const uint32_t one = 1U << f.fraction, exponent = rest >> f.fraction, fraction = rest & (one - 1);
+  if (f.specials == RT_TOP_IS_NAN && rest == sign - 1) return NAN;
+  if (f.specials == RT_MINUS_ZERO_IS_NAN && bits == sign) return NAN;
+  double size = exponent || !f.fraction
+                    ? (one + fraction) * rt_power_of_two((int)exponent - f.bias - f.fraction)
+                    : fraction * rt_power_of_two(1 - f.bias - f.fraction);
+  if (f.specials == RT_IEEE && rest >= sign - one) size = fraction ? NAN : INFINITY;
+  return (float)(bits & sign ? -size : size);
+}
+
+// Rounds to nearest, ties to even. What is too large becomes infinity, or NaN in a format without
+// it, or the largest value in a format with neither.
+static inline uint32_t rt_narrow(int code, double x) {
+  const rt_float_format f = rt_narrow_format(code);
+  const uint32_t top = 1U << (f.exponent + f.fraction), one = 1U << f.fraction;
+  const uint32_t sign = signbit(x) ? top : 0;
+  const uint32_t overflow = f.specials == RT_IEEE                ? top - one
+                            : f.specials == RT_MINUS_ZERO_IS_NAN ? top
+                                                                 : top - 1;
+  if (!f.fraction && !(x > 0)) return overflow;
+  if (x != x) return f.specials == RT_IEEE ? overflow | one / 2 : overflow;
+  uint64_t bits = 0;
+  memcpy(&bits, &x, sizeof bits);
+  const int lowest = (f.fraction ? 1 : 0) - f.bias, own = (int)(bits >> 52 & 2047) - 1023;
+  if (own > 128) return sign | overflow;
+  const int power = own > lowest ? own : lowest;
+  const int64_t steps = (int64_t)nearbyint(fabs(x) * rt_power_of_two(f.fraction - power));
+  const int64_t rest = (int64_t)(power + f.bias - 1) * one + steps;
+  if (rest <= 0) return f.specials == RT_MINUS_ZERO_IS_NAN ? 0 : sign;
+  return sign | (rest < overflow ? (uint32_t)rest : overflow);
+}
+
+#endif

@@ -1,0 +1,21 @@
+// What schedules and the emitter know of a processor.
+#ifndef RELAXC_SCHEDULE_TARGET_H
+#define RELAXC_SCHEDULE_TARGET_H
+
+#include "base/base.h"
+
+typedef struct {
+  const char *name;
+  const char *architecture;  // as in a target triple
+  const char *flags;         // for the C compiler, separated by spaces
+  const char *features;      // what the CPU must have, as named in /proc/cpuinfo
+  int lanes;                 // float32 values in a vector
+  int registers;             // vector registers
+  int l1_bytes, l2_bytes;
+} Target;
+
+extern const Target targets[];  // best first within an architecture; ends with a NULL name
+// Also takes "native". Fails with a suggestion.
+const Target *find_target(Ctx *c, const char *name);
+
+#endif
