@@ -21,7 +21,11 @@ typedef struct {
 typedef struct {
   const rt_function *entries;  // one per rx_model.functions
   const char *cpu_features;    // those needed, separated by spaces, as named in /proc/cpuinfo
-  const char *weights;         // the start of the weights file's image, if it is linked in
+  const char *weights;         // the weights image (see weights.h), if it is linked in
+  // Otherwise its file, unless rx_options.weights_path names one. A relative name is looked for
+  // beside the library or program. Neither is needed if rx_model.weight_bytes is 0.
+  const char *weights_file;
+  uint64_t weights_identity[2];
 } rt_program;
 
 // The members of every rx_model.
