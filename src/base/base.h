@@ -133,6 +133,7 @@ struct Ctx {
   Cleanup *deferred, *owned;
   VEC(Place) places;
   Pos pos;
+  VEC(const char *) inputs;  // path, stamp, ... of each file that map_file() has read
   struct Tables *tables;  // the IR's: interned nodes, operators and caches
   void (*on_warning)(void *user, const char *message);
   void *warning_user;

@@ -1,0 +1,130 @@
+// The compiler's C API. To call what it builds, see model.h.
+//
+// A context owns the modules made in it and serves one thread at a time; use one per thread to
+// compile in parallel. A function that fails gives NULL or RX_ERROR and leaves a message for
+// rx_context_error. Strings that a function returns last until the next call on the same context.
+//
+// `options` is NULL or a NULL-terminated list of the command line's long options without their
+// dashes, such as {"target=x86-64-v3", "dim=batch=1", "no-winograd", NULL}. rx_option_at lists
+// them. A function ignores those that are for another stage.
+#ifndef RELAXC_RELAXC_H
+#define RELAXC_RELAXC_H
+
+#include "relaxc/model.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RX_API __attribute__((visibility("default")))
+
+typedef struct rx_context rx_context;
+typedef struct rx_module rx_module;    // immutable, and lives as long as its context
+typedef struct rx_library rx_library;  // loaded native code; independent of any context
+
+typedef struct {
+  const char *name;
+  rx_value value;
+} rx_named_value;
+
+RX_API const char *rx_version(void);
+
+// ---- Contexts. ----
+
+RX_API rx_context *rx_context_new(void);  // NULL when out of memory
+RX_API void rx_context_free(rx_context *context);
+// The last failure, as "file:line:col: error: ..." where it has a place.
+RX_API const char *rx_context_error(const rx_context *context);
+
+typedef enum {
+  RX_LOG_WARNING,
+  RX_LOG_PROGRESS,  // a few words on what has just started
+  RX_LOG_REPORT     // what "print-after-all" and "time-passes" ask for
+} rx_log_kind;
+// Without a callback, all of these are dropped.
+RX_API void rx_context_set_log(rx_context *context,
+                               void (*log)(void *user, rx_log_kind kind, const char *text),
+                               void *user);
+
+// ---- Modules. ----
+
+// Reads TVMScript or ONNX, told apart by content.
+RX_API const rx_module *rx_load(rx_context *context, const char *path, const char *const *options);
+// The same from memory, which is copied. `name` stands for the path. A script may refer to the
+// `captured` values (numbers, strings, tuples and tensors) by name.
+RX_API const rx_module *rx_parse(rx_context *context, const char *name, const void *data,
+                                 size_t size, const rx_named_value *captured, int32_t n_captured,
+                                 const char *const *options);
+RX_API const char *rx_print(rx_context *context, const rx_module *module);
+// Writes TVMScript, with large constants in a safetensors file beside it.
+RX_API rx_status rx_save(rx_context *context, const rx_module *module, const char *path);
+RX_API rx_status rx_verify(rx_context *context, const rx_module *module);
+// Gives "" if the two are equal up to variable names, and otherwise their first difference. They
+// may belong to any contexts that no other thread is using.
+RX_API const char *rx_diff(rx_context *context, const rx_module *a, const rx_module *b);
+
+// ---- Passes and options. ----
+
+typedef struct {
+  const char *name;
+  const char *arguments;  // a pass's Python signature; an option's value, or NULL if it takes none
+  const char *summary;
+} rx_entry;
+// Each gives an entry with a NULL name past the end.
+RX_API rx_entry rx_pass_at(int32_t index);
+RX_API rx_entry rx_option_at(int32_t index);
+
+// `spelling` is as in TVM's Python: `FuseOps`, or `BindSymbolicVars({"n": 16})`. In it, `$0` stands
+// for a copy of values[0], and `load("w.npy")` for a .npy or safetensors file's contents.
+RX_API const rx_module *rx_apply(rx_context *context, const rx_module *module, const char *spelling,
+                                 const rx_value *values, int32_t n_values,
+                                 const char *const *options);
+// The spellings of the passes that a build with these options applies, one per line.
+RX_API const char *rx_pipeline(rx_context *context, const char *const *options);
+
+// ---- Running. ----
+
+// A model that runs in the reference interpreter. It lives as long as the context, and a call to
+// it counts as a use of the context.
+RX_API const rx_model *rx_interpret(rx_context *context, const rx_module *module);
+
+// Builds and loads. The C compiler runs only if the cache lacks the result.
+RX_API rx_library *rx_build(rx_context *context, const rx_module *module,
+                            const char *const *options);
+// rx_load and rx_build in one step, which skips both if the file is as the cache last saw it. The
+// file may also be a built library.
+RX_API rx_library *rx_build_file(rx_context *context, const char *path, const char *const *options);
+// Builds into `path`: a shared library, a static one (.a), or a folder of C ("emit=c").
+RX_API rx_status rx_export(rx_context *context, const rx_module *module, const char *path,
+                           const char *const *options);
+
+RX_API rx_library *rx_library_open(rx_context *context, const char *path);
+RX_API const rx_model *rx_library_model(const rx_library *library);
+// Copies the library to `path`. If its weights are in a file, that is copied beside it.
+RX_API rx_status rx_library_save(rx_context *context, const rx_library *library, const char *path);
+// Destroy the model's instances, and release what they returned, first.
+RX_API void rx_library_close(rx_library *library);
+
+// ---- Tensor files. What is read lives as long as the context. ----
+
+RX_API rx_status rx_load_npy(rx_context *context, const char *path, rx_value *tensor);
+RX_API rx_status rx_save_npy(rx_context *context, const char *path, const rx_value *tensor);
+// Gives the tensors in the order of their data, followed by an entry with a NULL name.
+RX_API const rx_named_value *rx_load_safetensors(rx_context *context, const char *path);
+RX_API rx_status rx_save_safetensors(rx_context *context, const char *path,
+                                     const rx_named_value *tensors, int32_t count);
+
+// ---- The cache, in $RELAXC_CACHE_DIR, or else $XDG_CACHE_HOME/relaxc or ~/.cache/relaxc. ----
+
+typedef struct {
+  const char *path;
+  int64_t entries, bytes, limit_bytes;
+} rx_cache_usage;
+RX_API rx_status rx_cache_inspect(rx_context *context, rx_cache_usage *usage);
+RX_API rx_status rx_cache_clear(rx_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,48 @@
+// Reading files by mapping them, and writing them so that nobody sees half of one.
+#ifndef RELAXC_BASE_FILE_H
+#define RELAXC_BASE_FILE_H
+
+#include "base/base.h"
+
+typedef struct {
+  const char *data;
+  size_t size;
+} Mapping;
+
+// The contents, for as long as the context lives; they do not end in a NUL. A pipe is read to its
+// end. Read every input of a build through here: the cache watches the files in c->inputs.
+Mapping map_file(Ctx *c, const char *path);
+// The same until the innermost protect() ends, and unwatched.
+Mapping map_file_briefly(Ctx *c, const char *path);
+
+// A file that gets its name when it is committed. If the innermost protect() ends first, nothing
+// is left of it. Devices and pipes are written directly.
+typedef struct {
+  const char *path;
+  char *draft;  // where it is until then; another program may write there
+  int fd;
+} Output;
+Output *begin_output(Ctx *c, const char *path);
+void write_output(Ctx *c, Output *out, const void *data, size_t size);
+void commit_output(Ctx *c, Output *out);
+void write_file(Ctx *c, const char *path, const void *data, size_t size);  // all three
+void write_text(Ctx *c, const char *path, const char *text);
+void copy_file(Ctx *c, const char *from, const char *to);
+
+bool file_exists(const char *path);
+void make_folders(Ctx *c, const char *path);
+// A new folder in `parent` (NULL: $TMPDIR), removed with its files when the innermost protect()
+// ends.
+const char *temporary_folder(Ctx *c, const char *parent);
+void remove_folder(const char *path);  // and the files directly in it; never fails
+
+// Paths, in scratch memory.
+const char *base_name(const char *path);
+const char *folder_of(Ctx *c, const char *path);  // "." if there is none
+// Replaces the last extension, if there is one. `extension` includes its dot.
+const char *with_extension(Ctx *c, const char *path, const char *extension);
+
+// Text that changes whenever the file does; NULL if there is no such regular file.
+const char *file_stamp(Ctx *c, const char *path);
+
+#endif
