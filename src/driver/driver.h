@@ -1,0 +1,93 @@
+// What the driver's files need of each other: options, passes and the pipeline.
+#ifndef RELAXC_DRIVER_DRIVER_H
+#define RELAXC_DRIVER_DRIVER_H
+
+#include <locale.h>
+
+#include "base/array.h"
+#include "passes/pass.h"
+#include "relaxc/relaxc.h"
+
+// ---- Options (options.c). ----
+
+// Columns: id; name; what its value is called, or NULL for a flag; default; whether it can change
+// the library that is built; summary.
+// clang-format off
+#define OPTIONS(X)                                                                                 \
+  X(SHAPE, "shape", "INPUT=1,3,..", NULL, true, "fix an input's shape")                            \
+  X(DIM, "dim", "NAME=N", NULL, true, "fix a symbolic dimension")                                  \
+  X(MODULE, "module", "NAME", NULL, true, "choose among the modules of a script")                  \
+  X(TARGET, "target", "NAME", "native", true, "native, a CPU level such as x86-64-v3, or aarch64") \
+  X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \
+  X(WEIGHT_DTYPE, "weight-dtype", "TYPE", NULL, true, "store weights as float16 or bfloat16")      \
+  X(OFFLOAD, "offload", "BACKEND", NULL, true, "send what it can run to a back end, such as blas") \
+  X(EMIT, "emit", "KIND", NULL, false, "shared, static or c (default: by the output's name)")      \
+  X(NAME, "name", "NAME", NULL, true, "the model's name in C (default: the output's name)")        \
+  X(WEIGHTS, "weights", "PLACE", NULL, false, "inside or beside the library (default: by size)")   \
+  X(CC, "cc", "COMMAND", NULL, true, "the C compiler (default: $CC, or else cc)")                  \
+  X(CFLAGS, "cflags", "FLAGS", NULL, true, "more flags for it (default: $RELAXC_CFLAGS)")          \
+  X(NO_CACHE, "no-cache", NULL, NULL, false, "neither read nor write the cache")                   \
+  X(PRINT_AFTER_ALL, "print-after-all", NULL, NULL, false, "show the module after each pass")      \
+  X(TIME_PASSES, "time-passes", NULL, NULL, false, "show the time that each step takes")
+#define AS_OPTION(id, ...) OPTION_##id,
+typedef enum { OPTIONS(AS_OPTION) N_OPTIONS } Option;
+// clang-format on
+
+typedef struct {
+  const char *value[N_OPTIONS];  // the last given, else the default; "" for a flag that is set
+  Ref shapes, dims;              // dicts of all the "shape" and "dim" options
+} Options;
+
+Options parse_options(Ctx *c, const char *const *words);
+int find_option(const char *name);  // -1 if there is none
+// The position of an option's value among `choices`, which are separated by '|'; -1 if it is unset.
+int option_choice(Ctx *c, const Options *options, Option option, const char *choices);
+const char *output_options(Ctx *c, const Options *options);  // those that can change a library
+const char *environment(const char *name);                   // NULL if unset or empty
+
+// ---- The public context (api.c). ----
+
+struct rx_context {
+  Ctx *c;
+  locale_t locale;
+  char *text;  // what the last call returned
+  void (*log)(void *user, rx_log_kind kind, const char *text);
+  void *log_user;
+};
+struct rx_module {
+  rx_context *context;
+  Ref root;
+  bool verified;
+};
+
+// Runs one public call: protected, in the C locale, and releasing its scratch memory.
+bool api_call(rx_context *context, void (*body)(Ctx *, void *), void *arg);
+// The module's root, after checking that it belongs to this context and is well formed.
+Ref verified_root(Ctx *c, const rx_module *module);
+const char *returned_text(Ctx *c, const char *text);  // a copy that outlasts the call
+void say(Ctx *c, rx_log_kind kind, const char *fmt, ...) PRINTF(3);
+double seconds_now(void);
+// For "time-passes": reports the time since `start`, and gives the time now.
+double report_time(Ctx *c, const Options *options, const char *step, double start);
+
+// ---- Reading (load.c), and values (values.c). ----
+
+// `file` must last as long as the context. `captured` is a dict, or NULL.
+Ref read_module(Ctx *c, const char *path, Bytes file, Ref captured, const Options *options);
+bool is_library_file(Bytes file);
+
+Array array_of(Ctx *c, const rx_value *tensor);  // without gaps, in scratch memory if it had any
+rx_value array_value(const Array *array);
+Ref array_constant(Ctx *c, const Array *array);  // borrows the data
+Ref value_node(Ctx *c, const rx_value *value);   // copies
+
+// ---- Passes (registry.c, spelling.c, pipeline.c). ----
+
+const Pass *find_pass(Ctx *c, const char *name);
+// These take a verified module. `values` is the list that `$0`, `$1`... refer to, or NULL.
+Ref apply_spelling(Ctx *c, Ref module, const char *spelling, Ref values, const Options *options);
+Ref run_pass(Ctx *c, Ref module, const Pass *pass, Ref args, const Options *options);
+Ref run_pipeline(Ctx *c, Ref module, const Options *options);
+Ref pipeline_spellings(Ctx *c, const Options *options);  // a list of strings
+
+#endif

@@ -1,0 +1,67 @@
+// Reading a module from either kind of file, and fixing its dimensions.
+#include "driver/driver.h"
+#include "onnx/onnx.h"
+#include "script/script.h"
+
+bool is_library_file(Bytes file) { return file.size >= 4 && memcmp(file.data, "\177ELF", 4) == 0; }
+
+// Adds the symbols that `sizes` fixes in one parameter to the dict `dims`.
+static Ref dims_of_param(Ctx *c, Ref dims, Ref param, Ref sizes) {
+  const Ref shape = param->kind == K_VAR ? dims_of(param) : NULL;
+  if (!shape || shape->n != sizes->n)
+    fail(c, "--shape gives '%s' %d dimensions, but it is %s", name_of(param), sizes->n,
+         show(c, type_of(c, param)));
+  EACH (dim, shape) {
+    const Ref size = sizes->kid[dim_at];
+    const Ref known = dim->kind == K_SYM ? dict_get(dims, name_of(dim)) : dim;
+    if (known && known->kind == K_INT && known->i != size->i)
+      fail(c, "--shape makes dimension %d of '%s' %lld, but it is %lld", dim_at, name_of(param),
+           (long long)size->i, (long long)known->i);
+    if (!known) dims = dict_set(c, dims, name_of(dim), size);
+  }
+  return dims;
+}
+
+static Ref dims_of_input(Ctx *c, Ref dims, Ref module, const char *name, Ref sizes) {
+  Spelling spelling = {.word = name};
+  bool found = false;
+  EACH (func, module->kid[MODULE_FUNCS]) {
+    if (func->kind != K_FUNC || !is_public(func)) continue;
+    EACH (param, func->kid[FUNC_PARAMS]) {
+      consider_spelling(&spelling, name_of(param));
+      if (!same(name_of(param), name)) continue;
+      dims = dims_of_param(c, dims, param, sizes);
+      found = true;
+    }
+  }
+  if (!found) fail(c, "--shape: there is no input '%s'%s", name, suggestion(c, &spelling));
+  return dims;
+}
+
+static Ref with_fixed_dims(Ctx *c, Ref module, const Options *options) {
+  const Ref shapes = options->shapes;
+  Ref dims = options->dims;
+  if (!shapes->n && !dims->n) return module;
+  verify(c, module);
+  c->pos = 0;
+  for (int i = 0; i < shapes->n; i += 2)
+    dims = dims_of_input(c, dims, module, str_of(shapes->kid[i]), shapes->kid[i + 1]);
+  return apply_spelling(c, module, "BindSymbolicVars($0)", LIST(c, dims), options);
+}
+
+Ref read_module(Ctx *c, const char *path, Bytes file, Ref captured, const Options *options) {
+  if (is_library_file(file)) fail(c, "'%s' is already built; this needs TVMScript or ONNX", path);
+  const double start = seconds_now();
+  say(c, RX_LOG_PROGRESS, "reading %s", path);
+  if (looks_like_onnx(file)) {
+    const OnnxOptions onnx = {.path = path, .shapes = options->shapes, .dims = options->dims};
+    const Ref module = read_onnx(c, file, &onnx);
+    report_time(c, options, "reading", start);
+    return module;
+  }
+  (void)captured;
+  const ReadOptions script = {.module = options->value[OPTION_MODULE]};
+  const Ref module = read_script(c, new_source(c, path, file.data, file.size), &script);
+  report_time(c, options, "reading", start);
+  return with_fixed_dims(c, module, options);
+}

@@ -1,0 +1,71 @@
+// The default build, as a list of registered passes.
+#include "base/safetensors.h"
+#include "driver/driver.h"
+#include "schedule/target.h"
+#include "script/script.h"
+
+typedef struct {
+  const char *spelling;  // `<option>` stands for that option's value, as a string
+  const char *when;      // an option without which the step is left out
+  const char *unless;    // an option that leaves it out
+} Step;
+
+// For example: {.spelling = "Winograd(<target>)", .unless = "no-winograd"}.
+static const Step steps[] = {
+    {0},
+};
+
+static const char *option_value(Ctx *c, const Options *options, const char *name) {
+  const int option = find_option(name);
+  if (option < 0) fail(c, "internal error: the pipeline names an unknown option '%s'", name);
+  const char *value = options->value[option];
+  return option == OPTION_TARGET ? find_target(c, value)->name : value;
+}
+
+static const char *filled_in(Ctx *c, const Options *options, const char *spelling) {
+  Text text = {0};
+  for (const char *open = strchr(spelling, '<'); open; open = strchr(spelling, '<')) {
+    const int length = (int)strcspn(open + 1, ">");
+    const char *value = option_value(c, options, format(c, "%.*s", length, open + 1));
+    put_bytes(c, &text, spelling, open - spelling);
+    put(c, &text, "%s", value ? json_string(c, value) : "None");
+    spelling = open + length + 2;
+  }
+  return format(c, "%s%s", text_of(&text), spelling);
+}
+
+Ref pipeline_spellings(Ctx *c, const Options *options) {
+  Refs spellings = {0};
+  for (const Step *step = steps; step->spelling; step++) {
+    if (step->when && !option_value(c, options, step->when)) continue;
+    if (step->unless && option_value(c, options, step->unless)) continue;
+    PUSH(c, &spellings, str(c, filled_in(c, options, step->spelling)));
+  }
+  return list_of(c, &spellings);
+}
+
+Ref run_pipeline(Ctx *c, Ref module, const Options *options) {
+  EACH (spelling, pipeline_spellings(c, options))
+    module = apply_spelling(c, module, str_of(spelling), NULL, options);
+  return module;
+}
+
+static void verify_module(Ctx *c, void *module) { verify(c, module); }
+
+Ref run_pass(Ctx *c, Ref module, const Pass *pass, Ref args, const Options *options) {
+  const Arena mark = c->scratch;
+  const double start = seconds_now();
+  say(c, RX_LOG_PROGRESS, "%s", pass->name);
+  c->pos = 0;
+  module = pass->run(c, module, args);
+  c->pos = 0;
+  report_time(c, options, pass->name, start);
+  if (options->value[OPTION_PRINT_AFTER_ALL])
+    say(c, RX_LOG_REPORT, "# After %s\n%s", pass->name, print_script(c, module));
+  if (environment("RELAXC_VERIFY_PASSES") && !protect(c, verify_module, (void *)module)) {
+    if (c->out_of_memory) fail_again(c);
+    fail(c, "internal error: %s left the module ill-formed:\n%s", pass->name, c->message);
+  }
+  scratch_release(c, mark);
+  return module;
+}

@@ -1,0 +1,24 @@
+// Every pass that can be asked for by name.
+#include "driver/driver.h"
+
+// One row per pass: the name of its Pass. Keep them sorted.
+#define PASSES(X) /* the first row goes here */
+
+#define DECLARE_PASS(pass) extern const Pass pass;
+#define LIST_PASS(pass) &(pass),
+PASSES(DECLARE_PASS)
+static const Pass *const passes[] = {PASSES(LIST_PASS) NULL};
+
+rx_entry rx_pass_at(int32_t index) {
+  const Pass *pass = index >= 0 && index < COUNT(passes) ? passes[index] : NULL;
+  return pass ? (rx_entry){pass->name, pass->signature, pass->summary} : (rx_entry){0};
+}
+
+const Pass *find_pass(Ctx *c, const char *name) {
+  Spelling spelling = {.word = name};
+  for (const Pass *const *pass = passes; *pass; pass++) {
+    if (same((*pass)->name, name)) return *pass;
+    consider_spelling(&spelling, (*pass)->name);
+  }
+  fail(c, "unknown pass '%s'%s", name, suggestion(c, &spelling));
+}
