@@ -77,6 +77,10 @@ RT_API int rt_wrong_dim(rt_thread *t, const char *what, int32_t axis, int64_t fo
 // Reads a condition: a scalar, or a tensor of one element.
 RT_API int rt_truth(rt_thread *t, const rx_value *value, bool *truth);
 
+// Calls the host function of this name.
+RT_API int rt_call_host(rt_thread *t, const char *name, int64_t count, const rx_value *args,
+                        rx_value *out);
+
 // ---- Builtin operators. `args` has one value per parameter: lists are tuples, an extern function
 // is its name, a global is a closure, and types are none. ----
 

@@ -1,0 +1,334 @@
+// The boundary of a call: bringing the caller's values in, and handing results out.
+#include "runtime/instance.h"
+
+enum { RT_NESTING_BYTES = 512 };  // of stack, for each level of a tuple
+
+// ---- The caller's tensors, which may have strides and an offset. ----
+
+static char *rt_first_byte(const rx_tensor *tensor) {
+  return tensor->byte_offset ? (char *)tensor->data + tensor->byte_offset : tensor->data;
+}
+
+// Whether a kernel can use the elements where they are.
+static bool rt_is_dense(const rx_tensor *tensor) {
+  const uintptr_t element = (uintptr_t)(tensor->dtype.bits + 7) / 8;
+  if ((uintptr_t)rt_first_byte(tensor) & (element - 1)) return false;
+  int64_t expected = 1;
+  for (int32_t i = tensor->ndim - 1; tensor->strides && i >= 0; i--) {
+    if (tensor->shape[i] != 1 && tensor->strides[i] != expected) return false;
+    expected *= tensor->shape[i];
+  }
+  return true;
+}
+
+typedef enum { RT_GATHER, RT_SCATTER, RT_SCATTER_CHANGES } rt_direction;
+
+static inline void rt_move(char *loose, char *dense, size_t bytes, rt_direction direction) {
+  if (direction == RT_GATHER)
+    memcpy(dense, loose, bytes);
+  else if (direction == RT_SCATTER || memcmp(loose, dense, bytes) != 0)
+    memmove(loose, dense, bytes);
+}
+
+// Moves the part of `tensor` that starts at `loose` and spans the axes from `axis` on. Gives the
+// end of what it used of `dense`.
+static char *rt_move_axes(const rx_tensor *tensor, int32_t axis, char *loose, char *dense,
+                          rt_direction direction) {
+  const int64_t element = rt_element_bytes(tensor->dtype), last = tensor->ndim - 1;
+  if (!tensor->strides || axis > last || (axis == last && tensor->strides[axis] == 1)) {
+    int64_t bytes = element;
+    for (int32_t i = axis; i <= last; i++) bytes *= tensor->shape[i];
+    rt_move(loose, dense, (size_t)bytes, direction);
+    return dense + bytes;
+  }
+  const int64_t step = tensor->shape[axis] > 1 ? tensor->strides[axis] * element : 0;
+  for (int64_t i = 0; i < tensor->shape[axis]; i++) {
+    if (axis == last && element == 4) {  // the common size, without a call per element
+      rt_move(loose + i * step, dense, 4, direction);
+      dense += 4;
+    } else {
+      dense = rt_move_axes(tensor, axis + 1, loose + i * step, dense, direction);
+    }
+  }
+  return dense;
+}
+
+static void rt_move_elements(const rx_tensor *loose, const rx_tensor *dense,
+                             rt_direction direction) {
+  if (dense->data != rt_first_byte(loose) && rt_tensor_bytes(loose) > 0)
+    rt_move_axes(loose, 0, rt_first_byte(loose), dense->data, direction);
+}
+
+static bool rt_is_known_dtype(rx_dtype dtype) {
+  const int code = dtype.code, bits = dtype.bits;
+  if (!dtype.lanes || !bits || bits > 64) return false;
+  if (code == RX_FLOAT) return bits == 16 || bits == 32 || bits == 64;
+  if (code == RX_BFLOAT) return bits == 16;
+  if (code == RX_FLOAT4_E2M1FN) return bits == 4;
+  if (code == RX_BOOL || (code >= RX_FLOAT8_E4M3FN && code <= RX_FLOAT8_E8M0FNU)) return bits == 8;
+  return code <= RX_HANDLE;
+}
+
+static int rt_check_tensor(rt_thread *t, const rx_tensor *tensor, const char *what) {
+  if (tensor->device.type != RX_CPU) return rt_fail(t, "%s is not in the CPU's memory", what);
+  if (!rt_is_known_dtype(tensor->dtype)) return rt_fail(t, "%s has an unknown element type", what);
+  const bool shaped =
+      tensor->ndim == 0 || (tensor->ndim > 0 && tensor->ndim <= RT_MAX_RANK && tensor->shape);
+  const int64_t bytes = shaped ? rt_tensor_bytes(tensor) : -1;
+  if (bytes < 0) return rt_fail(t, "%s has an impossible shape", what);
+  return bytes && !tensor->data ? rt_fail(t, "%s has no data", what) : 0;
+}
+
+// ---- Inputs. ----
+
+static int rt_import_tensor(rt_thread *t, const rx_tensor *tensor, bool copy, const char *what,
+                            rx_value *out) {
+  if (rt_check_tensor(t, tensor, what)) return 1;
+  if (!copy && tensor->data && rt_is_dense(tensor)) {
+    *out = rx_tensor_value(rt_first_byte(tensor), 0, 0, tensor->ndim, tensor->shape);
+    out->as.tensor.dtype = tensor->dtype;
+    return 0;
+  }
+  if (rt_new_tensor(t, tensor->dtype, tensor->ndim, tensor->shape, out)) return 1;
+  rt_move_elements(tensor, &out->as.tensor, RT_GATHER);
+  return 0;
+}
+
+static int rt_copy_string(rt_thread *t, const char *string, rx_value *out) {
+  const size_t size = strlen(string) + 1;
+  rt_block *block = rt_new_block(t, 0, (int64_t)size);
+  if (!block) return 1;
+  *out = (rx_value){RX_VALUE_STRING, &block->owner, {.string = rt_contents(block)}};
+  memcpy(rt_contents(block), string, size);
+  return 0;
+}
+
+// A closure's captured values lie where a tuple's fields do.
+static rx_value *rt_blank_like(rt_thread *t, const rx_value *value, rx_value *out) {
+  return value->kind == RX_VALUE_TUPLE
+             ? rt_blank_tuple(t, value->as.tuple.count, out)
+             : rt_blank_closure(t, value->as.closure.code, value->as.closure.count, out);
+}
+
+static int rt_import_fields(rt_thread *t, const rx_value *value, bool copy, const char *what,
+                            rx_value *out) {
+  const rx_value *from = value->as.tuple.fields;
+  const int64_t count = value->as.tuple.count;
+  if (count < 0 || (count && !from)) return rt_fail(t, "%s is not a valid value", what);
+  if (value->kind == RX_VALUE_CLOSURE &&
+      (!from || from[count].as.closure.code != t->instance->closure_mark))
+    return rt_fail(t, "%s is a function of another model", what);
+  rx_value *fields = rt_blank_like(t, value, out);
+  int status = !fields || rt_enter(t, RT_NESTING_BYTES);
+  if (!status) {
+    for (int64_t i = 0; i < count && !status; i++)
+      status = rt_import(t, &from[i], copy, what, &fields[i]);
+    rt_leave(t, RT_NESTING_BYTES);
+  }
+  if (status) rx_release(out);
+  return status;
+}
+
+RT_API int rt_import(rt_thread *t, const rx_value *value, bool copy, const char *what,
+                     rx_value *out) {
+  switch (value->kind) {
+    case RX_VALUE_TENSOR:
+      return rt_import_tensor(t, &value->as.tensor, copy, what, out);
+    case RX_VALUE_TUPLE:
+    case RX_VALUE_CLOSURE:
+      return rt_import_fields(t, value, copy, what, out);
+    case RX_VALUE_SHAPE:
+      if (value->as.shape.ndim < 0 || (value->as.shape.ndim && !value->as.shape.dims)) break;
+      return rt_new_shape(t, value->as.shape.ndim, value->as.shape.dims, out);
+    case RX_VALUE_STRING:
+      if (!value->as.string) break;
+      return rt_copy_string(t, value->as.string, out);
+    case RX_VALUE_NONE:
+    case RX_VALUE_INT:
+    case RX_VALUE_FLOAT:
+    case RX_VALUE_DTYPE:
+      *out = (rx_value){value->kind, NULL, value->as};
+      return 0;
+    default:
+      break;
+  }
+  return rt_fail(t, "%s is not a valid value", what);
+}
+
+// An in-place operator changes the caller's tensor, even if the call had to work on a copy.
+static void rt_write_back(const rx_value *input, const rx_value *arg) {
+  if (arg->kind == RX_VALUE_TENSOR && arg->owner)
+    rt_move_elements(&input->as.tensor, &arg->as.tensor, RT_SCATTER_CHANGES);
+  for (int64_t i = 0; arg->kind == RX_VALUE_TUPLE && i < arg->as.tuple.count; i++)
+    rt_write_back(&input->as.tuple.fields[i], &arg->as.tuple.fields[i]);
+}
+
+// ---- Results that the caller will own. ----
+
+static bool rt_is_unique(const rx_value *value) {
+  return value->owner && atomic_load_explicit(&rt_block_of(value)->refs, memory_order_acquire) == 1;
+}
+
+// Whether a tensor shares its elements with nothing, and pins little besides them.
+static bool rt_stands_alone(const rx_value *tensor) {
+  if (!rt_is_unique(tensor)) return false;
+  rt_block *block = rt_block_of(tensor);
+  if (block->home != RT_IN_ROOT) return block->home == RT_IN_BLOCK;
+  const rx_value *root = rt_values_in(block);
+  return rt_is_unique(root) &&
+         rt_block_bytes(rt_block_of(root)) <= 4 * rt_tensor_bytes(&tensor->as.tensor) + 4096;
+}
+
+// Replaces each part of `value` that is borrowed or shared by a copy.
+static int rt_export(rt_thread *t, rx_value *value) {
+  const int32_t kind = value->kind;
+  const bool has_fields = kind == RX_VALUE_TUPLE || kind == RX_VALUE_CLOSURE;
+  rx_value copy = {0};
+  if (has_fields && !rt_is_unique(value)) {
+    rx_value *fields = rt_blank_like(t, value, &copy);
+    if (!fields) return 1;
+    for (int64_t i = 0; i < value->as.tuple.count; i++)
+      rt_share(&value->as.tuple.fields[i], &fields[i]);
+  } else if (kind == RX_VALUE_TENSOR
+                 ? !rt_stands_alone(value)
+                 : (kind == RX_VALUE_SHAPE || kind == RX_VALUE_STRING) && !value->owner) {
+    if (rt_import(t, value, true, "the result", &copy)) return 1;
+  }
+  if (copy.owner) {
+    rx_release(value);
+    *value = copy;
+  }
+  if (!has_fields) return 0;
+  if (rt_enter(t, RT_NESTING_BYTES)) return 1;
+  int status = 0;
+  for (int64_t i = 0; i < value->as.tuple.count && !status; i++)
+    status = rt_export(t, &rt_values_in(rt_block_of(value))[i]);
+  rt_leave(t, RT_NESTING_BYTES);
+  return status;
+}
+
+// ---- Results that go into the caller's memory. ----
+
+typedef struct {
+  uintptr_t begin, end;
+} rt_span;
+
+static rt_span rt_span_of(const rx_tensor *tensor) {
+  const uintptr_t first = (uintptr_t)rt_first_byte(tensor);
+  const int64_t bytes = rt_tensor_bytes(tensor), element = rt_element_bytes(tensor->dtype);
+  if (!tensor->strides || !bytes) return (rt_span){first, first + (uintptr_t)bytes};
+  rt_span span = {first, first + (uintptr_t)element};
+  for (int32_t i = 0; i < tensor->ndim; i++)
+    *(tensor->strides[i] < 0 ? &span.begin : &span.end) +=
+        (uintptr_t)(tensor->shape[i] - 1) * (uintptr_t)tensor->strides[i] * (uintptr_t)element;
+  return span;
+}
+
+static int64_t rt_count_overlaps(rt_span span, const rx_value *value) {
+  if (value->kind == RX_VALUE_TENSOR) {
+    const rt_span other = rt_span_of(&value->as.tensor);
+    return span.begin < other.end && other.begin < span.end;
+  }
+  int64_t count = 0;
+  if (value->kind == RX_VALUE_TUPLE || value->kind == RX_VALUE_CLOSURE)
+    for (int64_t i = 0; i < value->as.tuple.count; i++)
+      count += rt_count_overlaps(span, &value->as.tuple.fields[i]);
+  return count;
+}
+
+static int rt_check_output(rt_thread *t, const rx_value *output, int depth) {
+  if (output->kind == RX_VALUE_TENSOR) return rt_check_tensor(t, &output->as.tensor, "the output");
+  if (output->kind != RX_VALUE_TUPLE || depth > RT_MAX_RANK ||
+      (output->as.tuple.count && !output->as.tuple.fields))
+    return rt_fail(t, "the output must be empty, a tensor or a tuple of them");
+  for (int64_t i = 0; i < output->as.tuple.count; i++)
+    if (rt_check_output(t, &output->as.tuple.fields[i], depth + 1)) return 1;
+  return 0;
+}
+
+// Whether kernels may write straight into `part` of `output` while they read `args`.
+static bool rt_is_direct(const rx_value *part, const rx_value *output, const rx_value *args) {
+  if (part->kind == RX_VALUE_TENSOR) {
+    const rx_tensor *tensor = &part->as.tensor;
+    const rt_span span = rt_span_of(tensor);
+    return tensor->data && !tensor->byte_offset && rt_is_dense(tensor) &&
+           !rt_count_overlaps(span, args) &&
+           (part == output || rt_count_overlaps(span, output) < 2);
+  }
+  for (int64_t i = 0; i < part->as.tuple.count; i++)
+    if (!rt_is_direct(&part->as.tuple.fields[i], output, args)) return false;
+  return true;
+}
+
+static int rt_deliver(rt_thread *t, const rx_value *result, const rx_value *output) {
+  const rx_tensor *tensor = &output->as.tensor;
+  if (result->kind == RX_VALUE_TENSOR && output->kind == RX_VALUE_TENSOR &&
+      rt_has_type(&result->as.tensor, tensor->dtype, tensor->ndim, tensor->shape)) {
+    rt_move_elements(tensor, &result->as.tensor, RT_SCATTER);
+    return 0;
+  }
+  if (result->kind == RX_VALUE_TUPLE && output->kind == RX_VALUE_TUPLE &&
+      result->as.tuple.count == output->as.tuple.count) {
+    for (int64_t i = 0; i < output->as.tuple.count; i++)
+      if (rt_deliver(t, &result->as.tuple.fields[i], &output->as.tuple.fields[i])) return 1;
+    return 0;
+  }
+  char rule[240];
+  rt_text text = {rule, 0, sizeof rule};
+  rt_put(&text, "the output must be ");
+  rt_put_type(&text, result);
+  return rt_misfit(t, rule, output);
+}
+
+// ---- The call. ----
+
+static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_t n_inputs,
+                  rx_value *output, rx_value *args, rx_value *result) {
+  const rx_model *model = t->instance->head.model;
+  if (function < 0 || function >= model->n_functions)
+    return rt_fail(t, "the model has no function number %d", (int)function);
+  const rx_function *signature = &model->functions[function];
+  if (n_inputs != signature->n_inputs)
+    return rt_fail(t, "'%s' takes %d input%s, but was given %d", signature->name,
+                   (int)signature->n_inputs, signature->n_inputs == 1 ? "" : "s", (int)n_inputs);
+  if (!output || (n_inputs && !inputs)) return rt_fail(t, "the inputs or the output are NULL");
+
+  rx_value *fields = rt_blank_tuple(t, n_inputs, args);
+  if (!fields) return 1;
+  for (int32_t i = 0; i < n_inputs; i++) {
+    const char *name = signature->inputs ? signature->inputs[i].name : NULL;
+    if (rt_import(t, &inputs[i], false, name ? name : "an input", &fields[i])) return 1;
+  }
+  const bool supplied = output->kind != RX_VALUE_NONE;
+  if (supplied && rt_check_output(t, output, 0)) return 1;
+  const bool direct = supplied && rt_is_direct(output, output, args);
+
+  const rt_program *program = model->program;
+  if (program->entries[function](t, fields, direct ? output : NULL, result) || t->failed) return 1;
+  for (int32_t i = 0; i < n_inputs; i++) rt_write_back(&inputs[i], &fields[i]);
+  if (!direct && rt_export(t, result)) return 1;
+  if (supplied) return rt_deliver(t, result, output);
+  *output = *result;
+  result->owner = NULL;
+  return 0;
+}
+
+RT_API rx_status rt_call(rx_instance *instance, int32_t function, const rx_value *inputs,
+                         int32_t n_inputs, rx_value *output) {
+  if (atomic_exchange_explicit(&instance->busy, true, memory_order_acquire)) return RX_ERROR;
+  rt_thread *t = &instance->caller;
+  t->failed = t->top = 0;
+  atomic_store_explicit(&instance->failed, false, memory_order_relaxed);
+  instance->located = false;
+  instance->message[0] = '\0';
+  instance->frame_bytes = 0;
+  rt_age_pool(instance->pool);
+
+  rx_value args = {0}, result = {0};
+  const int status = rt_run(t, function, inputs, n_inputs, output, &args, &result);
+  if (status) rt_fail(t, "the call failed");
+  rx_release(&result);
+  rx_release(&args);
+  atomic_store_explicit(&instance->busy, false, memory_order_release);
+  return status ? RX_ERROR : RX_OK;
+}
