@@ -5,7 +5,7 @@
 #include "ir/define.h"
 
 // Each is an OpTable named <family>_ops, in the file <family>.c.
-#define OP_FAMILIES(X) X(kernel_call) X(contraction)
+#define OP_FAMILIES(X) X(kernel_call) X(builtin) X(contraction)
 
 #define DECLARE_FAMILY(family) extern const OpTable family##_ops;
 OP_FAMILIES(DECLARE_FAMILY)
