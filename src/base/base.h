@@ -39,12 +39,12 @@ void scratch_release(Ctx *c, Arena mark);
     int n, cap;   \
   }
 void *vec_grow(Ctx *c, void *at, int *cap, size_t size, bool kept);
-#define PUSH_IN(c, vec, value, kept)                                        \
-  do {                                                                      \
-    __typeof__(*(vec)->at) pushed_ = (value);                               \
-    if ((vec)->n == (vec)->cap)                                             \
+#define PUSH_IN(c, vec, value, kept)                                         \
+  do {                                                                       \
+    __typeof__(*(vec)->at) pushed_ = (value);                                \
+    if ((vec)->n == (vec)->cap)                                              \
       (vec)->at = vec_grow(c, (vec)->at, &(vec)->cap, sizeof pushed_, kept); \
-    (vec)->at[(vec)->n++] = pushed_;                                        \
+    (vec)->at[(vec)->n++] = pushed_;                                         \
   } while (0)
 #define PUSH(c, vec, value) PUSH_IN(c, vec, value, false)
 

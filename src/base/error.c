@@ -96,10 +96,10 @@ void set_error(Ctx *c, Pos pos, const char *cause) {
 _Noreturn void fail_again(Ctx *c) { longjmp(*c->trap, 1); }
 
 // A copy, since the arguments may quote c->cause.
-#define FORMAT_CAUSE(cause, fmt)             \
-  char cause[sizeof c->cause];               \
-  va_list args;                              \
-  va_start(args, fmt);                       \
+#define FORMAT_CAUSE(cause, fmt)              \
+  char cause[sizeof c->cause];                \
+  va_list args;                               \
+  va_start(args, fmt);                        \
   vsnprintf(cause, sizeof(cause), fmt, args); \
   va_end(args)
 

@@ -9,10 +9,12 @@
 typedef struct {
   Map lower, upper;  // inclusive bounds
   Map memo;
-  bool sizes;  // whether an int64 variable without bounds is a size, and so not negative
+  // Whether an int64 symbol without bounds is a size, and so not negative. Those that new_var()
+  // makes, for scalar parameters and bindings, never are.
+  bool sizes;
 } Facts;
 
-void assume_range(Ctx *c, Facts *facts, Ref var, Ref extent);  // 0 <= var < extent
+void assume_range(Ctx *c, Facts *facts, Ref var, Ref extent);             // 0 <= var < extent
 void assume_bounds(Ctx *c, Facts *facts, Ref var, Ref lower, Ref upper);  // either may be NULL
 
 // Simplifies every scalar expression within `e`, which may be any node.

@@ -153,8 +153,8 @@ static inline bool has_trait(Ref e, int trait) {
 }
 
 // `EACH (x, list)` runs its statement with x set to each child in turn; x##_at is its position.
-#define EACH(x, parent)                                                    \
-  for (Ref x##_of = (parent), x = NULL; x##_of; x##_of = NULL)              \
+#define EACH(x, parent)                                        \
+  for (Ref x##_of = (parent), x = NULL; x##_of; x##_of = NULL) \
     for (int x##_at = 0; x##_at < x##_of->n && (x = x##_of->kid[x##_at]); x##_at++)
 
 // Spreads `a, b, c` into a count and an array.
@@ -194,8 +194,8 @@ void push_all(Ctx *c, Refs *to, Ref items);
 int refs_find(const Refs *items, Ref item);  // -1 if absent
 
 Ref empty_dict(Ctx *c);
-Ref dict_of(Ctx *c, const Refs *pairs);   // key, value, ...; a later key wins
-Ref dict_get(Ref dict, const char *key);  // NULL if absent
+Ref dict_of(Ctx *c, const Refs *pairs);                      // key, value, ...; a later key wins
+Ref dict_get(Ref dict, const char *key);                     // NULL if absent
 Ref dict_set(Ctx *c, Ref dict, const char *key, Ref value);  // a NULL value removes the key
 
 // Variables. Each call makes a new one, so give it a statement of its own.

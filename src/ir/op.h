@@ -23,11 +23,11 @@ typedef struct Op {
   const char *name;  // after `R.`
   // Python's parameter list, with each annotated by a name from `param_kinds` in signature.c.
   const char *signature;
-  const char *scalar;        // a formula over the parameters, applied element by element
-  Ref (*lower)(Call *);      // TensorIR (see define.h); gives a buffer or a tuple of them
-  Ref (*expand)(Call *);     // other operators, emitted into call->b; gives the result
-  const char *builtin;       // a function of the runtime, or "" if back ends know the operator
-  Ref (*infer)(Call *);      // gives the type, or NULL to leave it to the definition
+  const char *scalar;     // a formula over the parameters, applied element by element
+  Ref (*lower)(Call *);   // TensorIR (see define.h); gives a buffer or a tuple of them
+  Ref (*expand)(Call *);  // other operators, emitted into call->b; gives the result
+  const char *builtin;    // a function of the runtime, or "" if back ends know the operator
+  Ref (*infer)(Call *);   // gives the type, or NULL to leave it to the definition
   int flags;
 } Op;
 typedef struct {
@@ -83,7 +83,9 @@ const Signature *parse_signature(Ctx *c, const char *text);  // cached by the ad
 
 // Binds arguments as Python does and brings each to its parameter's form. Gives one per parameter.
 Ref bind_arguments(Ctx *c, const char *callee, const Signature *signature, int n, const Ref *args);
-Ref KW(Ctx *c, const char *name, Ref value);  // a keyword argument
+Ref KW(Ctx *c, const char *name, Ref value);                   // a keyword argument
+int find_param(const Signature *signature, const char *name);  // -1 if there is none
+const char *describe_param(const Param *param);
 Ref call_op(Ctx *c, const char *name, int n, const Ref *args);
 #define CALL_OP(c, name, ...) call_op(c, name, REFS(__VA_ARGS__))
 
@@ -109,7 +111,7 @@ struct Call {
 
 Ref arg(const Call *k, const char *name);  // NONE for None
 Ref input(const Call *k, int at);
-bool has_arg(const Call *k, const char *name);  // the parameter exists and is not None
+bool has_arg(const Call *k, const char *name);     // the parameter exists and is not None
 int64_t arg_int(const Call *k, const char *name);  // or bool
 double arg_float(const Call *k, const char *name);
 const char *arg_str(const Call *k, const char *name);

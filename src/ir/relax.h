@@ -79,7 +79,7 @@ typedef struct {
 Mod *mod_open(Ctx *c, Ref module);  // NULL opens an empty one
 Ref mod_close(Mod *m);
 // `name` is a string or a global.
-Ref mod_get(const Mod *m, Ref name);  // NULL if absent
+Ref mod_get(const Mod *m, Ref name);           // NULL if absent
 void mod_set(Mod *m, Ref name, Ref function);  // a NULL function removes it
 // Adds under `hint`, or `hint1`, `hint2`... if that is taken, and gives the global.
 Ref mod_add(Mod *m, const char *hint, Ref function);
@@ -94,6 +94,10 @@ void mod_prune(Mod *m);
 Ref infer(Mod *m, Ref value);
 // The type of a SEQ's result as seen from outside. `defined` is the set of symbols in scope there.
 Ref seq_type(Mod *m, Ref seq, const Map *defined);
+Ref branch_type(Mod *m, Ref branch, const Map *defined);
+// Checks arguments (atoms or types) against parameters (variables, buffers or types), and gives the
+// type `result` in the caller's symbols.
+Ref apply_signature(Ctx *c, const char *callee, Ref params, Ref args, Ref result);
 bool is_pure(Mod *m, Ref value);
 // Fails, at the offending place, unless the module is well formed.
 void verify(Ctx *c, Ref module);

@@ -58,16 +58,16 @@ static inline uint64_t rt_to_uint(double x, int bits) {
   return x > 0 ? (uint64_t)x : 0;
 }
 
-#define RT_FLOAT_FUNCTIONS(T, f)                                                     \
-  static inline T rt_min##f(T a, T b) { return a < b || a != a ? a : b; }            \
-  static inline T rt_max##f(T a, T b) { return a > b || a != a ? a : b; }            \
-  static inline T rt_rsqrt##f(T x) { return 1 / sqrt##f(x); }                        \
-  static inline T rt_exp10##f(T x) { return pow##f(10, x); }                         \
-  static inline T rt_sigmoid##f(T x) { return 1 / (1 + exp##f(-x)); }                \
-  static inline T rt_real_floordiv##f(T a, T b) { return floor##f(a / b); }          \
-  static inline T rt_real_floormod##f(T a, T b) {                                    \
-    const T rest = fmod##f(a, b);                                                    \
-    return rest == 0 ? copysign##f(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;  \
+#define RT_FLOAT_FUNCTIONS(T, f)                                                    \
+  static inline T rt_min##f(T a, T b) { return a < b || a != a ? a : b; }           \
+  static inline T rt_max##f(T a, T b) { return a > b || a != a ? a : b; }           \
+  static inline T rt_rsqrt##f(T x) { return 1 / sqrt##f(x); }                       \
+  static inline T rt_exp10##f(T x) { return pow##f(10, x); }                        \
+  static inline T rt_sigmoid##f(T x) { return 1 / (1 + exp##f(-x)); }               \
+  static inline T rt_real_floordiv##f(T a, T b) { return floor##f(a / b); }         \
+  static inline T rt_real_floormod##f(T a, T b) {                                   \
+    const T rest = fmod##f(a, b);                                                   \
+    return rest == 0 ? copysign##f(0, b) : (rest < 0) != (b < 0) ? rest + b : rest; \
   }
 RT_FLOAT_FUNCTIONS(float, f)
 RT_FLOAT_FUNCTIONS(double, )

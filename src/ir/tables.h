@@ -1,0 +1,21 @@
+// The part of a context that belongs to the IR. All of it is in kept memory.
+#ifndef RELAXC_IR_TABLES_H
+#define RELAXC_IR_TABLES_H
+
+#include "ir/op.h"
+
+typedef struct {
+  struct InternSlot *slots;
+  size_t n, cap;
+} InternSet;
+
+typedef struct Tables {
+  InternSet nodes, bytes;
+  int64_t serial;
+  const OpTable *const *ops;
+  Map ops_by_name, signatures, formulas, op_types, simple_dims;
+} Tables;
+
+const Bytes *intern_bytes(Ctx *c, const void *data, size_t size);
+
+#endif

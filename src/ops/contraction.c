@@ -1,0 +1,253 @@
+// Matrix products and convolutions.
+#include "ops/ops.h"
+
+// Narrow floats arrive as float32, which is also what they accumulate in.
+static DType sum_type(const Call *k, Ref a, Ref b) {
+  const DType wanted = arg_dtype(k, "out_dtype", VOID);
+  if (!wanted) require_same_dtype(k, a, b);
+  return is_narrow_float(wanted) ? F32 : wanted ? wanted : a->dtype;
+}
+
+static Ref sum_products(Stage *s, DType dtype, Ref a, Ref b) {
+  Ctx *c = s->k->c;
+  return reduce(s, K_ADD, binary(c, K_MUL, cast(c, dtype, a), cast(c, dtype, b)));
+}
+
+static Ref lower_matmul(Call *k) {
+  Ctx *c = k->c;
+  Ref a = input(k, 0), b = input(k, 1), da = dims_of(a), db = dims_of(b);
+  if (!da->n || !db->n) refuse(k, "the operands must have at least one dimension");
+  require_equal(k, last_of(da), db->kid[MAX(db->n - 2, 0)], "the lengths that are summed over");
+  Ref batch_a = list_slice(c, da, 0, da->n - 2), batch_b = list_slice(c, db, 0, db->n - 2);
+  Ref batch = broadcast_shapes(k, batch_a, batch_b), shape = batch;
+  if (da->n > 1) shape = list_insert(c, shape, shape->n, da->kid[da->n - 2]);
+  if (db->n > 1) shape = list_insert(c, shape, shape->n, last_of(db));
+
+  Stage s = stage(k, "matmul", shape);
+  Ref r = reduce_axis(&s, last_of(da));
+  Ref at_a = da->n > 1 ? LIST(c, s.at->kid[batch->n], r) : LIST(c, r);
+  Ref at_b = db->n > 1 ? LIST(c, r, last_of(s.at)) : LIST(c, r);
+  at_a = list_join(c, broadcast_indices(c, batch_a, batch, s.at), at_a);
+  at_b = list_join(c, broadcast_indices(c, batch_b, batch, s.at), at_b);
+  return sum_products(&s, sum_type(k, a, b), load(c, a, at_a), load(c, b, at_b));
+}
+
+// ---- Convolutions work in the order batch (or outputs), space..., channels (or inputs). ----
+
+typedef struct {
+  Call *k;
+  int rank;  // of space
+  Ref x, w;
+  Ref x_order, w_order, out_order;  // for each working axis, its place in the layout
+  Ref x_dims, w_dims, strides, padding, dilation, groups;
+} Conv;
+
+static Ref layout_order(const Call *k, const char *name, const char *ends, int rank) {
+  const char *layout = arg_str(k, name);
+  const char *letters = format(k->c, "%c%s%c", ends[0], &"DHW"[3 - rank], ends[1]);
+  Refs order = {0};
+  for (const char *letter = letters; *letter; letter++) {
+    const char *at = strchr(layout, *letter);
+    if (!at || strlen(layout) != strlen(letters))
+      refuse(k, "'%s' must be an ordering of %s, not \"%s\"", name, letters, layout);
+    PUSH(k->c, &order, i64(k->c, at - layout));
+  }
+  return list_of(k->c, &order);
+}
+
+// From working order to a layout's.
+static Ref laid_out(Ctx *c, Ref items, Ref order) {
+  Ref *placed = NEW(c, Ref, order->n);
+  EACH (place, order) placed[place->i] = items->kid[place_at];
+  return list(c, order->n, placed);
+}
+
+static Conv open_conv(Call *k) {
+  Ctx *c = k->c;
+  Conv v = {.k = k, .x = input(k, 0), .w = input(k, 1), .rank = rank_of(input(k, 0)) - 2};
+  v.x_order = layout_order(k, "data_layout", "NC", v.rank);
+  v.w_order = layout_order(k, "kernel_layout", "OI", v.rank);
+  v.out_order = has_arg(k, "out_layout") ? layout_order(k, "out_layout", "NC", v.rank) : v.x_order;
+  v.x_dims = list_pick(c, dims_of(v.x), v.x_order);
+  v.w_dims = list_pick(c, dims_of(v.w), v.w_order);
+  v.strides = arg(k, "strides");
+  v.padding = arg(k, "padding");
+  v.dilation = arg(k, "dilation");
+  v.groups = arg(k, "groups");
+  EACH (step, list_join(c, list_join(c, v.strides, v.dilation), LIST(c, v.groups)))
+    if (step->i < 1 || step->i > INT32_MAX)
+      refuse(k, "strides, dilation and groups must be positive");
+  return v;
+}
+
+// The distance from the first tap of a window to the last, along a spatial axis.
+static Ref reach(const Conv *v, int axis) {
+  return EXPR(v->k->c, "($0 - 1) * $1", v->w_dims->kid[axis + 1], v->dilation->kid[axis]);
+}
+
+static Ref both_pads(const Conv *v, int axis) {
+  return add(v->k->c, v->padding->kid[axis], v->padding->kid[v->rank + axis]);
+}
+
+static Ref per_group(const Conv *v, Ref channels) {
+  require(v->k, EXPR(v->k->c, "$0 % $1 == 0", channels, v->groups),
+          "%s channels cannot be split into %d groups", show(v->k->c, channels), (int)v->groups->i);
+  return simplify_dim(v->k->c, floordiv(v->k->c, channels, v->groups));
+}
+
+// The input at a point that may lie in the padding.
+static Ref padded_input(const Conv *v, const Stage *s, Ref at) {
+  Ctx *c = v->k->c;
+  Facts facts = {.sizes = true};
+  EACH (var, s->at) assume_range(c, &facts, var, s->shape->kid[var_at]);
+  for (int i = 0; i < s->reduce_vars.n; i++)
+    assume_range(c, &facts, s->reduce_vars.at[i], s->reduce_extents.at[i]);
+  Ref inside = boolean(c, true);
+  for (int i = 1; i <= v->rank; i++)
+    inside = EXPR(c, "$0 and 0 <= $1 and $1 < $2", inside, at->kid[i], v->x_dims->kid[i]);
+  return if_then_else(c, simplify(c, &facts, inside), load(c, v->x, laid_out(c, at, v->x_order)),
+                      number(c, v->x->dtype, 0));
+}
+
+static Ref framed(Ctx *c, Ref first, const Refs *middle, Ref last) {
+  return list_join(c, list_insert(c, list_of(c, middle), 0, first), LIST(c, last));
+}
+
+static Ref lower_conv(Call *k) {
+  Ctx *c = k->c;
+  const Conv v = open_conv(k);
+  Ref outputs = v.w_dims->kid[0], inputs = last_of(v.w_dims);
+  require_equal(k, last_of(v.x_dims), mul(c, inputs, v.groups),
+                "the channels of the data and those that the weight takes");
+  Refs space = {0}, places = {0}, taps = {0};
+  for (int i = 0; i < v.rank; i++) {
+    Ref room = EXPR(c, "$0 + $1 - $2 - 1", v.x_dims->kid[i + 1], both_pads(&v, i), reach(&v, i));
+    require(k, EXPR(c, "$0 >= 0", room), "the window is larger than the padded data");
+    PUSH(c, &space, EXPR(c, "$0 // $1 + 1", room, v.strides->kid[i]));
+  }
+  Stage s =
+      stage(k, "conv", laid_out(c, framed(c, v.x_dims->kid[0], &space, outputs), v.out_order));
+  Ref at = list_pick(c, s.at, v.out_order);
+  for (int i = 0; i < v.rank; i++) {
+    PUSH(c, &taps, reduce_axis(&s, v.w_dims->kid[i + 1]));
+    PUSH(c, &places,
+         EXPR(c, "$0 * $1 + $2 * $3 - $4", at->kid[i + 1], v.strides->kid[i], taps.at[i],
+              v.dilation->kid[i], v.padding->kid[i]));
+  }
+  Ref r = reduce_axis(&s, inputs), channel = r;
+  if (v.groups->i > 1)
+    channel = EXPR(c, "$0 // $1 * $2 + $3", last_of(at), per_group(&v, outputs), inputs, r);
+  return sum_products(&s, sum_type(k, v.x, v.w),
+                      padded_input(&v, &s, framed(c, at->kid[0], &places, channel)),
+                      load(c, v.w, laid_out(c, framed(c, last_of(at), &taps, r), v.w_order)));
+}
+
+// Along one axis, the outputs phase, phase + stride, ... are an ordinary convolution with the taps
+// first, first + step, ... So no product with an inserted zero is computed.
+typedef struct {
+  int64_t phase, first, step;
+} Phase;
+
+static Phase find_phase(const Conv *v, int axis, int64_t phase) {
+  const int64_t stride = v->strides->kid[axis]->i, dilation = v->dilation->kid[axis]->i;
+  Phase p = {phase, 0, 1};
+  while (p.step * dilation % stride) p.step++;
+  while (p.first < p.step && (phase + v->padding->kid[axis]->i - p.first * dilation) % stride)
+    p.first++;
+  return p;
+}
+
+static void lower_phase(const Conv *v, Ref out, const Phase *phases) {
+  Ctx *c = v->k->c;
+  Ref dims = list_pick(c, dims_of(out), v->out_order), outputs = v->w_dims->kid[0];
+  Refs space = {0}, targets = {0}, places = {0}, taps = {0};
+  for (int i = 0; i < v->rank; i++)
+    PUSH(c, &space,
+         ceildiv(c, sub(c, dims->kid[i + 1], i64(c, phases[i].phase)), v->strides->kid[i]));
+  Stage s = stage(v->k, "conv_transpose",
+                  laid_out(c, framed(c, dims->kid[0], &space, last_of(dims)), v->out_order));
+  Ref at = list_pick(c, s.at, v->out_order);
+  bool has_taps = true;
+  for (int i = 0; i < v->rank; i++) {
+    Ref first = i64(c, phases[i].first), step = i64(c, phases[i].step), stride = v->strides->kid[i];
+    Ref count = simplify_dim(
+        c, max_of(c, ceildiv(c, sub(c, v->w_dims->kid[i + 1], first), step), i64(c, 0)));
+    has_taps &= phases[i].first < phases[i].step && !is_int(count, 0);
+    PUSH(c, &targets, EXPR(c, "$0 * $1 + $2", at->kid[i + 1], stride, i64(c, phases[i].phase)));
+    Ref tap = reduce_axis(&s, count);
+    PUSH(c, &taps, EXPR(c, "$0 * $1 + $2", tap, step, first));
+    PUSH(c, &places,
+         simplify_dim(c, EXPR(c, "($0 + $1 - $2 * $3) // $4", targets.at[i], v->padding->kid[i],
+                              taps.at[i], v->dilation->kid[i], stride)));
+  }
+  s.target = out;
+  s.target_at = laid_out(c, framed(c, at->kid[0], &targets, last_of(at)), v->out_order);
+  if (!has_taps) {
+    s.reduce_vars.n = s.reduce_extents.n = 0;
+    yield(&s, number(c, out->dtype, 0));
+    return;
+  }
+  Ref inputs = per_group(v, last_of(v->w_dims)), channel = reduce_axis(&s, inputs),
+      output = last_of(at);
+  if (v->groups->i > 1) {
+    channel = EXPR(c, "$0 // $1 * $2 + $3", output, outputs, inputs, channel);
+    output = floormod(c, output, outputs);
+  }
+  sum_products(&s, out->dtype, padded_input(v, &s, framed(c, at->kid[0], &places, channel)),
+               load(c, v->w, laid_out(c, framed(c, output, &taps, channel), v->w_order)));
+}
+
+static Ref lower_conv_transpose(Call *k) {
+  enum { MAX_PHASES = 4096 };
+  Ctx *c = k->c;
+  const Conv v = open_conv(k);
+  require_equal(k, last_of(v.x_dims), last_of(v.w_dims),
+                "the channels of the data and those that the weight takes");
+  Refs space = {0};
+  int64_t n_phases = 1;
+  for (int i = 0; i < v.rank; i++) {
+    Ref extra = arg(k, "output_padding")->kid[i], stride = v.strides->kid[i];
+    if (extra->i < 0 || extra->i >= MAX(stride->i, v.dilation->kid[i]->i))
+      refuse(k, "output_padding must be smaller than the stride or the dilation");
+    PUSH(c, &space,
+         EXPR(c, "($0 - 1) * $1 - $2 + $3 + $4 + 1", v.x_dims->kid[i + 1], stride, both_pads(&v, i),
+              reach(&v, i), extra));
+    if ((n_phases *= stride->i) > MAX_PHASES)
+      refuse(k, "the strides multiply to more than %d", MAX_PHASES);
+  }
+  Ref dims = framed(c, v.x_dims->kid[0], &space, mul(c, v.w_dims->kid[0], v.groups));
+  Ref out = temporary(k, "conv_transpose", sum_type(k, v.x, v.w), laid_out(c, dims, v.out_order));
+  for (int64_t n = 0; n < n_phases; n++) {
+    Phase phases[3];
+    EACH (phase, unravel(c, v.strides, i64(c, n)))
+      phases[phase_at] = find_phase(&v, phase_at, phase->i);
+    lower_phase(&v, out, phases);
+  }
+  return out;
+}
+
+#define CONV_SIGNATURE(rank, space, pads, extra, data, kernel)                  \
+  "data: numeric[" #rank "], weight: numeric[" #rank "], strides: ints[" #space \
+  "] = 1, "                                                                     \
+  "padding: padding[" #pads "] = 0, " extra "dilation: ints[" #space            \
+  "] = 1, groups: int = 1, "                                                    \
+  "data_layout: str = '" data "', kernel_layout: str = '" kernel                \
+  "', out_layout: str = None, "                                                 \
+  "out_dtype: dtype = None"
+#define CONVS(rank, space, pads, letters)                                                         \
+  {"nn.conv" #space "d", CONV_SIGNATURE(rank, space, pads, "", "NC" letters, "OI" letters),       \
+   .lower = lower_conv},                                                                          \
+  {                                                                                               \
+    "nn.conv" #space "d_transpose",                                                               \
+        CONV_SIGNATURE(rank, space, pads, "output_padding: ints[" #space "] = 0, ", "NC" letters, \
+                       "IO" letters),                                                             \
+        .lower = lower_conv_transpose                                                             \
+  }
+
+static const Op rows[] = {
+    {"matmul", "x1: numeric, x2: numeric, out_dtype: dtype = None", .lower = lower_matmul},
+    CONVS(3, 1, 2, "W"),
+    CONVS(4, 2, 4, "HW"),
+    CONVS(5, 3, 6, "DHW"),
+};
+const OpTable contraction_ops = {rows, COUNT(rows)};
