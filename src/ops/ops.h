@@ -5,7 +5,24 @@
 #include "ir/define.h"
 
 // Each is an OpTable named <family>_ops, in the file <family>.c.
-#define OP_FAMILIES(X) X(kernel_call) X(builtin) X(contraction)
+#define OP_FAMILIES(X) \
+  X(kernel_call) \
+  X(builtin) \
+  X(contraction) \
+  X(elementwise) \
+  X(create) \
+  X(reshape) \
+  X(slice) \
+  X(gather) \
+  X(reduction) \
+  X(normalization) \
+  X(pool) \
+  X(image) \
+  X(sort) \
+  X(attention) \
+  X(einsum) \
+  X(training) \
+  X(collective)
 
 #define DECLARE_FAMILY(family) extern const OpTable family##_ops;
 OP_FAMILIES(DECLARE_FAMILY)

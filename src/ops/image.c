@@ -1,0 +1,228 @@
+// Resizing and sampling images.
+#include "ops/image.h"
+
+// Keys's cubic kernel, at a distance from 0 to 2.
+static Ref cubic_weight(Ctx *c, Ref distance, bool near, double alpha) {
+  Ref a = number(c, distance->dtype, alpha);
+  return near ? EXPR(c, "(($1 + 2) * $0 - ($1 + 3)) * $0 * $0 + 1", distance, a)
+              : EXPR(c, "((($0 - 5) * $0 + 8) * $0 - 4) * $1", distance, a);
+}
+
+Taps interpolation_taps(Ctx *c, Ref position, int n, double alpha) {
+  Ref below = INTRIN(c, I_FLOOR, position), part = sub(c, position, below);
+  // Kept well within int64, so that no position can overflow the index arithmetic.
+  Ref first = EXPR(c, "int64(max(min($0, 1e15), -1e15))", below);
+  Taps taps = {.n = n};
+  for (int i = 0; i < n; i++) {
+    const int offset = i - (n / 2 - 1);
+    Ref step = number(c, part->dtype, offset);
+    Ref distance = offset > 0 ? sub(c, step, part) : sub(c, part, step);
+    taps.index[i] = add(c, first, i64(c, offset));
+    taps.weight[i] = n == 4 ? cubic_weight(c, distance, i == 1 || i == 2, alpha)
+                     : i    ? part
+                            : EXPR(c, "1 - $0", part);
+  }
+  return taps;
+}
+
+Ref interpolate(Ctx *c, Ref x, Ref point, Ref axes, const Taps *taps, DType real) {
+  if (!axes->n) return cast(c, real, load(c, x, point));
+  Ref total = NULL;
+  for (int i = 0; i < taps->n; i++) {
+    Ref at = with_kid(c, point, (int)axes->kid[0]->i, taps->index[i]);
+    Ref term = interpolate(c, x, at, list_drop(c, axes, 0), taps + 1, real);
+    if (taps->weight[i]) term = mul(c, term, taps->weight[i]);
+    if (taps->inside[i]) term = if_then_else(c, taps->inside[i], term, number(c, real, 0));
+    total = total ? add(c, total, term) : term;
+  }
+  return total;
+}
+
+static Ref clamp_index(Ctx *c, Ref index, Ref extent) {
+  return EXPR(c, "max(min($0, $1 - 1), 0)", index, extent);
+}
+
+static Ref index_inside(Ctx *c, Ref index, Ref extent) {
+  return EXPR(c, "0 <= $0 and $0 < $1", index, extent);
+}
+
+enum { HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, PYTORCH_HALF_PIXEL, TF_HALF_PIXEL, CROP };
+enum { ROUND, PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
+
+static int resize_mode(const Call *k) {
+  return arg_choice(k, "coordinate_transformation_mode",
+                    "half_pixel|align_corners|asymmetric|pytorch_half_pixel|tf_half_pixel_for_nn|"
+                    "tf_crop_and_resize");
+}
+
+// Where output `at` of `size` lies among `extent` inputs. It is one quotient of whole numbers, so a
+// position that is exactly between two inputs comes out so.
+static Ref source_position(const Call *k, int axis, Ref at, Ref size, Ref extent, DType real) {
+  Ctx *c = k->c;
+  const int mode = resize_mode(k);
+  Ref o = cast(c, real, at), out = cast(c, real, size), in = cast(c, real, extent);
+  Ref half = EXPR(c, "((2 * $0 + 1) * $2 - $1) / (2 * $1)", o, out, in);
+  if (mode == HALF_PIXEL) return half;
+  if (mode == PYTORCH_HALF_PIXEL) return EXPR(c, "select($0 > 1, $1, cast(0, $1))", size, half);
+  if (mode == ALIGN_CORNERS) return EXPR(c, "$0 * ($2 - 1) / max($1 - 1, 1)", o, out, in);
+  if (mode == ASYMMETRIC) return EXPR(c, "$0 * $2 / $1", o, out, in);
+  if (mode == TF_HALF_PIXEL) return EXPR(c, "(2 * $0 + 1) * $2 / (2 * $1)", o, out, in);
+  Ref roi = arg(k, "roi");
+  Ref from = number(c, real, roi->n ? number_of(roi->kid[axis]) : 0);
+  Ref to = number(c, real, roi->n ? number_of(roi->kid[roi->n / 2 + axis]) : 0);
+  return EXPR(c, "select($1 > 1, $3 + ($4 - $3) * $0 / ($1 - 1), ($3 + $4) / 2) * ($2 - 1)", o, out,
+              in, from, to);
+}
+
+static Ref nearest_index(const Call *k, Ref position, Ref at, Ref size, Ref extent) {
+  Ctx *c = k->c;
+  const int mode = resize_mode(k);
+  const int rounding = !*arg_str(k, "rounding_method")
+                           ? (mode == ALIGN_CORNERS ? ROUND : FLOOR)
+                           : arg_choice(k, "rounding_method",
+                                        "round|round_prefer_floor|round_prefer_ceil|floor|ceil");
+  Ref factor = is_int(extent, 0) ? NULL : divide_exactly(c, size, extent);
+  const bool repeats = mode == HALF_PIXEL || mode == PYTORCH_HALF_PIXEL
+                           ? rounding <= PREFER_CEIL
+                           : rounding == FLOOR && (mode == ASYMMETRIC || mode == TF_HALF_PIXEL);
+  if (factor && repeats && !is_int(factor, 0)) return floordiv(c, at, factor);
+  static const char *const rounded[] = {"round($0)", "ceil($0 - 0.5)", "floor($0 + 0.5)",
+                                        "floor($0)", "ceil($0)"};
+  return clamp_index(c, cast(c, I64, EXPR(c, rounded[rounding], position)), extent);
+}
+
+static Taps resize_taps(const Call *k, int n, Ref position, Ref extent) {
+  Ctx *c = k->c;
+  Taps taps = interpolation_taps(c, position, n, arg_float(k, "cubic_alpha"));
+  Ref zero = number(c, position->dtype, 0), total = zero;
+  const bool exclude = n == 4 && arg_int(k, "cubic_exclude");
+  for (int i = 0; i < n && exclude; i++) {
+    taps.weight[i] = choose(c, index_inside(c, taps.index[i], extent), taps.weight[i], zero);
+    total = add(c, total, taps.weight[i]);
+  }
+  for (int i = 0; i < n; i++) {
+    if (exclude) taps.weight[i] = arith(c, K_DIV, taps.weight[i], total);
+    taps.index[i] = clamp_index(c, taps.index[i], extent);
+  }
+  return taps;
+}
+
+static Ref resize(Call *k, int n_spatial) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), axes = layout_axes(k, "layout", rank_of(x), spatial_letters(n_spatial));
+  Ref sizes = as_sizes(k, dims_of(input(k, 1)));
+  if (sizes->n == 1) sizes = list_repeat(c, sizes->kid[0], n_spatial);
+  if (sizes->n != n_spatial) refuse(k, "the size must have %d dimensions", n_spatial);
+  if (has_arg(k, "roi") && arg(k, "roi")->n != 2 * n_spatial)
+    refuse(k, "the roi must have %d values", 2 * n_spatial);
+  const int n_taps = 1 << arg_choice(k, "method", "nearest_neighbor|linear|cubic");
+  const DType out = arg_dtype(k, "out_dtype", dtype_of(x)), real = real_dtype(x);
+  Stage s = stage(k, "resize", with_items(c, dims_of(x), axes, sizes));
+  Taps taps[3] = {{0}};
+  Ref inside = boolean(c, true);
+  EACH (axis, axes) {
+    Ref at = s.at->kid[axis->i], size = sizes->kid[axis_at], extent = dim_at(x, (int)axis->i);
+    require(k, EXPR(c, "$0 > 0 or $1 == 0", extent, size), "cannot resize an empty image");
+    Ref position = source_position(k, axis_at, at, size, extent, real);
+    if (resize_mode(k) == CROP)
+      inside = both(c, inside, EXPR(c, "0 <= $0 and $0 <= cast($1 - 1, $0)", position, extent));
+    taps[axis_at] = n_taps > 1 ? resize_taps(k, n_taps, position, extent)
+                               : (Taps){1, .index = {nearest_index(k, position, at, size, extent)}};
+  }
+  Ref value = interpolate(c, x, s.at, axes, taps, n_taps > 1 ? real : dtype_of(x));
+  return yield(&s, choose(c, inside, cast(c, out, value),
+                          number(c, out, arg_float(k, "extrapolation_value"))));
+}
+
+static Ref lower_resize2d(Call *k) { return resize(k, 2); }
+static Ref lower_resize3d(Call *k) { return resize(k, 3); }
+
+enum { ZEROS, BORDER, REFLECTION };
+
+// Brings a position (or an index, as a float) into the image, as the padding mode says.
+static Ref fold_position(const Call *k, Ref position, Ref extent) {
+  Ctx *c = k->c;
+  const int padding = arg_choice(k, "padding_mode", "zeros|border|reflection");
+  if (padding == ZEROS) return position;
+  Ref last = cast(c, position->dtype, EXPR(c, "$0 - 1", extent));
+  if (padding == REFLECTION) {
+    Ref margin = number(c, position->dtype, arg_int(k, "align_corners") ? 0 : 0.5);
+    Ref span = EXPR(c, "max($0 + 2 * $1, 1)", last, margin);
+    position = EXPR(c, "$1 - abs(($0 + $2) % (2 * $1) - $1) - $2", position, span, margin);
+  }
+  return EXPR(c, "max(min($0, $1), 0)", position, last);
+}
+
+static Ref lower_grid_sample(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), grid = input(k, 1);
+  const int n_spatial = rank_of(x) - 2;
+  if (n_spatial != 2 && n_spatial != 3) refuse(k, "the data must have 4 or 5 dimensions");
+  require_rank(k, grid, rank_of(x), "the grid");
+  Ref axes = layout_axes(k, "layout", rank_of(x), spatial_letters(n_spatial));
+  const int batch = (int)layout_axes(k, "layout", rank_of(x), "N")->kid[0]->i;
+  require_equal(k, dim_at(grid, 0), dim_at(x, batch), "the batch of the grid");
+  require_equal(k, dim_at(grid, 1), i64(c, n_spatial), "the second dimension of the grid");
+  const int n_taps = 1 << arg_choice(k, "method", "nearest|bilinear|bicubic");
+  const DType real = real_dtype(x);
+  Stage s = stage(k, "grid_sample",
+                  with_items(c, dims_of(x), axes, list_slice(c, dims_of(grid), 2, 2 + n_spatial)));
+  Taps taps[3] = {{0}};
+  EACH (axis, axes) {
+    Ref extent = dim_at(x, (int)axis->i), in = cast(c, real, extent);
+    Ref head = LIST(c, s.at->kid[batch], i64(c, n_spatial - 1 - axis_at));
+    Ref unit = cast(c, real, load(c, grid, list_join(c, head, list_pick(c, s.at, axes))));
+    Ref position = arg_int(k, "align_corners") ? EXPR(c, "($0 + 1) / 2 * ($1 - 1)", unit, in)
+                                               : EXPR(c, "(($0 + 1) * $1 - 1) / 2", unit, in);
+    if (n_taps < 4) position = fold_position(k, position, extent);
+    Taps *t = &taps[axis_at];
+    *t = n_taps > 1 ? interpolation_taps(c, position, n_taps, -0.75)
+                    : (Taps){1, .index = {EXPR(c, "int64(round($0))", position)}};
+    for (int i = 0; i < n_taps; i++) {
+      if (n_taps == 4)
+        t->index[i] = cast(c, I64, fold_position(k, cast(c, real, t->index[i]), extent));
+      t->inside[i] = index_inside(c, t->index[i], extent);
+    }
+  }
+  return yield(&s, cast(c, dtype_of(x), interpolate(c, x, s.at, axes, taps, real)));
+}
+
+static Ref lower_affine_grid(Call *k) {
+  Ctx *c = k->c;
+  Ref theta = input(k, 0), sizes = as_sizes(k, dims_of(input(k, 1)));
+  if (sizes->n == 1) sizes = list_repeat(c, sizes->kid[0], 2);
+  const int n = sizes->n;
+  if (n != 2 && n != 3) refuse(k, "the size must have 2 or 3 dimensions");
+  require_shape(k, dims_of(theta), LIST(c, dim_at(theta, 0), i64(c, n), i64(c, n + 1)),
+                "the matrix");
+  Stage s = stage(k, "affine_grid", list_join(c, LIST(c, dim_at(theta, 0), i64(c, n)), sizes));
+  Ref value = load(c, theta, LIST(c, s.at->kid[0], s.at->kid[1], i64(c, n)));
+  EACH (size, sizes) {
+    Ref at = cast(c, value->dtype, s.at->kid[2 + size_at]), count = cast(c, value->dtype, size);
+    Ref unit = arg_int(k, "align_corners") ? EXPR(c, "2 * $0 / max($1 - 1, 1) - 1", at, count)
+                                           : EXPR(c, "(2 * $0 + 1) / $1 - 1", at, count);
+    Ref factor = load(c, theta, LIST(c, s.at->kid[0], s.at->kid[1], i64(c, n - 1 - size_at)));
+    value = add(c, value, mul(c, factor, unit));
+  }
+  return yield(&s, value);
+}
+
+#define RESIZE(layout, rounding)                                                 \
+  "data: tensor, size: shape, roi: floats = None, layout: str = '" #layout       \
+  "', "                                                                          \
+  "method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', " \
+  "rounding_method: str = '" rounding                                            \
+  "', cubic_alpha: float = -0.75, cubic_exclude: int = 0, "                      \
+  "extrapolation_value: float = 0.0, out_dtype: dtype = None"
+
+static const Op rows[] = {
+    {"image.resize2d", RESIZE(NCHW, "round"), .lower = lower_resize2d, .flags = MOVES},
+    {"image.resize3d", RESIZE(NCDHW, ""), .lower = lower_resize3d, .flags = MOVES},
+    {"image.grid_sample",
+     "data: numeric, grid: floating, method: str = 'bilinear', layout: str = 'NCHW', "
+     "padding_mode: str = 'zeros', align_corners: bool = False",
+     .lower = lower_grid_sample, .flags = MOVES},
+    {"image.affine_grid", "data: floating[3], size: shape, align_corners: bool = True",
+     .lower = lower_affine_grid},
+};
+const OpTable image_ops = {rows, COUNT(rows)};

@@ -1,0 +1,191 @@
+// Softmax and the normalizations.
+#include "ops/axes.h"
+
+static Ref softmax(Call *k, bool logarithm) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), shape = dims_of(x), at = NULL, powers = NULL;
+  const int axis = arg_axis(k, "axis");
+  Stage s = reduction_stage(k, "peak", shape, INTS(c, axis), false, &at);
+  Ref peak = reduce(&s, K_MAX, load(c, x, at));
+
+  s = stage(k, "exp", shape);
+  powers =
+      yield(&s, EXPR(c, "exp($0 - $1)", load(c, x, s.at), load(c, peak, list_drop(c, s.at, axis))));
+
+  s = reduction_stage(k, "total", shape, INTS(c, axis), false, &at);
+  Ref total = reduce(&s, K_ADD, load(c, powers, at));
+
+  s = stage(k, logarithm ? "log_total" : "reciprocal", dims_of(total));
+  total = load(c, total, s.at);
+  Ref factor = yield(&s, logarithm ? EXPR(c, "log($0)", total) : EXPR(c, "1 / $0", total));
+
+  s = stage(k, "softmax", shape);
+  Ref row = list_drop(c, s.at, axis);
+  if (!logarithm) return yield(&s, mul(c, load(c, powers, s.at), load(c, factor, row)));
+  return yield(&s,
+               EXPR(c, "$0 - $1 - $2", load(c, x, s.at), load(c, peak, row), load(c, factor, row)));
+}
+
+static Ref lower_softmax(Call *k) { return softmax(k, false); }
+static Ref lower_log_softmax(Call *k) { return softmax(k, true); }
+
+typedef struct {
+  Ref axes;        // those that the statistics are taken over
+  Ref affine;      // the axes that gamma and beta run along
+  bool centred;    // whether the mean is subtracted
+  int grouped;     // with `group_size`: this axis is reduced too, group by group
+  Ref group_size;  // or NULL
+} Norm;
+
+static Ref norm_rows(Ctx *c, const Norm *norm, Ref point) {
+  if (norm->group_size)
+    point =
+        with_kid(c, point, norm->grouped, floordiv(c, point->kid[norm->grouped], norm->group_size));
+  return list_pick(c, point, axes_except(c, point->n, norm->axes));
+}
+
+// A stage over the rows that visits each row's elements as `*value`.
+static Stage norm_stage(Call *k, const char *name, const Norm *norm, Ref *value) {
+  Ctx *c = k->c;
+  Ref shape = dims_of(input(k, 0)), kept = axes_except(c, shape->n, norm->axes);
+  Stage s = stage(k, name, simplify_dim(c, norm_rows(c, norm, shape)));
+  Ref at = with_items(c, shape, kept, s.at);
+  EACH (dim, shape) {
+    if (list_find(kept, i64(c, dim_at)) < 0) {
+      at = with_kid(c, at, dim_at, reduce_axis(&s, dim));
+    } else if (norm->group_size && dim_at == norm->grouped) {
+      Ref member = reduce_axis(&s, norm->group_size);
+      at = with_kid(c, at, dim_at,
+                    EXPR(c, "$0 * $1 + $2", at->kid[dim_at], norm->group_size, member));
+    }
+  }
+  *value = load(c, input(k, 0), at);
+  return s;
+}
+
+// gamma or beta, at a stage's point.
+static Ref load_affine(const Stage *s, const Norm *norm, int position) {
+  Call *k = s->k;
+  Ref values = input(k, position);
+  require_same_dtype(k, input(k, 0), values);
+  require_shape(k, dims_of(values), list_pick(k->c, s->shape, norm->affine),
+                k->signature->params[position].name);
+  return load(k->c, values, list_pick(k->c, s->at, norm->affine));
+}
+
+// The variance is taken around the mean: E[x * x] - mean * mean would cancel.
+static Ref normalize(Call *k, Norm norm) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), value = NULL, mean = NULL;
+  Ref count = product(c, list_pick(c, dims_of(x), norm.axes));
+  count = cast(c, dtype_of(x), norm.group_size ? mul(c, count, norm.group_size) : count);
+  if (norm.centred) {
+    Stage s = norm_stage(k, "total", &norm, &value);
+    Ref total = reduce(&s, K_ADD, value);
+    s = stage(k, "mean", dims_of(total));
+    mean = yield(&s, EXPR(c, "$0 / $1", load(c, total, s.at), count));
+  }
+  Stage s = norm_stage(k, "squares", &norm, &value);
+  if (mean) value = sub(c, value, load(c, mean, s.at));
+  Ref squares = reduce(&s, K_ADD, mul(c, value, value));
+
+  s = stage(k, "inverse_std", dims_of(squares));
+  Ref factor = yield(&s, EXPR(c, "rsqrt($0 / $1 + $2)", load(c, squares, s.at), count,
+                              number(c, dtype_of(x), arg_float(k, "epsilon"))));
+
+  s = stage(k, "normalize", dims_of(x));
+  Ref row = norm_rows(c, &norm, s.at);
+  value = load(c, x, s.at);
+  value = mul(c, mean ? sub(c, value, load(c, mean, row)) : value, load(c, factor, row));
+  Ref gamma = load_affine(&s, &norm, 1);
+  if (!mean) return yield(&s, mul(c, value, gamma));
+  Ref beta = load_affine(&s, &norm, 2);
+  if (arg_int(k, "scale")) value = mul(c, value, gamma);
+  return yield(&s, arg_int(k, "center") ? add(c, value, beta) : value);
+}
+
+static Ref lower_layer_norm(Call *k) {
+  Ref axes = arg_axes(k, "axes");
+  return normalize(k, (Norm){axes, axes, .centred = true});
+}
+
+static Ref lower_rms_norm(Call *k) {
+  Ref axes = arg_axes(k, "axes");
+  return normalize(k, (Norm){axes, axes, .centred = false});
+}
+
+static Ref lower_instance_norm(Call *k) {
+  return normalize(
+      k, (Norm){arg_axes(k, "axes"), INTS(k->c, arg_axis(k, "channel_axis")), .centred = true});
+}
+
+static Ref lower_group_norm(Call *k) {
+  Ctx *c = k->c;
+  const int channel = arg_axis(k, "channel_axis");
+  Ref axes = arg_axes(k, "axes"), groups = arg(k, "num_groups"),
+      channels = dim_at(input(k, 0), channel);
+  if (list_find(axes, i64(c, channel)) >= 0) refuse(k, "channel_axis must not be among the axes");
+  if (groups->i < 1) refuse(k, "num_groups must be positive");
+  require(k, EXPR(c, "$0 % $1 == 0", channels, groups), "%s channels do not make %s equal groups",
+          show(c, channels), show(c, groups));
+  return normalize(k, (Norm){axes, INTS(c, channel), true, channel,
+                             simplify_dim(c, floordiv(c, channels, groups))});
+}
+
+// One multiply and one add per element, whose operands are constant at inference.
+static Ref expand_batch_norm(Call *k) {
+  Ctx *c = k->c;
+  Builder *b = k->b;
+  Ref x = input(k, 0), moving[] = {input(k, 3), input(k, 4)}, used[] = {moving[0], moving[1]};
+  const int axis = arg_axis(k, "axis");
+  const DType dtype = dtype_of(x);
+  for (int i = 1; i <= 4; i++) {
+    require_same_dtype(k, x, input(k, i));
+    require_shape(k, dims_of(input(k, i)), LIST(c, dim_at(x, axis)), k->signature->params[i].name);
+  }
+  const double momentum = arg_float(k, "momentum");
+  for (int i = 0; i < 2 && arg_int(k, "training"); i++) {
+    used[i] = OP(b, i ? "variance" : "mean", x, axes_except(c, rank_of(x), INTS(c, axis)));
+    Ref old = OP(b, "multiply", moving[i], scalar_constant(c, dtype, 1 - momentum));
+    moving[i] = OP(b, "ewise_fma", used[i], scalar_constant(c, dtype, momentum), old);
+  }
+  Ref factor =
+      OP(b, "rsqrt", OP(b, "add", used[1], scalar_constant(c, dtype, arg_float(k, "epsilon"))));
+  if (arg_int(k, "scale")) factor = OP(b, "multiply", factor, input(k, 1));
+  Ref shift = OP(b, "multiply", used[0], factor);
+  shift = arg_int(k, "center") ? OP(b, "subtract", input(k, 2), shift) : OP(b, "negative", shift);
+  Ref column =
+      shape_value(c, with_kid(c, list_repeat(c, i64(c, 1), rank_of(x)), axis, dim_at(x, axis)));
+  factor = OP(b, "reshape", factor, column);
+  shift = OP(b, "reshape", shift, column);
+  return TUPLE(c, OP(b, "add", OP(b, "multiply", x, factor), shift), moving[0], moving[1]);
+}
+
+static Ref infer_batch_norm(Call *k) {
+  if (rank_of(input(k, 0)) >= 0) return NULL;
+  return tuple_type(k->c,
+                    REFS(type_of_first(k), type_of(k->c, input(k, 3)), type_of(k->c, input(k, 4))));
+}
+
+#define AFFINE "epsilon: float = 1e-05, center: bool = True, scale: bool = True"
+#define PER_CHANNEL "data: floating, gamma: floating[1], beta: floating[1], "
+
+static const Op rows[] = {
+    {"nn.softmax", "data: floating, axis: axis = -1", .lower = lower_softmax,
+     .infer = type_of_first},
+    {"nn.log_softmax", "data: floating, axis: axis = -1", .lower = lower_log_softmax,
+     .infer = type_of_first},
+    {"nn.layer_norm", "data: floating, gamma: floating, beta: floating, axes: axes, " AFFINE,
+     .lower = lower_layer_norm},
+    {"nn.rms_norm", "data: floating, weight: floating, axes: axes = -1, epsilon: float = 1e-05",
+     .lower = lower_rms_norm},
+    {"nn.instance_norm", PER_CHANNEL "channel_axis: axis, axes: axes, " AFFINE,
+     .lower = lower_instance_norm},
+    {"nn.group_norm", PER_CHANNEL "num_groups: int, channel_axis: axis, axes: axes, " AFFINE,
+     .lower = lower_group_norm},
+    {"nn.batch_norm",
+     PER_CHANNEL "moving_mean: floating[1], moving_var: floating[1], axis: axis, " AFFINE
+                 ", momentum: float = 0.1, training: bool = True",
+     .expand = expand_batch_norm, .infer = infer_batch_norm},
+};
+const OpTable normalization_ops = {rows, COUNT(rows)};
