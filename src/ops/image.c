@@ -38,7 +38,7 @@ Ref interpolate(Ctx *c, Ref x, Ref point, Ref axes, const Taps *taps, DType real
   return total;
 }
 
-static Ref clamp_index(Ctx *c, Ref index, Ref extent) {
+Ref clamp_index(Ctx *c, Ref index, Ref extent) {
   return EXPR(c, "max(min($0, $1 - 1), 0)", index, extent);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
 Taps interpolation_taps(Ctx *c, Ref position, int n, double alpha);
 // The sample of `x` at `point`, with each of `axes` replaced by its taps.
 Ref interpolate(Ctx *c, Ref x, Ref point, Ref axes, const Taps *taps, DType real);
+Ref clamp_index(Ctx *c, Ref index, Ref extent);
 static inline DType real_dtype(Ref x) { return dtype_of(x) == F64 ? F64 : F32; }
 
 #endif

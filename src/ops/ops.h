@@ -22,7 +22,9 @@
   X(attention) \
   X(einsum) \
   X(training) \
-  X(collective)
+  X(collective) \
+  X(detection) \
+  X(roi)
 
 #define DECLARE_FAMILY(family) extern const OpTable family##_ops;
 OP_FAMILIES(DECLARE_FAMILY)

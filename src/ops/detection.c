@@ -1,0 +1,282 @@
+// Decoding and selecting an object detector's boxes.
+#include "ops/sort.h"
+
+typedef struct {
+  Ref low[2], high[2];
+} Box;
+
+// Four numbers from `first` on in a row of `data`: two opposite corners.
+static Box load_box(Ctx *c, Ref data, Ref batch, Ref row, int64_t first) {
+  Box box;
+  for (int i = 0; i < 2; i++) {
+    Ref a = load(c, data, LIST(c, batch, row, i64(c, first + i)));
+    Ref b = load(c, data, LIST(c, batch, row, i64(c, first + i + 2)));
+    box.low[i] = min_of(c, a, b);
+    box.high[i] = max_of(c, a, b);
+  }
+  return box;
+}
+
+static Ref box_area(Ctx *c, Box box) {
+  return EXPR(c, "max($2 - $0, 0) * max($3 - $1, 0)", box.low[0], box.low[1], box.high[0],
+              box.high[1]);
+}
+
+// Intersection over union.
+static Ref overlap(Code *code, Box a, Box b) {
+  Ctx *c = code->c;
+  Box common;
+  for (int i = 0; i < 2; i++) {
+    common.low[i] = max_of(c, a.low[i], b.low[i]);
+    common.high[i] = min_of(c, a.high[i], b.high[i]);
+  }
+  Ref shared = code_let(code, "shared", box_area(c, common));
+  Ref whole =
+      code_let(code, "whole", EXPR(c, "$0 + $1 - $2", box_area(c, a), box_area(c, b), shared));
+  return code_let(code, "overlap", EXPR(c, "select($1 > 0, $0 / $1, cast(0, $0))", shared, whole));
+}
+
+// The argument `name`, which says where `width` numbers are in each row of the data.
+static Ref column(Call *k, const char *name, int width) {
+  require(k,
+          EXPR(k->c, "0 <= $0 and $0 <= $1 - $2", arg(k, name), dim_at(input(k, 0), 2),
+               i64(k->c, width)),
+          "%s is outside the rows of the data", name);
+  return arg(k, name);
+}
+
+// The rows of the data that `chosen` names, and rows of -1 where it holds -1. `scores`, if given,
+// replaces their scores.
+static Ref chosen_rows(Call *k, Ref chosen, Ref scores) {
+  Ctx *c = k->c;
+  Stage s = stage(k, "rows", dims_of(input(k, 0)));
+  const Ref *at = s.at->kid;
+  Ref row = EXPR(c, "int64($0[$1, $2])", chosen, at[0], at[1]);
+  Ref value = load(c, input(k, 0), with_kid(c, s.at, 1, row));
+  if (scores)
+    value = EXPR(c, "select($0 == $1, $2[$3, $4], $5)", at[2], arg(k, "score_index"), scores, at[0],
+                 row, value);
+  return yield(&s, EXPR(c, "$0 if $1 >= 0 else cast(-1, $0)", value, row));
+}
+
+static Ref lower_get_valid_counts(Call *k) {
+  Ctx *c = k->c;
+  Ref data = input(k, 0), boxes = list_drop(c, dims_of(data), 2);
+  Ref counts = fill_stage(k, "counts", list_drop(c, boxes, 1), int_of(c, I32, 0));
+  Ref chosen = fill_stage(k, "chosen", boxes, int_of(c, I32, -1));
+  Stage s = stage(k, "valid", dims_of(counts));
+  Code code = {.c = c};
+  Ref batch = s.at->kid[0], count = load(c, counts, s.at), j = code_for(&code, boxes->kid[1]);
+  code_if(&code, EXPR(c, "$0[$1, $2, $3] > $4", data, batch, j, column(k, "score_index", 1),
+                      number(c, dtype_of(data), arg_float(k, "score_threshold"))));
+  if (arg_int(k, "id_index") >= 0)
+    code_if(&code, EXPR(c, "$0[$1, $2, $3] >= 0", data, batch, j, column(k, "id_index", 1)));
+  code_set(&code, EXPR(c, "$0[$1, int64($2)]", chosen, batch, count), j);
+  code_increment(&code, count);
+  yield_code(&s, &code);
+  return TUPLE(c, counts, chosen_rows(k, chosen, NULL), chosen);
+}
+
+// Opens a loop over the first `n` boxes in `order`, and gives the box.
+static Ref for_ranked_box(Code *code, Ref order, Ref batch, Ref n, Ref *rank) {
+  *rank = code_for(code, n);
+  return code_let(code, "box", EXPR(code->c, "$0[$1, $2]", order, batch, *rank));
+}
+
+// Takes the best box left, again and again, and lowers the scores of those that it overlaps.
+static Ref lower_non_max_suppression(Call *k) {
+  Ctx *c = k->c;
+  Ref data = input(k, 0), valid = input(k, 1), boxes = list_drop(c, dims_of(data), 2), rank = NULL;
+  require_shape(k, dims_of(valid), list_drop(c, boxes, 1), "valid_count");
+  require_shape(k, dims_of(input(k, 2)), boxes, "indices");
+  const DType real = dtype_of(data);
+  const double sigma = arg_float(k, "soft_nms_sigma");
+  const bool soft = sigma > 0,
+             packed = soft || arg_int(k, "return_indices") || arg_int(k, "invalid_to_bottom");
+  const int64_t corners = column(k, "coord_start", 4)->i, most = arg_int(k, "max_output_size");
+  Ref gone = lowest(c, real), least = number(c, real, soft ? arg_float(k, "score_threshold") : 0);
+
+  Stage s = stage(k, "scores", boxes);
+  Ref given = load(c, data, list_insert(c, s.at, 2, column(k, "score_index", 1)));
+  Ref scores = yield(&s, EXPR(c, "select($0 < int64($1[$2]), $3, $4)", s.at->kid[1], valid,
+                              s.at->kid[0], given, gone));
+  Ref n = arg_int(k, "top_k") > 0 ? min_of(c, boxes->kid[1], arg(k, "top_k")) : boxes->kid[1];
+  Ref order = sorted_positions(k, scores, 1, true, n), left = copy_stage(k, scores);
+  Ref final = copy_stage(k, scores), chosen = fill_stage(k, "chosen", boxes, i64(c, -1));
+  Ref counts = fill_stage(k, "counts", with_kid(c, boxes, 1, i64(c, 1)), int_of(c, I32, 0));
+
+  s = stage(k, "suppress", dims_of(valid));
+  Code code = {.c = c};
+  Ref batch = s.at->kid[0], count = EXPR(c, "$0[$1, 0]", counts, batch);
+  Ref best = code_variable(&code, "best", i64(c, 0));
+  code_while(&code, EXPR(c, "$0 >= 0 and int64($1) < $2", best, count,
+                         most > 0 || (soft && !most) ? i64(c, most) : n));
+  Ref top = code_variable(&code, "top", least);
+  code_set(&code, best, i64(c, -1));
+  Ref score = EXPR(c, "$0[$1, $2]", left, batch, for_ranked_box(&code, order, batch, n, &rank));
+  code_if(&code, arith(c, K_GT, score, top));
+  code_set(&code, top, score);
+  code_set(&code, best, rank);
+  code_end(&code);
+  code_end(&code);
+
+  code_if(&code, EXPR(c, "$0 >= 0", best));
+  Ref winner = code_let(&code, "winner", EXPR(c, "$0[$1, $2]", order, batch, best));
+  code_set(&code, load(c, chosen, LIST(c, batch, packed ? cast(c, I64, count) : best)), winner);
+  code_set(&code, EXPR(c, "$0[$1, $2]", final, batch, winner), top);
+  code_set(&code, EXPR(c, "$0[$1, $2]", left, batch, winner), gone);
+  code_increment(&code, count);
+  Ref rival = for_ranked_box(&code, order, batch, n, &rank);
+  score = EXPR(c, "$0[$1, $2]", left, batch, rival);
+  code_if(&code, arith(c, K_GT, score, least));
+  if (arg_int(k, "id_index") >= 0 && !arg_int(k, "force_suppress"))
+    code_if(&code, EXPR(c, "$0[$1, $2, $4] == $0[$1, $3, $4]", data, batch, winner, rival,
+                        column(k, "id_index", 1)));
+  Ref iou = overlap(&code, load_box(c, data, batch, winner, corners),
+                    load_box(c, data, batch, rival, corners));
+  Ref decayed =
+      soft ? EXPR(c, "$0 * exp($1 * ($2 * $2))", score, number(c, real, -0.5 / sigma), iou) : score;
+  code_set(&code, score,
+           EXPR(c, "select($0 >= $1, $2, $3)", iou, number(c, real, arg_float(k, "iou_threshold")),
+                gone, decayed));
+  yield_code(&s, &code);
+
+  if (!arg_int(k, "return_indices")) return chosen_rows(k, chosen, final);
+  s = stage(k, "indices", boxes);
+  Ref indices = yield(&s, EXPR(c, "int32($0[$1, $2]) if $2 >= 0 else int32(-1)", input(k, 2),
+                               s.at->kid[0], load(c, chosen, s.at)));
+  return soft ? TUPLE(c, chosen_rows(k, chosen, final), indices, counts)
+              : TUPLE(c, indices, counts);
+}
+
+static Ref load_only_element(Call *k, int position, DType dtype) {
+  Ctx *c = k->c;
+  Ref x = input(k, position);
+  require(k, EXPR(c, "$0 == 1", product(c, dims_of(x))), "%s must be a single number",
+          k->signature->params[position].name);
+  return cast(c, dtype, load(c, x, list_repeat(c, i64(c, 0), rank_of(x))));
+}
+
+// ONNX's NonMaxSuppression within each class. Moves the boxes kept to the front of `order`, and
+// gives their number.
+static Ref keep_per_class(Call *k, Ref order) {
+  Ctx *c = k->c;
+  Ref boxes = input(k, 0), scores = input(k, 1);
+  const DType real = dtype_of(scores);
+  Ref counts = fill_stage(k, "kept", list_drop(c, dims_of(scores), 2), i64(c, 0));
+  Stage s = stage(k, "suppress", dims_of(counts));
+  Code code = {.c = c};
+  Ref batch = s.at->kid[0], count = load(c, counts, s.at), j = code_for(&code, dim_at(scores, 2));
+  Ref box = code_let(&code, "box", load(c, order, list_insert(c, s.at, 2, j)));
+  code_if(&code,
+          EXPR(c, "$0 < $1 and $2 > $3", count, load_only_element(k, 2, I64),
+               load(c, scores, list_insert(c, s.at, 2, box)), load_only_element(k, 4, real)));
+  Ref clear = code_variable(&code, "clear", i64(c, 0)),
+      hidden = code_variable(&code, "hidden", boolean(c, false));
+  code_while(&code, EXPR(c, "$0 < $1 and not $2", clear, count, hidden));
+  Ref other = code_let(&code, "other", load(c, order, list_insert(c, s.at, 2, clear)));
+  Ref iou = overlap(&code, load_box(c, boxes, batch, box, 0), load_box(c, boxes, batch, other, 0));
+  code_set(&code, hidden, arith(c, K_GT, iou, load_only_element(k, 3, iou->dtype)));
+  code_increment(&code, clear);
+  code_end(&code);
+  code_if(&code, negate(c, hidden));
+  code_set(&code, load(c, order, list_insert(c, s.at, 2, count)), box);
+  code_increment(&code, count);
+  yield_code(&s, &code);
+  return counts;
+}
+
+// The results have room for every box; the rows beyond their count are 0.
+static Ref lower_all_class_nms(Call *k) {
+  Ctx *c = k->c;
+  Ref scores = input(k, 1), zero = i64(c, 0);
+  const Ref *dims = dims_of(scores)->kid;
+  const bool per_batch = arg_choice(k, "output_format", "onnx|tensorflow");
+  require_shape(k, dims_of(input(k, 0)), LIST(c, dims[0], dims[2], i64(c, 4)), "boxes");
+  Ref order = sorted_positions(k, scores, 2, true, dims[2]), kept = keep_per_class(k, order);
+  Ref room =
+      per_batch ? LIST(c, dims[0], mul(c, dims[1], dims[2])) : LIST(c, product(c, dims_of(scores)));
+  Ref indices =
+      fill_stage(k, "indices", list_insert(c, room, room->n, i64(c, per_batch ? 2 : 3)), zero);
+  Ref values = per_batch ? fill_stage(k, "scores", room, number(c, dtype_of(scores), 0)) : NULL;
+  Ref counts = fill_stage(k, "counts", LIST(c, per_batch ? dims[0] : i64(c, 1)), zero);
+  Stage s = stage(k, "collect", empty_list(c));
+  Code code = {.c = c};
+  Ref at = code_grid(&code, dims_of(kept));
+  Ref n = code_let(&code, "n", load(c, kept, at)), j = code_for(&code, n);
+  Ref point = list_insert(c, at, 2, load(c, order, list_insert(c, at, 2, j)));
+  Ref count = load(c, counts, LIST(c, per_batch ? at->kid[0] : zero));
+  Ref row = per_batch ? LIST(c, at->kid[0], count) : LIST(c, count);
+  EACH (index, list_slice(c, point, per_batch, 3))
+    code_set(&code, load(c, indices, list_insert(c, row, row->n, i64(c, index_at))), index);
+  if (values) code_set(&code, load(c, values, row), load(c, scores, point));
+  code_increment(&code, count);
+  yield_code(&s, &code);
+  return values ? TUPLE(c, indices, values, counts) : TUPLE(c, indices, counts);
+}
+
+// Anchors are (left, top, right, bottom), offsets (x, y, width, height), and the result is (top,
+// left, bottom, right).
+static Ref lower_decode_boxes(Call *k) {
+  Ctx *c = k->c;
+  Ref offsets = input(k, 0), anchors = input(k, 1), n = dim_at(anchors, 1), factors[4];
+  require_same_dtype(k, offsets, anchors);
+  require_shape(k, dims_of(anchors), LIST(c, i64(c, 1), n, i64(c, 4)), "anchor");
+  require_equal(k, dim_at(offsets, 1), mul(c, n, i64(c, 4)), "the length of loc_pred");
+  EACH (v, arg(k, "variances")) factors[v_at] = number(c, dtype_of(offsets), number_of(v));
+  Stage s = stage(k, "boxes", LIST(c, dim_at(offsets, 0), n, i64(c, 4)));
+  const Ref *at = s.at->kid;
+  Ref axis = EXPR(c, "1 - $0 % 2", at[2]), first = EXPR(c, "$0 * 4 + $1", at[1], axis);
+  Ref low = EXPR(c, "$0[0, $1, $2]", anchors, at[1], axis),
+      high = EXPR(c, "$0[0, $1, $2 + 2]", anchors, at[1], axis);
+  Ref shift = EXPR(c, "$0[$1, $2] * select($3 == 0, $4, $5)", offsets, at[0], first, axis,
+                   factors[0], factors[1]);
+  Ref half = EXPR(c, "0.5 * exp($0[$1, $2 + 2] * select($3 == 0, $4, $5))", offsets, at[0], first,
+                  axis, factors[2], factors[3]);
+  Ref edge = EXPR(c, "($0 + $1) * 0.5 + ($1 - $0) * ($2 + select($4 < 2, -$3, $3))", low, high,
+                  shift, half, at[2]);
+  return yield(&s, arg_int(k, "clip") ? EXPR(c, "min(max($0, 0), 1)", edge) : edge);
+}
+
+static Ref expand_multibox(Call *k) {
+  Ctx *c = k->c;
+  Builder *b = k->b;
+  Ref scores = input(k, 0), zero = scalar_constant(c, dtype_of(scores), 0);
+  require_same_dtype(k, scores, input(k, 1));
+  require_equal(k, dim_at(input(k, 1), 0), dim_at(scores, 0), "the batch of loc_pred");
+  require_equal(k, dim_at(input(k, 2), 1), dim_at(scores, 2), "the number of anchors");
+  Ref boxes =
+      OP(b, "relaxc.decode_boxes", input(k, 1), input(k, 2), arg(k, "clip"), arg(k, "variances"));
+  if (arg_int(k, "apply_softmax")) scores = OP(b, "nn.softmax", scores, i64(c, 1));
+  Ref low = OP(b, "less", scores, scalar_constant(c, dtype_of(scores), arg_float(k, "threshold")));
+  if (!arg_int(k, "keep_background")) {
+    Ref first = OP(b, "eye", dim_at(scores, 1), i64(c, 1), i64(c, 0), dtype_node(c, BOOL));
+    low = OP(b, "logical_or", low, first);
+  }
+  return TUPLE(c, boxes, OP(b, "where", low, zero, scores));
+}
+
+static const Op rows[] = {
+    {"vision.get_valid_counts",
+     "data: floating[3], score_threshold: float = 0.0, id_index: int = 0, score_index: int = 1",
+     .lower = lower_get_valid_counts},
+    {"vision.non_max_suppression",
+     "data: floating[3], valid_count: integer[1], indices: integer[2], max_output_size: int = -1, "
+     "iou_threshold: float = 0.5, force_suppress: bool = False, top_k: int = -1, "
+     "coord_start: int = 2, score_index: int = 1, id_index: int = 0, return_indices: bool = True, "
+     "invalid_to_bottom: bool = False, soft_nms_sigma: float = 0.0, score_threshold: float = 0.0",
+     .lower = lower_non_max_suppression},
+    {"vision.all_class_non_max_suppression",
+     "boxes: floating[3], scores: floating[3], max_output_boxes_per_class: integer, "
+     "iou_threshold: floating, score_threshold: floating, output_format: str = 'onnx'",
+     .lower = lower_all_class_nms},
+    {"vision.multibox_transform_loc",
+     "cls_pred: floating[3], loc_pred: floating[2], anchor: floating[3], clip: bool = False, "
+     "threshold: float = 0.0, variances: floats[4] = 1.0, keep_background: bool = True, "
+     "apply_softmax: bool = True",
+     .expand = expand_multibox},
+    {"relaxc.decode_boxes",
+     "loc_pred: floating[2], anchor: floating[3], clip: bool, variances: floats[4]",
+     .lower = lower_decode_boxes},
+};
+const OpTable detection_ops = {rows, COUNT(rows)};

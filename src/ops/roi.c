@@ -1,0 +1,116 @@
+// Pooling regions of interest. Each row of `rois` is (image, left, top, right, bottom).
+#include "ops/code.h"
+#include "ops/image.h"
+
+typedef struct {
+  Stage stage;
+  Code code;
+  Ref result, axes;
+  Ref point;             // of the data, but for the spatial axes
+  Ref start[2], end[2];  // of the region, in pixels
+} Region;
+
+static Region open_region(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), rois = input(k, 1), sizes = arg(k, "pooled_size");
+  require_equal(k, dim_at(rois, 1), i64(c, 5), "the length of a row of rois");
+  if (sizes->kid[0]->i < 1 || sizes->kid[1]->i < 1) refuse(k, "pooled_size must be positive");
+  Region r = {.code = {.c = c}, .axes = layout_axes(k, "layout", 4, "HW")};
+  const int batch = (int)layout_axes(k, "layout", 4, "N")->kid[0]->i;
+  Ref shape = with_items(c, with_kid(c, dims_of(x), batch, dim_at(rois, 0)), r.axes, sizes);
+  r.result = temporary(k, "pooled", dtype_of(x), shape);
+  r.stage = stage(k, "roi", shape);
+  Ref row = r.stage.at->kid[batch], scale = number(c, dtype_of(x), arg_float(k, "spatial_scale"));
+  Ref image = data_index(&r.stage, EXPR(c, "int64($0[$1, 0])", rois, row), dim_at(x, batch));
+  r.point = with_kid(c, r.stage.at, batch, code_let(&r.code, "image", image));
+  for (int i = 0; i < 2; i++) {
+    r.start[i] = EXPR(c, "cast($0[$1, $2], $3) * $3", rois, row, i64(c, 2 - i), scale);
+    r.end[i] = EXPR(c, "cast($0[$1, $2], $3) * $3", rois, row, i64(c, 4 - i), scale);
+  }
+  return r;
+}
+
+// Opens the loops over the samples of one bin; a bin without any is 0.
+static Ref open_samples(Region *r, Kind combiner, Ref extents) {
+  Ctx *c = r->code.c;
+  const DType dtype = dtype_of(r->result);
+  Ref empty = EXPR(c, "$0 <= 0 or $1 <= 0", extents->kid[0], extents->kid[1]);
+  code_set(&r->code, load(c, r->result, r->stage.at),
+           choose(c, empty, number(c, dtype, 0), identity_of(c, combiner, dtype)));
+  return code_grid(&r->code, extents);
+}
+
+static Ref close_samples(Region *r, Kind combiner, Ref value) {
+  Ref total = load(r->code.c, r->result, r->stage.at);
+  code_set(&r->code, total, arith(r->code.c, combiner, total, value));
+  yield_code(&r->stage, &r->code);
+  return r->result;
+}
+
+static Ref lower_roi_align(Call *k) {
+  enum { MAX_SAMPLES = 1 << 14 };  // along a bin: more means a wild box, and a run without end
+  Ctx *c = k->c;
+  Ref x = input(k, 0), bins[2], counts[2], inside = boolean(c, true);
+  const Kind combiner = arg_choice(k, "mode", "avg|max") ? K_MAX : K_ADD;
+  Region r = open_region(k);
+  for (int i = 0; i < 2; i++) {
+    Ref length = sub(c, r.end[i], r.start[i]);
+    if (!arg_int(k, "aligned")) length = EXPR(c, "max($0, 1)", length);
+    bins[i] = code_let(&r.code, "bin",
+                       EXPR(c, "$0 / cast($1, $0)", length, arg(k, "pooled_size")->kid[i]));
+    counts[i] = arg_int(k, "sample_ratio") > 0
+                    ? arg(k, "sample_ratio")
+                    : code_let(&r.code, "samples",
+                               EXPR(c, "checked_index(max(int64(ceil($0)), 0), $1)", bins[i],
+                                    i64(c, MAX_SAMPLES)));
+  }
+  Ref samples = open_samples(&r, combiner, list(c, 2, counts));
+  Taps taps[2];
+  EACH (axis, r.axes) {
+    Ref extent = dim_at(x, (int)axis->i);
+    require(k, EXPR(c, "$0 > 0", extent), "the image must not be empty");
+    Ref position =
+        EXPR(c, "$0 + $1 * (cast($2, $0) + (cast($3, $0) + 0.5) / cast($4, $0))", r.start[axis_at],
+             bins[axis_at], r.point->kid[axis->i], samples->kid[axis_at], counts[axis_at]);
+    position = code_let(&r.code, "position", position);
+    inside = both(c, inside, EXPR(c, "$0 >= -1 and $0 <= cast($1, $0)", position, extent));
+    taps[axis_at] = interpolation_taps(c, position, 2, 0);
+    for (int i = 0; i < 2; i++)
+      taps[axis_at].index[i] = clamp_index(c, taps[axis_at].index[i], extent);
+  }
+  Ref value = choose(c, inside, interpolate(c, x, r.point, r.axes, taps, dtype_of(x)),
+                     number(c, dtype_of(x), 0));
+  if (combiner == K_ADD) value = EXPR(c, "$0 / cast($1 * $2, $0)", value, counts[0], counts[1]);
+  return close_samples(&r, combiner, value);
+}
+
+static Ref lower_roi_pool(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), firsts[2], lengths[2];
+  Region r = open_region(k);
+  EACH (axis, r.axes) {
+    Ref extent = dim_at(x, (int)axis->i), size = arg(k, "pooled_size")->kid[axis_at],
+        at = r.point->kid[axis->i];
+    Ref start = EXPR(c, "int64(int32(floor($0 + 0.5)))", r.start[axis_at]);
+    Ref span = EXPR(c, "max(int64(int32(floor($0 + 0.5))) - $1 + 1, 1)", r.end[axis_at], start);
+    Ref end = add(c, start, ceildiv(c, EXPR(c, "($0 + 1) * $1", at, span), size));
+    firsts[axis_at] =
+        code_let(&r.code, "first", EXPR(c, "max($0 + $1 * $2 // $3, 0)", start, at, span, size));
+    lengths[axis_at] = code_let(&r.code, "length",
+                                EXPR(c, "max(min($0, $1) - $2, 0)", end, extent, firsts[axis_at]));
+  }
+  Ref steps = open_samples(&r, K_MAX, list(c, 2, lengths));
+  Ref pixel = LIST(c, add(c, firsts[0], steps->kid[0]), add(c, firsts[1], steps->kid[1]));
+  return close_samples(&r, K_MAX, load(c, x, with_items(c, r.point, r.axes, pixel)));
+}
+
+#define REGIONS "data: floating[4], rois: floating[2], pooled_size: ints[2], spatial_scale: float, "
+
+static const Op rows[] = {
+    {"vision.roi_align",
+     REGIONS
+     "sample_ratio: int = -1, aligned: bool = False, layout: str = 'NCHW', mode: str = 'avg'",
+     .lower = lower_roi_align},
+    {"vision.roi_pool", REGIONS "layout: str = 'NCHW'", .lower = lower_roi_pool},
+};
+const OpTable roi_ops = {rows, COUNT(rows)};
