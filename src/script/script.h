@@ -4,13 +4,26 @@
 
 #include "ir/op.h"
 
+// Python values are attribute nodes here: None, i64, f64, boolean, a string, a list, a dict, a
+// constant. A device, such as `tvm.cpu(0)`, is the dict {"device_type": 1, "index": 0}, and a
+// target is a dict with a "kind".
+
 typedef struct {
   const char *module;  // which module of the file; NULL if there is just one
+  Ref captured;        // a dict of the Python values that the script may name; may be NULL
 } ReadOptions;
 
 // Gives a MODULE, verified unless the script opts out. `options` may be NULL.
 Ref read_script(Ctx *c, const Source *source, const ReadOptions *options);
+// The value of a constant Python expression. `captured` is as in ReadOptions.
+Ref read_value(Ctx *c, const Source *source, Ref captured);
+// Reads `Name` or `Name(arguments)`, with any dotted prefix. Sets `name` and gives the list of
+// arguments, in which keywords are as KW() makes them.
+Ref read_invocation(Ctx *c, const Source *source, Ref captured, const char **name);
+
 // Text that reads back as an equal module, in scratch memory.
 const char *print_script(Ctx *c, Ref module);
+// Writes that text to `path`, but with large constants in a safetensors file beside it.
+void save_script(Ctx *c, Ref module, const char *path);
 
 #endif
