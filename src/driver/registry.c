@@ -2,7 +2,20 @@
 #include "driver/driver.h"
 
 // One row per pass: the name of its Pass. Keep them sorted.
-#define PASSES(X) /* the first row goes here */
+#define PASSES(X)                     \
+  X(attach_global_symbol_pass)        \
+  X(bind_symbolic_vars_pass)          \
+  X(canonicalize_bindings_pass)       \
+  X(dead_code_elimination_pass)       \
+  X(decompose_ops_for_inference_pass) \
+  X(eliminate_common_subexpr_pass)    \
+  X(fold_batchnorm_to_conv2d_pass)    \
+  X(fold_constant_pass)               \
+  X(hoist_constants_pass)             \
+  X(inline_private_functions_pass)    \
+  X(lambda_lift_pass)                 \
+  X(remove_purity_checking_pass)      \
+  X(to_non_dataflow_pass)
 
 #define DECLARE_PASS(pass) extern const Pass pass;
 #define LIST_PASS(pass) &(pass),

@@ -37,7 +37,7 @@ static Ref resolve_symbols(Builder *b, Ref cast) {
   return resolved;
 }
 
-static Ref canonicalize(Builder *b, Ref binding, Ref value, void *written) {
+static Ref canonical_value(Builder *b, Ref binding, Ref value, void *written) {
   Ctx *c = b->c;
   Ref var = bound_var(binding), given = value;
   if (value->kind == K_MATCH_CAST) {
@@ -66,7 +66,8 @@ static Ref mark_exactly(Mod *m, Ref seq, void *arg) {
 }
 
 Ref canonicalize_function(Mod *m, const Map *written, Ref func) {
-  return map_seqs(m, rewrite_function(m, func, canonicalize, (void *)written), mark_exactly, NULL);
+  return map_seqs(m, rewrite_function(m, func, canonical_value, (void *)written), mark_exactly,
+                  NULL);
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
