@@ -48,6 +48,10 @@ Ref arg(const Call *k, const char *name) {
   return input(k, at);
 }
 
+void set_arg(Call *k, const char *name, Ref value) {
+  k->args = with_kid(k->c, k->args, find_param(k->signature, name), value);
+}
+
 bool has_arg(const Call *k, const char *name) {
   return find_param(k->signature, name) >= 0 && arg(k, name) != NONE;
 }

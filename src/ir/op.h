@@ -29,6 +29,9 @@ typedef struct Op {
   const char *builtin;    // a function of the runtime, or "" if back ends know the operator
   Ref (*infer)(Call *);   // gives the type, or NULL to leave it to the definition
   int flags;
+  // Brings the arguments of a new call to the form that TVM gives them, with set_arg(), so that two
+  // spellings of one call are equal. The operands' types have not been checked yet.
+  void (*complete)(Call *);
 } Op;
 typedef struct {
   const Op *rows;
@@ -111,6 +114,7 @@ struct Call {
 
 Ref arg(const Call *k, const char *name);  // NONE for None
 Ref input(const Call *k, int at);
+void set_arg(Call *k, const char *name, Ref value);
 bool has_arg(const Call *k, const char *name);     // the parameter exists and is not None
 int64_t arg_int(const Call *k, const char *name);  // or bool
 double arg_float(const Call *k, const char *name);

@@ -224,8 +224,10 @@ const Op *find_op(Ctx *c, const char *name) {
 Ref call_op(Ctx *c, const char *name, int n, const Ref *args) {
   const Op *op = find_op(c, name);
   if (!op) fail(c, "there is no operator R.%s", name);
-  return call(c, node(c, K_OP, VOID, (intptr_t)op, 0, NULL),
-              bind_arguments(c, format(c, "R.%s", name), signature_of(c, op), n, args));
+  Call k = {.c = c, .op = op, .signature = signature_of(c, op)};
+  k.args = bind_arguments(c, format(c, "R.%s", name), k.signature, n, args);
+  if (op->complete) op->complete(&k);
+  return call(c, node(c, K_OP, VOID, (intptr_t)k.op, 0, NULL), k.args);
 }
 
 const Op *op_of(Ref e) {

@@ -45,9 +45,12 @@ static Ref expand_attention(Call *k) {
   Ctx *c = k->c;
   Builder *b = k->b;
   Ref q = input(k, 0), key = input(k, 1), v = input(k, 2), heads = dim_at(q, 2);
-  const DType dtype = dtype_of(q);
   require_same_dtype(k, q, key);
   require_same_dtype(k, q, v);
+  q = emit_widened(b, q);
+  key = emit_widened(b, key);
+  v = emit_widened(b, v);
+  const DType dtype = dtype_of(q);
   require_shape(k, dims_of(key),
                 with_items(c, dims_of(key), INTS(c, 0, 3), LIST(c, dim_at(q, 0), dim_at(q, 3))),
                 "the key");
@@ -73,7 +76,7 @@ static Ref expand_attention(Call *k) {
   v = OP(b, "permute_dims", v, INTS(c, 0, 2, 1, 3));
   Ref scores = OP(b, "multiply", OP(b, "matmul", q, key), scale);
   if (has_arg(k, "bias")) {
-    Ref bias = arg(k, "bias"), shape = dims_of(scores);
+    Ref bias = emit_widened(b, arg(k, "bias")), shape = dims_of(scores);
     EACH (dim, dims_of(bias))
       require(k, EXPR(c, "$0 == 1 or $0 == $1", dim, shape->kid[dim_at]),
               "cannot broadcast the bias %s to %s", show(c, dims_of(bias)), show(c, shape));
@@ -85,12 +88,28 @@ static Ref expand_attention(Call *k) {
   if (packed || has_arg(k, "causal_mask") || has_arg(k, "window_size")) {
     Ref starts = packed ? arg(k, "seqstart_q") : NONE;
     Ref mask = OP(b, "relaxc.attention_mask", shape_value(c, lengths), starts,
-                  has_arg(k, "seqstart_k") ? arg(k, "seqstart_k") : starts, dtype_node(c, dtype),
-                  arg(k, "causal_mask"), arg(k, "window_size"));
+                  packed ? arg(k, "seqstart_k") : NONE, dtype_node(c, dtype), arg(k, "causal_mask"),
+                  arg(k, "window_size"));
     scores = OP(b, "add", scores, mask);
   }
   Ref mixed = OP(b, "matmul", OP(b, "nn.softmax", scores), v);
+  mixed = emit_converted(b, mixed, dtype_of(input(k, 0)));
   return OP(b, "permute_dims", mixed, INTS(c, 0, 2, 1, 3));
+}
+
+static void complete_attention(Call *k) {
+  k->op = find_op(k->c, has_arg(k, "bias") ? "nn.attention_bias" : "nn.attention");
+}
+
+// TVM prints both seqstarts before both lengths, although its function takes them in turn.
+static void complete_var_len(Call *k) {
+  Ref longest = arg(k, "max_seqlen_q"), starts = arg(k, "seqstart_k");
+  if (starts != NONE && rank_of(starts) != 1 && rank_of(longest) == 1) {
+    set_arg(k, "max_seqlen_q", starts);
+    set_arg(k, "seqstart_k", longest);
+  }
+  if (starts == NONE) set_arg(k, "seqstart_k", arg(k, "seqstart_q"));
+  if (!has_arg(k, "max_seqlen_k")) set_arg(k, "max_seqlen_k", arg(k, "max_seqlen_q"));
 }
 
 #define MASK "causal_mask: str = None, window_size: int = None"
@@ -99,13 +118,13 @@ static Ref expand_attention(Call *k) {
   "scale: float = None, " MASK
 
 static const Op rows[] = {
-    {"nn.attention", ATTENTION, .expand = expand_attention},
-    {"nn.attention_bias", ATTENTION, .expand = expand_attention},
+    {"nn.attention", ATTENTION, .expand = expand_attention, .complete = complete_attention},
+    {"nn.attention_bias", ATTENTION, .expand = expand_attention, .complete = complete_attention},
     {"nn.attention_var_len",
      "queries: floating[4], keys: floating[4], values: floating[4], seqstart_q: integer[1], "
      "max_seqlen_q: value, seqstart_k: integer[1] = None, max_seqlen_k: value = None, "
      "scale: float = None, " MASK,
-     .expand = expand_attention},
+     .expand = expand_attention, .complete = complete_var_len},
     {"relaxc.attention_mask",
      "shape: shape, seqstart_q: integer[1] | None, seqstart_k: integer[1] | None, dtype: "
      "dtype, " MASK,

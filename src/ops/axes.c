@@ -122,6 +122,23 @@ Ref reshape_stage(Call *k, Ref x, Ref shape) {
   return yield(&s, load(c, x, with_items(c, origin, from_axes, list_of(c, &source))));
 }
 
+Ref flat_stage(Call *k, Ref x) {
+  return rank_of(x) == 1 ? x : reshape_stage(k, x, LIST(k->c, product(k->c, dims_of(x))));
+}
+
+Ref emit_widened(Builder *b, Ref x) {
+  return is_narrow_float(dtype_of(x)) ? emit_converted(b, x, F32) : x;
+}
+
+Ref emit_converted(Builder *b, Ref x, DType dtype) {
+  return dtype_of(x) == dtype ? x : OP(b, "astype", x, dtype_node(b->c, dtype));
+}
+
+void complete_out_layout(Call *k) {
+  if (!has_arg(k, "out_layout"))
+    set_arg(k, "out_layout", arg(k, has_arg(k, "layout") ? "layout" : "data_layout"));
+}
+
 Ref layout_axes(const Call *k, const char *name, int rank, const char *letters) {
   const char *layout = arg_str(k, name);
   Text axes = {0};

@@ -27,8 +27,14 @@ Kind combiner_for(Kind combiner, DType dtype);
 Ref copy_stage(Call *k, Ref x);
 // The elements of `x` in row-major order, in another shape of the same size.
 Ref reshape_stage(Call *k, Ref x, Ref shape);
+Ref flat_stage(Call *k, Ref x);  // `x` itself if it has one dimension
 Ref fill_stage(Call *k, const char *name, Ref shape, Ref value);
 
+// For expansions, whose steps would each round to a narrow float.
+Ref emit_widened(Builder *b, Ref x);
+Ref emit_converted(Builder *b, Ref x, DType dtype);
+
+void complete_out_layout(Call *k);
 // The position of each of `letters` in the layout argument `name` of a tensor of this rank.
 Ref layout_axes(const Call *k, const char *name, int rank, const char *letters);
 // "W", "HW" or "DHW".

@@ -33,12 +33,24 @@ static Ref expand_like(Call *k) {
   return OP(k->b, same(k->op->name, "ones_like") ? "ones" : "zeros", shape, dtype);
 }
 
+static bool counts_in_integers(const Call *k) {
+  return !is_float(input(k, 0)->dtype) && !is_float(input(k, 1)->dtype) &&
+         !is_float(input(k, 2)->dtype);
+}
+
+static void complete_arange(Call *k) {
+  if (!has_arg(k, "end")) {
+    set_arg(k, "end", arg(k, "start"));
+    set_arg(k, "start", i64(k->c, 0));
+  }
+  set_arg(k, "dtype", dtype_node(k->c, arg_dtype(k, "dtype", counts_in_integers(k) ? I64 : F32)));
+}
+
 static Ref lower_arange(Call *k) {
   Ctx *c = k->c;
-  Ref start = has_arg(k, "end") ? arg(k, "start") : i64(c, 0), step = arg(k, "step");
-  Ref end = arg(k, has_arg(k, "end") ? "end" : "start");
-  const bool whole = !is_float(start->dtype) && !is_float(end->dtype) && !is_float(step->dtype);
-  const DType out = arg_dtype(k, "dtype", whole ? I64 : F32), exact = whole ? I64 : F64;
+  Ref start = arg(k, "start"), end = arg(k, "end"), step = arg(k, "step");
+  const bool whole = counts_in_integers(k);
+  const DType out = arg_dtype(k, "dtype", F32), exact = whole ? I64 : F64;
   start = cast(c, exact, start);
   step = cast(c, exact, step);
   Ref span = sub(c, cast(c, exact, end), start);
@@ -75,9 +87,13 @@ static Ref above_diagonal(const Stage *s) {
               as_index(s->k, arg(s->k, "k")));
 }
 
+static void complete_eye(Call *k) {
+  if (!has_arg(k, "m")) set_arg(k, "m", arg(k, "n"));
+}
+
 static Ref lower_eye(Call *k) {
   Ctx *c = k->c;
-  Stage s = stage(k, "eye", as_sizes(k, LIST(c, arg(k, "n"), arg(k, has_arg(k, "m") ? "m" : "n"))));
+  Stage s = stage(k, "eye", as_sizes(k, LIST(c, arg(k, "n"), arg(k, "m"))));
   return yield(&s, cast(c, arg_dtype(k, "dtype", F32), EXPR(c, "$0 == 0", above_diagonal(&s))));
 }
 
@@ -141,11 +157,12 @@ static const Op rows[] = {
      FILLED},
     {"zeros_like", "x: tensor, dtype: dtype = None", .expand = expand_like, FILLED},
     {"ones_like", "x: tensor, dtype: dtype = None", .expand = expand_like, FILLED},
-    {"eye", "n: prim, m: prim = None, k: prim = 0, dtype: dtype = 'float32'", .lower = lower_eye},
+    {"eye", "n: prim, m: prim = None, k: prim = 0, dtype: dtype = 'float32'", .lower = lower_eye,
+     .complete = complete_eye},
     {"eye_like", "x: tensor[2], k: prim = 0, dtype: dtype = None", .expand = expand_eye_like,
      FILLED},
     {"arange", "start: prim, end: prim = None, step: prim = 1, dtype: dtype = None",
-     .lower = lower_arange},
+     .lower = lower_arange, .complete = complete_arange},
     {"hamming_window", "window_size: prim, periodic: prim, alpha: prim, beta: prim, dtype: dtype",
      .lower = lower_hamming_window},
     {"tril", "x: tensor, k: prim = 0", .lower = lower_tril, .flags = MOVES},

@@ -7,6 +7,9 @@ static Ref lower_take(Call *k) {
   Ref x = input(k, 0), indices = input(k, 1);
   const int mode = arg_choice(k, "mode", "fast|raise|wrap|clip|nan");
   if (!has_arg(k, "axis")) require_rank(k, x, 1, "without an axis, the operand");
+  if (has_trait(indices, SCALAR)) indices = fill_stage(k, "index", empty_list(c), indices);
+  if (indices->kind != K_BUFFER || !is_integer(indices->dtype))
+    refuse(k, "indices must be integers");
   const int axis = has_arg(k, "axis") ? arg_axis(k, "axis") : 0, after = axis + rank_of(indices);
   Ref dims = dims_of(x), extent = dims->kid[axis];
   Stage s = stage(k, "take",
@@ -115,6 +118,9 @@ static Ref lower_index_tensor(Call *k) {
   return yield(&s, load(c, x, list_join(c, point, list_slice(c, s.at, shape->n, s.at->n))));
 }
 
+// What data_index() needs to know of a scatter: the points that its own loops visit.
+#define VISITING(points) (&(Stage){.k = k, .shape = (points)})
+
 // A scatter visits in order the updates that may meet, so the last one wins on every target.
 static void scatter(Stage *s, Code *code, Ref place, Ref update, Kind combiner) {
   require_same_dtype(s->k, input(s->k, 0), input(s->k, 2));
@@ -141,7 +147,7 @@ static Ref lower_scatter_elements(Call *k) {
   Stage s = stage(k, "scatter", list_drop(c, dims_of(indices), axis));
   Code code = {.c = c};
   Ref at = list_insert(c, s.at, axis, code_for(&code, dim_at(indices, axis)));
-  Ref point = element_point(&s, x, indices, at, axis);
+  Ref point = element_point(VISITING(dims_of(indices)), x, indices, at, axis);
   if (mean) code_increment(&code, load(c, counts, point));
   scatter(&s, &code, load(c, result, point), load(c, updates, at), scatter_combiner(k));
   if (!mean) return result;
@@ -160,7 +166,8 @@ static Ref lower_scatter_nd(Call *k) {
   Ref result = copy_stage(k, x);
   Stage s = stage(k, "scatter", empty_list(c));
   Code code = {.c = c};
-  Ref at = code_grid(&code, lead), row = index_row(&s, indices, at, list_slice(c, dims, 0, depth));
+  Ref at = code_grid(&code, lead),
+      row = index_row(VISITING(lead), indices, at, list_slice(c, dims, 0, depth));
   EACH (index, row) row = with_kid(c, row, index_at, code_let(&code, "index", index));
   Ref inner = code_grid(&code, rest);
   scatter(&s, &code, load(c, result, list_join(c, row, inner)),
@@ -178,7 +185,7 @@ static Ref lower_index_put(Call *k) {
   Stage s = stage(k, "index_put", empty_list(c));
   Code code = {.c = c};
   Ref at = code_grid(&code, full);
-  Ref point = advanced_point(&s, x, indices, shape, list_slice(c, at, 0, shape->n));
+  Ref point = advanced_point(VISITING(full), x, indices, shape, list_slice(c, at, 0, shape->n));
   scatter(&s, &code, load(c, result, list_join(c, point, list_slice(c, at, shape->n, at->n))),
           load(c, values, broadcast_indices(c, dims_of(values), full, at)),
           arg_int(k, "accumulate") ? K_ADD : K_NONE);
@@ -199,7 +206,7 @@ static Ref lower_take_backward(Call *k) {
   Stage s = stage(k, "take_backward", list_drop(c, dims, axis));
   Code code = {.c = c};
   Ref at = code_grid(&code, dims_of(indices));
-  Ref index = data_index(&s, load(c, indices, at), dims->kid[axis]);
+  Ref index = data_index(VISITING(dims_of(grad)), load(c, indices, at), dims->kid[axis]);
   Ref place = load(c, result, list_insert(c, s.at, axis, index));
   at = list_join(c, list_join(c, list_slice(c, s.at, 0, axis), at),
                  list_slice(c, s.at, axis, s.at->n));
@@ -209,7 +216,7 @@ static Ref lower_take_backward(Call *k) {
 }
 
 static const Op rows[] = {
-    {"take", "x: tensor, indices: integer, axis: axis = None, mode: str = 'fast'",
+    {"take", "x: tensor, indices: value, axis: axis = None, mode: str = 'fast'",
      .lower = lower_take, .flags = MOVES},
     {"gather_elements", "data: tensor, indices: integer, axis: axis = 0",
      .lower = lower_gather_elements, .flags = MOVES},

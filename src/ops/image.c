@@ -68,8 +68,8 @@ static Ref source_position(const Call *k, int axis, Ref at, Ref size, Ref extent
   if (mode == ASYMMETRIC) return EXPR(c, "$0 * $2 / $1", o, out, in);
   if (mode == TF_HALF_PIXEL) return EXPR(c, "(2 * $0 + 1) * $2 / (2 * $1)", o, out, in);
   Ref roi = arg(k, "roi");
-  Ref from = number(c, real, roi->n ? number_of(roi->kid[axis]) : 0);
-  Ref to = number(c, real, roi->n ? number_of(roi->kid[roi->n / 2 + axis]) : 0);
+  Ref from = number(c, real, number_of(roi->kid[axis]));
+  Ref to = number(c, real, number_of(roi->kid[roi->n / 2 + axis]));
   return EXPR(c, "select($1 > 1, $3 + ($4 - $3) * $0 / ($1 - 1), ($3 + $4) / 2) * ($2 - 1)", o, out,
               in, from, to);
 }
@@ -107,14 +107,21 @@ static Taps resize_taps(const Call *k, int n, Ref position, Ref extent) {
   return taps;
 }
 
+// One number stands for a square, or a cube.
+static void complete_size(Call *k) {
+  Ref size = arg(k, "size");
+  if (size->kind != K_SHAPE || rank_of(size) != 1) return;
+  const int n = has_arg(k, "roi") ? arg(k, "roi")->n / 2 : 2;
+  set_arg(k, "size", shape_value(k->c, list_repeat(k->c, dim_at(size, 0), n)));
+}
+
 static Ref resize(Call *k, int n_spatial) {
   Ctx *c = k->c;
   Ref x = input(k, 0), axes = layout_axes(k, "layout", rank_of(x), spatial_letters(n_spatial));
   Ref sizes = as_sizes(k, dims_of(input(k, 1)));
-  if (sizes->n == 1) sizes = list_repeat(c, sizes->kid[0], n_spatial);
+
   if (sizes->n != n_spatial) refuse(k, "the size must have %d dimensions", n_spatial);
-  if (has_arg(k, "roi") && arg(k, "roi")->n != 2 * n_spatial)
-    refuse(k, "the roi must have %d values", 2 * n_spatial);
+
   const int n_taps = 1 << arg_choice(k, "method", "nearest_neighbor|linear|cubic");
   const DType out = arg_dtype(k, "out_dtype", dtype_of(x)), real = real_dtype(x);
   Stage s = stage(k, "resize", with_items(c, dims_of(x), axes, sizes));
@@ -190,7 +197,7 @@ static Ref lower_grid_sample(Call *k) {
 static Ref lower_affine_grid(Call *k) {
   Ctx *c = k->c;
   Ref theta = input(k, 0), sizes = as_sizes(k, dims_of(input(k, 1)));
-  if (sizes->n == 1) sizes = list_repeat(c, sizes->kid[0], 2);
+
   const int n = sizes->n;
   if (n != 2 && n != 3) refuse(k, "the size must have 2 or 3 dimensions");
   require_shape(k, dims_of(theta), LIST(c, dim_at(theta, 0), i64(c, n), i64(c, n + 1)),
@@ -207,22 +214,24 @@ static Ref lower_affine_grid(Call *k) {
   return yield(&s, value);
 }
 
-#define RESIZE(layout, rounding)                                                 \
-  "data: tensor, size: shape, roi: floats = None, layout: str = '" #layout       \
-  "', "                                                                          \
-  "method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', " \
-  "rounding_method: str = '" rounding                                            \
-  "', cubic_alpha: float = -0.75, cubic_exclude: int = 0, "                      \
+#define RESIZE(corners, layout, rounding)                                               \
+  "data: tensor, size: shape, roi: floats[" #corners "] = 0.0, layout: str = '" #layout \
+  "', "                                                                                 \
+  "method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', "        \
+  "rounding_method: str = '" rounding                                                   \
+  "', cubic_alpha: float = -0.75, cubic_exclude: int = 0, "                             \
   "extrapolation_value: float = 0.0, out_dtype: dtype = None"
 
 static const Op rows[] = {
-    {"image.resize2d", RESIZE(NCHW, "round"), .lower = lower_resize2d, .flags = MOVES},
-    {"image.resize3d", RESIZE(NCDHW, ""), .lower = lower_resize3d, .flags = MOVES},
+    {"image.resize2d", RESIZE(4, NCHW, "round"), .lower = lower_resize2d, .complete = complete_size,
+     .flags = MOVES},
+    {"image.resize3d", RESIZE(6, NCDHW, ""), .lower = lower_resize3d, .complete = complete_size,
+     .flags = MOVES},
     {"image.grid_sample",
      "data: numeric, grid: floating, method: str = 'bilinear', layout: str = 'NCHW', "
      "padding_mode: str = 'zeros', align_corners: bool = False",
      .lower = lower_grid_sample, .flags = MOVES},
     {"image.affine_grid", "data: floating[3], size: shape, align_corners: bool = True",
-     .lower = lower_affine_grid},
+     .lower = lower_affine_grid, .complete = complete_size},
 };
 const OpTable image_ops = {rows, COUNT(rows)};

@@ -134,31 +134,39 @@ static Ref lower_group_norm(Call *k) {
 
 // One multiply and one add per element, whose operands are constant at inference.
 static Ref expand_batch_norm(Call *k) {
+  enum { DATA, GAMMA, BETA, MEAN, VARIANCE, N_OPERANDS };
   Ctx *c = k->c;
   Builder *b = k->b;
-  Ref x = input(k, 0), moving[] = {input(k, 3), input(k, 4)}, used[] = {moving[0], moving[1]};
+  Ref x = input(k, DATA), used[N_OPERANDS], results[] = {NULL, input(k, MEAN), input(k, VARIANCE)};
   const int axis = arg_axis(k, "axis");
-  const DType dtype = dtype_of(x);
-  for (int i = 1; i <= 4; i++) {
+  for (int i = 0; i < N_OPERANDS; i++) {
     require_same_dtype(k, x, input(k, i));
-    require_shape(k, dims_of(input(k, i)), LIST(c, dim_at(x, axis)), k->signature->params[i].name);
+    if (i != DATA)
+      require_shape(k, dims_of(input(k, i)), LIST(c, dim_at(x, axis)),
+                    k->signature->params[i].name);
+    used[i] = emit_widened(b, input(k, i));
   }
+  const DType real = dtype_of(used[DATA]);
   const double momentum = arg_float(k, "momentum");
-  for (int i = 0; i < 2 && arg_int(k, "training"); i++) {
-    used[i] = OP(b, i ? "variance" : "mean", x, axes_except(c, rank_of(x), INTS(c, axis)));
-    Ref old = OP(b, "multiply", moving[i], scalar_constant(c, dtype, 1 - momentum));
-    moving[i] = OP(b, "ewise_fma", used[i], scalar_constant(c, dtype, momentum), old);
+  for (int i = MEAN; i <= VARIANCE && arg_int(k, "training"); i++) {
+    Ref old = OP(b, "multiply", used[i], scalar_constant(c, real, 1 - momentum));
+    used[i] = OP(b, i == MEAN ? "mean" : "variance", used[DATA],
+                 axes_except(c, rank_of(x), INTS(c, axis)));
+    Ref moved = OP(b, "ewise_fma", used[i], scalar_constant(c, real, momentum), old);
+    results[1 + i - MEAN] = emit_converted(b, moved, dtype_of(x));
   }
-  Ref factor =
-      OP(b, "rsqrt", OP(b, "add", used[1], scalar_constant(c, dtype, arg_float(k, "epsilon"))));
-  if (arg_int(k, "scale")) factor = OP(b, "multiply", factor, input(k, 1));
-  Ref shift = OP(b, "multiply", used[0], factor);
-  shift = arg_int(k, "center") ? OP(b, "subtract", input(k, 2), shift) : OP(b, "negative", shift);
+  Ref factor = OP(b, "rsqrt",
+                  OP(b, "add", used[VARIANCE], scalar_constant(c, real, arg_float(k, "epsilon"))));
+  if (arg_int(k, "scale")) factor = OP(b, "multiply", factor, used[GAMMA]);
+  Ref shift = OP(b, "multiply", used[MEAN], factor);
+  shift = arg_int(k, "center") ? OP(b, "subtract", used[BETA], shift) : OP(b, "negative", shift);
   Ref column =
       shape_value(c, with_kid(c, list_repeat(c, i64(c, 1), rank_of(x)), axis, dim_at(x, axis)));
   factor = OP(b, "reshape", factor, column);
   shift = OP(b, "reshape", shift, column);
-  return TUPLE(c, OP(b, "add", OP(b, "multiply", x, factor), shift), moving[0], moving[1]);
+  results[0] =
+      emit_converted(b, OP(b, "add", OP(b, "multiply", used[DATA], factor), shift), dtype_of(x));
+  return tuple(c, COUNT(results), results);
 }
 
 static Ref infer_batch_norm(Call *k) {

@@ -72,7 +72,7 @@ static Ref scan(Call *k, Kind combiner) {
   Ctx *c = k->c;
   Ref x = input(k, 0);
   const DType out = arg_dtype(k, "dtype", dtype_of(x)), work = is_narrow_float(out) ? F32 : out;
-  if (!has_arg(k, "axis")) x = reshape_stage(k, x, LIST(c, product(c, dims_of(x))));
+  if (!has_arg(k, "axis")) x = flat_stage(k, x);
   const int axis = has_arg(k, "axis") ? arg_axis(k, "axis") : 0;
   const bool exclusive = has_arg(k, "exclusive") && arg_int(k, "exclusive");
   combiner = combiner_for(combiner, work);

@@ -31,6 +31,15 @@ static Ref resolve_shape(Call *k) {
   return to;
 }
 
+static void complete_reshape(Call *k) {
+  Ref shape = input(k, 1);
+  if (shape->kind != K_SHAPE || !is_tensor(input(k, 0))) return;
+  if (list_find(dims_of(shape), i64(k->c, -1)) < 0 && list_find(dims_of(shape), i64(k->c, 0)) < 0)
+    return;
+  Ref dims = resolve_shape(k);
+  if (dims) set_arg(k, "shape", shape_value(k->c, dims));
+}
+
 static Ref lower_reshape(Call *k) { return reshape_stage(k, input(k, 0), resolve_shape(k)); }
 
 static Ref infer_reshape(Call *k) {
@@ -63,7 +72,8 @@ static Ref expand_expand_dims(Call *k) {
   return reshape_first(k, with_items(c, list_repeat(c, i64(c, 1), rank), old_axes, dims));
 }
 
-// A named axis whose size is a constant other than 1 stays, as in PyTorch.
+// A named axis whose size is a constant other than 1 stays, as in PyTorch. The reshape checks that
+// a symbolic one is 1.
 static Ref expand_squeeze(Call *k) {
   Ctx *c = k->c;
   Ref axes = arg_axes(k, "axis");
@@ -71,9 +81,7 @@ static Ref expand_squeeze(Call *k) {
   EACH (dim, dims_of(input(k, 0))) {
     if (list_find(axes, i64(c, dim_at)) < 0 || dims_equal(c, dim, i64(c, 1)) == NO) {
       PUSH(c, &kept, dim);
-    } else if (has_arg(k, "axis")) {
-      require_equal(k, dim, i64(c, 1), "a squeezed dimension");
-    } else if (!is_int(dim, 1)) {
+    } else if (!has_arg(k, "axis") && !is_int(dim, 1)) {
       require(k, EXPR(c, "$0 != 1", dim), "the rank depends on whether %s is 1: name the axes",
               show(c, dim));
       PUSH(c, &kept, dim);
@@ -136,11 +144,9 @@ static Ref lower_collapse_sum(Call *k) {
 static Ref lower_flip(Call *k) {
   Ctx *c = k->c;
   Stage s = stage(k, "flip", dims_of(input(k, 0)));
-  Ref at = s.at;
-  EACH (axis, has_arg(k, "axis") ? INTS(c, arg_axis(k, "axis")) : all_axes(c, at->n))
-    at = with_kid(c, at, (int)axis->i,
-                  EXPR(c, "$0 - 1 - $1", s.shape->kid[axis->i], at->kid[axis->i]));
-  return yield(&s, load(c, input(k, 0), at));
+  const int axis = arg_axis(k, "axis");
+  Ref mirrored = EXPR(c, "$0 - 1 - $1", s.shape->kid[axis], s.at->kid[axis]);
+  return yield(&s, load(c, input(k, 0), with_kid(c, s.at, axis, mirrored)));
 }
 
 static Ref lower_reverse_sequence(Call *k) {
@@ -158,7 +164,7 @@ static Ref lower_reverse_sequence(Call *k) {
 static Ref lower_repeat(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), times = as_sizes(k, LIST(c, arg(k, "repeats")))->kid[0];
-  if (!has_arg(k, "axis")) x = reshape_stage(k, x, LIST(c, product(c, dims_of(x))));
+  if (!has_arg(k, "axis")) x = flat_stage(k, x);
   const int axis = has_arg(k, "axis") ? arg_axis(k, "axis") : 0;
   Stage s = stage(k, "repeat", with_kid(c, dims_of(x), axis, mul(c, dim_at(x, axis), times)));
   Ref source = floordiv(c, s.at->kid[axis], max_of(c, times, i64(c, 1)));
@@ -257,7 +263,7 @@ static Ref lower_layout_transform(Call *k) {
 
 static const Op rows[] = {
     {"reshape", "x: tensor, shape: shape", .lower = lower_reshape, .infer = infer_reshape,
-     .flags = MOVES},
+     .complete = complete_reshape, .flags = MOVES},
     {"flatten", "x: tensor", .expand = expand_flatten, .flags = MOVES},
     {"nn.batch_flatten", "data: tensor", .expand = expand_batch_flatten, .flags = MOVES},
     {"expand_dims", "x: tensor, axis: ints", .expand = expand_expand_dims, .flags = MOVES},
@@ -269,7 +275,7 @@ static const Op rows[] = {
      .infer = infer_shaped_by_second},
     {"collapse_sum_like", "data: tensor, collapse_target: tensor", .lower = lower_collapse_sum,
      .infer = infer_shaped_by_second},
-    {"flip", "data: tensor, axis: axis | None", .lower = lower_flip, .flags = MOVES},
+    {"flip", "data: tensor, axis: axis", .lower = lower_flip, .flags = MOVES},
     {"reverse_sequence",
      "data: tensor, seq_lengths: integer[1], seq_axis: axis = 1, batch_axis: axis = 0",
      .lower = lower_reverse_sequence, .flags = MOVES},

@@ -10,7 +10,10 @@ static Ref first_of_several(const Call *k, Ref tensors) {
 // One stage per operand writes its own part of the result.
 static Ref lower_concat(Call *k) {
   Ctx *c = k->c;
-  Ref parts = input(k, 0), shape = dims_of(first_of_several(k, parts));
+  Ref parts = input(k, 0);
+  if (!has_arg(k, "axis"))
+    EACH (x, parts) parts = with_kid(c, parts, x_at, flat_stage(k, x));
+  Ref shape = dims_of(first_of_several(k, parts));
   const int axis = wrap_axis(k, has_arg(k, "axis") ? arg_int(k, "axis") : 0, shape->n);
   Ref total = i64(c, 0), offset = total;
   EACH (x, parts) {
