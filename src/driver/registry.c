@@ -4,18 +4,31 @@
 // One row per pass: the name of its Pass. Keep them sorted.
 #define PASSES(X)                     \
   X(attach_global_symbol_pass)        \
+  X(bind_params_pass)                 \
   X(bind_symbolic_vars_pass)          \
+  X(bundle_model_params_pass)         \
   X(canonicalize_bindings_pass)       \
+  X(combine_parallel_matmul_pass)     \
+  X(convert_to_dataflow_pass)         \
+  X(dataflow_use_inplace_calls_pass)  \
   X(dead_code_elimination_pass)       \
   X(decompose_ops_for_inference_pass) \
   X(eliminate_common_subexpr_pass)    \
+  X(expand_tuple_arguments_pass)      \
   X(fold_batchnorm_to_conv2d_pass)    \
   X(fold_constant_pass)               \
   X(hoist_constants_pass)             \
   X(inline_private_functions_pass)    \
   X(lambda_lift_pass)                 \
+  X(lift_transform_params_pass)       \
+  X(merge_composite_functions_pass)   \
+  X(normalize_pass)                   \
   X(remove_purity_checking_pass)      \
-  X(to_non_dataflow_pass)
+  X(remove_unused_outputs_pass)       \
+  X(remove_unused_parameters_pass)    \
+  X(to_non_dataflow_pass)             \
+  X(topological_sort_pass)            \
+  X(update_vdevice_pass)
 
 #define DECLARE_PASS(pass) extern const Pass pass;
 #define LIST_PASS(pass) &(pass),

@@ -55,9 +55,8 @@ static void keep_reachable(Mod *m, Ref entries) {
     if (!map_get(&seen, m->names.at[i])) mod_set(m, m->names.at[i], NULL);
 }
 
-static Ref run(Ctx *c, Ref module, Ref args) {
+Ref eliminate_dead_code(Ctx *c, Ref module, Ref entries) {
   Mod *m = mod_open(c, module);
-  Ref entries = name_list(c, args->kid[0], "entry_functions");
   EACH (name, entries)
     if (!mod_get(m, name)) named_function(m, name);
   // A write that only dead code makes may keep other dead code, so that goes first.
@@ -67,6 +66,10 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     mod_set(m, name, remove_unused(m, &written, mod_get(m, name)));
   keep_reachable(m, entries);
   return mod_close(m);
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  return eliminate_dead_code(c, module, name_list(c, args->kid[0], "entry_functions"));
 }
 
 const Pass dead_code_elimination_pass = {

@@ -86,6 +86,34 @@ Ref mark_outputs(Ctx *c, Ref seq, bool keep_outputs) {
   return with_kid(c, seq, SEQ_BINDINGS, list(c, flow.n, marked));
 }
 
+Ref definitions_first(Ctx *c, Ref bindings) {
+  // The flow knows only of definitions that come before their uses.
+  Flow flow = flow_of(c, NODE(c, K_SEQ, 0, bindings, tuple(c, 0, NULL)), NULL);
+  for (int at = 0; at < flow.n; at++)
+    EACH (input, flow.inputs[at])
+      if (definer_of(&flow, input) > at &&
+          input == bound_var(flow.binding[definer_of(&flow, input)]))
+        PUSH(c, &flow.needs[at], definer_of(&flow, input));
+  int *next_need = NEW(c, int, flow.n);
+  bool *reached = NEW(c, bool, flow.n);
+  Positions path = {0};
+  Refs sorted = {0};
+  for (int start = 0; start < flow.n; start++) {
+    if (!reached[start]) PUSH(c, &path, start);
+    while (path.n) {
+      const int at = path.at[path.n - 1];
+      reached[at] = true;
+      if (next_need[at] == flow.needs[at].n) {
+        PUSH(c, &sorted, flow.binding[path.at[--path.n]]);
+        continue;
+      }
+      const int need = flow.needs[at].at[next_need[at]++];
+      if (!reached[need]) PUSH(c, &path, need);
+    }
+  }
+  return list_of(c, &sorted);
+}
+
 Ref fresh_function(Ctx *c, Ref func) {
   Map replacements = {0};
   EACH (symbol, free_vars(c, func))

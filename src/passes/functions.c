@@ -101,6 +101,30 @@ Map functions_used_as_values(Mod *m) {
   return used;
 }
 
+Map calls_by_callee(Mod *m) {
+  Ctx *c = m->c;
+  Map calls = {0};
+  EACH (name, relax_function_names(m))
+    EACH (binding, find_all(c, mod_get(m, name), K_BIND)) {
+      Ref value = bound_value(binding);
+      if (value->kind != K_CALL || value->kid[CALL_CALLEE]->kind != K_GLOBAL) continue;
+      Ref callee = value->kid[CALL_CALLEE]->kid[GLOBAL_NAME];
+      if (!map_get(&calls, callee)) map_put(c, &calls, callee, NEW(c, Refs, 1));
+      Refs *found = (Refs *)map_get(&calls, callee);
+      PUSH(c, found, value);
+    }
+  return calls;
+}
+
+void require_no_callers(Mod *m, Ref name, const char *pass) {
+  EACH (caller, relax_function_names(m)) {
+    Ref func = mod_get(m, caller);
+    if ((func->flags & HAS_GLOBAL) && mentions(m->c, func, global(m->c, str_of(name))))
+      fail_at(m->c, func->pos, "%s cannot change the signature of '%s', because '%s' uses it", pass,
+              str_of(name), str_of(caller));
+  }
+}
+
 bool is_region(Ref func) {
   return has_flag(func, "Primitive") || attr(func, "Composite") || attr(func, "Codegen");
 }
@@ -159,4 +183,12 @@ void tidy_functions(Mod *m, Ref names) {
   EACH (name, names) mod_set(m, name, canonicalize_function(m, &written, mod_get(m, name)));
   written = find_written(m);
   EACH (name, names) mod_set(m, name, remove_unused(m, &written, mod_get(m, name)));
+}
+
+Ref clean_module(Ctx *c, Ref module) {
+  Mod *m = mod_open(c, module);
+  const Map written = find_written(m);
+  EACH (name, relax_function_names(m))
+    mod_set(m, name, canonicalize_function(m, &written, mod_get(m, name)));
+  return eliminate_dead_code(c, mod_close(m), empty_list(c));
 }

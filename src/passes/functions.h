@@ -16,6 +16,10 @@ Ref name_list(Ctx *c, Ref argument, const char *what);
 Ref callees_first(Mod *m, Map *recursive);
 // The set of the names of the functions that are used other than by being called.
 Map functions_used_as_values(Mod *m);
+// Maps each function's name to the Refs of the calls of it.
+Map calls_by_callee(Mod *m);
+// Fails if the module uses the function, whose signature `pass` is about to change.
+void require_no_callers(Mod *m, Ref name, const char *pass);
 // Whether a function is a unit that fusion or a back end has made, which passes leave whole.
 bool is_region(Ref func);
 // The number of run-time inputs, after which the parameters are weights; -1 if it is not stated.
@@ -33,5 +37,9 @@ Ref canonicalize_function(Mod *m, const Map *written, Ref func);
 Ref remove_unused(Mod *m, const Map *written, Ref func);
 // Both of these, on each of the named functions.
 void tidy_functions(Mod *m, Ref names);
+
+// DeadCodeElimination; and that after CanonicalizeBindings.
+Ref eliminate_dead_code(Ctx *c, Ref module, Ref entry_names);
+Ref clean_module(Ctx *c, Ref module);
 
 #endif

@@ -28,23 +28,11 @@ static bool hides_effects(Mod *m, Ref func) {
   return false;
 }
 
-static Map count_calls(Mod *m) {
-  Map counts = {0};
-  EACH (name, relax_function_names(m))
-    EACH (binding, find_all(m->c, mod_get(m, name), K_BIND)) {
-      Ref value = bound_value(binding);
-      if (value->kind != K_CALL || value->kid[CALL_CALLEE]->kind != K_GLOBAL) continue;
-      Ref callee = value->kid[CALL_CALLEE]->kid[GLOBAL_NAME];
-      map_put_int(m->c, &counts, callee, map_int(&counts, callee) + 1);
-    }
-  return counts;
-}
-
 static Ref run(Ctx *c, Ref module, Ref args) {
   (void)args;
   Mod *m = mod_open(c, module);
   Map recursive = {0};
-  const Map calls = count_calls(m);
+  const Map calls = calls_by_callee(m);
   Inliner s = {0};
   Refs changed = {0};
   Ref order = callees_first(m, &recursive);
@@ -56,7 +44,8 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     if (s.changed) mod_set(m, name, func);
     if (s.changed) PUSH(c, &changed, name);
     if (is_public(func) || map_get(&recursive, name) || attr(func, RUN_ONCE)) continue;
-    if (map_int(&calls, name) > 1 && find_all(c, func, K_BIND)->n > LARGEST_COPIED) continue;
+    const Refs *callers = map_get(&calls, name);
+    if (callers && callers->n > 1 && find_all(c, func, K_BIND)->n > LARGEST_COPIED) continue;
     if (!hides_effects(m, func)) map_put(c, &s.inlined, name, func);
   }
   tidy_functions(m, list_of(c, &changed));
