@@ -29,7 +29,7 @@ static bool is_data(Ref value) {
   return true;
 }
 
-static int find_param(Ctx *c, Ref func, Ref name) {
+static int param_position(Ctx *c, Ref func, Ref name) {
   Spelling spelling = {.word = str_of(name)};
   int found = -1;
   EACH (param, func->kid[FUNC_PARAMS]) {
@@ -53,7 +53,7 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   Refs from = {0}, to = {0};
   Map solved = {0};
   for (int i = 0; i < values->n; i += 2) {
-    const int at = find_param(c, func, values->kid[i]);
+    const int at = param_position(c, func, values->kid[i]);
     Ref param = func->kid[FUNC_PARAMS]->kid[at];
     Ref value = as_value(c, values->kid[i + 1], type_of(c, param));
     if (!is_data(value)) fail(c, "%s cannot be the value of '%s'", show(c, value), name_of(param));
