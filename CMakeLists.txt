@@ -13,9 +13,30 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra)
 find_package(Threads REQUIRED)
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/")
-add_library(relaxc_core OBJECT ${core_sources})
-target_compile_definitions(relaxc_core PUBLIC _GNU_SOURCE)
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# ---- The compiler, as objects that the libraries, the command and the Python module share. ----
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.[ch] include/relaxc/*.h)
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_custom_command(
+  OUTPUT embedded.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=embedded.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${core_sources} cmake/embed.cmake
+  VERBATIM)
+add_library(relaxc_core OBJECT ${core_sources} embedded.c)
+target_compile_definitions(relaxc_core PUBLIC _GNU_SOURCE RELAXC_VERSION="${PROJECT_VERSION}")
 target_include_directories(relaxc_core PUBLIC include src)
 target_link_libraries(relaxc_core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
+
+# ---- The command, which sees only the public headers. ----
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(relaxc EXCLUDE_FROM_ALL ${cli_sources} $<TARGET_OBJECTS:relaxc_core>)
+target_compile_definitions(relaxc PRIVATE _GNU_SOURCE)
+target_include_directories(relaxc PRIVATE include)
+target_link_libraries(relaxc PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(src/cli/peak.c PROPERTIES COMPILE_OPTIONS
+                            "-O2;-ffp-contract=fast;-fno-sanitize=all")

@@ -63,6 +63,19 @@ RX_API rx_status rx_verify(rx_context *context, const rx_module *module);
 // may belong to any contexts that no other thread is using.
 RX_API const char *rx_diff(rx_context *context, const rx_module *a, const rx_module *b);
 
+// A picture of the dataflow, with types, fused groups and devices, in Graphviz's DOT language.
+RX_API const char *rx_graph(rx_context *context, const rx_module *module);
+
+typedef struct {
+  const char *name;
+  int64_t calls;
+} rx_operator_use;
+typedef struct {
+  int64_t n_functions, n_kernels, n_constants, constant_bytes, n_operators;
+  const rx_operator_use *operators;  // the most used first; lives as long as the context
+} rx_summary;
+RX_API rx_status rx_summarize(rx_context *context, const rx_module *module, rx_summary *summary);
+
 // ---- Passes and options. ----
 
 typedef struct {
@@ -73,6 +86,8 @@ typedef struct {
 // Each gives an entry with a NULL name past the end.
 RX_API rx_entry rx_pass_at(int32_t index);
 RX_API rx_entry rx_option_at(int32_t index);
+// Whether the options are well spelt; the functions that take them check too.
+RX_API rx_status rx_check_options(rx_context *context, const char *const *options);
 
 // `spelling` is as in TVM's Python: `FuseOps`, or `BindSymbolicVars({"n": 16})`. In it, `$0` stands
 // for a copy of values[0], and `load("w.npy")` for a .npy or safetensors file's contents.
@@ -104,6 +119,12 @@ RX_API const rx_model *rx_library_model(const rx_library *library);
 RX_API rx_status rx_library_save(rx_context *context, const rx_library *library, const char *path);
 // Destroy the model's instances, and release what they returned, first.
 RX_API void rx_library_close(rx_library *library);
+
+// ---- Elements of any type, in a CPU tensor without gaps. ----
+
+RX_API const char *rx_dtype_name(rx_context *context, rx_dtype dtype);
+RX_API double rx_get_element(const rx_tensor *tensor, int64_t at);
+RX_API void rx_set_element(const rx_tensor *tensor, int64_t at, double value);
 
 // ---- Tensor files. What is read lives as long as the context. ----
 

@@ -10,8 +10,8 @@
 
 // ---- Options (options.c). ----
 
-// Columns: id; name; what its value is called, or NULL for a flag; default; whether it can change
-// the library that is built; summary.
+// Columns: id; name; its value's name or choices, or NULL for a flag; default; whether it can
+// change the library that is built; summary.
 // clang-format off
 #define OPTIONS(X)                                                                                 \
   X(SHAPE, "shape", "INPUT=1,3,..", NULL, true, "fix an input's shape")                            \
@@ -21,9 +21,9 @@
   X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \
   X(WEIGHT_DTYPE, "weight-dtype", "TYPE", NULL, true, "store weights as float16 or bfloat16")      \
   X(OFFLOAD, "offload", "BACKEND", NULL, true, "send what it can run to a back end, such as blas") \
-  X(EMIT, "emit", "KIND", NULL, false, "shared, static or c (default: by the output's name)")      \
+  X(EMIT, "emit", "shared|static|c", NULL, false, "what to write (default: by the output's name)") \
   X(NAME, "name", "NAME", NULL, true, "the model's name in C (default: the output's name)")        \
-  X(WEIGHTS, "weights", "PLACE", NULL, false, "inside or beside the library (default: by size)")   \
+  X(WEIGHTS, "weights", "inside|beside", NULL, false, "where the weights go (default: by size)")   \
   X(CC, "cc", "COMMAND", NULL, true, "the C compiler (default: $CC, or else cc)")                  \
   X(CFLAGS, "cflags", "FLAGS", NULL, true, "more flags for it (default: $RELAXC_CFLAGS)")          \
   X(NO_CACHE, "no-cache", NULL, NULL, false, "neither read nor write the cache")                   \
@@ -40,8 +40,7 @@ typedef struct {
 
 Options parse_options(Ctx *c, const char *const *words);
 int find_option(const char *name);  // -1 if there is none
-// The position of an option's value among `choices`, which are separated by '|'; -1 if it is unset.
-int option_choice(Ctx *c, const Options *options, Option option, const char *choices);
+bool option_is(const Options *options, Option option, const char *value);
 const char *output_options(Ctx *c, const Options *options);  // those that can change a library
 const char *environment(const char *name);                   // NULL if unset or empty
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "driver/driver.h"
+#include "schedule/target.h"
 
 #define AS_ROW(id, name, value, fallback, changes_output, summary) \
   {{name, value, summary}, fallback, changes_output},
@@ -55,6 +56,16 @@ static Option option_named(Ctx *c, const char *name) {
   fail(c, "unknown option '%s'%s", name, suggestion(c, &spelling));
 }
 
+bool option_is(const Options *options, Option option, const char *value) {
+  return options->value[option] && same(options->value[option], value);
+}
+
+static void check_choice(Ctx *c, const rx_entry *entry, const char *value) {
+  if (!entry->arguments || !strchr(entry->arguments, '|')) return;
+  if (strchr(value, '|') || !strstr(format(c, "|%s|", entry->arguments), format(c, "|%s|", value)))
+    fail(c, "--%s takes %s, not '%s'", entry->name, entry->arguments, value);
+}
+
 Options parse_options(Ctx *c, const char *const *words) {
   Options options = {.shapes = empty_dict(c), .dims = empty_dict(c)};
   for (int i = 0; i < N_OPTIONS; i++) options.value[i] = rows[i].fallback;
@@ -66,21 +77,12 @@ Options parse_options(Ctx *c, const char *const *words) {
     if (!equals != !entry->arguments)
       fail(c, "the option '%s' %s", entry->name, equals ? "takes no value" : "needs a value");
     const char *value = options.value[option] = equals ? equals + 1 : "";
+    check_choice(c, entry, value);
+    if (option == OPTION_TARGET) find_target(c, value);
     if (option == OPTION_SHAPE) options.shapes = with_sizes(c, options.shapes, option, value);
     if (option == OPTION_DIM) options.dims = with_sizes(c, options.dims, option, value);
   }
   return options;
-}
-
-int option_choice(Ctx *c, const Options *options, Option option, const char *choices) {
-  const char *value = options->value[option], *at = choices;
-  if (!value) return -1;
-  for (int position = 0; *at; position++) {
-    const size_t length = strcspn(at, "|");
-    if (length == strlen(value) && strncmp(at, value, length) == 0) return position;
-    at += length + (at[length] == '|');
-  }
-  fail(c, "--%s takes %s, not '%s'", rows[option].entry.name, choices, value);
 }
 
 const char *output_options(Ctx *c, const Options *options) {
@@ -91,4 +93,10 @@ const char *output_options(Ctx *c, const Options *options) {
     if (rows[i].changes_output && options->value[i])
       put(c, &text, "\n%s=%s", rows[i].entry.name, options->value[i]);
   return text_of(&text);
+}
+
+static void check_options(Ctx *c, void *words) { parse_options(c, words); }
+
+rx_status rx_check_options(rx_context *context, const char *const *options) {
+  return api_call(context, check_options, (void *)options) ? RX_OK : RX_ERROR;
 }

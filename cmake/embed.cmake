@@ -1,0 +1,21 @@
+# Writes OUTPUT: the runtime's sources as C strings, and a hash of all of relaxc's sources, which
+# keeps the cache from serving what another relaxc built. See src/driver/sources.h.
+file(GLOB embedded ${ROOT}/src/runtime/*.[ch] ${ROOT}/include/relaxc/model.h)
+list(SORT embedded)
+set(code "#include \"driver/sources.h\"\n\nconst EmbeddedFile embedded_files[] = {\n")
+foreach(path ${embedded})
+  file(RELATIVE_PATH name ${ROOT} ${path})
+  string(REGEX REPLACE "^(src|include)/" "" name ${name})
+  file(READ ${path} text)
+  string(REGEX REPLACE "([\\\"?])" "\\\\\\1" text "${text}")
+  string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+  string(APPEND code "{\"${name}\",\n\"${text}\"},\n")
+endforeach()
+
+file(GLOB sources ${ROOT}/src/*/*.[ch] ${ROOT}/include/relaxc/*.h)
+list(SORT sources)
+foreach(path ${sources})
+  file(SHA256 ${path} hash)
+  string(SHA256 identity "${identity}${hash}")
+endforeach()
+file(WRITE ${OUTPUT} "${code}{0, 0}};\n\nconst char relaxc_identity[] = \"${identity}\";\n")

@@ -1,0 +1,71 @@
+// From the command line to a module, a model and a call.
+#include <sys/stat.h>
+
+#include "cli.h"
+
+const rx_module *load_module(const Arguments *a) {
+  const rx_module *module = checked(rx_load(held.context, a->operands[0], a->options));
+  for (const char **pass = a->passes; *pass; pass++)
+    module = checked(rx_apply(held.context, module, *pass, NULL, 0, a->options));
+  return module;
+}
+
+bool is_built(const char *path) {
+  struct stat info;
+  char magic[4] = {0};
+  FILE *file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "rb") : NULL;
+  if (!file) return false;
+  const bool whole = fread(magic, sizeof magic, 1, file) == 1;
+  fclose(file);
+  return whole && memcmp(magic, "\177ELF", sizeof magic) == 0;
+}
+
+const rx_model *open_model(const Arguments *a) {
+  if (a->flag[FLAG_INTERPRET]) return checked(rx_interpret(held.context, load_module(a)));
+  held.library = *a->passes ? rx_build(held.context, load_module(a), a->options)
+                            : rx_build_file(held.context, a->operands[0], a->options);
+  checked(held.library);
+  // The module, and the file that it maps, are not needed any more.
+  rx_context_free(held.context);
+  held.context = NULL;
+  held.context = new_context();
+  return rx_library_model(held.library);
+}
+
+int choose_function(const Arguments *a, const rx_model *model) {
+  const char *wanted = a->flag[FLAG_FUNC], *names = "";
+  for (int i = 0; i < model->n_functions; i++) {
+    if (same(model->functions[i].name, wanted ? wanted : "main")) return i;
+    names = text("%s%s%s", names, i ? ", " : "", model->functions[i].name);
+  }
+  if (!model->n_functions) die(BAD_INPUT, "'%s' has no public Relax function", a->operands[0]);
+  if (wanted) die(BAD_INPUT, "there is no public function '%s'; there are: %s", wanted, names);
+  if (model->n_functions > 1) die(BAD_USAGE, "choose a function with --func: %s", names);
+  return 0;
+}
+
+static void print_line(void *user, const char *line) { fprintf(user, "%s\n", line); }
+
+rx_options instance_options(const Arguments *a) {
+  return (rx_options){.size = sizeof(rx_options),
+                      .threads = (int32_t)count_flag(a, FLAG_THREADS, "threads"),
+                      .print = print_line,
+                      .print_user = stdout};
+}
+
+void create_instance(const rx_model *model, const rx_options *options) {
+  char error[1024];
+  rx_destroy(held.instance);
+  held.instance = rx_create(model, options, error, sizeof error);
+  if (!held.instance) die_of(error);
+}
+
+rx_status try_call(int function, const rx_value *inputs) {
+  rx_release(&held.result);
+  const int n_inputs = rx_model_of(held.instance)->functions[function].n_inputs;
+  return rx_call(held.instance, function, inputs, n_inputs, &held.result);
+}
+
+void call_model(int function, const rx_value *inputs) {
+  if (try_call(function, inputs) != RX_OK) die_of(rx_error(held.instance));
+}

@@ -1,0 +1,206 @@
+// Lowering a module, compiling its C in parallel, and linking.
+#include "driver/build.h"
+
+#include <ctype.h>
+
+#define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
+#define HOST_FLAGS "-O1"
+
+// Linking takes about a second per 100 MB; a C compiler reads a string far more slowly.
+enum { MOST_LINKED_WEIGHTS = 256 << 20, MOST_WEIGHTS_AS_C = 8 << 20 };
+
+Digest build_identity(Ctx *c, Ref module, const Options *options) {
+  const double start = seconds_now();
+  Digest identity = digest_module(c, module);
+  digest_text(&identity, relaxc_identity);
+  digest_text(&identity, find_target(c, options->value[OPTION_TARGET])->name);
+  EACH (spelling, pipeline_spellings(c, options)) digest_text(&identity, str_of(spelling));
+  report_time(c, options, "hashing", start);
+  return identity;
+}
+
+Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const Options *options) {
+  Build *b = NEW(c, Build, 1);
+  *b = (Build){.c = c, .options = options, .cache = cache_folder(c, options)};
+  b->target = find_target(c, options->value[OPTION_TARGET]);
+  b->work = temporary_folder(c, b->cache);
+  b->lowered = run_pipeline(c, module, options);
+  const double start = seconds_now();
+  b->program = emit_program(c, b->lowered, b->target);
+  c->pos = 0;
+  report_time(c, options, "emitting C", start);
+
+  Descriptor *d = &b->descriptor;
+  d->model = describe_module(c, module);
+  d->model.name = c_identifier(c, options->value[OPTION_NAME] ? options->value[OPTION_NAME] : name);
+  if (!isalpha((unsigned char)*d->model.name)) d->model.name = format(c, "m%s", d->model.name);
+  d->model.target = b->target->name;
+  d->cpu_features = b->target->features;
+  memcpy(d->identity, identity.word, sizeof d->identity);
+  return b;
+}
+
+// It is built without the target's flags, because it is what checks the CPU.
+RuntimeObject *start_runtime(Build *b, Compiler compiler, const char *prefix) {
+  Ctx *c = b->c;
+  RuntimeObject *runtime = NEW(c, RuntimeObject, 1);
+  digest_text(&runtime->key, relaxc_identity);
+  digest_text(&runtime->key, compiler_identity(c, compiler));
+  digest_text(&runtime->key, prefix);
+  for (int i = 0; i < b->runtimes.n; i++)
+    if (memcmp(&b->runtimes.at[i]->key, &runtime->key, sizeof(Digest)) == 0)
+      return b->runtimes.at[i];
+  PUSH(c, &b->runtimes, runtime);
+
+  const Entry *entry = cache_find(c, b->cache, runtime->key);
+  if (entry) {
+    runtime->path = format(c, "%s/runtime.o", entry->path);
+    return runtime;
+  }
+  CFile file = {.c = c};
+  add_text(&file, prefix);
+  add_runtime(&file);
+  runtime->draft = temporary_folder(c, b->cache);
+  runtime->job = start_compiling(c, compiler, RUNTIME_FLAGS,
+                                 format(c, "%s/runtime", runtime->draft), text_of(&file.text));
+  return runtime;
+}
+
+const char *finish_runtime(Build *b, RuntimeObject *runtime) {
+  if (runtime->path) return runtime->path;
+  finish_job(b->c, runtime->job);
+  const Entry *entry = cache_store(b->c, b->cache, runtime->key, runtime->draft);
+  return runtime->path = format(b->c, "%s/runtime.o", entry ? entry->path : runtime->draft);
+}
+
+typedef VEC(Job *) Jobs;
+
+static Jobs start_model(Build *b, Compiler compiler, const char *preamble) {
+  Ctx *c = b->c;
+  Jobs jobs = {0};
+  int *share = NEW(c, int, b->program.kernels.n);
+  const int shares = deal_kernels(c, &b->program, count_cores(), share);
+  for (int i = 0; i <= shares; i++) {
+    CFile file = {.c = c};
+    add_text(&file, preamble);
+    if (i < shares)
+      add_kernels(&file, &b->program, share, i);
+    else
+      add_host(&file, &b->program, &b->descriptor);
+    const char *flags = i < shares ? format(c, KERNEL_FLAGS " %s", b->target->flags) : HOST_FLAGS;
+    const char *stem = format(c, i < shares ? "%s/kernels%d" : "%s/host%d", b->work, i);
+    PUSH(c, &jobs, start_compiling(c, compiler, flags, stem, text_of(&file.text)));
+  }
+  return jobs;
+}
+
+// C that defines the symbol descriptor.weights as the contents of a file.
+static const char *embedding(Build *b, const char *image) {
+  Ctx *c = b->c;
+  Text escaped = {0};
+  for (const unsigned char *at = (const unsigned char *)image; *at; at++)
+    put(c, &escaped, isalnum(*at) || *at == '/' ? "%c" : "\\%03o", *at);
+  const char *symbol = b->descriptor.weights;
+  const char *assembly = format(c,
+                                ".pushsection .rodata\n.balign 64\n.globl %s\n.hidden %s\n"
+                                "%s:\n.incbin \"%s\"\n.popsection",
+                                symbol, symbol, symbol, escaped.at);
+  return format(c, "__asm__(%s);\n", c_string(c, assembly));
+}
+
+static void link_library(Build *b, Compiler compiler, const Words *objects, bool is_static,
+                         Output *out) {
+  Ctx *c = b->c;
+  const char *log = format(c, "%s/link.log", b->work);
+  if (!is_static && out->draft) {
+    link_shared(c, compiler, objects, out->draft, log);
+    return;
+  }
+  const char *linked = format(c, "%s/linked", b->work);
+  if (is_static)
+    link_static(c, objects, linked, log);
+  else
+    link_shared(c, compiler, objects, linked, log);
+  const Mapping contents = map_file_briefly(c, linked);
+  write_output(c, out, contents.data, contents.size);
+}
+
+void write_library(Build *b, const char *path, bool is_static, const char *weights) {
+  Ctx *c = b->c;
+  Descriptor *d = &b->descriptor;
+  const Compiler compiler = target_compiler(c, b->options, b->target);
+  Output *library = begin_output(c, path), *image = NULL;
+  double time = seconds_now();
+  say(c, RX_LOG_PROGRESS, "compiling %d kernels", b->program.kernels.n);
+
+  // Static libraries share one namespace with each other, hidden symbols included.
+  const char *runtime_prefix = is_static ? prefix_runtime(c, d->model.name) : "";
+  Text preamble = {0};
+  put(c, &preamble, "%s%s", runtime_prefix,
+      is_static ? prefix_kernels(c, &b->program, d->model.name) : "#define RT_SHARED\n");
+  if (b->program.weight_bytes) {
+    image = begin_output(c, weights ? weights : format(c, "%s/weights", b->work));
+    d->weights_file = weights ? base_name(weights) : NULL;
+    d->weights = weights ? NULL : format(c, "%s_linked_weights", d->model.name);
+  }
+  if (d->weights)
+    put(c, &preamble, "extern const char %s[] __attribute__((visibility(\"hidden\")));\n",
+        d->weights);
+  RuntimeObject *runtime = start_runtime(b, compiler, runtime_prefix);
+  Jobs jobs = start_model(b, compiler, text_of(&preamble));
+
+  if (image) write_weights(b, image);
+  if (image && d->weights)
+    PUSH(c, &jobs,
+         start_compiling(c, compiler, "", format(c, "%s/embedded", b->work),
+                         embedding(b, image->draft)));
+  time = report_time(c, b->options, "preparing weights (while the C compiler runs)", time);
+  Words objects = {0};
+  for (int i = 0; i < jobs.n; i++) PUSH(c, &objects, finish_job(c, jobs.at[i]));
+  PUSH(c, &objects, finish_runtime(b, runtime));
+  time = report_time(c, b->options, "waiting for the C compiler", time);
+
+  say(c, RX_LOG_PROGRESS, "linking");
+  link_library(b, compiler, &objects, is_static, library);
+  if (image && weights) commit_output(c, image);
+  commit_output(c, library);
+  report_time(c, b->options, "linking", time);
+}
+
+typedef struct {
+  const rx_module *module;
+  const char *path;
+  const char *const *options;
+} Export;
+
+static bool weights_go_inside(const Build *b, int64_t most) {
+  if (!b->options->value[OPTION_WEIGHTS]) return b->program.weight_bytes <= most;
+  return option_is(b->options, OPTION_WEIGHTS, "inside");
+}
+
+static void export_module(Ctx *c, void *arg) {
+  const Export *e = arg;
+  const Ref module = verified_root(c, e->module);
+  const Options options = parse_options(c, e->options);
+  const Digest identity = build_identity(c, module, &options);
+  if (option_is(&options, OPTION_EMIT, "c")) {
+    Build *b = begin_build(c, module, identity, "model", &options);
+    write_c_folder(b, e->path, weights_go_inside(b, MOST_WEIGHTS_AS_C));
+    return;
+  }
+  const char *header = with_extension(c, e->path, ".h");
+  const char *weights = with_extension(c, e->path, ".weights");
+  if (same(header, e->path) || same(weights, e->path))
+    fail(c, "'%s' is the name of a file that goes beside the library; use .so or .a", e->path);
+  const bool is_static = options.value[OPTION_EMIT] ? option_is(&options, OPTION_EMIT, "static")
+                                                    : ends_with(e->path, ".a");
+  Build *b = begin_build(c, module, identity, with_extension(c, base_name(e->path), ""), &options);
+  write_library(b, e->path, is_static, weights_go_inside(b, MOST_LINKED_WEIGHTS) ? NULL : weights);
+  if (file_stamp(c, e->path))  // a device has nothing beside it
+    write_text(c, header, emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
+}
+
+rx_status rx_export(rx_context *context, const rx_module *module, const char *path,
+                    const char *const *options) {
+  return api_call(context, export_module, &(Export){module, path, options}) ? RX_OK : RX_ERROR;
+}

@@ -1,0 +1,87 @@
+// `--emit c`: the whole model, with its runtime, as one C file in which only the descriptor is
+// visible.
+#include "driver/build.h"
+
+enum { BYTES_PER_LINE = 32, LINES_PER_WRITE = 1024 };
+
+// As a string, which compilers read many times faster than a list of numbers.
+static void write_as_string(Ctx *c, const char *path, Mapping image) {
+  Output *out = begin_output(c, path);
+  char *text = alloc(c, LINES_PER_WRITE, 4 * BYTES_PER_LINE + 3), *at = text;
+  for (size_t start = 0, lines = 1; start < image.size; start += BYTES_PER_LINE, lines++) {
+    const size_t end = MIN(start + BYTES_PER_LINE, image.size);
+    *at++ = '"';
+    for (size_t i = start; i < end; i++) {
+      const unsigned char byte = image.data[i];
+      *at++ = '\\';
+      for (int shift = byte > 63 ? 6 : byte > 7 ? 3 : 0; shift >= 0; shift -= 3)
+        *at++ = (char)('0' + (byte >> shift & 7));
+    }
+    at = stpcpy(at, "\"");
+    *at++ = '\n';
+    if (lines % LINES_PER_WRITE && end < image.size) continue;
+    write_output(c, out, text, at - text);
+    at = text;
+  }
+  commit_output(c, out);
+}
+
+// Gives the C that the model's file needs for them.
+static const char *place_weights(Build *b, const char *stem, bool inside) {
+  Ctx *c = b->c;
+  if (!b->program.weight_bytes) return "";
+  Output *image =
+      begin_output(c, format(c, "%s.weights", inside ? format(c, "%s/", b->work) : stem));
+  write_weights(b, image);
+  commit_output(c, image);
+  if (!inside) {
+    b->descriptor.weights_file = base_name(image->path);
+    return "";
+  }
+  const char *path = format(c, "%s_weights.inc", stem);
+  write_as_string(c, path, map_file_briefly(c, image->path));
+  b->descriptor.weights = "linked_weights";
+  return format(c, "_Alignas(64) static const char linked_weights[] =\n#include \"%s\"\n;",
+                base_name(path));
+}
+
+static const char *cmake_lists(Build *b, const char *flags) {
+  const Descriptor *d = &b->descriptor;
+  const char *name = d->model.name;
+  Text out = {0};
+  put(b->c, &out,
+      "# Use with add_subdirectory() and target_link_libraries(your_program %s).\n"
+      "cmake_minimum_required(VERSION 3.13)\nproject(%s C)\nfind_package(Threads REQUIRED)\n\n"
+      "add_library(%s %s.c)\n"
+      "target_compile_options(%s PRIVATE %s)\n"
+      "target_include_directories(%s PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})\n"
+      "target_link_libraries(%s PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})\n",
+      name, name, name, name, name, flags, name, name);
+  if (d->weights_file)
+    put(b->c, &out, "configure_file(%s ${CMAKE_BINARY_DIR}/%s COPYONLY)\n", d->weights_file,
+        d->weights_file);
+  return text_of(&out);
+}
+
+void write_c_folder(Build *b, const char *folder, bool weights_inside) {
+  Ctx *c = b->c;
+  const char *name = b->descriptor.model.name, *stem = format(c, "%s/%s", folder, name);
+  const char *flags = format(c, KERNEL_FLAGS " " REQUIRED_FLAGS " %s", b->target->flags);
+  make_folders(c, folder);
+  const char *weights = place_weights(b, stem, weights_inside);
+
+  CFile file = {.c = c};
+  add_text(&file, "#define RT_API static __attribute__((unused))");
+  add_runtime(&file);
+  add_kernels(&file, &b->program, NULL, 0);
+  add_text(&file, weights);
+  add_host(&file, &b->program, &b->descriptor);
+  write_text(c, format(c, "%s.c", stem),
+             format(c,
+                    "// The model '%s', written by relaxc. See %s.h, and build with:\n"
+                    "//   cc %s your_program.c %s.c -lm -pthread\n%s",
+                    name, name, flags, name, text_of(&file.text)));
+  write_text(c, format(c, "%s.h", stem),
+             emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
+  write_text(c, format(c, "%s/CMakeLists.txt", folder), cmake_lists(b, flags));
+}

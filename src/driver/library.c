@@ -1,0 +1,232 @@
+// Loading built libraries, and building through the cache.
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "driver/build.h"
+
+#define CACHED_NAME "model.so"
+
+struct rx_library {
+  void *handle;
+  const rx_model *model;
+  const char *weights_file;  // "" if there is none
+  int lock;                  // on its cache entry, or -1
+  pid_t owner;               // the process that removes its folder; 0 if the folder stays
+  char path[PATH_MAX];
+};
+
+void rx_library_close(rx_library *library) {
+  if (!library) return;
+  if (library->handle) dlclose(library->handle);
+  if (library->lock >= 0) close(library->lock);
+  if (library->owner == getpid()) {
+    *strrchr(library->path, '/') = '\0';
+    remove_folder(library->path);
+  }
+  free(library);
+}
+
+const rx_model *rx_library_model(const rx_library *library) {
+  return library ? library->model : NULL;
+}
+
+// dlopen gives back whatever it once loaded by the same name, even if that file has been replaced.
+// A spelling of the path that depends on the file gets the right one.
+static const char *fresh_spelling(Ctx *c, const char *path, const char *stamp) {
+  void *earlier = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  if (!earlier) return path;
+  dlclose(earlier);
+  Text spelling = {0};
+  put(c, &spelling, "%s/", folder_of(c, path));
+  for (uint64_t bits = hash_bytes(0, stamp, strlen(stamp)) >> 24; bits; bits >>= 1)
+    put(c, &spelling, "%s", bits & 1 ? "./" : "/");
+  return format(c, "%s%s", spelling.at, base_name(path));
+}
+
+// The loader maps what the ELF header promises, and would crash on a file that is cut short.
+static void check_whole(Ctx *c, const char *path) {
+  const Mapping file = map_file_briefly(c, path);
+  ElfW(Ehdr) header;
+  if (!is_library_file((Bytes){file.data, file.size}) || file.size < sizeof header)
+    fail(c, "'%s' is not a shared library", path);
+  memcpy(&header, file.data, sizeof header);
+  if (header.e_shoff > file.size ||
+      (size_t)header.e_shnum * header.e_shentsize > file.size - header.e_shoff)
+    fail(c, "'%s' is cut short, or is for another kind of machine", path);
+}
+
+// What is being opened is closed if the call fails.
+typedef struct {
+  rx_library *library;
+} Opening;
+
+static void close_unclaimed(void *opening) { rx_library_close(((Opening *)opening)->library); }
+
+static Opening *open_library(Ctx *c, const char *path) {
+  check_whole(c, path);
+  Opening *opening = alloc_kept(c, 1, sizeof *opening);
+  defer(c, close_unclaimed, opening);
+  rx_library *library = opening->library = calloc(1, sizeof *library);
+  if (!library) fail(c, "out of memory");
+  library->lock = -1;
+  const char *stamp = file_stamp(c, path);
+  if (!stamp || !realpath(path, library->path)) fail(c, "'%s' is not a regular file", path);
+  library->handle = dlopen(fresh_spelling(c, library->path, stamp), RTLD_NOW | RTLD_LOCAL);
+  if (!library->handle) fail(c, "cannot load '%s': %s", path, dlerror());
+  library->model = dlsym(library->handle, DESCRIPTOR_SYMBOL);
+  library->weights_file = dlsym(library->handle, WEIGHTS_FILE_SYMBOL);
+  if (!library->model || !library->weights_file) fail(c, "'%s' was not built by relaxc", path);
+  if (library->model->version != RX_MODEL_VERSION || library->model->size < sizeof(rx_model))
+    fail(c, "'%s' has model version %u, and this relaxc reads version %d; build it again", path,
+         library->model->version, RX_MODEL_VERSION);
+  return opening;
+}
+
+static rx_library *claim(Opening *opening) {
+  rx_library *library = opening->library;
+  opening->library = NULL;
+  return library;
+}
+
+const rx_model *open_model_briefly(Ctx *c, const char *path) {
+  return open_library(c, path)->library->model;
+}
+
+static Opening *open_entry(Ctx *c, Entry *entry) {
+  Opening *opening = open_library(c, format(c, "%s/" CACHED_NAME, entry->path));
+  opening->library->lock = entry->lock;
+  entry->lock = -1;
+  return opening;
+}
+
+static void remove_unclaimed(void *folder) {
+  if (*(char *)folder) remove_folder(folder);
+}
+
+// With no cache, the library takes over the temporary folder.
+static Opening *open_draft(Ctx *c, const char *draft) {
+  const char *name = format(c, "%s-kept", draft);
+  char *folder = copy_kept(c, name, strlen(name));
+  if (rename(draft, folder) != 0) fail(c, "cannot rename '%s': %s", draft, strerror(errno));
+  defer(c, remove_unclaimed, folder);
+  Opening *opening = open_library(c, format(c, "%s/" CACHED_NAME, folder));
+  opening->library->owner = getpid();
+  *folder = '\0';
+  return opening;
+}
+
+// Adds to a key all that decides a library besides its module.
+static void digest_setting(Ctx *c, Digest *key, const Options *options) {
+  const Target *target = find_target(c, options->value[OPTION_TARGET]);
+  if (is_foreign(c, target))
+    fail(c, "code for %s cannot run on this machine; build it into a file", target->name);
+  digest_text(key, relaxc_identity);
+  digest_text(key, target->name);
+  digest_text(key, output_options(c, options));
+  digest_text(key, compiler_identity(c, target_compiler(c, options, target)));
+}
+
+// A cached library would not show what these ask for.
+static const char *readable_cache(Ctx *c, const Options *options) {
+  const bool watched = options->value[OPTION_PRINT_AFTER_ALL] || options->value[OPTION_TIME_PASSES];
+  return watched ? NULL : cache_folder(c, options);
+}
+
+static Opening *build_and_open(Ctx *c, Ref module, const Options *options, Digest *key) {
+  const Digest identity = *key = build_identity(c, module, options);
+  digest_setting(c, key, options);
+  Entry *entry = cache_find(c, readable_cache(c, options), *key);
+  if (entry) return open_entry(c, entry);
+
+  Build *b = begin_build(c, module, identity, "model", options);
+  const char *draft = temporary_folder(c, b->cache);
+  write_library(b, format(c, "%s/" CACHED_NAME, draft), false,
+                format(c, "%s/%.16s.weights", draft, digest_hex(c, identity)));
+  entry = cache_store(c, b->cache, *key, draft);
+  return entry ? open_entry(c, entry) : open_draft(c, draft);
+}
+
+typedef struct {
+  const rx_module *module;
+  const char *path;
+  const char *const *options;
+  rx_library *library;
+} Request;
+
+static rx_library *ask(rx_context *context, void (*body)(Ctx *, void *), Request request) {
+  return api_call(context, body, &request) ? request.library : NULL;
+}
+
+static void build_module(Ctx *c, void *arg) {
+  Request *r = arg;
+  const Ref module = verified_root(c, r->module);
+  const Options options = parse_options(c, r->options);
+  Digest key;
+  r->library = claim(build_and_open(c, module, &options, &key));
+}
+
+rx_library *rx_build(rx_context *context, const rx_module *module, const char *const *options) {
+  return ask(context, build_module, (Request){.module = module, .options = options});
+}
+
+static void build_file(Ctx *c, void *arg) {
+  Request *r = arg;
+  const Options options = parse_options(c, r->options);
+  const int first_input = c->inputs.n;
+  const Mapping mapping = map_file(c, r->path);
+  const Bytes file = {mapping.data, mapping.size};
+  if (is_library_file(file)) {
+    r->library = claim(open_library(c, r->path));
+    return;
+  }
+  char absolute[PATH_MAX];
+  Digest alias = {{0}}, key;
+  digest_text(&alias, r->path);
+  digest_text(&alias, realpath(r->path, absolute) ? absolute : "");
+  digest_setting(c, &alias, &options);
+  const char *cache = readable_cache(c, &options);
+  Entry *entry = cache_find_alias(c, cache, alias);
+  if (entry) {
+    r->library = claim(open_entry(c, entry));
+    return;
+  }
+  const Ref module = read_module(c, r->path, file, NULL, &options);
+  verify(c, module);
+  c->pos = 0;
+  Opening *opening = build_and_open(c, module, &options, &key);
+  cache_store_alias(c, cache, alias, key, first_input);
+  r->library = claim(opening);
+}
+
+rx_library *rx_build_file(rx_context *context, const char *path, const char *const *options) {
+  return ask(context, build_file, (Request){.path = path, .options = options});
+}
+
+static void open_file(Ctx *c, void *arg) {
+  Request *r = arg;
+  r->library = claim(open_library(c, r->path));
+}
+
+rx_library *rx_library_open(rx_context *context, const char *path) {
+  return ask(context, open_file, (Request){.path = path});
+}
+
+static void save_library(Ctx *c, void *arg) {
+  const Request *r = arg;
+  if (!r->library) fail(c, "no library was given");
+  const char *weights = r->library->weights_file;
+  if (*weights)
+    copy_file(c, format(c, "%s/%s", folder_of(c, r->library->path), weights),
+              format(c, "%s/%s", folder_of(c, r->path), weights));
+  copy_file(c, r->library->path, r->path);
+}
+
+rx_status rx_library_save(rx_context *context, const rx_library *library, const char *path) {
+  Request request = {.path = path, .library = (rx_library *)library};
+  return api_call(context, save_library, &request) ? RX_OK : RX_ERROR;
+}

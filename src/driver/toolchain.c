@@ -1,0 +1,176 @@
+#include "driver/toolchain.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum { QUOTED_LOG_BYTES = 2500 };
+
+bool is_foreign(Ctx *c, const Target *target) {
+  return *target->architecture &&
+         !same(target->architecture, find_target(c, "native")->architecture);
+}
+
+Compiler target_compiler(Ctx *c, const Options *options, const Target *target) {
+  const char *command = options->value[OPTION_CC], *flags = options->value[OPTION_CFLAGS];
+  if (!command) command = environment("CC");
+  if (!command)
+    command = is_foreign(c, target) ? format(c, "%s-linux-gnu-gcc", target->architecture) : "cc";
+  return (Compiler){command, flags ? flags : ""};
+}
+
+Compiler host_compiler(Ctx *c, const Options *options, const Target *target) {
+  const char *command = environment("CC_FOR_BUILD");
+  if (!command)
+    command = is_foreign(c, target) ? "cc" : target_compiler(c, options, target).command;
+  return (Compiler){command, ""};
+}
+
+void push_words(Ctx *c, Words *words, const char *text) {
+  while (*(text += strspn(text, " \t\n"))) {
+    Text word = {0};
+    for (char quote = 0; *text && (quote || !strchr(" \t\n", *text)); text++) {
+      if (quote ? *text == quote : *text == '"' || *text == '\'')
+        quote = (char)(quote ? 0 : *text);
+      else
+        put_bytes(c, &word, text, 1);
+    }
+    PUSH(c, words, text_of(&word));
+  }
+}
+
+static const char *program_stamp(Ctx *c, const char *name) {
+  if (strchr(name, '/')) return file_stamp(c, name);
+  const char *path = environment("PATH");
+  for (const char *at = path ? path : "/bin:/usr/bin"; *at;) {
+    const int length = (int)strcspn(at, ":");
+    const char *candidate = format(c, "%.*s%s%s", length, at, length ? "/" : "", name);
+    if (access(candidate, X_OK) == 0) return file_stamp(c, candidate);
+    at += length + (at[length] == ':');
+  }
+  return NULL;
+}
+
+const char *compiler_identity(Ctx *c, Compiler compiler) {
+  Words words = {0};
+  push_words(c, &words, compiler.command);
+  Text text = {0};
+  put(c, &text, "%s\n%s", compiler.command, compiler.flags);
+  // Every word, because the first may be a launcher such as ccache.
+  for (int i = 0; i < words.n; i++) {
+    const char *stamp = words.at[i][0] == '-' ? NULL : program_stamp(c, words.at[i]);
+    put(c, &text, "\n%s", stamp ? stamp : "");
+  }
+  return text_of(&text);
+}
+
+int count_cores(void) {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? MAX(CPU_COUNT(&allowed), 1) : 1;
+}
+
+// A host that ignores SIGCHLD gets no status, and 0 is given; the output file then tells.
+static int wait_for(Job *job) {
+  int status = 0;
+  while (job->pid > 0 && waitpid(job->pid, &status, 0) < 0 && errno == EINTR) continue;
+  job->pid = 0;
+  return status;
+}
+
+static void abandon(void *job) { wait_for(job); }
+
+static int spawn(Job *job, const Words *command) {
+  posix_spawn_file_actions_t files;
+  int error = posix_spawn_file_actions_init(&files);
+  if (error) return error;
+  error = posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
+  if (!error)
+    error = posix_spawn_file_actions_addopen(&files, 1, job->log, O_WRONLY | O_CREAT, 0666);
+  if (!error) error = posix_spawn_file_actions_adddup2(&files, 1, 2);
+  if (!error)
+    error =
+        posix_spawnp(&job->pid, job->program, &files, NULL, (char *const *)command->at, environ);
+  posix_spawn_file_actions_destroy(&files);
+  if (error) job->pid = 0;
+  return error;
+}
+
+static const char *package_of(Ctx *c, const char *program) {
+  if (!ends_with(program, "-linux-gnu-gcc")) return "gcc";
+  char *package = (char *)format(c, "gcc-%.*s", (int)strlen(program) - 4, program);
+  for (char *at = strchr(package, '_'); at; at = strchr(at, '_')) *at = '-';
+  return package;
+}
+
+Job *start_job(Ctx *c, Words *command, const char *output, const char *log) {
+  PUSH(c, command, NULL);
+  Job *job = alloc_kept(c, 1, sizeof *job);
+  *job = (Job){0, command->at[0], output, log};
+  defer(c, abandon, job);
+  const int error = spawn(job, command);
+  if (error)
+    fail(
+        c,
+        "cannot run '%s': %s\nBuilding needs a C compiler, gcc or clang. Install one (on Debian or "
+        "Ubuntu: apt install %s), or name it with $CC or --cc.",
+        job->program, strerror(error), package_of(c, job->program));
+  return job;
+}
+
+const char *finish_job(Ctx *c, Job *job) {
+  const int status = wait_for(job);
+  if (status == 0 && file_exists(job->output)) return job->output;
+  const Mapping log = map_file_briefly(c, job->log);
+  const char *how = WIFSIGNALED(status) ? format(c, "was killed by signal %d", WTERMSIG(status))
+                    : status            ? format(c, "failed with status %d", WEXITSTATUS(status))
+                                        : "wrote nothing";
+  fail(c, "'%s' %s%s%.*s", job->program, how, log.size ? ":\n" : "",
+       (int)MIN(log.size, QUOTED_LOG_BYTES), log.data);
+}
+
+// So that a path is never taken for an option or a response file.
+static const char *as_operand(Ctx *c, const char *path) {
+  return *path == '/' ? path : format(c, "./%s", path);
+}
+
+static Job *start_compiler(Ctx *c, Compiler compiler, const char *flags, const Words *inputs,
+                           const char *libraries, const char *output, const char *log) {
+  Words command = {0};
+  push_words(c, &command, compiler.command);
+  if (!command.n) fail(c, "the C compiler's command is empty");
+  push_words(c, &command, flags);
+  push_words(c, &command, compiler.flags);
+  for (int i = 0; i < inputs->n; i++) PUSH(c, &command, as_operand(c, inputs->at[i]));
+  push_words(c, &command, libraries);
+  PUSH(c, &command, "-o");
+  PUSH(c, &command, as_operand(c, output));
+  return start_job(c, &command, output, log);
+}
+
+Job *start_compiling(Ctx *c, Compiler compiler, const char *flags, const char *stem,
+                     const char *code) {
+  const char *source = format(c, "%s.c", stem);
+  write_text(c, source, code);
+  const char *all = format(c, "-c -pipe -w -fPIC -fvisibility=hidden " REQUIRED_FLAGS " %s", flags);
+  return start_compiler(c, compiler, all, &(Words){&source, 1, 1}, "", format(c, "%s.o", stem),
+                        format(c, "%s.log", stem));
+}
+
+void link_shared(Ctx *c, Compiler compiler, const Words *inputs, const char *output,
+                 const char *log) {
+  finish_job(c, start_compiler(c, compiler, "-shared -pthread -Wl,--gc-sections,--as-needed",
+                               inputs, "-lm -ldl", output, log));
+}
+
+void link_static(Ctx *c, const Words *inputs, const char *output, const char *log) {
+  Words command = {0};
+  push_words(c, &command, format(c, "%s rcsD", environment("AR") ? environment("AR") : "ar"));
+  PUSH(c, &command, as_operand(c, output));
+  for (int i = 0; i < inputs->n; i++) PUSH(c, &command, as_operand(c, inputs->at[i]));
+  finish_job(c, start_job(c, &command, output, log));
+}

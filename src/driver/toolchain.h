@@ -1,0 +1,44 @@
+// Running the C compiler, without a shell.
+#ifndef RELAXC_DRIVER_TOOLCHAIN_H
+#define RELAXC_DRIVER_TOOLCHAIN_H
+
+#include <sys/types.h>
+
+#include "driver/driver.h"
+#include "schedule/target.h"
+
+// What generated code counts on, whoever compiles it.
+#define REQUIRED_FLAGS "-fno-math-errno -fwrapv -fno-strict-aliasing"
+#define KERNEL_FLAGS "-O2 -ffp-contract=fast"
+
+typedef struct {
+  const char *command, *flags;  // each is words, separated by spaces
+} Compiler;
+
+bool is_foreign(Ctx *c, const Target *target);  // whether it is for another architecture than ours
+Compiler target_compiler(Ctx *c, const Options *options, const Target *target);
+Compiler host_compiler(Ctx *c, const Options *options, const Target *target);
+// Text that changes when the compiler is replaced.
+const char *compiler_identity(Ctx *c, Compiler compiler);
+int count_cores(void);
+
+// A running program. It is waited for when the innermost protect() ends, at the latest.
+typedef struct {
+  pid_t pid;
+  const char *program, *output, *log;
+} Job;
+typedef VEC(const char *) Words;
+void push_words(Ctx *c, Words *words, const char *text);  // splits at spaces outside quotes
+// The job is to make the file `output`; what it says goes to the file `log`.
+Job *start_job(Ctx *c, Words *command, const char *output, const char *log);
+const char *finish_job(Ctx *c, Job *job);  // gives the output, or fails with what the job said
+
+// Writes `code` to `stem`.c and starts compiling it to `stem`.o.
+Job *start_compiling(Ctx *c, Compiler compiler, const char *flags, const char *stem,
+                     const char *code);
+// Each takes the paths of objects; the linker takes assembly files too.
+void link_shared(Ctx *c, Compiler compiler, const Words *inputs, const char *output,
+                 const char *log);
+void link_static(Ctx *c, const Words *inputs, const char *output, const char *log);
+
+#endif

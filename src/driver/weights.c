@@ -1,0 +1,195 @@
+// The weights image: the constants that kernels read, and what the RUN_ONCE functions make of the
+// others. Those read the model file where it is mapped and write straight into the image.
+#include "runtime/weights.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "driver/build.h"
+#include "interp/interp.h"
+
+// Without contraction, so that the weights do not depend on the machine that prepared them.
+#define PREPARATION_FLAGS "-O1 -ffp-contract=off"
+
+enum {
+  SMALLEST_PASSED = 1024,       // a smaller constant stays in the function
+  MOST_INTERPRETED = 128 << 10  // below this, the interpreter is done before a compiler would be
+};
+
+static void write_image(Ctx *c, Output *out, const Program *program, const uint64_t *identity) {
+  const int error = posix_fallocate(out->fd, 0, RT_WEIGHTS_HEADER_BYTES + program->weight_bytes);
+  if (error) fail(c, "cannot write '%s': %s", out->path, strerror(error));
+  rt_weights_header header = {.version = RT_WEIGHTS_VERSION, .size = program->weight_bytes};
+  memcpy(header.magic, RT_WEIGHTS_MAGIC, sizeof header.magic);
+  memcpy(header.identity, identity, sizeof header.identity);
+  write_output(c, out, &header, sizeof header);
+  for (int i = 0; i < program->weights.n; i++) {
+    const Weight *weight = &program->weights.at[i];
+    if (!weight->constant) continue;
+    lseek(out->fd, RT_WEIGHTS_HEADER_BYTES + weight->offset, SEEK_SET);
+    write_output(c, out, weight->constant->bytes->data, weight->constant->bytes->size);
+  }
+}
+
+// A RUN_ONCE function that takes its constants as arguments.
+typedef struct {
+  Ref name, constants, result;
+} Preparer;
+
+typedef struct {
+  Ref module;
+  VEC(Preparer) preparers;
+  int64_t bytes;  // read and written
+} Preparation;
+
+static Ref replace_constant(Ctx *c, Ref e, void *replacements) {
+  (void)c;
+  const Ref param = e->kind == K_CONST ? map_get(replacements, e) : NULL;
+  return param ? param : e;
+}
+
+static Preparer open_up(Mod *m, Ref name, Ref func) {
+  Ctx *c = m->c;
+  Refs constants = {0}, params = {0};
+  Map replacements = {0};
+  // The runtime copies a constant before writing to it, but would write through an argument.
+  bool mutates = false;
+  EACH (call, find_all(c, func, K_CALL)) mutates |= has_op_flag(call, MUTATES);
+  EACH (value, find_all(c, func, K_CONST)) {
+    if (mutates || value->bytes->size < SMALLEST_PASSED) continue;
+    PUSH(c, &constants, value);
+    PUSH(c, &params, new_var(c, "constant", value->kid[CONST_TYPE]));
+    map_put(c, &replacements, value, params.at[params.n - 1]);
+  }
+  func = with_kid(c, rewrite(c, func, replace_constant, &replacements), FUNC_PARAMS,
+                  list_of(c, &params));
+  mod_set(m, name, with_attr(c, with_attr(c, func, RUN_ONCE, NULL), "global_symbol", name));
+  return (Preparer){name, list_of(c, &constants), func->kid[FUNC_RESULT]};
+}
+
+// A module whose only public functions are those whose results are among the weights.
+static Preparation plan_preparation(Build *b) {
+  Ctx *c = b->c;
+  Preparation p = {0};
+  Map needed = {0};
+  for (int i = 0; i < b->program.weights.n; i++) {
+    const Weight *weight = &b->program.weights.at[i];
+    if (weight->constant) continue;
+    map_put_int(c, &needed, weight->function, 1);
+    p.bytes += weight->size;
+  }
+  if (!needed.n) return p;
+  Mod *m = mod_open(c, b->lowered);
+  const Ref funcs = b->lowered->kid[MODULE_FUNCS];
+  for (int i = 0; i < funcs->n; i += 2) {
+    const Ref name = funcs->kid[i], func = funcs->kid[i + 1];
+    if (map_int(&needed, name)) {
+      PUSH(c, &p.preparers, open_up(m, name, func));
+      EACH (value, find_all(c, func, K_CONST)) p.bytes += (int64_t)value->bytes->size;
+    } else if (func->kind != K_EXTERN) {
+      mod_set(m, name, with_attr(c, func, "global_symbol", NULL));
+    }
+  }
+  mod_prune(m);
+  p.module = mod_close(m);
+  return p;
+}
+
+static void destroy_instance(void *instance) { rx_destroy(instance); }
+
+static rx_instance *compile_preparation(Build *b, Ref module) {
+  Ctx *c = b->c;
+  const Target *host = find_target(c, "native");
+  const Compiler compiler = host_compiler(c, b->options, b->target);
+  const Program program = emit_program(c, module, host);
+  c->pos = 0;
+  Descriptor descriptor = {
+      .model = describe_module(c, module), .cpu_features = "", .weights_file = "prepare.weights"};
+  descriptor.model.name = "prepare";
+  descriptor.model.target = host->name;
+  CFile file = {.c = c};
+  add_text(&file, "#define RT_SHARED");
+  add_kernels(&file, &program, NULL, 0);
+  add_host(&file, &program, &descriptor);
+
+  const char *stem = format(c, "%s/prepare", b->work), *library = format(c, "%s.so", stem);
+  Job *job = start_compiling(c, compiler, format(c, PREPARATION_FLAGS " %s", host->flags), stem,
+                             text_of(&file.text));
+  RuntimeObject *runtime = start_runtime(b, compiler, "");
+  Output *image = begin_output(c, format(c, "%s.weights", stem));
+  write_image(c, image, &program, descriptor.identity);
+  commit_output(c, image);
+  Words objects = {0};
+  PUSH(c, &objects, finish_job(c, job));
+  PUSH(c, &objects, finish_runtime(b, runtime));
+  link_shared(c, compiler, &objects, library, format(c, "%s-link.log", stem));
+
+  char error[512];
+  rx_instance *instance = rx_create(open_model_briefly(c, library), NULL, error, sizeof error);
+  if (!instance) fail(c, "cannot prepare the weights: %s", error);
+  defer(c, destroy_instance, instance);
+  return instance;
+}
+
+static rx_value tensor_at(Ctx *c, Ref type, const void *data) {
+  const Ref dims = dims_of(type);
+  if (!is_tensor(type) || !is_static(dims))
+    fail(c, "internal error: a prepared weight has the type %s", show(c, type));
+  int64_t *shape = NEW(c, int64_t, dims->n);
+  EACH (dim, dims) shape[dim_at] = dim->i;
+  const DType dtype = dtype_of(type);
+  return rx_tensor_value((void *)data, dtype_code(dtype), dtype_bits(dtype), dims->n, shape);
+}
+
+static rx_value destinations(Build *b, const Preparer *preparer, const char *weights) {
+  Ctx *c = b->c;
+  const char **places = NEW(c, const char *, preparer->result->n);
+  for (int i = 0; i < b->program.weights.n; i++) {
+    const Weight *weight = &b->program.weights.at[i];
+    if (!weight->constant && weight->function == preparer->name)
+      places[weight->field] = weights + weight->offset;
+  }
+  rx_value *fields = NEW(c, rx_value, preparer->result->n);
+  EACH (type, preparer->result) {
+    const void *place = places[type_at];
+    fields[type_at] = tensor_at(c, type, place ? place : alloc(c, byte_size(c, type)->i, 1));
+  }
+  return (rx_value){.kind = RX_VALUE_TUPLE, .as.tuple = {fields, preparer->result->n}};
+}
+
+static void unmap_image(void *image) {
+  munmap((void *)((Mapping *)image)->data, ((Mapping *)image)->size);
+}
+
+static const char *map_image(Build *b, const Output *out) {
+  Ctx *c = b->c;
+  Mapping *image = alloc_kept(c, 1, sizeof *image);
+  image->size = RT_WEIGHTS_HEADER_BYTES + b->program.weight_bytes;
+  image->data = mmap(NULL, image->size, PROT_READ | PROT_WRITE, MAP_SHARED, out->fd, 0);
+  if (image->data == MAP_FAILED) fail(c, "cannot map '%s': %s", out->path, strerror(errno));
+  defer(c, unmap_image, image);
+  return image->data + RT_WEIGHTS_HEADER_BYTES;
+}
+
+void write_weights(Build *b, Output *out) {
+  Ctx *c = b->c;
+  const Preparation p = plan_preparation(b);
+  write_image(c, out, &b->program, b->descriptor.identity);
+  if (!p.preparers.n) return;
+  say(c, RX_LOG_PROGRESS, "preparing weights");
+  rx_instance *instance = p.bytes > MOST_INTERPRETED ? compile_preparation(b, p.module) : NULL;
+  const char *weights = map_image(b, out);
+  for (int i = 0; i < p.preparers.n; i++) {
+    const Preparer *preparer = &p.preparers.at[i];
+    const int n = preparer->constants->n;
+    rx_value *inputs = NEW(c, rx_value, n), output = destinations(b, preparer, weights);
+    EACH (value, preparer->constants)
+      inputs[value_at] = tensor_at(c, value->kid[CONST_TYPE], value->bytes->data);
+    if (!instance)
+      interpret(c, p.module, str_of(preparer->name), NULL, inputs, n, &output);
+    else if (rx_call(instance, i, inputs, n, &output) != RX_OK)
+      fail(c, "cannot prepare the weights: %s", rx_error(instance));
+  }
+}
