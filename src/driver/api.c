@@ -196,7 +196,7 @@ const char *rx_print(rx_context *context, const rx_module *module) {
 
 static void save_module(Ctx *c, void *arg) {
   const Request *r = arg;
-  write_text(c, r->text, print_script(c, own_root(c, r->module)));
+  save_script(c, own_root(c, r->module), r->text);
 }
 
 rx_status rx_save(rx_context *context, const rx_module *module, const char *path) {

@@ -59,8 +59,7 @@ Ref read_module(Ctx *c, const char *path, Bytes file, Ref captured, const Option
     report_time(c, options, "reading", start);
     return module;
   }
-  (void)captured;
-  const ReadOptions script = {.module = options->value[OPTION_MODULE]};
+  const ReadOptions script = {.module = options->value[OPTION_MODULE], .captured = captured};
   const Ref module = read_script(c, new_source(c, path, file.data, file.size), &script);
   report_time(c, options, "reading", start);
   return with_fixed_dims(c, module, options);
