@@ -1,0 +1,66 @@
+# Shortcuts over CMake. Only `test`, `sanitize` and `lint` download anything: Python packages, into
+# .venv/. Pass arguments to pytest with ARGS, as in `make test ARGS="-k cache --full"`.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+ARGS ?=
+
+C_FILES = $(wildcard include/*/*.h src/*/*.[ch] python/*.[ch] python/*/*.[ch] examples/*.c \
+                     tests/*.c tests/*/*.c bench/*.c)
+SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
+WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+
+# $(call compile,folder,options)
+compile = cmake -B $(1) $(2) --log-level=WARNING && cmake --build $(1) -j $(JOBS)
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test sanitize lint format clean
+
+all:
+	$(call compile,build)
+
+demo: all
+	build/relaxc run examples/digits.onnx examples/seven.npy
+	build/relaxc build examples/digits.onnx -o build/digits.so
+	$(CC) -Ibuild examples/classify.c build/digits.so -o build/classify
+	build/classify
+
+$(VENV)/installed: tests/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+test: $(VENV)/installed
+	$(call compile,build,$(WITH_PYTHON))
+	$(VENV)/bin/python -m pytest -q $(ARGS)
+
+# The sanitizer's library must load before Python does. ld.so arranges that for this process alone,
+# where LD_PRELOAD would reach every compiler that the tests start.
+sanitize: $(VENV)/installed
+	$(call compile,build-sanitize,$(WITH_PYTHON) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_C_FLAGS="$(SANITIZERS)" -DCMAKE_C_FLAGS_DEBUG="-O1 -g1")
+	RELAXC_BUILD=build-sanitize PYTHONMALLOC=malloc UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
+	ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:verify_asan_link_order=0:malloc_context_size=2 \
+	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
+	ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
+	  $(abspath $(VENV))/bin/python -m pytest -q -p no:cacheprovider $(ARGS)
+
+# Warnings are errors here, under clang; CI also builds the tests' copy with -Werror under gcc.
+lint: $(VENV)/installed
+	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(call compile,build-lint,$(WITH_PYTHON) -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_C_FLAGS=-Werror -DCMAKE_C_FLAGS_DEBUG=)
+	build-lint/relaxc build examples/digits.onnx --emit c --name digits -o build-lint/digits
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build-lint \
+	  --extra-arg=-I$(abspath include) --extra-arg=-I$(abspath build-lint/digits) \
+	  --extra-arg=-fno-caret-diagnostics
+
+format: $(VENV)/installed
+	clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format
+
+clean:
+	rm -rf build build-sanitize build-lint

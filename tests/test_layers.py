@@ -1,0 +1,49 @@
+"""Folders depend one way."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# What each folder of src/ may include, besides all that those may.
+USES = {
+    "runtime": [],
+    "base": [],
+    "syntax": ["base"],
+    "ir": ["syntax"],
+    "ops": ["ir"],
+    "script": ["ops"],
+    "onnx": ["ops"],
+    "interp": ["ops", "runtime"],
+    "schedule": ["ir"],
+    "passes": ["interp", "schedule"],
+    "emit": ["schedule"],
+    "driver": ["script", "onnx", "passes", "emit"],
+    "cli": [],
+}
+# The model API, and the arithmetic on which the compiler and generated code must agree.
+COMMON = {"relaxc/model.h", "runtime/numeric.h"}
+
+
+def reach(folder):
+    return {folder}.union(*map(reach, USES[folder]))
+
+
+def includes(path):
+    return re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE)
+
+
+def test_folders_depend_one_way():
+    wrong = []
+    for path in ROOT.glob("src/*/*.[ch]"):
+        folder = path.parent.name
+        allowed = reach(folder) | ({"relaxc"} if folder in ("driver", "cli") else set())
+        for name in set(includes(path)) - COMMON:
+            if "/" in name and name.split("/")[0] not in allowed:
+                wrong.append(f"{folder}/{path.name} includes {name}")
+    assert not wrong
+
+
+def test_front_ends_see_only_the_public_headers():
+    for path in [*ROOT.glob("src/cli/*.[ch]"), *ROOT.glob("python/**/*.[ch]")]:
+        assert all(name.startswith("relaxc/") or "/" not in name for name in includes(path)), path
