@@ -115,6 +115,9 @@ static const Op rows[] = {
     // `x`, once `before` has been computed: this keeps a check alive.
     {"relaxc.after", "x: value, before: value", .builtin = "rt_identity", .infer = infer_first,
      .flags = ALIASES},
+    // `x` itself, or a copy if it is a constant.
+    {"relaxc.writable", "x: tensor", .builtin = "rt_writable", .infer = infer_first,
+     .flags = ALIASES},
     // A reshape that built code does not copy for.
     {"relaxc.view", "x: tensor, shape: shape", .expand = expand_view, .infer = infer_view,
      .flags = ALIASES | MOVES},

@@ -4,7 +4,7 @@
 
 // clang-format off
 #define RT_BUILTINS(X)                                                                             \
-  X(rt_identity) X(rt_null_value) X(rt_nothing) X(rt_shape_of) X(rt_tensor_to_shape) X(rt_print)   \
+  X(rt_identity) X(rt_writable) X(rt_null_value) X(rt_nothing) X(rt_shape_of) X(rt_tensor_to_shape) X(rt_print)   \
   X(rt_assert) X(rt_make_closure) X(rt_invoke_closure) X(rt_call_packed) X(rt_call_pure_packed)    \
   X(rt_call_inplace_packed) X(rt_alloc_tensor) X(rt_alloc_storage) X(rt_vm_alloc_storage)          \
   X(rt_tensor_in_storage) X(rt_view) X(rt_dtype_code) X(rt_dtype_bits) X(rt_dtype_lanes)           \

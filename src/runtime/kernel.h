@@ -9,6 +9,9 @@
 #define RT_API __attribute__((visibility("hidden")))
 #endif
 
+#define RT_UNUSED __attribute__((unused))
+typedef void *rt_handle;
+
 // One thread's view of the running call. Functions that give an int give 0 for success.
 typedef struct rt_thread rt_thread;
 enum { RT_SCRATCH_SLOTS = 64 };

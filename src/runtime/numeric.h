@@ -26,6 +26,11 @@ static inline int64_t rt_floormod(int64_t a, int64_t b) {
 static inline uint64_t rt_udiv(uint64_t a, uint64_t b) { return b ? a / b : 0; }
 static inline uint64_t rt_umod(uint64_t a, uint64_t b) { return b ? a % b : 0; }
 
+static inline int64_t rt_imin(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t rt_imax(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline uint64_t rt_umin(uint64_t a, uint64_t b) { return a < b ? a : b; }
+static inline uint64_t rt_umax(uint64_t a, uint64_t b) { return a > b ? a : b; }
+
 // A shift by a negative amount, or by the width or more, shifts everything out.
 static inline uint64_t rt_shift_left(uint64_t a, uint64_t by) { return by < 64 ? a << by : 0; }
 static inline int64_t rt_shift_right(int64_t a, uint64_t by) { return a >> (by < 64 ? by : 63); }

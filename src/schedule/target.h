@@ -4,6 +4,10 @@
 
 #include "base/base.h"
 
+// A scheduled kernel's body is one attribute statement with this key, whose value counts its
+// floating-point operations.
+#define FLOPS "relaxc.flops"
+
 typedef struct {
   const char *name;
   const char *architecture;  // as in a target triple
