@@ -12,6 +12,14 @@ typedef struct {
 
 // For example: {.spelling = "Winograd(<target>)", .unless = "no-winograd"}.
 static const Step steps[] = {
+    {.spelling = "LambdaLift"},
+    {.spelling = "InlinePrivateFunctions"},
+    {.spelling = "CanonicalizeBindings"},
+    {.spelling = "LegalizeOps"},
+    {.spelling = "DeadCodeElimination"},
+    {.spelling = "ToNonDataflow"},
+    {.spelling = "CallTIRRewrite"},
+    {.spelling = "StaticPlanBlockMemory"},
     {0},
 };
 

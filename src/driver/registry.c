@@ -7,6 +7,7 @@
   X(bind_params_pass)                 \
   X(bind_symbolic_vars_pass)          \
   X(bundle_model_params_pass)         \
+  X(call_tir_rewrite_pass)            \
   X(canonicalize_bindings_pass)       \
   X(combine_parallel_matmul_pass)     \
   X(convert_to_dataflow_pass)         \
@@ -14,18 +15,21 @@
   X(dead_code_elimination_pass)       \
   X(decompose_ops_for_inference_pass) \
   X(eliminate_common_subexpr_pass)    \
+  X(expand_ops_pass)                  \
   X(expand_tuple_arguments_pass)      \
   X(fold_batchnorm_to_conv2d_pass)    \
   X(fold_constant_pass)               \
   X(hoist_constants_pass)             \
   X(inline_private_functions_pass)    \
   X(lambda_lift_pass)                 \
+  X(legalize_ops_pass)                \
   X(lift_transform_params_pass)       \
   X(merge_composite_functions_pass)   \
   X(normalize_pass)                   \
   X(remove_purity_checking_pass)      \
   X(remove_unused_outputs_pass)       \
   X(remove_unused_parameters_pass)    \
+  X(static_plan_block_memory_pass)    \
   X(to_non_dataflow_pass)             \
   X(topological_sort_pass)            \
   X(update_vdevice_pass)
