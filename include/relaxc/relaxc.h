@@ -80,11 +80,12 @@ RX_API rx_status rx_summarize(rx_context *context, const rx_module *module, rx_s
 
 typedef struct {
   const char *name;
-  const char *arguments;  // a pass's Python signature; an option's value, or NULL if it takes none
+  const char *arguments;  // a Python signature; or an option's value, or NULL if it takes none
   const char *summary;
 } rx_entry;
 // Each gives an entry with a NULL name past the end.
 RX_API rx_entry rx_pass_at(int32_t index);
+RX_API rx_entry rx_operator_at(int32_t index);  // its summary says how it is defined
 RX_API rx_entry rx_option_at(int32_t index);
 // Whether the options are well spelt; the functions that take them check too.
 RX_API rx_status rx_check_options(rx_context *context, const char *const *options);

@@ -23,6 +23,7 @@ enum { BAD_INPUT = 1, BAD_USAGE = 2 };
   X(OUTPUT, "output", 'o', "PATH", "build run opt graph", "where to write")                        \
   X(PASS, "pass", 'p', "PASS", "build run opt bench verify info graph",                            \
     "apply a pass first; may be repeated")                                                         \
+  X(LIST_OPERATORS, "list-operators", 0, NULL, "opt", "list the operators")                        \
   X(LIST_PASSES, "list-passes", 0, NULL, "opt", "list the passes, and those of a build")           \
   X(LOWER, "lower", 0, NULL, "opt", "then apply all the passes of a build")                        \
   X(FUSED, "fused", 0, NULL, "graph", "draw the groups that a build fuses")                        \

@@ -25,15 +25,23 @@ static const rx_module *lowered(const Arguments *a, const rx_module *module, con
   return module;
 }
 
+static void list_entries(rx_entry (*at)(int32_t)) {
+  for (int i = 0; at(i).name; i++)
+    printf("%s(%s)\n    %s\n", at(i).name, at(i).arguments, at(i).summary);
+}
+
 static void list_passes(const Arguments *a) {
-  for (int i = 0; rx_pass_at(i).name; i++)
-    printf("%s(%s)\n    %s\n", rx_pass_at(i).name, rx_pass_at(i).arguments, rx_pass_at(i).summary);
+  list_entries(rx_pass_at);
   puts("\nA build applies:");
   for (const char *pass = strtok(pipeline(a), "\n"); pass; pass = strtok(NULL, "\n"))
     printf("    %s\n", pass);
 }
 
 int opt_command(const Arguments *a) {
+  if (a->flag[FLAG_LIST_OPERATORS]) {
+    list_entries(rx_operator_at);
+    return 0;
+  }
   if (a->flag[FLAG_LIST_PASSES]) {
     list_passes(a);
     return 0;

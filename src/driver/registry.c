@@ -1,5 +1,6 @@
 // Every pass that can be asked for by name.
 #include "driver/driver.h"
+#include "ops/ops.h"
 
 // One row per pass: the name of its Pass. Keep them sorted.
 #define PASSES(X)                     \
@@ -42,6 +43,16 @@ static const Pass *const passes[] = {PASSES(LIST_PASS) NULL};
 rx_entry rx_pass_at(int32_t index) {
   const Pass *pass = index >= 0 && index < COUNT(passes) ? passes[index] : NULL;
   return pass ? (rx_entry){pass->name, pass->signature, pass->summary} : (rx_entry){0};
+}
+
+rx_entry rx_operator_at(int32_t index) {
+  for (const OpTable *const *table = all_ops; *table && index >= 0; index -= (*table++)->n) {
+    if (index >= (*table)->n) continue;
+    const Op *op = &(*table)->rows[index];
+    const char *how = op->lower ? "TensorIR" : op->expand ? "other operators" : "the runtime";
+    return (rx_entry){op->name, op->signature, op->scalar ? op->scalar : how};
+  }
+  return (rx_entry){0};
 }
 
 const Pass *find_pass(Ctx *c, const char *name) {
