@@ -181,7 +181,7 @@ def whisper_encoder(path: Path, inputs: Inputs) -> None:
 
 def whisper_decoder(path: Path, inputs: Inputs) -> None:
     def call(network: Any, ids: Any, audio: Any) -> Any:
-        state = network.model.decoder(input_ids=ids, encoder_hidden_states=audio, use_cache=False)
+        state = network.model.decoder(input_ids=ids, encoder_hidden_states=audio)
         return network.proj_out(state.last_hidden_state)
 
     network = transformer("WhisperForConditionalGeneration", "openai/whisper-tiny")

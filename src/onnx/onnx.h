@@ -8,6 +8,7 @@ typedef struct {
   const char *path;  // for messages, and to find external data
   Ref shapes;        // a dict from input names to lists of dimensions that override them, or NULL
   Ref dims;          // a dict from dimension names to their values, or NULL
+  Ref data_dirs;     // a list of further folders that external data may lie in, or NULL
 } OnnxOptions;
 
 bool looks_like_onnx(Bytes file);

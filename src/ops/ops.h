@@ -24,7 +24,9 @@
   X(training) \
   X(collective) \
   X(detection) \
-  X(roi)
+  X(roi) \
+  X(onnx_tensor) \
+  X(onnx_sequence)
 
 #define DECLARE_FAMILY(family) extern const OpTable family##_ops;
 OP_FAMILIES(DECLARE_FAMILY)

@@ -1,0 +1,144 @@
+// Emits calls to Relax operators for the importer, keeping every shape symbolic and simple.
+#include "onnx/import.h"
+
+bool is_tensor_value(Ref value) {
+  return (value->kind == K_VAR || value->kind == K_CONST) && is_tensor(value);
+}
+
+Ref shaped_tensor(Importer *im, Ref value, const char *what) {
+  if (!is_tensor_value(value))
+    fail(im->c, "'%s' must be a tensor, not %s", what, show(im->c, value));
+  if (!dims_of(value))
+    fail(im->c, "the rank of '%s' is not known before the model runs; fix it with --shape", what);
+  return value;
+}
+
+Ref checked_axis(Ctx *c, Ref axis, int rank) {
+  if (axis->kind != K_INT) return simplify_dim(c, EXPR(c, "$0 % $1", axis, i64(c, MAX(rank, 1))));
+  if (axis->i < -rank || axis->i >= rank)
+    fail(c, "axis %lld is out of range for %d dimensions", (long long)axis->i, rank);
+  return i64(c, axis->i < 0 ? axis->i + rank : axis->i);
+}
+
+// ---- Broadcasting. ----
+
+// Slices clamp their bounds: a table's first `seq` rows number min(seq, 512).
+static Ref unclamp(Ctx *c, Ref e, void *unused) {
+  (void)c, (void)unused;
+  if (e->kind != K_MIN && e->kind != K_MAX) return e;
+  for (int side = LEFT; side <= RIGHT; side++) {
+    Ref bound = e->kid[side];
+    if (bound->kind == K_INT && (e->kind == K_MIN ? bound->i > 1 : bound->i == 0))
+      return e->kid[!side];
+  }
+  return e;
+}
+
+// If two dimensions differ only in such clamps, they broadcast only when the clamps do nothing, and
+// are then equal. Gives the simpler one, or NULL.
+static Ref presumed_dim(Ctx *c, Ref a, Ref b) {
+  if (a == b || is_literal(a) || is_literal(b)) return NULL;
+  if (dims_equal(c, rewrite(c, a, unclamp, NULL), rewrite(c, b, unclamp, NULL)) != YES) return NULL;
+  return b->height < a->height ? b : a;
+}
+
+Ref broadcast_dim(Ctx *c, Ref a, Ref b) {
+  if (is_int(a, 1) || is_int(b, 1) || a == b) return is_int(a, 1) ? b : a;
+  if (is_literal(a) || is_literal(b)) return is_literal(b) ? b : a;
+  Ref presumed = presumed_dim(c, a, b);
+  return presumed ? presumed : simplify_dim(c, EXPR(c, "select($0 == 1, $1, $0)", a, b));
+}
+
+// Casts `tensor` to the dimensions that it must share with `other`; the model checks them as it
+// runs.
+static Ref align_with(Importer *im, Ref tensor, Ref other) {
+  Ctx *c = im->c;
+  if (!is_tensor_value(tensor) || !is_tensor_value(other)) return tensor;
+  Ref dims = dims_of(tensor), theirs = dims_of(other), aligned = dims;
+  if (!dims || !theirs) return tensor;
+  for (int back = 1; back <= MIN(dims->n, theirs->n); back++) {
+    Ref dim = presumed_dim(c, theirs->kid[theirs->n - back], dims->kid[dims->n - back]);
+    if (dim) aligned = with_kid(c, aligned, dims->n - back, dim);
+  }
+  if (aligned == dims) return tensor;
+  return emit(im->b, match_cast(c, tensor, tensor_type(c, dtype_of(tensor), aligned)), NULL);
+}
+
+// ---- Calls. ----
+
+// The type that numbers among the operands take: the last tensor's, preferring any to bool.
+static DType operand_dtype(Ref args) {
+  DType dtype = VOID;
+  EACH (value, args)
+    if (is_tensor_value(value) && (!dtype || dtype_of(value) != BOOL)) dtype = dtype_of(value);
+  return dtype;
+}
+
+static Ref convert_argument(Importer *im, const Param *param, Ref value, DType dtype) {
+  Ctx *c = im->c;
+  if (param->kind == P_TENSOR && is_number(value))
+    return tensor_of(im, dtype ? dtype : value->dtype, empty_list(c), LIST(c, value));
+  if (param->kind == P_BOOL && value->kind == K_INT) return boolean(c, value->i != 0);
+  if (value->kind != K_LIST || !is_operand(param)) return value;
+  if (param->kind != P_SHAPE) return tuple(c, value->n, value->kid);
+  if (value->n > MAX_RANK) fail(c, "a tensor would have more than %d dimensions", MAX_RANK);
+  EACH (dim, value)
+    if (!is_number(dim) || dim->dtype != I64 || dims_hold(c, EXPR(c, "$0 < 0", dim)) == YES)
+      fail(c, "%s is not a valid shape", show(c, value));
+  return shape_value(c, name_dims(im, value));
+}
+
+static Ref make_call(Importer *im, const char *name, Ref args, Ref keywords) {
+  Ctx *c = im->c;
+  const Op *op = find_op(c, name);
+  if (!op) fail(c, "there is no operator '%s'", name);
+  if (op->scalar || op->flags & ELEMENTWISE)
+    for (int i = 0; i < args->n; i++)
+      for (int j = 0; j < args->n; j++)
+        if (i != j) args = with_kid(c, args, i, align_with(im, args->kid[i], args->kid[j]));
+  const Signature *signature = signature_of(c, op);
+  const DType dtype = operand_dtype(args);
+  Refs converted = {0};
+  EACH (value, args) {
+    const Param *param = &signature->params[MIN(value_at, signature->n - 1)];
+    PUSH(c, &converted, convert_argument(im, param, value, dtype));
+  }
+  for (int i = 0; i < keywords->n; i += 2) {
+    Ref value = keywords->kid[i + 1];
+    for (int j = 0; j < signature->n; j++)
+      if (same(signature->params[j].name, str_of(keywords->kid[i])))
+        value = convert_argument(im, &signature->params[j], value, dtype);
+    PUSH(c, &converted, KW(c, str_of(keywords->kid[i]), value));
+  }
+  return call_op(c, name, converted.n, converted.at);
+}
+
+static bool changes_nothing(Ctx *c, Ref call) {
+  if (!call->kid[CALL_ARGS]->n || !is_tensor_value(operand(call, 0))) return false;
+  Ref x = operand(call, 0);
+  if (is_call(call, "astype")) return operand(call, 1) == dtype_node(c, dtype_of(x));
+  if (is_call(call, "reshape") || is_call(call, "broadcast_to"))
+    return dims_of(x) && operand(call, 1) == shape_value(c, dims_of(x));
+  if (!is_call(call, "permute_dims") || operand(call, 1) == NONE) return false;
+  EACH (axis, operand(call, 1))
+    if (axis->i != axis_at) return false;
+  return operand(call, 1)->n == rank_of(x);
+}
+
+static Ref with_shape(Builder *b, Ref value) {
+  return is_tensor_value(value) && rank_of(value) >= 0 ? emit_shaped(b, value) : value;
+}
+
+Ref apply_op(Importer *im, const char *name, Ref args, Ref keywords) {
+  Ctx *c = im->c;
+  Ref call = make_call(im, name, args, keywords);
+  if (changes_nothing(c, call)) return operand(call, 0);
+  Ref folded = fold_call(im, call);
+  if (folded) return folded;
+  Ref result = emit(im->b, call, NULL), type = type_of(c, result);
+  if (type->kind != K_TUPLE_TYPE) return with_shape(im->b, result);
+  Refs fields = {0};
+  for (int i = 0; i < type->n; i++)
+    PUSH(c, &fields, with_shape(im->b, emit_item(im->b, result, i)));
+  return list_of(c, &fields);
+}

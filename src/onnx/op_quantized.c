@@ -1,0 +1,81 @@
+// Quantization, and operators on quantized tensors.
+#include "onnx/import.h"
+
+#define CONV_ATTRIBUTES \
+  "kernel_shape=None, group=1, strides=None, dilations=None, pads=None, auto_pad='NOTSET'"
+
+static const OnnxOp rows[] = {
+    // A scale or a zero point, shaped for `x`: one in all, one per position, or one per block.
+    {"spread", 0, "p=None, x, axis, block=0",
+     "p and (reshape(p, []) if surely(volume(p.shape) == 1) else "
+     "       cut(repeat(p, block, axis), axis, 0, x.shape[axis]) if block else "
+     "       along(p, axis_of(axis, x.ndim), x.ndim))"},
+    {"QuantizeLinear", 10,
+     "X, scale, zero=None; axis=1, block_size=0, output_dtype=0, precision=0, saturate=1",
+     "to = type(zero or output_dtype or uint8); work = type(precision or (scale if is_float(scale) "
+     "else float32));"
+     "y = widen(tensor(X, work) / tensor(spread(scale, X, axis, block_size), work));"
+     "zero = spread(tensor(zero, y), X, axis, block_size);"
+     "Cast(y + zero, to=to, saturate=saturate) if is_float(to) else "
+     "astype(clip(round(y) + zero, lowest(to), highest(to)), to)"},
+    {"DequantizeLinear", 10, "X, scale, zero=None; axis=1, block_size=0, output_dtype=0",
+     "y = single(X) - spread(single(zero), X, axis, block_size);"
+     "tensor(y * spread(single(scale), X, axis, block_size), output_dtype or scale)"},
+    {"DynamicQuantizeLinear", 11, "X", "dynamically_quantized(X)"},
+    {"dynamically_quantized", 0, "x",
+     "low = minimum(min(x), 0); high = maximum(max(x), 0);"
+     "scale = where(high == low, 1, (high - low) / 255);"
+     "zero = astype(round(clip(0 - low / scale, 0, 255)), uint8);"
+     "[QuantizeLinear(x, scale, zero), scale, zero]"},
+
+    // Less their zero points, 8-bit integers fit 16 bits.
+    {"centered", 0, "x, zero=None", "astype(x, int16) - tensor(zero, int16)"},
+    {"per_row", 0, "p=None",
+     "p and (reshape(p, p.shape + [1]) if p.ndim == 1 and p.shape != [1] else p)"},
+    {"MatMulInteger", 10, "A, B, a_zero=None, b_zero=None",
+     "matmul(centered(A, per_row(a_zero)), centered(B, b_zero), int32)"},
+    {"ConvInteger", 10, "X, W, x_zero=None, w_zero=None; " CONV_ATTRIBUTES,
+     "integer_convolved(X, W, x_zero, w_zero)"},
+    {"integer_convolved", 0, "X, W, x_zero=None, w_zero=None",
+     "convolved(centered(X, spread(x_zero, X, 1)), centered(W, spread(w_zero, W, 0)), int32)"},
+    {"requantized", 0, "y, zero",
+     "astype(clip(round(y) + single(zero), lowest(zero), highest(zero)), zero.dtype)"},
+    {"QLinearMatMul", 10, "A, a_scale, a_zero, B, b_scale, b_zero, y_scale, y_zero",
+     "factor = single(per_row(a_scale)) * single(b_scale) / single(y_scale);"
+     "requantized(single(MatMulInteger(A, B, a_zero, b_zero)) * factor, y_zero)"},
+    {"QLinearConv", 10,
+     "X, x_scale, x_zero, W, w_scale, w_zero, y_scale, y_zero, B=None; " CONV_ATTRIBUTES,
+     "y = integer_convolved(X, W, x_zero, w_zero) + along(B, 1, X.ndim);"
+     "requantized(single(y) * spread(x_scale * w_scale / y_scale, y, 1), y_zero)"},
+
+    // ---- Codes packed into words, least significant first. ----
+    // Gives the radix, the codes in a group, the radix's powers and the bits in a group.
+    {"packing", 0, "",
+     "check((bits == None) != (radix == None), 'either bits or radix must be given');"
+     "base = radix or volume([2] * bits); size = group_size or 1;"
+     "check(2 <= base and base <= 256 and 1 <= size and size < 64, 'the radix or the group is out "
+     "of range');"
+     "powers = fold(all + [all[-1] * base], all=[1], i=range(size));"
+     "needed = total(each(1 if volume([2] * i) < powers[-1] else 0, i=range(63)));"
+     "[base, size, tensor(powers[:-1]), needed]"},
+    // The last axis in rows of `size`, filled up with zeros.
+    {"grouped", 0, "x, size",
+     "count = ceiling(x.shape[-1], size);"
+     "reshape(Pad(x, [0, count * size - x.shape[-1]], 0, [-1]), x.shape[:-1] + [count, size])"},
+    {"ungrouped", 0, "x", "reshape(x, x.shape[:-2] + [volume(x.shape[-2:])])"},
+    {"fields", 0, "x, size, count",
+     "shifted = right_shift(Unsqueeze(x, [-1]), tensor(iota(count) * size, x));"
+     "ungrouped(bitwise_and(shifted, volume([2] * size) - 1))"},
+    {"from_bits", 0, "x, size", "sum(left_shift(grouped(x, size), iota(size)), [-1])"},
+    {"Pack", 29, "X; bits=None, radix=None, group_size=None, axis=-1, output_type=2",
+     "base, size, powers, needed = packing();"
+     "numbers = sum(grouped(tensor(moved(X, axis, -1)), size) * powers, [-1]);"
+     "moved(tensor(from_bits(fields(numbers, 1, needed), width(output_type)), output_type), -1, "
+     "axis)"},
+    {"Unpack", 29, "X, count; bits=None, radix=None, group_size=None, axis=-1",
+     "base, size, powers, needed = packing();"
+     "numbers = from_bits(fields(tensor(moved(X, axis, -1)), 1, width(X)), needed);"
+     "codes = ungrouped(Unsqueeze(numbers, [-1]) // powers % base);"
+     "moved(astype(cut(codes, -1, 0, integer(count)), uint8), -1, axis)"},
+};
+ONNX_FAMILY(quantized, rows);

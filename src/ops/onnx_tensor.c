@@ -1,0 +1,181 @@
+// Tensor operators that ONNX needs and Relax lacks.
+#include "ops/code.h"
+
+// A balanced tree of selections among values[from], ..., values[to - 1].
+static Ref select_value(Ctx *c, DType dtype, Ref values, Ref position, int from, int to) {
+  if (to - from <= 1) return to > from ? cast(c, dtype, values->kid[from]) : number(c, dtype, 0);
+  const int middle = (from + to) / 2;
+  return choose(c, arith(c, K_LT, position, i64(c, middle)),
+                select_value(c, dtype, values, position, from, middle),
+                select_value(c, dtype, values, position, middle, to));
+}
+
+static Ref lower_tensor_of(Call *k) {
+  Ctx *c = k->c;
+  Ref values = arg(k, "values"), dims = dims_of(arg(k, "shape"));
+  require_equal(k, product(c, dims), i64(c, values->n), "the number of values");
+  Stage s = stage(k, "tensor_of", dims);
+  return yield(
+      &s, select_value(c, arg_dtype(k, "dtype", I64), values, ravel(c, dims, s.at), 0, values->n));
+}
+
+static Ref lower_bitcast(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0);
+  const DType dtype = arg_dtype(k, "dtype", dtype_of(x));
+  if (dtype_bits(dtype) != dtype_bits(dtype_of(x)))
+    refuse(k, "%s and %s differ in width", dtype_name(c, dtype_of(x)), dtype_name(c, dtype));
+  Stage s = stage(k, "bitcast", dims_of(x));
+  Ref value = load(c, x, s.at);
+  if (is_bool(value->dtype)) value = cast(c, U8, value);
+  value = intrinsic_as(c, I_REINTERPRET, is_bool(dtype) ? U8 : dtype, 1, &value);
+  return yield(&s, cast(c, dtype, value));
+}
+
+// SplitMix64 of each element's position, of which the top 24 bits make a float in [0, 1).
+static Ref lower_uniform(Call *k) {
+  Ctx *c = k->c;
+  static const uint64_t factors[] = {0xBF58476D1CE4E5B9, 0x94D049BB133111EB};
+  static const int shifts[] = {30, 27};
+  Stage s = stage(k, "uniform", as_sizes(k, dims_of(input(k, 0))));
+  Ref x = EXPR(c, "(uint64($0) + $1 * $2) * $2", ravel(c, s.shape, s.at),
+               int_of(c, U64, arg_int(k, "seed")), int_of(c, U64, (int64_t)0x9E3779B97F4A7C15));
+  for (int i = 0; i < COUNT(factors); i++)
+    x = EXPR(c, "bitwise_xor($0, shift_right($0, $1)) * $2", x, int_of(c, U64, shifts[i]),
+             int_of(c, U64, (int64_t)factors[i]));
+  return yield(&s, EXPR(c, "float32(shift_right($0, $1)) / 16777216", x, int_of(c, U64, 40)));
+}
+
+static Ref lower_log_cumsum_exp(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), result = temporary(k, "log_cumsum_exp", dtype_of(x), dims_of(x));
+  Stage s = stage(k, "log_cumsum_exp", list_drop(c, dims_of(x), 1));
+  Code code = {.c = c};
+  Ref total = code_variable(&code, "total", lowest(c, dtype_of(x)));
+  Ref at = list_insert(c, s.at, 1, code_for(&code, dim_at(x, 1)));
+  code_set(&code, total,
+           EXPR(c, "max($0, $1) + log1p(exp(select($0 == $1, cast(0, $0), -abs($0 - $1))))", total,
+                load(c, x, at)));
+  code_set(&code, load(c, result, at), total);
+  yield_code(&s, &code);
+  return result;
+}
+
+// Gaussian elimination on a copy, each column's largest element being its pivot.
+static Ref lower_determinant(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0);
+  if (rank_of(x) < 2) refuse(k, "the operand must have at least two dimensions");
+  Ref n = last_of(dims_of(x)), batch = list_slice(c, dims_of(x), 0, rank_of(x) - 2);
+  require_equal(k, dim_at(x, batch->n), n, "the number of rows");
+  Ref work = copy_stage(k, x), result = temporary(k, "determinant", dtype_of(x), batch);
+  Stage s = stage(k, "determinant", batch);
+#define CELL(row, column) load(c, work, list_join(c, s.at, LIST(c, row, column)))
+  Code code = {.c = c};
+  Ref total = load(c, result, s.at);
+  code_set(&code, total, number(c, dtype_of(x), 1));
+  Ref i = code_for(&code, n);
+  Ref pivot = code_variable(&code, "pivot", i);
+  Ref below = EXPR(c, "$0 - $1 - 1", n, i);
+  Ref row = EXPR(c, "$0 + 1 + $1", i, code_for(&code, below));
+  code_set(&code, pivot,
+           EXPR(c, "select(abs($0) > abs($1), $2, $3)", CELL(row, i), CELL(pivot, i), row, pivot));
+  code_end(&code);
+  Ref column = code_for(&code, n);
+  Ref held = code_let(&code, "held", CELL(i, column));
+  code_set(&code, CELL(i, column), CELL(pivot, column));
+  code_set(&code, CELL(pivot, column), held);
+  code_end(&code);
+  code_set(&code, total, EXPR(c, "select($0 == $1, $2, -$2) * $3", pivot, i, total, CELL(i, i)));
+  code_if(&code, EXPR(c, "$0 != 0", CELL(i, i)));
+  row = EXPR(c, "$0 + 1 + $1", i, code_for(&code, below));
+  Ref factor = code_let(&code, "factor", EXPR(c, "$0 / $1", CELL(row, i), CELL(i, i)));
+  column = code_for(&code, n);
+  code_set(&code, CELL(row, column),
+           EXPR(c, "$0 - $1 * $2", CELL(row, column), factor, CELL(i, column)));
+#undef CELL
+  yield_code(&s, &code);
+  return result;
+}
+
+// ---- Windows, over all the axes after the first two. ----
+
+static void require_lengths(const Call *k, int n) {
+  if (n < 1 || arg(k, "strides")->n != n || arg(k, "dilation")->n != n || arg(k, "before")->n != n)
+    refuse(k, "strides, dilation and before must each have one item per spatial axis");
+  EACH (stride, arg(k, "strides"))
+    if (stride->i < 1) refuse(k, "the strides must be positive");
+}
+
+// The position in the flattened data of the first element of each window that equals its peak.
+static Ref lower_max_pool_indices(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), peaks = input(k, 1), size = arg(k, "pool_size"), dims = dims_of(x);
+  require_rank(k, x, size->n + 2, "the data");
+  require_rank(k, peaks, size->n + 2, "the peaks");
+  require_same_dtype(k, x, peaks);
+  require_shape(k, list_slice(c, dims_of(peaks), 0, 2), list_slice(c, dims, 0, 2), "the peaks");
+  require_lengths(k, size->n);
+  Stage s = stage(k, "first_peak", dims_of(peaks));
+  Ref point = s.at, inside = boolean(c, true), order = all_axes(c, dims->n);
+  EACH (tap, reduce_axes(&s, size)) {
+    const int axis = tap_at + 2;
+    Ref at = EXPR(c, "$0 * $1 + $2 * $3 - $4", s.at->kid[axis], arg(k, "strides")->kid[tap_at], tap,
+                  arg(k, "dilation")->kid[tap_at], as_index(k, arg(k, "before")->kid[tap_at]));
+    inside = both(c, inside, EXPR(c, "0 <= $0 and $0 < $1", at, dims->kid[axis]));
+    point = with_kid(c, point, axis, at);
+    if (arg_int(k, "column_major")) order = with_kid(c, order, axis, i64(c, dims->n - 1 - tap_at));
+  }
+  Ref first =
+      reduce(&s, K_MIN,
+             EXPR(c, "select($0 == $1 or isnan($0), $2, $3) if $4 else $3", load(c, x, point),
+                  load(c, peaks, s.at), ravel(c, dims, point), highest(c, I64), inside));
+  if (!arg_int(k, "column_major")) return first;
+  s = stage(k, "reordered", dims_of(peaks));
+  point = unravel(c, dims, load(c, first, s.at));
+  return yield(&s, ravel(c, list_pick(c, dims, order), list_pick(c, point, order)));
+}
+
+// Adds up windows that overlap. The data is [batch, channel, taps..., windows...].
+static Ref lower_fold_windows(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), image = as_sizes(k, dims_of(input(k, 1)));
+  const int n = image->n;
+  require_rank(k, x, 2 + 2 * n, "the data");
+  require_lengths(k, n);
+  Stage s = stage(k, "fold_windows", list_join(c, list_slice(c, dims_of(x), 0, 2), image));
+  Ref taps = reduce_axes(&s, list_slice(c, dims_of(x), 2, 2 + n)), inside = boolean(c, true);
+  Ref point = list_join(c, list_slice(c, s.at, 0, 2), taps);
+  EACH (tap, taps) {
+    Ref stride = arg(k, "strides")->kid[tap_at];
+    Ref start = EXPR(c, "$0 + $1 - $2 * $3", s.at->kid[2 + tap_at], arg(k, "before")->kid[tap_at],
+                     tap, arg(k, "dilation")->kid[tap_at]);
+    inside = both(c, inside,
+                  EXPR(c, "$0 >= 0 and $0 % $1 == 0 and $0 // $1 < $2", start, stride,
+                       dim_at(x, 2 + n + tap_at)));
+    point = list_insert(c, point, point->n, floordiv(c, start, stride));
+  }
+  return reduce(&s, K_ADD, if_then_else(c, inside, load(c, x, point), number(c, dtype_of(x), 0)));
+}
+
+static const Op rows[] = {
+    {"relaxc.expm1", "x: floating", .scalar = "expm1(x)"},
+    {"relaxc.log1p", "x: floating", .scalar = "log1p(x)"},
+    {"relaxc.tensor_of", "values: prims, shape: shape, dtype: dtype", .lower = lower_tensor_of,
+     .flags = MOVES},
+    {"relaxc.bitcast", "x: tensor, dtype: dtype", .lower = lower_bitcast,
+     .flags = MOVES | ELEMENTWISE},
+    {"relaxc.uniform", "shape: shape, seed: int", .lower = lower_uniform},
+    // Along the middle axis.
+    {"relaxc.log_cumsum_exp", "x: floating[3]", .lower = lower_log_cumsum_exp},
+    {"relaxc.determinant", "x: floating", .lower = lower_determinant},
+    {"relaxc.max_pool_indices",
+     "data: numeric, peaks: numeric, pool_size: ints, strides: ints, dilation: ints, before: "
+     "prims, "
+     "column_major: bool = False",
+     .lower = lower_max_pool_indices},
+    {"relaxc.fold_windows",
+     "data: numeric, image: shape, strides: ints, dilation: ints, before: ints",
+     .lower = lower_fold_windows},
+};
+const OpTable onnx_tensor_ops = {rows, COUNT(rows)};
