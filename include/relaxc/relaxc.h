@@ -98,6 +98,42 @@ RX_API const rx_module *rx_apply(rx_context *context, const rx_module *module, c
 // The spellings of the passes that a build with these options applies, one per line.
 RX_API const char *rx_pipeline(rx_context *context, const char *const *options);
 
+// ---- Back ends, which take over regions of a graph. See docs/offload.md. ----
+
+typedef struct {
+  const char *name;  // "relu" makes composites named "<back end>.relu"
+  const char *text;  // such as "nn.relu(add(x, y))"
+} rx_pattern;
+
+// A region's values are numbered: first its inputs, then the result of each step.
+typedef struct {
+  const char *composite;  // "<back end>.<pattern>"
+  const int32_t *args;    // each distinct operand of the match, in order of first use
+  int32_t n_args;
+} rx_region_step;
+
+// Lasts only during the call that it is given to.
+typedef struct {
+  const char *symbol;  // the host function that the model will call, with inputs and then outputs
+  const char *script;  // the region in TVMScript, with all types and attributes
+  int32_t n_inputs, n_steps, n_outputs;
+  const rx_region_step *steps;  // NULL unless the region is just calls of composites
+  const int32_t *outputs;
+} rx_region;
+
+typedef struct {
+  const char *name;
+  const rx_pattern *patterns;  // the earlier ones are tried first
+  int32_t n_patterns;
+  // Is shown each region, and must not use the context. After RX_ERROR the region stays native.
+  rx_status (*compile)(void *user, const rx_region *region);
+  void *user;
+} rx_backend;
+
+// Copies the record, for the "offload" option and for RunCodegen. It hides an earlier one of its
+// name. A context with back ends does not use the cache of built models.
+RX_API rx_status rx_register_backend(rx_context *context, const rx_backend *backend);
+
 // ---- Running. ----
 
 // A model that runs in the reference interpreter. It lives as long as the context, and a call to

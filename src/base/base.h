@@ -133,8 +133,9 @@ struct Ctx {
   Cleanup *deferred, *owned;
   VEC(Place) places;
   Pos pos;
-  VEC(const char *) inputs;  // path, stamp, ... of each file that map_file() has read
-  struct Tables *tables;  // the IR's: interned nodes, operators and caches
+  VEC(const char *) inputs;        // path, stamp, ... of each file that map_file() has read
+  struct Tables *tables;           // the IR's: interned nodes, operators and caches
+  const struct Backend *backends;  // those that the user has registered, the latest first
   void (*on_warning)(void *user, const char *message);
   void *warning_user;
   int64_t fail_allocation;  // for tests: when positive, the allocation that counts it to 0 fails

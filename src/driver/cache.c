@@ -48,6 +48,7 @@ static bool attempt(Ctx *c, void (*body)(Ctx *, void *), const void *arg) {
 static void make_cache(Ctx *c, void *path) { make_folders(c, path); }
 
 const char *cache_folder(Ctx *c, const Options *options) {
+  if (c->backends) return NULL;  // what those do is not part of any key
   const char *path = options->value[OPTION_NO_CACHE] ? NULL : cache_path(c);
   if (!path || !attempt(c, make_cache, path) || access(path, W_OK) != 0) return NULL;
   // Absolute, since a library finds its weights by this path after the process may have moved.

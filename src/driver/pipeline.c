@@ -12,6 +12,10 @@ typedef struct {
 
 // For example: {.spelling = "Winograd(<target>)", .unless = "no-winograd"}.
 static const Step steps[] = {
+    {.spelling = "RealizeVDevice"},
+    {.spelling = "FuseOpsByPattern(<offload>, bind_constants=False)", .when = "offload"},
+    {.spelling = "MergeCompositeFunctions", .when = "offload"},
+    {.spelling = "RunCodegen"},
     {.spelling = "LambdaLift"},
     {.spelling = "InlinePrivateFunctions"},
     {.spelling = "CanonicalizeBindings"},

@@ -11,6 +11,7 @@
   X(call_tir_rewrite_pass)            \
   X(canonicalize_bindings_pass)       \
   X(combine_parallel_matmul_pass)     \
+  X(convert_layout_pass)              \
   X(convert_to_dataflow_pass)         \
   X(dataflow_use_inplace_calls_pass)  \
   X(dead_code_elimination_pass)       \
@@ -20,6 +21,7 @@
   X(expand_tuple_arguments_pass)      \
   X(fold_batchnorm_to_conv2d_pass)    \
   X(fold_constant_pass)               \
+  X(fuse_ops_by_pattern_pass)         \
   X(hoist_constants_pass)             \
   X(inline_private_functions_pass)    \
   X(lambda_lift_pass)                 \
@@ -27,9 +29,11 @@
   X(lift_transform_params_pass)       \
   X(merge_composite_functions_pass)   \
   X(normalize_pass)                   \
+  X(realize_vdevice_pass)             \
   X(remove_purity_checking_pass)      \
   X(remove_unused_outputs_pass)       \
   X(remove_unused_parameters_pass)    \
+  X(run_codegen_pass)                 \
   X(static_plan_block_memory_pass)    \
   X(to_non_dataflow_pass)             \
   X(topological_sort_pass)            \

@@ -1,5 +1,50 @@
 #include "passes/offload.h"
 
+#include "passes/pattern.h"
+
+typedef struct Backend {
+  rx_backend record;
+  const struct Backend *next;
+} Backend;
+
+static const char *kept_text(Ctx *c, const char *text) { return copy_kept(c, text, strlen(text)); }
+
+void add_backend(Ctx *c, const rx_backend *backend) {
+  c->pos = 0;
+  if (!backend || !backend->name || !*backend->name || strchr(backend->name, '.'))
+    fail(c, "a back end needs a name, without a dot");
+  if (!backend->compile || backend->n_patterns < 0 || (backend->n_patterns && !backend->patterns))
+    fail(c, "back end '%s' needs a compile function, and as many patterns as it counts",
+         backend->name);
+  rx_pattern *patterns = alloc_kept(c, backend->n_patterns, sizeof *patterns);
+  for (int i = 0; i < backend->n_patterns; i++) {
+    const rx_pattern given = backend->patterns[i];
+    if (!given.name || !given.text)
+      fail(c, "pattern %d of '%s' lacks a name or a text", i, backend->name);
+    parse_pattern(c, format(c, "<pattern %s.%s>", backend->name, given.name), given.text);
+    patterns[i] = (rx_pattern){kept_text(c, given.name), kept_text(c, given.text)};
+  }
+  Backend *added = alloc_kept(c, 1, sizeof *added);
+  *added = (Backend){*backend, c->backends};
+  added->record.name = kept_text(c, backend->name);
+  added->record.patterns = patterns;
+  c->backends = added;
+}
+
+const rx_backend *find_backend(Ctx *c, const char *name) {
+  for (const Backend *backend = c->backends; backend; backend = backend->next)
+    if (same(backend->record.name, name)) return &backend->record;
+  return same(name, blas_backend.name) ? &blas_backend : NULL;
+}
+
+const rx_backend *require_backend(Ctx *c, const char *name) {
+  if (find_backend(c, name)) return find_backend(c, name);
+  Text known = {0};
+  for (const Backend *backend = c->backends; backend; backend = backend->next)
+    put(c, &known, ", %s", backend->record.name);
+  fail(c, "there is no back end '%s'; there are: %s%s", name, blas_backend.name, text_of(&known));
+}
+
 Ref backend_of_call(Mod *m, Ref value) {
   if (value->kind != K_CALL || value->kid[CALL_CALLEE]->kind != K_GLOBAL) return NULL;
   Ref func = mod_get(m, value->kid[CALL_CALLEE]);

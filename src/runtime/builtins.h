@@ -8,7 +8,7 @@
   X(rt_assert) X(rt_make_closure) X(rt_invoke_closure) X(rt_call_packed) X(rt_call_pure_packed)    \
   X(rt_call_inplace_packed) X(rt_alloc_tensor) X(rt_alloc_storage) X(rt_vm_alloc_storage)          \
   X(rt_tensor_in_storage) X(rt_view) X(rt_dtype_code) X(rt_dtype_bits) X(rt_dtype_lanes)           \
-  X(rt_ndim) X(rt_dim) X(rt_stride) X(rt_offset) X(rt_sequence_length) X(rt_sequence_at)           \
+  X(rt_ndim) X(rt_dim) X(rt_stride) X(rt_offset) X(rt_blas_matmul) X(rt_sequence_length) X(rt_sequence_at)           \
   X(rt_sequence_insert) X(rt_sequence_erase) X(rt_sequence_concat) X(rt_has_value)
 // clang-format on
 

@@ -1,0 +1,9 @@
+// The public API for registering back ends.
+#include "driver/driver.h"
+#include "passes/offload.h"
+
+static void register_backend(Ctx *c, void *backend) { add_backend(c, backend); }
+
+rx_status rx_register_backend(rx_context *context, const rx_backend *backend) {
+  return api_call(context, register_backend, (void *)backend) ? RX_OK : RX_ERROR;
+}

@@ -1,0 +1,113 @@
+// Matrix products through OpenBLAS, which is loaded when the first one is asked for.
+#include "runtime/instance.h"
+
+// CBLAS's constants, and its functions with 32-bit sizes.
+enum { RT_ROW_MAJOR = 101, RT_AS_IS = 111, RT_TRANSPOSED = 112 };
+typedef struct {
+  void (*sgemm)(int, int, int, int, int, int, float, const void *, int, const void *, int, float,
+                void *, int);
+  void (*dgemm)(int, int, int, int, int, int, double, const void *, int, const void *, int, double,
+                void *, int);
+  void (*set_threads)(int);
+} rt_blas;
+
+#ifdef RT_NO_OS
+
+static const rt_blas *rt_find_blas(void) { return NULL; }
+
+#else
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+static rt_blas rt_loaded_blas;
+
+// The library stays loaded, since its threads outlive any call.
+static void rt_load_blas(void) {
+  void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
+  if (!library) library = dlopen("libopenblas.so", RTLD_NOW | RTLD_LOCAL);
+  if (!library) return;
+  *(void **)&rt_loaded_blas.sgemm = dlsym(library, "cblas_sgemm");
+  *(void **)&rt_loaded_blas.dgemm = dlsym(library, "cblas_dgemm");
+  *(void **)&rt_loaded_blas.set_threads = dlsym(library, "openblas_set_num_threads");
+}
+
+static const rt_blas *rt_find_blas(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, rt_load_blas);
+  const rt_blas *blas = &rt_loaded_blas;
+  return blas->sgemm && blas->dgemm && blas->set_threads ? blas : NULL;
+}
+
+#endif
+
+// The size of a batch axis, counted back from the matrix; 1 where the tensor has no such axis.
+static int64_t rt_batch_dim(const rx_tensor *tensor, int back) {
+  return back < tensor->ndim - 2 ? tensor->shape[tensor->ndim - 3 - back] : 1;
+}
+
+// Which of the tensor's matrices serves the result's matrix `at`.
+static int64_t rt_batch_offset(const rx_tensor *tensor, const int64_t *batch, int rank,
+                               int64_t at) {
+  int64_t offset = 0, stride = 1;
+  for (int back = 0; back < rank; back++) {
+    const int64_t size = rt_batch_dim(tensor, back);
+    if (size > 1) offset += at % size * stride;
+    stride *= size;
+    at /= batch[rank - 1 - back];
+  }
+  return offset;
+}
+
+RT_API int rt_blas_matmul(rt_thread *t, const rx_value *args, rx_value *out) {
+  const rx_tensor *a = &args[0].as.tensor, *b = &args[1].as.tensor;
+  const bool transposed = args[2].as.integer;
+  if (args[0].kind != RX_VALUE_TENSOR || a->dtype.code != RX_FLOAT || a->dtype.bits < 32 ||
+      !a->ndim)
+    return rt_misfit(t, "OpenBLAS's operand must be an array of float32 or float64", &args[0]);
+  if (args[1].kind != RX_VALUE_TENSOR || !rt_same_dtype(a->dtype, b->dtype) ||
+      b->ndim <= transposed)
+    return rt_misfit(t, "OpenBLAS's second operand must be an array like the first", &args[1]);
+  const rt_blas *blas = rt_find_blas();
+  if (!blas) return rt_fail(t, "this model needs OpenBLAS, but libopenblas.so.0 cannot be loaded");
+
+  const int64_t k = a->shape[a->ndim - 1];
+  const int64_t n = b->ndim > 1 ? b->shape[b->ndim - 1 - transposed] : 1;
+  int64_t m = a->ndim > 1 ? a->shape[a->ndim - 2] : 1, shape[RT_MAX_RANK], batches = 1;
+  const int longest = a->ndim > b->ndim ? a->ndim : b->ndim, rank = longest > 2 ? longest - 2 : 0;
+  bool agree = longest <= RT_MAX_RANK && k == b->shape[b->ndim > 1 ? b->ndim - 2 + transposed : 0];
+  for (int back = 0; agree && back < rank; back++) {
+    const int64_t x = rt_batch_dim(a, back), y = rt_batch_dim(b, back);
+    agree = x == y || x == 1 || y == 1;
+    shape[rank - 1 - back] = x == 1 ? y : x;
+  }
+  if (!agree) return rt_fail(t, "the shapes of matmul's operands do not agree");
+  int ndim = rank;
+  if (a->ndim > 1) shape[ndim++] = m;
+  if (b->ndim > 1) shape[ndim++] = n;
+  if (m > INT32_MAX || n > INT32_MAX || k > INT32_MAX)
+    return rt_fail(t, "a matrix is too large for OpenBLAS");
+  if (rt_new_tensor(t, a->dtype, ndim, shape, out)) return 1;
+  const int64_t bytes = rt_tensor_bytes(&out->as.tensor), width = rt_element_bytes(a->dtype);
+  if (!bytes) return 0;
+  for (int i = 0; i < rank; i++) batches *= shape[i];
+  if (b->ndim <= 2 && batches * m <= INT32_MAX) {
+    m *= batches;
+    batches = 1;
+  }
+  blas->set_threads(t->instance->options.threads);
+  const int form = transposed ? RT_TRANSPOSED : RT_AS_IS, a_step = k ? (int)k : 1;
+  const int b_step = transposed ? a_step : (int)n;
+  for (int64_t at = 0; at < batches; at++) {
+    const char *x = (const char *)a->data + rt_batch_offset(a, shape, rank, at) * m * k * width;
+    const char *y = (const char *)b->data + rt_batch_offset(b, shape, rank, at) * k * n * width;
+    char *z = (char *)out->as.tensor.data + at * m * n * width;
+    if (width == sizeof(float))
+      blas->sgemm(RT_ROW_MAJOR, RT_AS_IS, form, (int)m, (int)n, (int)k, 1, x, a_step, y, b_step, 0,
+                  z, (int)n);
+    else
+      blas->dgemm(RT_ROW_MAJOR, RT_AS_IS, form, (int)m, (int)n, (int)k, 1, x, a_step, y, b_step, 0,
+                  z, (int)n);
+  }
+  return 0;
+}
