@@ -17,7 +17,7 @@
 #define SEAL "seal"
 #define TALLY "relaxc-tally"
 enum {
-  DEFAULT_LIMIT_MB = 4096,
+  DEFAULT_LIMIT_MB = 4000,
   LARGEST_READ = 4 << 20,  // a larger file is sealed by its size and time, and not its contents
   BLOCK_BYTES = 4096,
   ABANDONED_SECONDS = 6 * 3600,
@@ -35,7 +35,7 @@ static int64_t limit_bytes(void) {
   const char *text = environment("RELAXC_CACHE_MB");
   char *end = NULL;
   const double given = text ? strtod(text, &end) : -1;
-  return (int64_t)((given >= 0 && given < 1e12 && !*end ? given : DEFAULT_LIMIT_MB) * (1 << 20));
+  return (int64_t)((given >= 0 && given < 1e12 && !*end ? given : DEFAULT_LIMIT_MB) * 1e6);
 }
 
 // The cache is only an aid, so trouble with its files does not fail a build.
