@@ -48,7 +48,7 @@ static bool is_settled(const struct stat *info) {
   return age > (info->st_ctim.tv_nsec ? 0.02 : 2.0);
 }
 
-static void watch(Ctx *c, const char *path, const struct stat *info) {
+void watch_file(Ctx *c, const char *path, const struct stat *info) {
   const char *stamp = is_settled(info) ? stamp_of(c, info) : NULL;
   const char *pair[] = {copy_kept(c, path, strlen(path)),
                         stamp ? copy_kept(c, stamp, strlen(stamp)) : ""};
@@ -76,7 +76,7 @@ static Mapping open_mapping(Ctx *c, const char *path, bool kept) {
   if (fstat(*fd, &info) != 0) fail_on(c, "read", path);
   if (S_ISCHR(info.st_mode) && !isatty(*fd) && !same(path, "/dev/null"))
     fail(c, "cannot read '%s': it is a device", path);
-  if (kept) watch(c, path, &info);
+  if (kept) watch_file(c, path, &info);
   if (S_ISREG(info.st_mode) && info.st_size >= SMALLEST_MAPPED) {
     *mapping = (Mapping){mmap(NULL, info.st_size, PROT_READ, MAP_PRIVATE, *fd, 0), info.st_size};
     if (mapping->data == MAP_FAILED) fail_on(c, "map", path);

@@ -12,7 +12,10 @@ typedef struct {
 // The contents, for as long as the context lives; they do not end in a NUL. A pipe is read to its
 // end. Read every input of a build through here: the cache watches the files in c->inputs.
 Mapping map_file(Ctx *c, const char *path);
-// The same until the innermost protect() ends, and unwatched.
+// Adds a file that was opened some other way to c->inputs.
+struct stat;
+void watch_file(Ctx *c, const char *path, const struct stat *info);
+// As map_file(), but until the innermost protect() ends, and unwatched.
 Mapping map_file_briefly(Ctx *c, const char *path);
 
 // A file that gets its name when it is committed. If the innermost protect() ends first, nothing

@@ -16,6 +16,7 @@
 #define OPTIONS(X)                                                                                 \
   X(SHAPE, "shape", "INPUT=1,3,..", NULL, true, "fix an input's shape")                            \
   X(DIM, "dim", "NAME=N", NULL, true, "fix a symbolic dimension")                                  \
+  X(DATA_DIR, "data-dir", "FOLDER", NULL, true, "also let ONNX external data lie in this folder")  \
   X(MODULE, "module", "NAME", NULL, true, "choose among the modules of a script")                  \
   X(TARGET, "target", "NAME", "native", true, "native, a CPU level such as x86-64-v3, or aarch64") \
   X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \

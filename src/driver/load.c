@@ -54,7 +54,10 @@ Ref read_module(Ctx *c, const char *path, Bytes file, Ref captured, const Option
   const double start = seconds_now();
   say(c, RX_LOG_PROGRESS, "reading %s", path);
   if (looks_like_onnx(file)) {
-    const OnnxOptions onnx = {.path = path, .shapes = options->shapes, .dims = options->dims};
+    const OnnxOptions onnx = {.path = path,
+                              .shapes = options->shapes,
+                              .dims = options->dims,
+                              .data_dir = options->value[OPTION_DATA_DIR]};
     const Ref module = read_onnx(c, file, &onnx);
     report_time(c, options, "reading", start);
     return module;

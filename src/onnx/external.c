@@ -7,12 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "onnx/proto.h"
-
-static const char *folder_of(Ctx *c, const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? format(c, "%.*s/", (int)(slash - path), path) : "./";
-}
 
 static const char *resolve(Ctx *c, const char *path) {
   char *resolved = NEW(c, char, PATH_MAX);
@@ -29,9 +25,7 @@ static bool is_allowed(Ctx *c, const ExternalData *external, const char *resolve
   const char *model = resolve(c, external->model_path);
   if (lies_under(c, resolved, folder_of(c, external->model_path))) return true;
   if (model && lies_under(c, resolved, folder_of(c, model))) return true;
-  EACH (folder, external->folders)
-    if (lies_under(c, resolved, str_of(folder))) return true;
-  return false;
+  return external->folder && lies_under(c, resolved, external->folder);
 }
 
 static void unmap(void *mapping) {
@@ -57,11 +51,10 @@ static int open_resolved(char *path) {
 }
 
 // Gives what went wrong, or NULL.
-static const char *map_descriptor(int descriptor, Bytes *bytes) {
-  struct stat status;
-  if (fstat(descriptor, &status) != 0) return strerror(errno);
-  if (!S_ISREG(status.st_mode)) return "it is not a regular file";
-  bytes->size = (size_t)status.st_size;
+static const char *map_descriptor(int descriptor, struct stat *status, Bytes *bytes) {
+  if (fstat(descriptor, status) != 0) return strerror(errno);
+  if (!S_ISREG(status->st_mode)) return "it is not a regular file";
+  bytes->size = (size_t)status->st_size;
   bytes->data = bytes->size ? mmap(NULL, bytes->size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
   return bytes->data == MAP_FAILED ? strerror(errno) : NULL;
 }
@@ -73,9 +66,9 @@ Bytes map_external_data(Ctx *c, ExternalData *external, Ref location) {
   if (*name == '/' || strstr(format(c, "/%s/", name), "/../") ||
       strlen(name) != location->bytes->size)
     fail(c, "the external data's location '%s' must be a relative path without '..'", name);
-  if (!external->model_path)
+  if (!external->model_path || !file_exists(external->model_path))
     fail(c, "the model keeps data in the file '%s', so it must be loaded by its path", name);
-  const char *path = format(c, "%s%s", folder_of(c, external->model_path), name);
+  const char *path = format(c, "%s/%s", folder_of(c, external->model_path), name);
   const char *resolved = resolve(c, path);
   if (!resolved) fail(c, "cannot open the external data '%s': %s", path, strerror(errno));
   if (!is_allowed(c, external, resolved))
@@ -85,10 +78,13 @@ Bytes map_external_data(Ctx *c, ExternalData *external, Ref location) {
          name, resolved);
   Bytes *bytes = alloc_kept(c, 1, sizeof *bytes);
   const int descriptor = open_resolved((char *)format(c, "%s", resolved));
-  const char *problem = descriptor < 0 ? strerror(errno) : map_descriptor(descriptor, bytes);
+  struct stat status = {0};
+  const char *problem =
+      descriptor < 0 ? strerror(errno) : map_descriptor(descriptor, &status, bytes);
   if (descriptor >= 0) close(descriptor);
   if (problem) fail(c, "cannot read the external data '%s': %s", path, problem);
   if (bytes->size) own(c, unmap, bytes);
+  watch_file(c, path, &status);
   map_put(c, &external->mapped, location, bytes);
   return *bytes;
 }

@@ -368,9 +368,9 @@ Ref relax_value(Importer *im, Ref value) {
 }
 
 Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
-  Importer im = {.c = c, .external = {.model_path = options->path, .folders = options->data_dirs}};
+  Importer im = {.c = c, .external = {.model_path = options->path, .folder = options->data_dir}};
   im.source = new_source(c, options->path ? options->path : "<onnx model>", NULL, 0);
-  const Pos whole = c->pos = pos_named(c, im.source, NULL);
+  const Pos whole = c->pos = pos_at(c, im.source, 0);
   const OnnxModel model = parse_onnx_model(c, file);
   im.model = &model;
   for (int i = 0; i < model.functions.n; i++)
@@ -382,6 +382,7 @@ Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
   if (!model.graph.outputs.n) fail(c, "the graph has no outputs");
 
   Mod *m = mod_open(c, NULL);
+  m->attrs = dict_set(c, m->attrs, "metadata", model.metadata);
   Names names = {.opsets = &model.opsets, .attributes = empty_dict(c)};
   Ref params = import_inputs(&im, options, &names);
   Builder b = begin_function(m, params);
@@ -399,7 +400,8 @@ Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
     PUSH(c, &result_names, port->name);
   }
   c->pos = whole;
-  Ref result = results.n == 1 ? results.at[0] : tuple(c, results.n, results.at);
+  Ref result =
+      results.n == 1 && is_tensor(results.at[0]) ? results.at[0] : tuple(c, results.n, results.at);
   Ref entry = drop_dead_bindings(m, end_function(&b, params, result, "main"));
   mod_set(m, str(c, "main"), with_attr(c, entry, "output_names", list_of(c, &result_names)));
   mod_prune(m);

@@ -186,6 +186,7 @@ static const OnnxOp rows[] = {
      "each(value if i == at else x, x=items, i=range(len(items)))"},
     // Floats of 16 bits or fewer are widened for work of several steps.
     {"widen", 0, "x=None", "astype(x, float32) if x and is_float(x) and width(x) < 32 else x"},
+    {"single", 0, "x=None", "tensor(x, float32)"},
     {"real", 0, "x", "widen(x) if is_float(x) else astype(x, float64)"},
     {"iota", 0, "n, like=7", "tensor(arange(0, named([n])[0], 1, int64), like)"},
     // A vector that broadcasts along one axis.

@@ -38,7 +38,7 @@ static const OnnxOp rows[] = {
      "tensor(argmax(X, axis, True) == along(iota(X.shape[axis]), axis, X.ndim), X)"},
 
     // ---- Shapes that depend on data. ----
-    {"NonZero", 9, "X", "nonzero(X)"},
+    {"NonZero", 9, "X", "y = nonzero(X); reshape(y, [most(X.ndim, 1), y.shape[1]])"},
     {"Compress", 9, "X, condition; axis=None",
      "chosen = flatten(nonzero(condition));"
      "take(flatten(X), chosen, 0, 'raise') if axis == None else take(X, chosen, axis, 'raise')"},

@@ -30,7 +30,7 @@ static const OnnxOp rows[] = {
      "tensor(fold(resized_axis(y, a, m, f, low, high), y=real(X) if kind else X, a=axes, m=sizes,"
      "            f=factors, low=box[:len(axes)], high=box[len(axes):]), X)"},
     {"elements", 0, "x", "each(scalar(e), e=parts(flatten(x), 0, volume(x.shape)))"},
-    {"single", 0, "x", "tensor(x, float32)"},
+
     {"from_scales", 0, "factors",
      "[each(n * whole(f) if whole(f) else n // whole(1 / f) if fixed(f) and among(f, [0.5, 0.25]) "
      "else "

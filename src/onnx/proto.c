@@ -9,6 +9,8 @@ enum { MAX_GRAPH_DEPTH = 32 };
 
 // Field numbers, from onnx.proto.
 enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum { MODEL_PRODUCER = 2, MODEL_DOMAIN = 4, MODEL_VERSION, MODEL_DOC, MODEL_PROPERTY = 14 };
+enum { PROPERTY_KEY = 1, PROPERTY_VALUE, GRAPH_NAME = 2, GRAPH_DOC = 10 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT, GRAPH_SPARSE = 15 };
 enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_TYPE, NODE_ATTRIBUTE };
@@ -197,6 +199,25 @@ static OnnxFunction parse_function(Ctx *c, Bytes message) {
   return function;
 }
 
+static Ref parse_metadata(Ctx *c, Bytes model, Bytes graph) {
+  Refs pairs = {0};
+  EACH_FIELD (c, f, model) {
+    if (f.number == MODEL_PROPERTY) {
+      PUSH(c, &pairs, string_field(c, wire_bytes(c, &f), PROPERTY_KEY));
+      PUSH(c, &pairs, string_field(c, wire_bytes(c, &f), PROPERTY_VALUE));
+    } else if (f.number == MODEL_VERSION) {
+      push_all(c, &pairs, LIST(c, str(c, "version"), str(c, show(c, i64(c, wire_int(c, &f))))));
+    }
+  }
+  push_all(c, &pairs,
+           LIST(c, str(c, "producer_name"), string_field(c, model, MODEL_PRODUCER),
+                str(c, "domain"), string_field(c, model, MODEL_DOMAIN), str(c, "description"),
+                string_field(c, model, MODEL_DOC), str(c, "graph_name"),
+                string_field(c, graph, GRAPH_NAME), str(c, "graph_description"),
+                string_field(c, graph, GRAPH_DOC)));
+  return dict_of(c, &pairs);
+}
+
 static bool begins_with(Bytes file, const char *prefix) {
   return file.size >= strlen(prefix) && strncasecmp(file.data, prefix, strlen(prefix)) == 0;
 }
@@ -226,6 +247,7 @@ OnnxModel parse_onnx_model(Ctx *c, Bytes file) {
   const Bytes graph = wire_find(c, file, MODEL_GRAPH);
   if (!graph.data) fail(c, "the file has no graph; it may be cut off, or not an ONNX model");
   model.graph = parse_graph(c, graph, 0);
+  model.metadata = parse_metadata(c, file, graph);
   EACH_FIELD (c, f, file) {
     if (f.number == MODEL_OPSET) parse_opset(c, wire_bytes(c, &f), &model.opsets);
     if (f.number == MODEL_FUNCTION) PUSH(c, &model.functions, parse_function(c, wire_bytes(c, &f)));

@@ -65,6 +65,7 @@ typedef struct {
   OnnxGraph graph;
   Map opsets;  // domain -> version; the standard domain is ""
   VEC(OnnxFunction) functions;
+  Ref metadata;  // a dict of strings, under the names that ONNX Runtime gives them
 } OnnxModel;
 
 OnnxModel parse_onnx_model(Ctx *c, Bytes file);
@@ -82,8 +83,8 @@ OnnxType parse_onnx_type(Ctx *c, Bytes message);
 
 typedef struct {
   const char *model_path;
-  Ref folders;  // further folders that may hold the data: a list of strings, or NULL
-  Map mapped;   // location -> Bytes
+  const char *folder;  // a further one that may hold the data, or NULL
+  Map mapped;          // location -> Bytes
 } ExternalData;
 
 DType onnx_dtype(Ctx *c, int64_t code);
