@@ -1,0 +1,55 @@
+// relaxc._core: the public C API for Python, on CPython's stable ABI.
+#ifndef RELAXC_PYTHON_CORE_H
+#define RELAXC_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+
+#include "relaxc/relaxc.h"
+
+extern PyObject *error_type;                 // relaxc.Error
+PyObject *decode(const char *text);          // replaces what is not UTF-8
+PyObject *raise_error(const char *message);  // gives NULL
+
+// ---- Values (values.c). ----
+
+// Keeps alive what converted values point to, even while other threads run.
+typedef struct {
+  PyObject *kept;  // a list; NULL until needed
+  size_t used;
+  bool copy_read_only, refuse_copies;
+  int64_t space[128];
+} Holder;
+static inline void open_holder(Holder *holder) {
+  holder->kept = NULL;
+  holder->used = 0;
+  holder->copy_read_only = holder->refuse_copies = false;
+}
+static inline void close_holder(Holder *holder) { Py_XDECREF(holder->kept); }
+// Functions that give a pointer or a bool give NULL or false with an exception set.
+void *hold_memory(Holder *holder, size_t size);
+PyObject *hold_object(Holder *holder, PyObject *object);  // takes over the reference
+
+// `port` says what is expected, and may be NULL. The caller keeps `object` alive.
+bool to_value(Holder *holder, PyObject *object, const rx_port *port, rx_value *value);
+// Converts the items of a tuple. `ports` is NULL or has one for each.
+rx_value *to_values(Holder *holder, PyObject *tuple, const rx_port *ports);
+// Arrays share the value's memory and keep `base` alive; with a NULL base they are copies.
+PyObject *from_value(const rx_value *value, PyObject *base);
+PyObject *from_values(const rx_value *values, int64_t count, PyObject *base);
+// Copies into `value` whatever has changed in the arrays of `copy`, which from_value() made of it.
+void copy_changes_back(const rx_value *value, PyObject *copy);
+static inline long dtype_key(rx_dtype dtype) { return dtype.code | dtype.bits << 8; }
+
+// Releases what a capsule keeps alive.
+void drop_context(PyObject *capsule);
+PyObject *configure(PyObject *module, PyObject *args);
+
+// ---- Models (runner.c). ----
+
+#define MODEL_CAPSULE "relaxc.model"
+extern PyType_Spec runner_spec;
+PyObject *describe_model(PyObject *module, PyObject *capsule);
+
+#endif

@@ -1,0 +1,51 @@
+"""Compiles ONNX and TVMScript models to fast native code."""
+
+from . import _core, script, transform
+from ._core import Error
+from ._model import Function, Model, Port, build, interpret, load_library
+from ._module import Module, assert_structural_equal, diff, load, parse, structural_equal
+from ._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    RunOptions,
+    SessionOptions,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
+from ._values import Shape
+
+__version__ = _core.version
+__all__ = [
+    "Error",
+    "ExecutionMode",
+    "Function",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Model",
+    "ModelMetadata",
+    "Module",
+    "NodeArg",
+    "Port",
+    "RunOptions",
+    "SessionOptions",
+    "Shape",
+    "assert_structural_equal",
+    "build",
+    "diff",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "interpret",
+    "load",
+    "load_library",
+    "parse",
+    "script",
+    "set_default_logger_severity",
+    "structural_equal",
+    "transform",
+]

@@ -1,0 +1,123 @@
+"""The slow half of passing values to a model: all but plain arrays, numbers and tuples."""
+
+import enum
+import importlib
+import operator
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._core import Error
+
+
+class Shape(tuple[int, ...]):
+    """A Relax shape value. It compares equal to the plain tuple."""
+
+    __slots__ = ()
+
+
+class Kind(enum.IntEnum):
+    """The C API's rx_value_kind."""
+
+    NONE = 0
+    TENSOR = 1
+    SHAPE = 2
+    INT = 3
+    FLOAT = 4
+    TUPLE = 5
+    STRING = 6
+    DTYPE = 7
+    CLOSURE = 8
+    ANY = 9
+
+
+# Keyed by DLPack's code | bits << 8.
+DTYPE_NAMES = {
+    code | bits << 8: name.format(bits)
+    for name, code, widths in [
+        ("int{}", 0, (2, 4, 8, 16, 32, 64)),
+        ("uint{}", 1, (2, 4, 8, 16, 32, 64)),
+        ("float{}", 2, (16, 32, 64)),
+        ("bfloat16", 4, (16,)),
+        ("bool", 6, (8,)),
+        ("float8_e4m3fn", 10, (8,)),
+        ("float8_e4m3fnuz", 11, (8,)),
+        ("float8_e5m2", 12, (8,)),
+        ("float8_e5m2fnuz", 13, (8,)),
+        ("float8_e8m0fnu", 14, (8,)),
+        ("float4_e2m1fn", 17, (4,)),
+    ]
+    for bits in widths
+}
+_KEY_BY_NAME = {name: key for key, name in DTYPE_NAMES.items()}
+_keys: dict[np.dtype[Any], int] = {}
+
+
+class _Dtypes(dict[int, np.dtype[Any]]):
+    def __missing__(self, key: int) -> np.dtype[Any]:
+        name = DTYPE_NAMES.get(key)
+        if name is None:
+            raise Error("NumPy has no element type for this tensor")
+        try:
+            dtype = np.dtype(getattr(np, name, None) or _from_ml_dtypes(name))
+        except (ImportError, AttributeError) as error:
+            raise Error(f"NumPy needs the ml_dtypes package for {name}") from error
+        self[key] = dtype
+        _keys[dtype] = key
+        return dtype
+
+
+def _from_ml_dtypes(name: str) -> Any:
+    return name if name == "bool" else getattr(importlib.import_module("ml_dtypes"), name)
+
+
+_dtypes = _Dtypes()
+
+
+def _known_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+    if dtype.name not in _KEY_BY_NAME:
+        raise Error(f"{name} has the element type {dtype}, which is not supported")
+    return _dtypes[_KEY_BY_NAME[dtype.name]]
+
+
+def _adapt_array(array: np.ndarray[Any, Any], name: str, is_output: bool) -> Any:
+    dtype = _known_dtype(array.dtype, name)
+    whole_steps = all(stride % dtype.itemsize == 0 for stride in array.strides)
+    if array.dtype == dtype and array.flags.writeable and whole_steps:
+        return array
+    if is_output:
+        raise Error("the output must be a writable array in the machine's byte order")
+    return np.array(array, dtype, order="C")
+
+
+def _adapt(value: Any, kind: int, key: int, name: str | None, is_output: bool) -> Any:
+    name = name or "a value"
+    try:
+        if kind == Kind.SHAPE:
+            return Shape(map(operator.index, value))
+        if kind in (Kind.INT, Kind.FLOAT) and np.ndim(value) == 0 and hasattr(value, "item"):
+            return value.item()
+        if isinstance(value, np.ndarray):
+            return _adapt_array(value, name, is_output)
+        if isinstance(value, np.dtype):
+            return _known_dtype(value, name)
+        if hasattr(value, "__dlpack__"):
+            return value.__dlpack__()
+        if isinstance(value, list) and kind != Kind.TENSOR:
+            return tuple(value)
+        if isinstance(value, np.generic) and not is_output:
+            return _adapt_array(np.asarray(value), name, False)
+        if kind == Kind.TENSOR:
+            return _adapt_array(np.asarray(value, _dtypes[key] if key else None), name, False)
+    except (TypeError, ValueError, OverflowError, BufferError) as error:
+        raise Error(f"{name} cannot be a {type(value).__name__}: {error}") from error
+    raise Error(f"{name} cannot be a {type(value).__name__}")
+
+
+def _numpy_api() -> object:
+    package = "core" if np.__version__.startswith("1.") else "_core"
+    return importlib.import_module(f"numpy.{package}._multiarray_umath")._ARRAY_API
+
+
+_core.configure(_numpy_api(), Shape, _keys, _dtypes, _adapt)
