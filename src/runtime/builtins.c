@@ -177,7 +177,7 @@ RT_API int rt_make_closure(rt_thread *t, const rx_value *args, rx_value *out) {
 RT_API int rt_invoke_closure(rt_thread *t, const rx_value *args, rx_value *out) {
   rx_value bound = {0};
   if (rt_make_closure(t, args, &bound)) return 1;
-  const rt_code *code = bound.as.closure.code;
+  const rt_code *code = t->instance->callee = bound.as.closure.code;
   const int status = bound.as.closure.count == code->n_params
                          ? code->run(t, bound.as.closure.captured, NULL, out)
                          : rt_fail(t, "the function takes %lld arguments, but was given %lld",
