@@ -41,3 +41,4 @@ set_source_files_properties(src/cli/peak.c PROPERTIES COMPILE_OPTIONS
                             "-O2;-ffp-contract=fast;-fno-sanitize=all")
 
 include(cmake/install.cmake)
+add_subdirectory(python)
