@@ -141,6 +141,9 @@ typedef struct {
   // If set, is told of each kernel that has run, with times in nanoseconds.
   void (*on_kernel)(void *user, int32_t kernel, int64_t start, int64_t end, double flops);
   void *kernel_user;
+  // All the memory of an instance of a model built with --no-heap; others ignore it.
+  void *workspace;
+  size_t workspace_size;
 } rx_options;
 
 typedef struct {

@@ -5,6 +5,8 @@
 
 #define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
 #define HOST_FLAGS "-O1"
+// Without contraction, so that prepared weights do not depend on the machine that prepared them.
+#define QUICK_FLAGS "-O1 -ffp-contract=off"
 
 // Linking takes about a second per 100 MB; a C compiler reads a string far more slowly.
 enum { MOST_LINKED_WEIGHTS = 256 << 20, MOST_WEIGHTS_AS_C = 8 << 20 };
@@ -41,7 +43,7 @@ Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const 
 }
 
 // It is built without the target's flags, because it is what checks the CPU.
-RuntimeObject *start_runtime(Build *b, Compiler compiler, const char *prefix) {
+static RuntimeObject *start_runtime(Build *b, Compiler compiler, const char *prefix) {
   Ctx *c = b->c;
   RuntimeObject *runtime = NEW(c, RuntimeObject, 1);
   digest_text(&runtime->key, relaxc_identity);
@@ -66,11 +68,45 @@ RuntimeObject *start_runtime(Build *b, Compiler compiler, const char *prefix) {
   return runtime;
 }
 
-const char *finish_runtime(Build *b, RuntimeObject *runtime) {
+static const char *finish_runtime(Build *b, RuntimeObject *runtime) {
   if (runtime->path) return runtime->path;
   finish_job(b->c, runtime->job);
   const Entry *entry = cache_store(b->c, b->cache, runtime->key, runtime->draft);
   return runtime->path = format(b->c, "%s/runtime.o", entry ? entry->path : runtime->draft);
+}
+
+const rx_model *build_for_host(Build *b, const Program *program, Descriptor descriptor,
+                               const char *defines) {
+  Ctx *c = b->c;
+  const Target *host = find_target(c, "native");
+  const Compiler compiler = host_compiler(c, b->options, b->target);
+  descriptor.model.target = host->name;
+  descriptor.cpu_features = "";
+  CFile file = {.c = c};
+  add_text(&file, format(c, "%s#define RT_SHARED", defines));
+  add_kernels(&file, program, NULL, 0);
+  add_host(&file, program, &descriptor);
+
+  const char *stem = format(c, "%s/%s", b->work, descriptor.model.name);
+  const char *library = format(c, "%s.so", stem),
+             *flags = format(c, QUICK_FLAGS " %s", host->flags);
+  Job *job = start_compiling(c, compiler, flags, stem, text_of(&file.text));
+  RuntimeObject *runtime = start_runtime(b, compiler, defines);
+  Words objects = {0};
+  PUSH(c, &objects, finish_job(c, job));
+  PUSH(c, &objects, finish_runtime(b, runtime));
+  link_shared(c, compiler, &objects, library, format(c, "%s-link.log", stem));
+  return open_model_briefly(c, library);
+}
+
+static void destroy_instance(void *instance) { rx_destroy(instance); }
+
+rx_instance *instantiate(Ctx *c, const rx_model *model, const rx_options *options) {
+  char error[512];
+  rx_instance *instance = rx_create(model, options, error, sizeof error);
+  if (!instance) fail(c, "%s", error);
+  defer(c, destroy_instance, instance);
+  return instance;
 }
 
 typedef VEC(Job *) Jobs;
@@ -94,13 +130,10 @@ static Jobs start_model(Build *b, Compiler compiler, const char *preamble) {
   return jobs;
 }
 
-// C that defines the symbol descriptor.weights as the contents of a file.
-static const char *embedding(Build *b, const char *image) {
-  Ctx *c = b->c;
+const char *embedding(Ctx *c, const char *symbol, const char *path) {
   Text escaped = {0};
-  for (const unsigned char *at = (const unsigned char *)image; *at; at++)
+  for (const unsigned char *at = (const unsigned char *)path; *at; at++)
     put(c, &escaped, isalnum(*at) || *at == '/' ? "%c" : "\\%03o", *at);
-  const char *symbol = b->descriptor.weights;
   const char *assembly = format(c,
                                 ".pushsection .rodata\n.balign 64\n.globl %s\n.hidden %s\n"
                                 "%s:\n.incbin \"%s\"\n.popsection",
@@ -153,7 +186,7 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
   if (image && d->weights)
     PUSH(c, &jobs,
          start_compiling(c, compiler, "", format(c, "%s/embedded", b->work),
-                         embedding(b, image->draft)));
+                         embedding(c, d->weights, image->draft)));
   time = report_time(c, b->options, "preparing weights (while the C compiler runs)", time);
   Words objects = {0};
   for (int i = 0; i < jobs.n; i++) PUSH(c, &objects, finish_job(c, jobs.at[i]));
@@ -173,8 +206,12 @@ typedef struct {
   const char *const *options;
 } Export;
 
+bool has_system(const Build *b) {
+  return !b->options->value[OPTION_NO_HEAP] && !same(b->target->architecture, "wasm32");
+}
+
 static bool weights_go_inside(const Build *b, int64_t most) {
-  if (!b->options->value[OPTION_WEIGHTS]) return b->program.weight_bytes <= most;
+  if (!b->options->value[OPTION_WEIGHTS]) return b->program.weight_bytes <= most || !has_system(b);
   return option_is(b->options, OPTION_WEIGHTS, "inside");
 }
 
@@ -188,6 +225,8 @@ static void export_module(Ctx *c, void *arg) {
     write_c_folder(b, e->path, weights_go_inside(b, MOST_WEIGHTS_AS_C));
     return;
   }
+  if (options.value[OPTION_NO_HEAP]) fail(c, "--no-heap goes with --emit c");
+  if (option_is(&options, OPTION_TARGET, "wasm32")) fail(c, "--target wasm32 goes with --emit c");
   const char *header = with_extension(c, e->path, ".h");
   const char *weights = with_extension(c, e->path, ".weights");
   if (same(header, e->path) || same(weights, e->path))

@@ -32,11 +32,16 @@ typedef struct {
 Digest build_identity(Ctx *c, Ref module, const Options *options);
 // Lowers the module and emits its program. `name` need not be an identifier.
 Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const Options *options);
-// `prefix` is #define lines, or "".
-RuntimeObject *start_runtime(Build *b, Compiler compiler, const char *prefix);
-const char *finish_runtime(Build *b, RuntimeObject *runtime);
+bool has_system(const Build *b);  // whether the model may use threads and files
+// For a program that the build itself runs. `defines` is #define lines, or "". The model and the
+// instance last until the innermost protect() ends.
+const rx_model *build_for_host(Build *b, const Program *program, Descriptor descriptor,
+                               const char *defines);
+rx_instance *instantiate(Ctx *c, const rx_model *model, const rx_options *options);
 // `weights` is the file that they go into, beside the library; NULL links them in.
 void write_library(Build *b, const char *path, bool is_static, const char *weights);
+// C that defines `symbol` as the contents of a file, for the GNU assembler and ELF.
+const char *embedding(Ctx *c, const char *symbol, const char *path);
 
 // ---- weights.c ----
 
@@ -46,6 +51,12 @@ void write_weights(Build *b, Output *out);
 // ---- c_folder.c ----
 
 void write_c_folder(Build *b, const char *folder, bool weights_inside);
+
+// ---- workspace.c ----
+
+#define NO_HEAP_DEFINES "#define RT_NO_HEAP\n"
+// The bytes that a model without a heap needs. `image` is its weights image, if it has one.
+int64_t measure_workspace(Build *b, const char *image);
 
 // ---- library.c ----
 

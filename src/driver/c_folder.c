@@ -26,24 +26,16 @@ static void write_as_string(Ctx *c, const char *path, Mapping image) {
   commit_output(c, out);
 }
 
-// Gives the C that the model's file needs for them.
-static const char *place_weights(Build *b, const char *stem, bool inside) {
-  Ctx *c = b->c;
-  if (!b->program.weight_bytes) return "";
-  Output *image =
-      begin_output(c, format(c, "%s.weights", inside ? format(c, "%s/", b->work) : stem));
-  write_weights(b, image);
-  commit_output(c, image);
-  if (!inside) {
-    b->descriptor.weights_file = base_name(image->path);
-    return "";
-  }
-  const char *path = format(c, "%s_weights.inc", stem);
-  write_as_string(c, path, map_file_briefly(c, image->path));
+// Gives the C that defines them.
+static const char *include_weights(Build *b, const char *stem, const char *image) {
+  const char *path = format(b->c, "%s_weights.inc", stem);
+  write_as_string(b->c, path, map_file_briefly(b->c, image));
   b->descriptor.weights = "linked_weights";
-  return format(c, "_Alignas(64) static const char linked_weights[] =\n#include \"%s\"\n;",
+  return format(b->c, "_Alignas(64) static const char linked_weights[] =\n#include \"%s\"\n;",
                 base_name(path));
 }
+
+static const char *libraries(const Build *b) { return has_system(b) ? "-lm -pthread" : "-lm"; }
 
 static const char *cmake_lists(Build *b, const char *flags) {
   const Descriptor *d = &b->descriptor;
@@ -51,12 +43,12 @@ static const char *cmake_lists(Build *b, const char *flags) {
   Text out = {0};
   put(b->c, &out,
       "# Use with add_subdirectory() and target_link_libraries(your_program %s).\n"
-      "cmake_minimum_required(VERSION 3.13)\nproject(%s C)\nfind_package(Threads REQUIRED)\n\n"
+      "cmake_minimum_required(VERSION 3.13)\nproject(%s C)\n\n"
       "add_library(%s %s.c)\n"
       "target_compile_options(%s PRIVATE %s)\n"
       "target_include_directories(%s PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})\n"
-      "target_link_libraries(%s PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})\n",
-      name, name, name, name, name, flags, name, name);
+      "target_link_libraries(%s PUBLIC %s)\n",
+      name, name, name, name, name, flags, name, name, libraries(b));
   if (d->weights_file)
     put(b->c, &out, "configure_file(%s ${CMAKE_BINARY_DIR}/%s COPYONLY)\n", d->weights_file,
         d->weights_file);
@@ -67,11 +59,25 @@ void write_c_folder(Build *b, const char *folder, bool weights_inside) {
   Ctx *c = b->c;
   const char *name = b->descriptor.model.name, *stem = format(c, "%s/%s", folder, name);
   const char *flags = format(c, KERNEL_FLAGS " " REQUIRED_FLAGS " %s", b->target->flags);
+  const bool no_heap = b->options->value[OPTION_NO_HEAP];
+  if (!has_system(b) && !weights_inside)
+    fail(c, "this model can read no files, so its weights go inside");
+  Output *image = NULL;
+  if (!weights_inside) make_folders(c, folder);
+  if (b->program.weight_bytes) {
+    image = begin_output(
+        c, format(c, "%s.weights", weights_inside ? format(c, "%s/all", b->work) : stem));
+    write_weights(b, image);
+    commit_output(c, image);
+    if (!weights_inside) b->descriptor.weights_file = base_name(image->path);
+  }
+  if (no_heap) b->descriptor.workspace_bytes = measure_workspace(b, image ? image->path : NULL);
   make_folders(c, folder);
-  const char *weights = place_weights(b, stem, weights_inside);
+  const char *weights = image && weights_inside ? include_weights(b, stem, image->path) : "";
 
   CFile file = {.c = c};
-  add_text(&file, "#define RT_API static __attribute__((unused))");
+  add_text(&file, format(c, "%s#define RT_API static __attribute__((unused))",
+                         no_heap ? NO_HEAP_DEFINES : ""));
   add_runtime(&file);
   add_kernels(&file, &b->program, NULL, 0);
   add_text(&file, weights);
@@ -79,8 +85,8 @@ void write_c_folder(Build *b, const char *folder, bool weights_inside) {
   write_text(c, format(c, "%s.c", stem),
              format(c,
                     "// The model '%s', written by relaxc. See %s.h, and build with:\n"
-                    "//   cc %s your_program.c %s.c -lm -pthread\n%s",
-                    name, name, flags, name, text_of(&file.text)));
+                    "//   cc %s your_program.c %s.c %s\n%s",
+                    name, name, flags, name, libraries(b), text_of(&file.text)));
   write_text(c, format(c, "%s.h", stem),
              emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
   write_text(c, format(c, "%s/CMakeLists.txt", folder), cmake_lists(b, flags));

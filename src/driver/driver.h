@@ -25,6 +25,7 @@
   X(EMIT, "emit", "shared|static|c", NULL, false, "what to write (default: by the output's name)") \
   X(NAME, "name", "NAME", NULL, true, "the model's name in C (default: the output's name)")        \
   X(WEIGHTS, "weights", "inside|beside", NULL, false, "where the weights go (default: by size)")   \
+  X(NO_HEAP, "no-heap", NULL, NULL, false, "with --emit c: use no heap, threads or files")         \
   X(CC, "cc", "COMMAND", NULL, true, "the C compiler (default: $CC, or else cc)")                  \
   X(CFLAGS, "cflags", "FLAGS", NULL, true, "more flags for it (default: $RELAXC_CFLAGS)")          \
   X(NO_CACHE, "no-cache", NULL, NULL, false, "neither read nor write the cache")                   \

@@ -10,9 +10,6 @@
 #include "driver/build.h"
 #include "interp/interp.h"
 
-// Without contraction, so that the weights do not depend on the machine that prepared them.
-#define PREPARATION_FLAGS "-O1 -ffp-contract=off"
-
 enum {
   SMALLEST_PASSED = 1024,       // a smaller constant stays in the function
   MOST_INTERPRETED = 128 << 10  // below this, the interpreter is done before a compiler would be
@@ -97,40 +94,16 @@ static Preparation plan_preparation(Build *b) {
   return p;
 }
 
-static void destroy_instance(void *instance) { rx_destroy(instance); }
-
 static rx_instance *compile_preparation(Build *b, Ref module) {
   Ctx *c = b->c;
-  const Target *host = find_target(c, "native");
-  const Compiler compiler = host_compiler(c, b->options, b->target);
-  const Program program = emit_program(c, module, host);
+  const Program program = emit_program(c, module, find_target(c, "native"));
   c->pos = 0;
-  Descriptor descriptor = {
-      .model = describe_module(c, module), .cpu_features = "", .weights_file = "prepare.weights"};
+  Descriptor descriptor = {.model = describe_module(c, module), .weights_file = "prepare.weights"};
   descriptor.model.name = "prepare";
-  descriptor.model.target = host->name;
-  CFile file = {.c = c};
-  add_text(&file, "#define RT_SHARED");
-  add_kernels(&file, &program, NULL, 0);
-  add_host(&file, &program, &descriptor);
-
-  const char *stem = format(c, "%s/prepare", b->work), *library = format(c, "%s.so", stem);
-  Job *job = start_compiling(c, compiler, format(c, PREPARATION_FLAGS " %s", host->flags), stem,
-                             text_of(&file.text));
-  RuntimeObject *runtime = start_runtime(b, compiler, "");
-  Output *image = begin_output(c, format(c, "%s.weights", stem));
+  Output *image = begin_output(c, format(c, "%s/%s", b->work, descriptor.weights_file));
   write_image(c, image, &program, descriptor.identity);
   commit_output(c, image);
-  Words objects = {0};
-  PUSH(c, &objects, finish_job(c, job));
-  PUSH(c, &objects, finish_runtime(b, runtime));
-  link_shared(c, compiler, &objects, library, format(c, "%s-link.log", stem));
-
-  char error[512];
-  rx_instance *instance = rx_create(open_model_briefly(c, library), NULL, error, sizeof error);
-  if (!instance) fail(c, "cannot prepare the weights: %s", error);
-  defer(c, destroy_instance, instance);
-  return instance;
+  return instantiate(c, build_for_host(b, &program, descriptor, ""), NULL);
 }
 
 static rx_value tensor_at(Ctx *c, Ref type, const void *data) {

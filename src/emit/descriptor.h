@@ -19,6 +19,7 @@ typedef struct {
   const char *weights;       // a C expression for the linked image, or NULL
   const char *weights_file;  // otherwise
   uint64_t identity[2];
+  int64_t workspace_bytes;  // for a model without a heap; else 0
 } Descriptor;
 
 // C that follows program->host.

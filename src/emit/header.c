@@ -60,7 +60,7 @@ const char *emit_header(Ctx *c, const Descriptor *descriptor, const char *api) {
   put(c, &out,
       "// The model '%s', built by relaxc for %s.\n//\n"
       "//   rx_instance *instance = rx_create(&" MODEL_SYMBOL_PREFIX
-      "%s, NULL, error, sizeof error);\n"
+      "%s, options, error, sizeof error);\n"
       "//   rx_value output = {0};\n"
       "//   if (rx_call(instance, function, inputs, n_inputs, &output)) puts(rx_error(instance));\n"
       "//   rx_release(&output);\n"
@@ -70,6 +70,12 @@ const char *emit_header(Ctx *c, const Descriptor *descriptor, const char *api) {
     put(c, &out, "//\n// Keep %s beside the library or program, or set rx_options.weights_path.\n",
         harmless(c, descriptor->weights_file));
   put(c, &out, "#ifndef RX_BUILT_%s_H\n#define RX_BUILT_%s_H\n\n", name, name);
+  if (descriptor->workspace_bytes)
+    put(c, &out,
+        "// The model uses no heap: give each instance this much memory as rx_options.workspace, "
+        "and\n"
+        "// release each result before the next call.\n#define %s_WORKSPACE_BYTES %lld\n\n",
+        capitals(c, name), (long long)descriptor->workspace_bytes);
   if (model->n_functions) put_functions(c, &out, model);
   put(c, &out,
       "#ifdef __cplusplus\nextern \"C\"\n#else\nextern\n#endif\n"

@@ -68,7 +68,7 @@ static int rt_copy_host_functions(rt_thread *t, const rx_host_function *given, i
       return rt_fail(t, "host function %d lacks a name or a function", (int)i);
     bytes += strlen(given[i].name) + 1;
   }
-  rx_host_function *copy = rt_allocate(bytes);
+  rx_host_function *copy = rt_allocate(&t->instance->workspace, bytes);
   if (!copy) return rt_fail(t, "out of memory");
   char *name = (char *)(copy + count);
   for (int32_t i = 0; i < count; i++) {
@@ -119,7 +119,7 @@ static int rt_set_up(rt_thread *t, const rx_model *model, const rx_options *give
   instance->options = options;
   instance->options.host_functions = NULL;
   instance->closure_mark = model;
-  instance->pool = rt_new_pool();
+  instance->pool = rt_new_pool(&instance->workspace);
   if (!instance->pool) return rt_fail(t, "out of memory");
   const rt_program *program = model->program;
   return rt_check_cpu(t, program->cpu_features) || rt_choose_threads(t) ||
@@ -130,8 +130,12 @@ static int rt_set_up(rt_thread *t, const rx_model *model, const rx_options *give
 
 RT_API rx_instance *rt_create(const rx_model *model, const rx_options *options, char *error,
                               size_t size) {
-  rx_instance *instance = rt_allocate(sizeof *instance);
+  rt_workspace workspace = {NULL, 0};
+  if (options && options->size > offsetof(rx_options, workspace_size))
+    workspace = (rt_workspace){options->workspace, options->workspace_size};
+  rx_instance *instance = rt_allocate(&workspace, sizeof *instance);
   if (instance) {
+    instance->workspace = workspace;
     instance->head.model = model;
     instance->caller.instance = instance;
     if (!rt_set_up(&instance->caller, model, options)) return instance;

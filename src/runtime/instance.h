@@ -1,6 +1,7 @@
 // What the runtime's files share. They need _GNU_SOURCE, and a model may compile them as one file.
 //
-// With RT_NO_OS defined they use no threads, files or clock, and weights must be linked in.
+// With RT_NO_OS defined they use no threads, files or clock, and weights must be linked in. With
+// RT_NO_HEAP they also take all their memory from rx_options.workspace.
 #ifndef RELAXC_RUNTIME_INSTANCE_H
 #define RELAXC_RUNTIME_INSTANCE_H
 
@@ -8,7 +9,7 @@
 
 #include "runtime/runtime.h"
 
-#if defined(__wasm__) && !defined(RT_NO_OS)
+#if (defined(__wasm__) || defined(RT_NO_HEAP)) && !defined(RT_NO_OS)
 #define RT_NO_OS
 #endif
 
@@ -36,10 +37,16 @@ static inline void *rt_contents(rt_block *block) { return (char *)block + RT_ALI
 // The first value in a view's block is the tensor that owns the elements.
 static inline rx_value *rt_values_in(rt_block *block) { return rt_contents(block); }
 
+// What is left of the caller's workspace. Unused unless RT_NO_HEAP is defined.
+typedef struct {
+  char *next;
+  size_t left;
+} rt_workspace;
+
 // Zeroed and aligned. Everything that the runtime allocates comes from here or from the pool.
-RT_API void *rt_allocate(size_t size);
+RT_API void *rt_allocate(rt_workspace *workspace, size_t size);
 RT_API void rt_free(void *memory);
-RT_API rt_pool *rt_new_pool(void);
+RT_API rt_pool *rt_new_pool(rt_workspace *workspace);
 RT_API void rt_close_pool(rt_pool *pool);  // blocks still in use stay valid
 RT_API void rt_age_pool(rt_pool *pool);    // once per call
 // Room for `n_values` empty values and then `bytes`. NULL after an error.
@@ -102,6 +109,7 @@ RT_API int64_t rt_stack_left(rx_instance *instance);
 struct rx_instance {
   rx_instance_head head;
   rx_options options;  // with `threads` decided, and its own copy of the host functions
+  rt_workspace workspace;
   rt_pool *pool;
   rt_team *team;  // NULL until a loop first needs it
   const char *weights;

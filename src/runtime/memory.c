@@ -22,17 +22,40 @@ struct rt_pool {
   rt_block *idle[RT_SIZE_CLASSES];
 };
 
-static void *rt_allocate_raw(int64_t size) {
+#ifdef RT_NO_HEAP
+
+// Nothing goes back to a workspace, so the pool keeps every block. It reuses one only for the same
+// size, so that a call that takes fewer blocks never needs more room.
+enum { RT_MAY_FREE = 0 };
+
+static void *rt_allocate_raw(rt_workspace *workspace, int64_t size) {
+  const size_t gap = -(uintptr_t)workspace->next % RT_ALIGNMENT;
+  if (gap >= workspace->left || (uint64_t)size > workspace->left - gap) return NULL;
+  workspace->next += gap + (size_t)size;
+  workspace->left -= gap + (size_t)size;
+  return workspace->next - size;
+}
+
+RT_API void rt_free(void *memory) { (void)memory; }
+
+#else
+
+enum { RT_MAY_FREE = 1 };
+
+static void *rt_allocate_raw(rt_workspace *workspace, int64_t size) {
+  (void)workspace;
   if ((uint64_t)size > SIZE_MAX / 2) return NULL;
   return aligned_alloc(RT_ALIGNMENT, ((size_t)size + RT_ALIGNMENT - 1) & -(size_t)RT_ALIGNMENT);
 }
 
-RT_API void *rt_allocate(size_t size) {
-  void *memory = rt_allocate_raw((int64_t)size);
+RT_API void rt_free(void *memory) { free(memory); }
+
+#endif
+
+RT_API void *rt_allocate(rt_workspace *workspace, size_t size) {
+  void *memory = rt_allocate_raw(workspace, (int64_t)size);
   return memory ? memset(memory, 0, size) : NULL;
 }
-
-RT_API void rt_free(void *memory) { free(memory); }
 
 static int64_t rt_class_bytes(int size_class) {
   return (int64_t)(RT_STEPS + size_class % RT_STEPS) * RT_ALIGNMENT << size_class / RT_STEPS;
@@ -48,7 +71,9 @@ static int rt_class_of(int64_t bytes) {
 
 RT_API int64_t rt_block_bytes(const rt_block *block) { return rt_class_bytes(block->size_class); }
 
-RT_API rt_pool *rt_new_pool(void) { return rt_allocate(sizeof(rt_pool)); }
+RT_API rt_pool *rt_new_pool(rt_workspace *workspace) {
+  return rt_allocate(workspace, sizeof(rt_pool));
+}
 
 static void rt_count_orphans(rt_pool *pool, int64_t change) {
   if (atomic_fetch_add(&pool->orphans, change) + change == 0) rt_free(pool);
@@ -98,7 +123,7 @@ static void rt_collect(rt_pool *pool, rt_block *replacement) {
 
 // Frees the idle blocks that were last taken at least `age` calls ago.
 static void rt_trim(rt_pool *pool, uint32_t age) {
-  for (int size_class = 0; size_class < RT_SIZE_CLASSES; size_class++) {
+  for (int size_class = 0; RT_MAY_FREE && size_class < RT_SIZE_CLASSES; size_class++) {
     for (rt_block **link = &pool->idle[size_class]; *link;) {
       rt_block *block = *link;
       if (pool->calls - block->last_used < age) {
@@ -129,7 +154,7 @@ RT_API void rt_close_pool(rt_pool *pool) {
 
 // A block of up to twice the size will do.
 static rt_block *rt_take_idle(rt_pool *pool, int size_class) {
-  for (int i = size_class; i <= size_class + RT_STEPS && i < RT_SIZE_CLASSES; i++) {
+  for (int i = size_class; i <= size_class + RT_MAY_FREE * RT_STEPS && i < RT_SIZE_CLASSES; i++) {
     rt_block *block = pool->idle[i];
     if (!block) continue;
     pool->idle[i] = block->next;
@@ -140,12 +165,12 @@ static rt_block *rt_take_idle(rt_pool *pool, int size_class) {
 }
 
 // The pool never holds much more than twice the most that was in use at once.
-static rt_block *rt_take_new(rt_pool *pool, int size_class) {
+static rt_block *rt_take_new(rt_pool *pool, rt_workspace *workspace, int size_class) {
   const int64_t bytes = rt_class_bytes(size_class), busy = pool->bytes - pool->idle_bytes + bytes;
   const int64_t peak = busy > pool->peak_bytes ? busy : pool->peak_bytes;
   for (int age = 1; age >= 0 && pool->bytes + bytes > 2 * peak + RT_POOL_SLACK; age--)
     rt_trim(pool, (uint32_t)age);
-  rt_block *block = rt_allocate_raw(bytes);
+  rt_block *block = rt_allocate_raw(workspace, bytes);
   if (!block) return NULL;
   pool->peak_bytes = peak;
   pool->blocks++;
@@ -164,7 +189,7 @@ RT_API rt_block *rt_new_block(rt_thread *t, int64_t n_values, int64_t bytes) {
     // What came back last is the likeliest to be in the cache.
     if (atomic_load_explicit(&pool->returned, memory_order_relaxed)) rt_collect(pool, NULL);
     block = rt_take_idle(pool, size_class);
-    if (!block) block = rt_take_new(pool, size_class);
+    if (!block) block = rt_take_new(pool, &t->instance->workspace, size_class);
   }
   if (!block) {
     rt_fail(t, "out of memory: cannot allocate %lld bytes", (long long)bytes);
@@ -186,7 +211,7 @@ RT_API void *rt_grow_scratch(rt_thread *t, int slot, int64_t size) {
   if (size == 0 && t->scratch[slot].data) return t->scratch[slot].data;
   rt_free(t->scratch[slot].data);
   const int64_t bytes = (uint64_t)size < 1ULL << 48 ? rt_class_bytes(rt_class_of(size + 1)) : -1;
-  t->scratch[slot].data = rt_allocate_raw(bytes);
+  t->scratch[slot].data = rt_allocate_raw(&t->instance->workspace, bytes);
   t->scratch[slot].size = t->scratch[slot].data ? bytes : 0;
   if (!t->scratch[slot].data)
     rt_fail(t, "out of memory: cannot allocate %lld bytes", (long long)size);

@@ -131,7 +131,8 @@ static rt_team *rt_gather_team(rx_instance *instance) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, rt_watch_forks);
   const int wanted = instance->options.threads;
-  rt_team *team = rt_allocate(sizeof *team + (size_t)wanted * sizeof(rt_member));
+  rt_team *team =
+      rt_allocate(&instance->workspace, sizeof *team + (size_t)wanted * sizeof(rt_member));
   if (!team) return NULL;
   team->forks = rt_forks;
   pthread_mutex_init(&team->lock, NULL);
