@@ -1,5 +1,6 @@
 // A pass as TVM's Python spells it, such as `BindSymbolicVars({"n": 16})`.
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/npy.h"
 #include "base/safetensors.h"
@@ -46,6 +47,18 @@ static Ref named_argument(const Speller *s, const char *name) {
   return s->values->kid[index];
 }
 
+static Ref vdevice_argument(Ctx *c, Ref given) {
+  const Signature *signature =
+      parse_signature(c, "target: attr, vdevice_id: int = 0, memory_scope: str = 'global'");
+  const Ref args = bind_arguments(c, "VDevice", signature, given->n, given->kid);
+  Ref target = args->kid[0];
+  if (target->kind == K_STR && !strpbrk(str_of(target), " {"))
+    target = dict_set(c, empty_dict(c), "kind", target);
+  if (target->kind != K_DICT || !dict_get(target, "kind"))
+    fail(c, "a target is a kind such as \"cuda\", or a dict with a \"kind\" and its options");
+  return NODE(c, K_VDEVICE, args->kid[1]->i, target, args->kid[2]);
+}
+
 static Ref argument(const Speller *s, const Syntax *tree);
 
 static Ref arguments(const Speller *s, const Syntax *tree, int first) {
@@ -84,6 +97,7 @@ static Ref argument(const Speller *s, const Syntax *tree) {
       return parts->kid[0]->kind == K_FLOAT ? f64(c, -parts->kid[0]->f)
                                             : sub(c, i64(c, 0), parts->kid[0]);
     case S_CALL:
+      if (!strcasecmp(last_name(tree->kid[0]), "VDevice")) return vdevice_argument(c, parts);
       if (!same(last_name(tree->kid[0]), "load") || parts->n != 1) break;
       if (parts->kid[0]->kind == K_STR) return load_tensors(c, str_of(parts->kid[0]));
       break;

@@ -15,12 +15,21 @@ bool is_weight(const Builder *b, Ref atom) {
   return value->kind == K_CONST;
 }
 
-bool is_self_contained(Ref value) {
-  static const char *const builtins[] = {"call_tir", "tensor_to_shape", "shape_to_tensor"};
+static bool calls_out(const Mod *m, Ref callee) {
+  Ref kernel = callee->kind == K_GLOBAL ? mod_get(m, callee) : NULL;
+  if (!kernel || kernel->kind != K_KERNEL) return true;
+  EACH (use, find_all(m->c, kernel, K_INTRIN))
+    if (use->i == I_CALL_PACKED || use->i == I_CALL_EXTERN) return true;
+  return false;
+}
+
+bool is_self_contained(const Mod *m, Ref value) {
+  static const char *const builtins[] = {"tensor_to_shape", "shape_to_tensor"};
   static const char *const markers[] = {"builtin.stop_lift_params", "hint_on_device", "to_vdevice",
                                         "call_dps_packed"};
   const Op *op = op_of(value);
   if (!op) return false;
+  if (is_call(value, "call_tir")) return !calls_out(m, operand(value, 0));
   for (int i = 0; i < COUNT(builtins); i++)
     if (same(op->name, builtins[i])) return true;
   for (int i = 0; i < COUNT(markers); i++)

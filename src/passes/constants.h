@@ -10,7 +10,7 @@ bool is_weight(const Builder *b, Ref atom);
 bool calls_run_once(const Mod *m, Ref value);
 
 // Whether a value is an operator call that needs no host function, device or allocation to run.
-bool is_self_contained(Ref value);
+bool is_self_contained(const Mod *m, Ref value);
 // The elements, or bytes, of a tensor type or a tuple of them; -1 unless they are fixed.
 double fixed_size(Ref type, bool in_bytes);
 

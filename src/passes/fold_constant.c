@@ -50,11 +50,12 @@ static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
     const bool known = fields->kind == K_TUPLE && fields->kid[value->i]->kind == K_CONST;
     return known ? fields->kid[value->i] : value;
   }
-  if (!is_self_contained(value)) return value;
+  if (!op_of(value)) return value;
   // Like TVM's, the unlimited pass leaves operators outside dataflow blocks alone.
   if (s->max_elements < 0 && !b->dataflow && !is_call(value, "call_tir")) return value;
   Ref closed = see_through(c, value, b);
   if ((closed->flags & HAS_VAR) && free_vars(c, closed)->n) return value;
+  if (!is_self_contained(b->mod, value)) return value;
   Ref result = map_get(&s->results, closed);
   if (!result) result = map_put(c, &s->results, closed, fold_call(b, s, closed));
   if (result == NONE) return value;

@@ -73,10 +73,11 @@ static void consider(Hoister *s, Ref binding) {
   } else if (whole && whole->is_old_result) {
     ahead = (Ahead){emit_item(&s->b, s->old_result, (int)value->i), bytes, 0, true, false};
   } else {
-    const bool computes = is_self_contained(value) || value->kind == K_ITEM;
+    const bool computes = op_of(value) || value->kind == K_ITEM;
     if (var->kind != K_VAR || (!computes && !is_atom(value))) return;
     if (bytes < 0 && value->kind != K_SHAPE) return;
     if (stage_of(s->m, &s->written, &s->stages, binding) == AT_RUN_TIME) return;
+    if (op_of(value) && !is_self_contained(s->m, value)) return;
     measure_sources(s, value, &ahead);
     ahead.twin = emit_shared(s, to_twins(c, value, s), name_of(var));
     ahead.stored = computes && is_tensor(var) && ahead.source_bytes > 0 &&

@@ -33,24 +33,25 @@ static Ref hinted_device(const Placer *s, Ref binding) {
   Ref hint = call_arg(c, bound_value(binding), "dst_vdevice");
   Ref declared = dict_get(s->m->infos, "vdevice");
   if (hint->kind == K_VDEVICE) return hint;
-  if (hint->kind != K_LIST || hint->n != 2 || hint->kid[0]->kind != K_INT ||
-      hint->kid[1]->kind != K_INT)
+  Ref type = hint->kind == K_DICT ? dict_get(hint, "device_type") : NULL;
+  Ref index = type ? dict_get(hint, "index") : NULL;
+  if (!index || type->kind != K_INT || index->kind != K_INT)
     fail_at(c, binding->pos, "hint_on_device needs a device, such as tvm.cpu(), not %s",
             show(c, hint));
-  const char *name = format(c, "device type %lld", (long long)hint->kid[0]->i), *kinds = "";
+  const char *name = format(c, "device type %lld", (long long)type->i), *kinds = "";
   for (int i = 0; i < COUNT(device_types); i++) {
-    if (device_types[i].type != hint->kid[0]->i) continue;
+    if (device_types[i].type != type->i) continue;
     name = device_types[i].device;
     kinds = device_types[i].kinds;
   }
   EACH (device, declared ? declared : NONE)
-    if (device->kind == K_VDEVICE && device->i == hint->kid[1]->i &&
+    if (device->kind == K_VDEVICE && device->i == index->i &&
         strstr(kinds, format(c, " %s ", kind_of(device))))
       return device;
   fail_at(c, binding->pos,
           "hint_on_device names %s %lld, but the module declares no such vdevice; add one to "
           "I.module_global_infos",
-          name, (long long)hint->kid[1]->i);
+          name, (long long)index->i);
 }
 
 // The device of a type's tensors; NULL if none has one, and NONE if they differ.
