@@ -28,11 +28,12 @@ typedef struct {
 } OnnxOpTable;
 
 // Each is the table onnx_<family>_ops, in the file op_<family>.c.
-#define ONNX_FAMILIES(X)                                                                          \
-  X(helper)                                                                                       \
-  X(math)                                                                                         \
-  X(shape) X(index) X(window) X(norm) X(resize) X(control) X(recurrent) X(quantized) X(attention) \
-      X(signal) X(microsoft)
+#define ONNX_FAMILIES(X)                                                                           \
+  X(helper)                                                                                        \
+  X(math)                                                                                          \
+  X(shape)                                                                                         \
+  X(index) X(window) X(norm) X(resize) X(control) X(recurrent) X(quantized) X(attention) X(signal) \
+      X(microsoft)
 #define DECLARE_ONNX_FAMILY(family) extern const OnnxOpTable onnx_##family##_ops;
 ONNX_FAMILIES(DECLARE_ONNX_FAMILY)
 #define ONNX_FAMILY(family, rows) const OnnxOpTable onnx_##family##_ops = {rows, COUNT(rows)}

@@ -197,10 +197,12 @@ static const OnnxOp rows[] = {
      "rest = range(source) + range(source + 1, x.ndim);"
      "permute_dims(x, rest[:target] + [source] + rest[target:])"},
     {"transposed", 0, "x", "moved(x, -1, -2)"},
-    // `length` elements from `first` on, all of which exist.
+    {"turned", 0, "x, wanted", "transposed(x) if wanted and x.ndim > 1 else x"},
+    // `length` elements from `first` on, all of which exist, unless this is in a loop of no steps.
     {"cut", 0, "x, axis, first, length, step=1",
      "axis = axis_of(axis, x.ndim); length = named([length])[0];"
      "x if surely(first == 0 and step == 1 and length == x.shape[axis]) else "
+     "zeros(replaced(x.shape, axis, length), x.dtype) if surely(x.shape[axis] == 0) else "
      "strided_slice(x, [axis], [first], [first + length * step], [step], True) if fixed(step) else "
      "take(x, iota(length) * step + first, axis, 'raise')"},
     {"part", 0, "x, axis, at",

@@ -10,15 +10,19 @@ static const OnnxOp rows[] = {
      "take(data, indices, axis, 'raise')"},
     {"GatherElements", 11, "data, indices; axis=0", "gather_elements(data, indices, axis)"},
     {"GatherND", 11, "data, indices; batch_dims=0", "gather_nd(data, indices, batch_dims)"},
-    {"combiner", 0, "",
-     "['update', 'add', 'mul', 'min', 'max'][choice(reduction, 'none', 'add', 'mul', 'min', "
-     "'max')]"},
+    {"scattered", 0, "op, *rest",
+     "kind = choice(reduction, 'none', 'add', 'mul', 'min', 'max', 'mean');"
+     "op(data, indices, updates, *rest, ['update', 'add', 'mul', 'min', 'max'][kind]) if kind < 5 "
+     "else scattered_mean(float64 if is_float(data) else int64)"},
+    {"scattered_mean", 0, "wide",
+     "sums = op(tensor(data, wide), indices, tensor(updates, wide), *rest, 'add');"
+     "counts = op(ones(data.shape, wide), indices, ones(updates.shape, wide), *rest, 'add');"
+     "tensor(sums / counts if is_float(data) else sums // counts, data)"},
     {"Scatter", 9, "data, indices, updates; axis=0",
      "scatter_elements(data, indices, updates, axis)"},
     {"ScatterElements", 11, "data, indices, updates; axis=0, reduction='none'",
-     "scatter_elements(data, indices, updates, axis, combiner())"},
-    {"ScatterND", 11, "data, indices, updates; reduction='none'",
-     "scatter_nd(data, indices, updates, combiner())"},
+     "scattered('scatter_elements', axis)"},
+    {"ScatterND", 11, "data, indices, updates; reduction='none'", "scattered('scatter_nd')"},
     {"TensorScatter", 24, "cache, update, starts=None; axis=-2, mode='linear'",
      "axis = axis_of(axis, cache.ndim); check(axis > 0, 'the axis must not be the batch axis');"
      "at = along(iota(update.shape[axis]), axis, cache.ndim) + along(starts, 0, cache.ndim);"

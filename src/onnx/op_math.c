@@ -132,7 +132,7 @@ static const OnnxOp rows[] = {
      "invalid = isnan(x) if saturate else isnan(x) | (word < 4194304);"
      "relaxc.bitcast(astype(where(invalid, 255, exponent), uint8), float8_e8m0fnu)"},
     {"CastLike", 15, "X, like; saturate=1, round_mode='up'",
-     "Cast(X, to=like.dtype, saturate=saturate, round_mode=round_mode)"},
+     "Cast(X, to=type(like), saturate=saturate, round_mode=round_mode)"},
     {"BitCast", 26, "X; to", "relaxc.bitcast(X, type(to))"},
 
     // ---- Reductions. ----
@@ -180,8 +180,8 @@ static const OnnxOp rows[] = {
     // ---- Products. ----
     {"MatMul", 1, "A, B", "A @ B"},
     {"Gemm", 1, "A, B, C=None; alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0",
-     "check(A.ndim == 2 and B.ndim == 2, 'A and B must be matrices');"
-     "y = (transposed(A) if transA else A) @ (transposed(B) if transB else B);"
+     "check(B.ndim == 2, 'B must be a matrix');"
+     "y = turned(A, transA) @ turned(B, transB);"
      "C = None if beta == 0 else C;"
      "y * alpha + (C and C * beta) if is_float(y) or alpha == 1 and beta == 1 else "
      "tensor(real(y) * alpha + (C and real(C) * beta), y)"},

@@ -16,7 +16,7 @@ static const OnnxOp rows[] = {
      "a, b = each(turned(moved(x, 0, -2) if batch else x, last), x=[A, B],"
      "            batch=[transBatchA, transBatchB], last=[transA, transB]);"
      "(a @ b) * alpha"},
-    {"turned", 0, "x, wanted", "transposed(x) if wanted and x.ndim > 1 else x"},
+
     {"fused_activation", 0, "x, a=None, b=None",
      "kind = choice(activation, None, 'Clip', 'HardSigmoid', 'LeakyRelu', 'Elu', 'ThresholdedRelu',"
      "              'Relu', 'Sigmoid', 'Tanh', 'Softplus', 'Softsign');"

@@ -98,7 +98,8 @@ static const OnnxOp rows[] = {
     {"CausalConvWithState", 27, "X, W, B=None, past=None; activation='none', dilation=1",
      "b, channels, count = X.shape; reach = (W.shape[2] - 1) * dilation;"
      "x = Concat(past or zeros([b, channels, reach], X.dtype), X, axis=2);"
-     "y = Conv(widen(x), widen(W), widen(B), group=channels, dilations=[dilation]);"
+     "y = X if surely(count == 0) else "
+     "    Conv(widen(x), widen(W), widen(B), group=channels, dilations=[dilation]);"
      "[tensor(nn.silu(y) if choice(activation, 'none', 'silu', 'swish') else y, X),"
      " cut(x, 2, count, reach)]"},
 };

@@ -95,7 +95,7 @@ static const OnnxOp rows[] = {
 
     {"GridSample", 16, "X, grid; mode='linear', padding_mode='zeros', align_corners=0",
      "kind = choice(mode, 'nearest', 'linear', 'cubic', 'nearest', 'bilinear', 'bicubic') % 3;"
-     "image.grid_sample(X, grid, ['nearest', 'bilinear', 'bicubic'][kind],"
+     "image.grid_sample(X, moved(grid, -1, 1), ['nearest', 'bilinear', 'bicubic'][kind],"
      "                  'NCDHW' if X.ndim == 5 else 'NCHW', padding_mode, align_corners)"},
     {"AffineGrid", 20, "theta, size; align_corners=0",
      "dims = named(size)[2:]; n = len(dims);"
