@@ -23,7 +23,15 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
   DEPENDS ${core_sources} cmake/embed.cmake
   VERBATIM)
-add_library(relaxc_core OBJECT ${core_sources} embedded.c)
+file(GLOB runtime_sources src/runtime/*.[ch] include/relaxc/model.h)
+add_custom_command(
+  OUTPUT prebuilt.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=prebuilt.c
+          -DCOMPILER=${CMAKE_C_COMPILER} -DCROSSCOMPILING=${CMAKE_CROSSCOMPILING}
+          -P ${PROJECT_SOURCE_DIR}/cmake/runtime.cmake
+  DEPENDS ${runtime_sources} cmake/runtime.cmake
+  VERBATIM)
+add_library(relaxc_core OBJECT ${core_sources} embedded.c prebuilt.c)
 target_compile_definitions(relaxc_core PUBLIC _GNU_SOURCE RELAXC_VERSION="${PROJECT_VERSION}")
 target_include_directories(relaxc_core PUBLIC include src)
 target_link_libraries(relaxc_core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})

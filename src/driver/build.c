@@ -54,6 +54,12 @@ static RuntimeObject *start_runtime(Build *b, Compiler compiler, const char *pre
       return b->runtimes.at[i];
   PUSH(c, &b->runtimes, runtime);
 
+  const Bytes prebuilt = prebuilt_runtime();
+  if (prebuilt.size && !*prefix && is_system_compiler(compiler)) {
+    runtime->path = format(c, "%s/runtime%d.o", b->work, b->runtimes.n);
+    write_file(c, runtime->path, prebuilt.data, prebuilt.size);
+    return runtime;
+  }
   const Entry *entry = cache_find(c, b->cache, runtime->key);
   if (entry) {
     runtime->path = format(c, "%s/runtime.o", entry->path);

@@ -7,7 +7,7 @@
 #include "driver/sources.h"
 #include "driver/toolchain.h"
 
-// The runtime's object, from the cache or on its way there.
+// The runtime's object, prebuilt, from the cache or on its way there.
 typedef struct {
   Digest key;
   Job *job;

@@ -12,6 +12,10 @@ typedef struct {
 extern const EmbeddedFile embedded_files[];  // ends with a NULL name
 extern const char relaxc_identity[];         // a hash of all of relaxc's sources
 
+// The runtime compiled for this machine, by cmake/runtime.cmake; empty if relaxc was
+// cross-compiled.
+Bytes prebuilt_runtime(void);
+
 const char *embedded_text(Ctx *c, const char *name);
 
 // A C file that needs only the system's headers. Start from {.c = c}.

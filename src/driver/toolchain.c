@@ -31,6 +31,12 @@ Compiler host_compiler(Ctx *c, const Options *options, const Target *target) {
   return (Compiler){command, ""};
 }
 
+bool is_system_compiler(Compiler compiler) {
+  const char *command = compiler.command;
+  return !*compiler.flags &&
+         (same(command, "cc") || same(command, "gcc") || same(command, "clang"));
+}
+
 void push_words(Ctx *c, Words *words, const char *text) {
   while (*(text += strspn(text, " \t\n"))) {
     Text word = {0};

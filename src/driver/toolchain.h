@@ -18,6 +18,8 @@ typedef struct {
 bool is_foreign(Ctx *c, const Target *target);  // whether it is for another architecture than ours
 Compiler target_compiler(Ctx *c, const Options *options, const Target *target);
 Compiler host_compiler(Ctx *c, const Options *options, const Target *target);
+// Whether its objects surely link with those of the compiler that built relaxc.
+bool is_system_compiler(Compiler compiler);
 // Text that changes when the compiler is replaced.
 const char *compiler_identity(Ctx *c, Compiler compiler);
 int count_cores(void);
