@@ -1,0 +1,292 @@
+// Relax's types, values and devices, as scripts write them.
+#include <stdlib.h>
+
+#include "script/reader.h"
+
+Function *current_function(Reader *r) {
+  if (!r->fn || r->fn->is_kernel || !r->fn->body) fail(r->c, "this belongs in the body of a @R.function");
+  return r->fn;
+}
+
+// ---- Devices. ----
+
+static Ref target_option(Ctx *c, const char *key, const char *text) {
+  char *end = NULL;
+  const long long whole = strtoll(text, &end, 10);
+  if (*text && !*end) return i64(c, whole);
+  if (!word_in("keys mattr libs", key)) return str(c, text);
+  Refs items = {0};
+  for (; *text; text += *text == ',') {
+    const size_t size = strcspn(text, ",");
+    PUSH(c, &items, str_sized(c, text, size));
+    text += size;
+  }
+  return list_of(c, &items);
+}
+
+// From a dict, or from the old "cuda -arch=sm_80".
+Ref to_target(Reader *r, Val v) {
+  Ctx *c = r->c;
+  if (v->kind == V_DICT) return to_attribute(r, v);
+  const char *text = to_text(r, v);
+  text += strspn(text, " ");
+  if (*text == '{') return merge_attributes(r, empty_dict(c), eval_text(r, text, false));
+  Refs pairs = {0};
+  for (; *text; text += strspn(text, " ")) {
+    const char *word = format(c, "%.*s", (int)strcspn(text, " "), text);
+    text += strlen(word);
+    word += strspn(word, "-");
+    const char *key = pairs.n ? format(c, "%.*s", (int)strcspn(word, "="), word) : "kind";
+    const char *value = pairs.n ? strchr(word, '=') : NULL;
+    const Ref setting = !pairs.n ? str(c, word) : value ? target_option(c, key, value + 1) : boolean(c, true);
+    PUSH(c, &pairs, str(c, key));
+    PUSH(c, &pairs, setting);
+  }
+  return dict_of(c, &pairs);
+}
+
+static Val target(Reader *r, const Val *a, int variant) {
+  const Ref options = to_target(r, a[0]);
+  return from_attribute(r, a[1] ? dict_set(r->c, options, "host", to_target(r, a[1])) : options);
+}
+
+static Val vdevice(Reader *r, const Val *a, int variant) {
+  Ctx *c = r->c;
+  return node_value(r, NODE(c, K_VDEVICE, a[1] ? to_int(r, a[1]) : 0, a[0] ? to_target(r, a[0]) : empty_dict(c),
+                            str(c, a[2] ? to_text(r, a[2]) : "global")));
+}
+
+static Ref find_vdevice(Reader *r, const char *kind, int64_t position) {
+  int64_t seen = 0;
+  EACH (declared, vdevices_of(r->c, r->mod->infos))
+    if (declared->kind == K_VDEVICE && (same(kind, "vdevice") || same(kind, vdevice_kind(declared))) && seen++ == position)
+      return declared;
+  fail(r->c, "the vdevice '%s:%lld' is not declared: I.module_global_infos({\"vdevice\": [...]}) lists %lld of that kind",
+       kind, (long long)position, (long long)seen);
+}
+
+Ref to_vdevice(Reader *r, Val v) {
+  if (is_node(v, K_VDEVICE)) return v->node;
+  const char *text = to_text(r, v), *colon = text + strcspn(text, ":");
+  char *end = NULL;
+  const int64_t position = strtoll(colon + (*colon == ':'), &end, 10);
+  if (*end && *end != ':') fail(r->c, "'%s' is not a vdevice; write one as \"cuda:0\"", text);
+  return find_vdevice(r, format(r->c, "%.*s", (int)(colon - text), text), position);
+}
+
+static Val lookup_vdevice(Reader *r, const Val *a, int variant) {
+  return node_value(r, find_vdevice(r, to_text(r, a[0]), a[1] ? to_int(r, a[1]) : 0));
+}
+
+// DLPack's numbers.
+#define DEVICES(X) X(cpu, 1) X(cuda, 2) X(gpu, 2) X(opencl, 4) X(vulkan, 7) X(metal, 8) X(vpi, 9) X(rocm, 10) \
+  X(ext_dev, 12) X(webgpu, 15) X(hexagon, 16)
+
+static Val device_of_type(Reader *r, const Val *a, int type) {
+  Ctx *c = r->c;
+  Val index = a[0] ? a[0] : a[1];
+  const Ref device = dict_set(c, empty_dict(c), "device_type", i64(c, type));
+  return from_attribute(r, dict_set(c, device, "index", i64(c, index ? to_int(r, index) : 0)));
+}
+
+static Val device(Reader *r, const Val *a, int variant) {
+  Val type = a[0] ? a[0] : a[2], index = a[1] ? a[1] : a[3];
+  if (!type) fail(r->c, "a device needs its type");
+  if (!is_node(type, K_STR)) return device_of_type(r, (Val[]){index, NULL}, (int)to_int(r, type));
+  const char *text = to_text(r, type), *colon = strchr(text, ':');
+  const char *name = format(r->c, "%.*s", (int)strcspn(text, ": "), text);
+  const Builtin *known = find_builtin(format(r->c, "R.%s", word_in("llvm c", name) ? "cpu" : name));
+  if (!known || known->run != device_of_type) fail(r->c, "there is no device '%s'", name);
+  if (colon) index = eval_text(r, colon + 1, false);
+  return device_of_type(r, (Val[]){index, NULL}, known->variant);
+}
+
+// ---- Types. ----
+
+Ref to_type(Reader *r, Val v) {
+  Ctx *c = r->c;
+  DType dtype = VOID;
+  if (v->kind == V_PATH && path_dtype(v->text, &dtype) && dtype) return prim_type(c, dtype);
+  if (v->kind == V_PATH && starts_with(v->text, "R.")) v = call_value(r, v, &(Arguments){0});
+  if (v->kind == V_FRESH) return prim_type(c, v->node->dtype);
+  if (is_node(v, K_NONE)) return tuple_type(c, 0, NULL);
+  if (v->kind != V_NODE || !has_trait(v->node, TYPE)) mismatch(r, "a type, such as R.Tensor((2, 3), \"float32\")", v);
+  return v->node;
+}
+
+static Ref to_types(Reader *r, Val v) {
+  const Vals items = one_or_many(r, v);
+  Refs types = {0};
+  for (int i = 0; i < items.n; i++) PUSH(r->c, &types, to_type(r, items.at[i]));
+  return list_of(r->c, &types);
+}
+
+static int to_rank(Reader *r, Val given, int known) {
+  const int64_t rank = given ? to_int(r, given) : -1;
+  if (rank < -1 || rank > MAX_RANK) fail(r->c, "ndim must be from -1 to %d, not %lld", MAX_RANK, (long long)rank);
+  if (rank >= 0 && known >= 0 && rank != known) fail(r->c, "ndim is %d, but the shape has %d dimensions", (int)rank, known);
+  return MAX((int)rank, known);
+}
+
+static Val tensor(Reader *r, const Val *a, int variant) {
+  Ctx *c = r->c;
+  Val shape = a[0], element = a[1];
+  if (shape && is_node(shape, K_STR) && !element) {
+    element = shape;
+    shape = NULL;
+  }
+  const DType dtype = element ? to_dtype(r, element) : VOID;
+  Ref type = NULL;
+  if (!shape) {
+    type = tensor_type_ranked(c, dtype, to_rank(r, a[3], -1));
+  } else if (is_node(shape, K_VAR)) {
+    if (shape->node->kid[VAR_TYPE]->kind != K_SHAPE_TYPE) mismatch(r, "a shape", shape);
+    type = with_kid(c, tensor_type_ranked(c, dtype, to_rank(r, a[3], rank_of(shape->node))), TENSOR_SHAPE, shape->node);
+  } else {
+    if (is_node(shape, K_STR)) fail(c, "a shape is a tuple; write one dimension as (\"%s\",)", str_of(shape->node));
+    type = tensor_type(c, dtype, to_dims(r, shape));
+    to_rank(r, a[3], rank_of(type));
+  }
+  return node_value(r, a[2] ? with_kid(c, type, TENSOR_VDEVICE, to_vdevice(r, a[2])) : type);
+}
+
+static Val shape_annotation(Reader *r, const Val *a, int variant) {
+  const Ref dims = a[0] ? to_dims(r, a[0]) : NULL;
+  const int rank = to_rank(r, a[1], dims ? dims->n : -1);
+  return node_value(r, dims ? shape_type(r->c, dims) : shape_type_ranked(r->c, rank));
+}
+
+// With `value="n"`, a parameter of this type is the symbol n, which the text names.
+static Val prim(Reader *r, const Val *a, int variant) {
+  if (!a[0] && !a[1]) fail(r->c, "R.Prim needs a data type");
+  const bool named = a[1] && is_node(a[1], K_STR);
+  const DType dtype = a[0] ? to_dtype(r, a[0]) : named ? I64 : to_scalar(r, a[1])->dtype;
+  if (!dtype) fail(r->c, "R.Prim needs a data type");
+  const char *symbol = named ? str_of(a[1]->node) : a[1] && is_node(a[1], K_SYM) ? name_of(a[1]->node) : NULL;
+  return new_value(r, (Value){.kind = V_NODE, .node = prim_type(r->c, dtype), .text = symbol});
+}
+
+static Val tuple_annotation(Reader *r, const Val *a, int variant) {
+  const Ref fields = to_types(r, a[0]->n == 1 ? a[0]->items[0] : a[0]);
+  return node_value(r, tuple_type(r->c, fields->n, fields->kid));
+}
+
+static Val callable(Reader *r, const Val *a, int variant) {
+  const Ref params = a[0] ? to_types(r, a[0]) : NULL;
+  const Ref result = a[1] ? to_type(r, a[1]) : any_type(r->c);
+  return node_value(r, func_type(r->c, params, result, a[2] ? truth_of(r, a[2]) : params != NULL));
+}
+
+static Val any(Reader *r, const Val *a, int variant) { return node_value(r, any_type(r->c)); }
+
+static Val distributed(Reader *r, const Val *a, int variant) { fail(r->c, "distributed tensors are not supported"); }
+
+// ---- Values. ----
+
+Ref to_relax(Reader *r, Val v) {
+  Ctx *c = r->c;
+  spend(r, 1);
+  v = settle(r, v);
+  if (v->kind == V_SEQUENCE) {
+    Refs fields = {0};
+    for (int i = 0; i < v->n; i++) PUSH(c, &fields, to_relax(r, v->items[i]));
+    return tuple(c, fields.n, fields.at);
+  }
+  if (is_node(v, K_NONE) && r->fn) return emit_binding(r, call_op(c, "null_value", 0, NULL), NULL, NULL);
+  const Kind kind = v->kind <= V_NUMBER ? v->node->kind : K_NONE;
+  const bool relax = kind == K_VAR || kind == K_STR || kind == K_DTYPE || (kind >= K_CONST && kind <= K_SHAPE);
+  if (!relax && !(kind && has_trait(v->node, SCALAR))) mismatch(r, "a Relax value", v);
+  return v->node;
+}
+
+// As V_COMPUTED, these are bound even where the same Python value would only be named.
+static Val computed(Reader *r, Ref value) { return tagged(r, V_COMPUTED, value); }
+
+static Val shape(Reader *r, const Val *a, int variant) { return node_value(r, shape_value(r->c, to_dims(r, a[0]))); }
+static Val prim_value(Reader *r, const Val *a, int variant) { return computed(r, to_scalar(r, a[0])); }
+static Val string(Reader *r, const Val *a, int variant) { return to_text(r, a[0]), computed(r, a[0]->node); }
+static Val dtype(Reader *r, const Val *a, int variant) { return node_value(r, dtype_node(r->c, to_dtype(r, a[0]))); }
+static Val fields(Reader *r, const Val *a, int variant) { return computed(r, to_relax(r, a[0])); }
+
+static Val extern_function(Reader *r, const Val *a, int variant) {
+  return node_value(r, NODE(r->c, K_EXTERN, 0, str(r->c, to_text(r, a[0]))));
+}
+
+static Val get_item(Reader *r, const Val *a, int variant) { return apply_index(r, node_value(r, to_relax(r, a[0])), a[1]); }
+
+static Val cast_to_type(Reader *r, const Val *a, int variant) {
+  Val type = a[1] ? a[1] : a[2];
+  if (!type) fail(r->c, "R.match_cast needs a type");
+  const Ref value = to_relax(r, a[0]);
+  return computed(r, match_cast(r->c, value, to_type(r, type)));
+}
+
+static Val emit_value(Reader *r, const Val *a, int variant) {
+  if (is_node(a[0], K_VAR) && !a[1]) return a[0];
+  const Ref value = to_relax(r, a[0]);
+  return node_value(r, emit_binding(r, value, NULL, a[1] ? to_type(r, a[1]) : NULL));
+}
+
+static Val dataflow(Reader *r, const Val *a, int variant) { return tagged(r, V_FRAME, NONE); }
+
+static Val output(Reader *r, const Val *a, int variant) {
+  Function *fn = current_function(r);
+  if (!fn->dataflow) fail(r->c, "R.output belongs in a `with R.dataflow():` block");
+  for (int i = 0; i < a[0]->n; i++) {
+    Val given = a[0]->items[i];
+    if (!is_node(given, K_VAR) && !is_node(given, K_SYM)) mismatch(r, "a variable", given);
+    map_put(r->c, &fn->outputs, given->node, given->node);
+  }
+  return &none_value;
+}
+
+static Val result_type(Reader *r, const Val *a, int variant) {
+  current_function(r)->result = to_type(r, a[0]);
+  return &none_value;
+}
+
+// ---- The module's own statements. ----
+
+static Val module_attrs(Reader *r, const Val *a, int variant) {
+  r->mod->attrs = merge_attributes(r, r->mod->attrs, a[0]);
+  return &none_value;
+}
+
+static Val global_infos(Reader *r, const Val *a, int variant) {
+  r->mod->infos = merge_attributes(r, r->mod->infos, a[0]);
+  return &none_value;
+}
+
+static Val dummy_info(Reader *r, const Val *a, int variant) { return &none_value; }
+
+#define DEVICE_ROW(name, type) {"tvm." #name " R." #name, "index? dev_id?", device_of_type, type},
+const Builtin relax_builtins[] = {
+    {"R.Tensor R.TensorType R.TensorStructInfo", "shape? dtype? vdevice? ndim?", tensor, 0},
+    {"R.Shape R.ShapeType R.ShapeStructInfo", "values? ndim?", shape_annotation, 0},
+    {"R.Prim R.PrimStructInfo tvm.PrimType", "dtype? value?", prim, 0},
+    {"R.Tuple R.TupleType R.TupleStructInfo", "*fields", tuple_annotation, 0},
+    {"R.Callable", "params? ret? purity? derive_func?", callable, 0},
+    {"R.Any R.Object R.AnyType R.ObjectStructInfo", "", any, 0},
+    {"R.DTensor R.device_mesh R.dist.device_mesh", "*arguments", distributed, 0},
+    {"R.shape R.ShapeExpr", "value", shape, 0},
+    {"R.prim_value R.PrimValue", "value", prim_value, 0},
+    {"R.str R.StringImm", "value", string, 0},
+    {"R.dtype R.DataTypeImm tvm.DataType np.dtype", "value", dtype, 0},
+    {"R.tuple", "*fields", fields, 0},
+    {"R.ExternFunc", "global_symbol", extern_function, 0},
+    {"R.TupleGetItem", "tuple_value index", get_item, 0},
+    {"R.match_cast R.emit_match_cast", "value ty? struct_info?", cast_to_type, 0},
+    {"R.emit", "value annotate_ty?", emit_value, 0},
+    {"R.dataflow", "", dataflow, 0},
+    {"R.output", "*vars", output, 0},
+    {"R.func_ret_ty R.func_ret_type R.func_ret_struct_info", "ret_ty", result_type, 0},
+    {"I.module_attrs", "attrs allow_overwrite?", module_attrs, 0},
+    {"I.module_global_infos", "global_infos", global_infos, 0},
+    {"I.dummy_global_info", "", dummy_info, 0},
+    {"I.vdevice tvm.VDevice", "target? vdevice_id? memory_scope?", vdevice, 0},
+    {"I.lookup_vdevice", "target_kind device_index?", lookup_vdevice, 0},
+    {"T.target tvm.Target", "target_config host?", target, 0},
+    {"R.device tvm.device", "device_type? index? dev_type? dev_id?", device, 0},
+    DEVICES(DEVICE_ROW)
+    {0},
+};
