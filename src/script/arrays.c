@@ -59,12 +59,12 @@ Ref to_constant(Reader *r, Val v, DType dtype) {
 
 static DType dtype_or(Reader *r, Val given, DType fallback) { return given ? to_dtype(r, given) : fallback; }
 
-static Val array(Reader *r, const Val *a, int variant) { return node_value(r, to_array(r, a[0], dtype_or(r, a[1], VOID))); }
+static BUILTIN(array) { return node_value(r, to_array(r, a[0], dtype_or(r, a[1], VOID))); }
 
 // R.const narrows a NumPy array's 64-bit type, but not that of TVM's own tensors.
 Val exact_constant(Reader *r, Ref constant) { return new_value(r, (Value){.kind = V_NODE, .node = constant, .text = "exact"}); }
 
-static Val tensor(Reader *r, const Val *a, int variant) { return exact_constant(r, to_array(r, a[0], VOID)); }
+static BUILTIN(tensor) { return exact_constant(r, to_array(r, a[0], VOID)); }
 
 static Ref array_shape(Reader *r, Val v) {
   const Vals items = one_or_many(r, v);
@@ -92,9 +92,9 @@ static Val filled(Reader *r, Val shape, Val fill, DType dtype) {
 }
 
 static Val uniform(Reader *r, const Val *a, int value) { return filled(r, a[0], python_int(r, value), dtype_or(r, a[1], F64)); }
-static Val full(Reader *r, const Val *a, int variant) { return filled(r, a[0], a[1], dtype_or(r, a[2], VOID)); }
+static BUILTIN(full) { return filled(r, a[0], a[1], dtype_or(r, a[2], VOID)); }
 
-static Val arange(Reader *r, const Val *a, int variant) {
+static BUILTIN(arange) {
   Val start = a[1] ? a[0] : python_int(r, 0), stop = a[1] ? a[1] : a[0], step = a[2] ? a[2] : python_int(r, 1);
   const double count = ceil((to_double(r, stop) - to_double(r, start)) / to_double(r, step));
   if (!(count < INT32_MAX)) fail(r->c, "this range has too many elements");
@@ -107,7 +107,7 @@ static Val arange(Reader *r, const Val *a, int variant) {
   return node_value(r, to_array(r, sequence(r, items.n, items.at), dtype_or(r, a[3], natural)));
 }
 
-static Val reshape(Reader *r, const Val *a, int variant) {
+static BUILTIN(reshape) {
   Ctx *c = r->c;
   if (!is_node(a[0], K_CONST)) mismatch(r, "a NumPy array; for a tensor, use R.reshape", a[0]);
   const Ref old = a[0]->node;
@@ -121,13 +121,13 @@ static Val reshape(Reader *r, const Val *a, int variant) {
   return node_value(r, constant(c, dtype_of(old), dims, old->bytes->data));
 }
 
-static Val astype(Reader *r, const Val *a, int variant) {
+static BUILTIN(astype) {
   if (is_node(a[0], K_CONST)) return array(r, a, 0);
   if (is_scalar_value(a[0])) return node_value(r, cast(r->c, to_dtype(r, a[1]), to_scalar(r, a[0])));
   return apply_operator(r, "astype", a[0], a[1]);
 }
 
-static Val relax_constant(Reader *r, const Val *a, int variant) {
+static BUILTIN(relax_constant) {
   return exact_constant(r, to_constant(r, a[0], dtype_or(r, a[1], VOID)));
 }
 

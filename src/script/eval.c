@@ -224,8 +224,11 @@ static Val eval_kind(Reader *r, const Syntax *tree) {
       return eval_items(r, tree, V_DICT, eval);
     case S_SLICE:
       return eval_items(r, tree, V_SLICE, eval);
-    case S_ATTR:
-      return apply_attribute(r, eval(r, tree->kid[0]), tree->text);
+    case S_ATTR: {
+      Val object = eval_open(r, tree->kid[0]);
+      if (object->kind == V_ALIAS && same(tree->text, "value")) return object;
+      return apply_attribute(r, settle(r, object), tree->text);
+    }
     case S_CALL:
       return eval_call(r, tree);
     case S_INDEX: {

@@ -115,7 +115,7 @@ static Val read_object(Graph *g, const Syntax *index) {
   return g->values[at];
 }
 
-Val load_json(Reader *r, const Val *a, int variant) {
+BUILTIN(load_json) {
   Ctx *c = r->c;
   Graph g = {.r = r, .root = parse_string(r, to_text(r, a[0]), "JSON")};
   g.nodes = field(c, g.root, "nodes");
@@ -124,7 +124,7 @@ Val load_json(Reader *r, const Val *a, int variant) {
   return read_object(&g, field(c, g.root, g.old ? "root" : "root_index"));
 }
 
-Val load_constants(Reader *r, const Val *a, int variant) {
+BUILTIN(load_constants) {
   Ctx *c = r->c;
   const char *name = to_text(r, a[0]);
   if (to_int(r, a[1]) != CONSTANTS_VERSION)

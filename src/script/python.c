@@ -4,7 +4,7 @@
 
 #include "script/reader.h"
 
-static Val length(Reader *r, const Val *a, int variant) { return python_int(r, items_of(r, a[0]).n); }
+static BUILTIN(length) { return python_int(r, items_of(r, a[0]).n); }
 
 static Val to_sequence(Reader *r, const Val *a, int reversed) {
   const Vals items = a[0] ? items_of(r, a[0]) : (Vals){0};
@@ -13,7 +13,7 @@ static Val to_sequence(Reader *r, const Val *a, int reversed) {
   return sequence(r, result.n, result.at);
 }
 
-static Val zip(Reader *r, const Val *a, int variant) {
+static BUILTIN(zip) {
   Vals *columns = NEW(r->c, Vals, a[0]->n), rows = {0};
   int size = a[0]->n ? INT32_MAX : 0;
   for (int i = 0; i < a[0]->n; i++) {
@@ -28,7 +28,7 @@ static Val zip(Reader *r, const Val *a, int variant) {
   return sequence(r, rows.n, rows.at);
 }
 
-static Val enumerate(Reader *r, const Val *a, int variant) {
+static BUILTIN(enumerate) {
   Vals items = items_of(r, a[0]);
   for (int i = 0; i < items.n; i++) items.at[i] = sequence(r, 2, (Val[]){python_int(r, i), settle(r, items.at[i])});
   return sequence(r, items.n, items.at);
@@ -81,14 +81,14 @@ static Val math_function(Reader *r, const Val *a, int which) {
   return python_int(r, (int64_t)y);
 }
 
-static Val absolute(Reader *r, const Val *a, int variant) {
+static BUILTIN(absolute) {
   return to_double(r, a[0]) < 0 ? apply_unary(r, "-", a[0]) : a[0];
 }
 
-static Val string(Reader *r, const Val *a, int variant) { return as_text(r, a[0]); }
-static Val truth(Reader *r, const Val *a, int variant) { return python_bool(r, truth_of(r, a[0])); }
+static BUILTIN(string) { return as_text(r, a[0]); }
+static BUILTIN(truth) { return python_bool(r, truth_of(r, a[0])); }
 
-static Val alias(Reader *r, const Val *a, int variant) {
+static BUILTIN(alias) {
   return container(r, V_ALIAS, 1, a);
 }
 

@@ -65,7 +65,6 @@ static bool declares_symbols(Val v) {
 
 // `annotation` is the variable's declared type, or NULL.
 static void name_in_relax(Reader *r, const char *name, Val value, const void *annotation) {
-  Ctx *c = r->c;
   const Ref type = annotation;
   const bool scalar = type && type->kind == K_PRIM_TYPE;
   if (value->kind == V_FRESH) {

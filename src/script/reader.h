@@ -110,6 +110,8 @@ struct Builtin {
   Val (*run)(Reader *r, const Val *a, int variant);
   int variant;
 };
+#define UNUSED __attribute__((unused))
+#define BUILTIN(name) Val name(Reader *r UNUSED, const Val *a UNUSED, int variant UNUSED)
 // Each ends with an empty row. A method's name starts with a dot.
 extern const Builtin python_builtins[], array_builtins[], tir_builtins[], tir_statement_builtins[],
     relax_builtins[];
@@ -210,8 +212,8 @@ Val apply_attribute(Reader *r, Val object, const char *name);
 
 Ref to_constant(Reader *r, Val v, DType dtype);  // VOID: as R.const chooses
 Val exact_constant(Reader *r, Ref constant);
-Val load_json(Reader *r, const Val *a, int variant);
-Val load_constants(Reader *r, const Val *a, int variant);
+BUILTIN(load_json);
+BUILTIN(load_constants);
 
 // ---- TensorIR: tir_calls.c, tir_statements.c, read_kernel.c ----
 
@@ -229,7 +231,7 @@ void emit_store(Reader *r, Ref buffer, Val subscript, Val value, Val mask);
 Val mutable_scalar(Reader *r, DType dtype);
 Val let_definition(Reader *r, Val value, DType dtype);  // VOID: the value's own type
 Val emit_return(Reader *r, Val value);
-Val emit_assert(Reader *r, const Val *a, int variant);
+BUILTIN(emit_assert);
 void emit_statement(Reader *r, Ref statement);
 Val define_in_kernel(Reader *r, Val definition, const char *name);  // gives the variable
 Ref to_index_map(Reader *r, Val closure);

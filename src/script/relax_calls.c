@@ -45,12 +45,12 @@ Ref to_target(Reader *r, Val v) {
   return dict_of(c, &pairs);
 }
 
-static Val target(Reader *r, const Val *a, int variant) {
+static BUILTIN(target) {
   const Ref options = to_target(r, a[0]);
   return from_attribute(r, a[1] ? dict_set(r->c, options, "host", to_target(r, a[1])) : options);
 }
 
-static Val vdevice(Reader *r, const Val *a, int variant) {
+static BUILTIN(vdevice) {
   Ctx *c = r->c;
   return node_value(r, NODE(c, K_VDEVICE, a[1] ? to_int(r, a[1]) : 0, a[0] ? to_target(r, a[0]) : empty_dict(c),
                             str(c, a[2] ? to_text(r, a[2]) : "global")));
@@ -74,7 +74,7 @@ Ref to_vdevice(Reader *r, Val v) {
   return find_vdevice(r, format(r->c, "%.*s", (int)(colon - text), text), position);
 }
 
-static Val lookup_vdevice(Reader *r, const Val *a, int variant) {
+static BUILTIN(lookup_vdevice) {
   return node_value(r, find_vdevice(r, to_text(r, a[0]), a[1] ? to_int(r, a[1]) : 0));
 }
 
@@ -89,7 +89,7 @@ static Val device_of_type(Reader *r, const Val *a, int type) {
   return from_attribute(r, dict_set(c, device, "index", i64(c, index ? to_int(r, index) : 0)));
 }
 
-static Val device(Reader *r, const Val *a, int variant) {
+static BUILTIN(device) {
   Val type = a[0] ? a[0] : a[2], index = a[1] ? a[1] : a[3];
   if (!type) fail(r->c, "a device needs its type");
   if (!is_node(type, K_STR)) return device_of_type(r, (Val[]){index, NULL}, (int)to_int(r, type));
@@ -128,7 +128,7 @@ static int to_rank(Reader *r, Val given, int known) {
   return MAX((int)rank, known);
 }
 
-static Val tensor(Reader *r, const Val *a, int variant) {
+static BUILTIN(tensor) {
   Ctx *c = r->c;
   Val shape = a[0], element = a[1];
   if (shape && is_node(shape, K_STR) && !element) {
@@ -150,14 +150,14 @@ static Val tensor(Reader *r, const Val *a, int variant) {
   return node_value(r, a[2] ? with_kid(c, type, TENSOR_VDEVICE, to_vdevice(r, a[2])) : type);
 }
 
-static Val shape_annotation(Reader *r, const Val *a, int variant) {
+static BUILTIN(shape_annotation) {
   const Ref dims = a[0] ? to_dims(r, a[0]) : NULL;
   const int rank = to_rank(r, a[1], dims ? dims->n : -1);
   return node_value(r, dims ? shape_type(r->c, dims) : shape_type_ranked(r->c, rank));
 }
 
 // With `value="n"`, a parameter of this type is the symbol n, which the text names.
-static Val prim(Reader *r, const Val *a, int variant) {
+static BUILTIN(prim) {
   if (!a[0] && !a[1]) fail(r->c, "R.Prim needs a data type");
   const bool named = a[1] && is_node(a[1], K_STR);
   const DType dtype = a[0] ? to_dtype(r, a[0]) : named ? I64 : to_scalar(r, a[1])->dtype;
@@ -166,20 +166,20 @@ static Val prim(Reader *r, const Val *a, int variant) {
   return new_value(r, (Value){.kind = V_NODE, .node = prim_type(r->c, dtype), .text = symbol});
 }
 
-static Val tuple_annotation(Reader *r, const Val *a, int variant) {
+static BUILTIN(tuple_annotation) {
   const Ref fields = to_types(r, a[0]->n == 1 ? a[0]->items[0] : a[0]);
   return node_value(r, tuple_type(r->c, fields->n, fields->kid));
 }
 
-static Val callable(Reader *r, const Val *a, int variant) {
+static BUILTIN(callable) {
   const Ref params = a[0] ? to_types(r, a[0]) : NULL;
   const Ref result = a[1] ? to_type(r, a[1]) : any_type(r->c);
   return node_value(r, func_type(r->c, params, result, a[2] ? truth_of(r, a[2]) : params != NULL));
 }
 
-static Val any(Reader *r, const Val *a, int variant) { return node_value(r, any_type(r->c)); }
+static BUILTIN(any) { return node_value(r, any_type(r->c)); }
 
-static Val distributed(Reader *r, const Val *a, int variant) { fail(r->c, "distributed tensors are not supported"); }
+static BUILTIN(distributed) { fail(r->c, "distributed tensors are not supported"); }
 
 // ---- Values. ----
 
@@ -202,34 +202,34 @@ Ref to_relax(Reader *r, Val v) {
 // As V_COMPUTED, these are bound even where the same Python value would only be named.
 static Val computed(Reader *r, Ref value) { return tagged(r, V_COMPUTED, value); }
 
-static Val shape(Reader *r, const Val *a, int variant) { return node_value(r, shape_value(r->c, to_dims(r, a[0]))); }
-static Val prim_value(Reader *r, const Val *a, int variant) { return computed(r, to_scalar(r, a[0])); }
-static Val string(Reader *r, const Val *a, int variant) { return to_text(r, a[0]), computed(r, a[0]->node); }
-static Val dtype(Reader *r, const Val *a, int variant) { return node_value(r, dtype_node(r->c, to_dtype(r, a[0]))); }
-static Val fields(Reader *r, const Val *a, int variant) { return computed(r, to_relax(r, a[0])); }
+static BUILTIN(shape) { return node_value(r, shape_value(r->c, to_dims(r, a[0]))); }
+static BUILTIN(prim_value) { return computed(r, to_scalar(r, a[0])); }
+static BUILTIN(string) { return to_text(r, a[0]), computed(r, a[0]->node); }
+static BUILTIN(dtype) { return node_value(r, dtype_node(r->c, to_dtype(r, a[0]))); }
+static BUILTIN(fields) { return computed(r, to_relax(r, a[0])); }
 
-static Val extern_function(Reader *r, const Val *a, int variant) {
+static BUILTIN(extern_function) {
   return node_value(r, NODE(r->c, K_EXTERN, 0, str(r->c, to_text(r, a[0]))));
 }
 
-static Val get_item(Reader *r, const Val *a, int variant) { return apply_index(r, node_value(r, to_relax(r, a[0])), a[1]); }
+static BUILTIN(get_item) { return apply_index(r, node_value(r, to_relax(r, a[0])), a[1]); }
 
-static Val cast_to_type(Reader *r, const Val *a, int variant) {
+static BUILTIN(cast_to_type) {
   Val type = a[1] ? a[1] : a[2];
   if (!type) fail(r->c, "R.match_cast needs a type");
   const Ref value = to_relax(r, a[0]);
   return computed(r, match_cast(r->c, value, to_type(r, type)));
 }
 
-static Val emit_value(Reader *r, const Val *a, int variant) {
+static BUILTIN(emit_value) {
   if (is_node(a[0], K_VAR) && !a[1]) return a[0];
   const Ref value = to_relax(r, a[0]);
   return node_value(r, emit_binding(r, value, NULL, a[1] ? to_type(r, a[1]) : NULL));
 }
 
-static Val dataflow(Reader *r, const Val *a, int variant) { return tagged(r, V_FRAME, NONE); }
+static BUILTIN(dataflow) { return tagged(r, V_FRAME, NONE); }
 
-static Val output(Reader *r, const Val *a, int variant) {
+static BUILTIN(output) {
   Function *fn = current_function(r);
   if (!fn->dataflow) fail(r->c, "R.output belongs in a `with R.dataflow():` block");
   for (int i = 0; i < a[0]->n; i++) {
@@ -240,24 +240,24 @@ static Val output(Reader *r, const Val *a, int variant) {
   return &none_value;
 }
 
-static Val result_type(Reader *r, const Val *a, int variant) {
+static BUILTIN(result_type) {
   current_function(r)->result = to_type(r, a[0]);
   return &none_value;
 }
 
 // ---- The module's own statements. ----
 
-static Val module_attrs(Reader *r, const Val *a, int variant) {
+static BUILTIN(module_attrs) {
   r->mod->attrs = merge_attributes(r, r->mod->attrs, a[0]);
   return &none_value;
 }
 
-static Val global_infos(Reader *r, const Val *a, int variant) {
+static BUILTIN(global_infos) {
   r->mod->infos = merge_attributes(r, r->mod->infos, a[0]);
   return &none_value;
 }
 
-static Val dummy_info(Reader *r, const Val *a, int variant) { return &none_value; }
+static BUILTIN(dummy_info) { return &none_value; }
 
 #define DEVICE_ROW(name, type) {"tvm." #name " R." #name, "index? dev_id?", device_of_type, type},
 const Builtin relax_builtins[] = {

@@ -91,7 +91,7 @@ static Val vector_subscript(Reader *r, Ref buffer, Val subscript, DType dtype) {
   return sequence(r, items.n, items.at);
 }
 
-static Val vector_load(Reader *r, const Val *a, int variant) {
+static BUILTIN(vector_load) {
   const Ref buffer = to_buffer(r, a[0]);
   Val subscript = a[2] ? vector_subscript(r, buffer, a[1], to_dtype(r, a[2])) : a[1];
   return node_value(r, load_masked(r->c, buffer, to_indices(r, buffer, subscript), a[3] ? to_scalar(r, a[3]) : NONE));
@@ -112,21 +112,21 @@ static Val masked_access(Reader *r, const Val *a, int stores) {
   return vector_load(r, (Val[]){a[1], indices, a[0], mask}, 0);
 }
 
-static Val buffer_load(Reader *r, const Val *a, int variant) { return vector_load(r, (Val[]){a[0], a[1], NULL, a[2]}, 0); }
+static BUILTIN(buffer_load) { return vector_load(r, (Val[]){a[0], a[1], NULL, a[2]}, 0); }
 
-static Val address_of(Reader *r, const Val *a, int variant) {
+static BUILTIN(address_of) {
   if (is_node(a[0], K_BUFFER)) return node_value(r, address(r->c, a[0]->node, NONE));
   const Ref element = to_scalar(r, a[0]);
   if (element->kind != K_LOAD) mismatch(r, "an element of a buffer", a[0]);
   return node_value(r, address(r->c, element->kid[LOAD_BUFFER], element->kid[LOAD_INDICES]));
 }
 
-static Val pointer_to(Reader *r, const Val *a, int variant) {
+static BUILTIN(pointer_to) {
   const Ref buffer = to_buffer(r, a[0]);
   return node_value(r, address(r->c, buffer, to_indices(r, buffer, a[1])));
 }
 
-static Val access_pointer(Reader *r, const Val *a, int variant) {
+static BUILTIN(access_pointer) {
   Ctx *c = r->c;
   const Ref buffer = to_buffer(r, a[0]);
   return node_value(r, address(c, buffer, unravel(c, buffer->kid[BUFFER_SHAPE], a[4] ? to_scalar(r, a[4]) : i64(c, 0))));
@@ -146,7 +146,7 @@ static Val exact(Reader *r, const Val *a, int kind) {
   return node_value(r, binary(r->c, kind, left, right));
 }
 
-static Val exact_not(Reader *r, const Val *a, int variant) {
+static BUILTIN(exact_not) {
   const Ref cond = to_scalar(r, a[0]);
   return node_value(r, node(r->c, K_NOT, negate(r->c, cond)->dtype, 0, REFS(cond)));
 }
@@ -157,7 +157,7 @@ static Val connect(Reader *r, const Val *a, int kind) {
   return node_value(r, result);
 }
 
-static Val exact_cast(Reader *r, const Val *a, int variant) {
+static BUILTIN(exact_cast) {
   const DType dtype = to_dtype(r, a[0]);
   const Ref value = to_scalar(r, a[1]), folded = cast(r->c, dtype, value);
   const bool same_lanes = dtype_lanes(dtype) == dtype_lanes(value->dtype);
@@ -177,7 +177,7 @@ static Val folding_cast(Reader *r, const Val *a, int dtype_first) {
   return convert(r, a[dtype_first], to_dtype(r, a[!dtype_first]));
 }
 
-static Val literal(Reader *r, const Val *a, int variant) {
+static BUILTIN(literal) {
   return a[1] ? convert(r, a[0], to_dtype(r, a[1])) : node_value(r, to_scalar(r, a[0]));
 }
 
@@ -192,17 +192,17 @@ static int to_lanes(Reader *r, Val v) {
   return (int)MAX(0, MIN(lanes, INT32_MAX));
 }
 
-static Val make_ramp(Reader *r, const Val *a, int variant) {
+static BUILTIN(make_ramp) {
   Ref base = NULL, stride = NULL;
   to_operands(r, a[0], a[1], &base, &stride);
   return node_value(r, ramp(r->c, base, stride, to_lanes(r, a[2])));
 }
 
-static Val make_broadcast(Reader *r, const Val *a, int variant) {
+static BUILTIN(make_broadcast) {
   return node_value(r, broadcast(r->c, to_scalar(r, a[0]), to_lanes(r, a[1])));
 }
 
-static Val shuffle(Reader *r, const Val *a, int variant) {
+static BUILTIN(shuffle) {
   Ctx *c = r->c;
   const Vals given = items_of(r, a[0]), picks = items_of(r, a[1]);
   Refs vectors = {0}, lanes = {0};
@@ -252,7 +252,7 @@ static Val derived(Reader *r, const Val *a, int which) {
   return node_value(r, arith(c, which == IS_FINITE ? K_LT : K_EQ, size, number(c, x->dtype, INFINITY)));
 }
 
-static Val let_expression(Reader *r, const Val *a, int variant) {
+static BUILTIN(let_expression) {
   if (a[1]->kind != V_DICT) mismatch(r, "a dict of variables", a[1]);
   Ref result = to_scalar(r, a[0]);
   for (int i = 0; i < a[1]->n; i += 2) {
@@ -300,7 +300,7 @@ static Val typed_intrinsic(Reader *r, Intrinsic id, DType dtype, int n, const Va
   return node_value(r, intrinsic_as(c, id, dtype, n, operands));
 }
 
-static Val reinterpret(Reader *r, const Val *a, int variant) { return typed_intrinsic(r, I_REINTERPRET, to_dtype(r, a[0]), 1, a + 1); }
+static BUILTIN(reinterpret) { return typed_intrinsic(r, I_REINTERPRET, to_dtype(r, a[0]), 1, a + 1); }
 
 // The result's type comes first, or in older scripts as a keyword.
 static Val external_call(Reader *r, const Val *a, int id) {
@@ -316,8 +316,8 @@ static Val external_call(Reader *r, const Val *a, int id) {
   return typed_intrinsic(r, id, dtype, n, args);
 }
 
-static Val packed_call(Reader *r, const Val *a, int variant) { return typed_intrinsic(r, I_CALL_PACKED, I32, a[0]->n, a[0]->items); }
-static Val storage_sync(Reader *r, const Val *a, int variant) { return typed_intrinsic(r, I_SYNC, VOID, 1, a); }
+static BUILTIN(packed_call) { return typed_intrinsic(r, I_CALL_PACKED, I32, a[0]->n, a[0]->items); }
+static BUILTIN(storage_sync) { return typed_intrinsic(r, I_SYNC, VOID, 1, a); }
 
 Val call_from_kernel(Reader *r, Ref callee, Val args) {
   Ctx *c = r->c;
@@ -334,8 +334,8 @@ Val call_from_kernel(Reader *r, Ref callee, Val args) {
 }
 
 static Val fresh(Reader *r, DType dtype) { return tagged(r, V_FRESH, dtype_node(r->c, dtype)); }
-static Val handle(Reader *r, const Val *a, int variant) { return fresh(r, HANDLE); }
-static Val variable(Reader *r, const Val *a, int variant) { return fresh(r, to_dtype(r, a[0])); }
+static BUILTIN(handle) { return fresh(r, HANDLE); }
+static BUILTIN(variable) { return fresh(r, to_dtype(r, a[0])); }
 
 Val call_tir_name(Reader *r, const char *name, const Arguments *args) {
   DType dtype = VOID;
@@ -365,8 +365,8 @@ Ref to_index_map(Reader *r, Val closure) {
   return NODE(c, K_INDEX_MAP, 0, list_of(c, &vars), list_of(c, &indices));
 }
 
-static Val index_map(Reader *r, const Val *a, int variant) { return node_value(r, to_index_map(r, a[0])); }
-static Val unchanged(Reader *r, const Val *a, int variant) { return a[0]; }
+static BUILTIN(index_map) { return node_value(r, to_index_map(r, a[0])); }
+static BUILTIN(unchanged) { return a[0]; }
 
 #define EXACT(name, kind) {"T." name, "a b", exact, kind}
 const Builtin tir_builtins[] = {

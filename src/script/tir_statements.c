@@ -66,7 +66,7 @@ static Val declare_buffer(Reader *r, const Val *a, int how) {
 }
 
 // Gives the handle of a buffer that has no name of its own.
-static Val old_allocate(Reader *r, const Val *a, int variant) {
+static BUILTIN(old_allocate) {
   if (a[3] && !truth_of(r, a[3])) fail(r->c, "an allocation's condition must be True");
   const Val given[ANNOTATIONS + 1] = {[SHAPE] = a[0], [ELEMENT] = a[1], [SCOPE] = a[2], [ANNOTATIONS] = a[4]};
   return new_value(r, (Value){.kind = V_DEFINITION, .node = declare_buffer(r, given, PLAIN_BUFFER)->node, .text = "data"});
@@ -78,9 +78,9 @@ Val mutable_scalar(Reader *r, DType dtype) {
   return tagged(r, V_DEFINITION, allocate(r->c, ALLOC_SCALAR, buffer));
 }
 
-static Val local_scalar(Reader *r, const Val *a, int variant) { return mutable_scalar(r, a[0] ? to_dtype(r, a[0]) : F32); }
+static BUILTIN(local_scalar) { return mutable_scalar(r, a[0] ? to_dtype(r, a[0]) : F32); }
 
-static Val buffer_view(Reader *r, const Val *a, int variant) {
+static BUILTIN(buffer_view) {
   Ctx *c = r->c;
   const Ref source = to_buffer(r, a[0]);
   Val first = a[1]->n == 1 ? a[1]->items[0] : a[1];
@@ -123,7 +123,7 @@ static Ref to_region(Reader *r, Val v) {
 }
 
 // A view of a handle parameter becomes the parameter itself; see define_in_kernel.
-static Val match_buffer(Reader *r, const Val *a, int variant) {
+static BUILTIN(match_buffer) {
   Ctx *c = r->c;
   if (is_node(a[0], K_SYM) && a[0]->node->dtype == HANDLE) {
     const Ref view = view_of(r, a[0]->node, make_buffer(r, a + 1, NULL))->node;
@@ -170,9 +170,9 @@ static Val loop_of_kind(Reader *r, const Val *a, int kind) {
   return annotated(r, make_loop(r, kind, a[0], a[1], a[3], a[4]), a[2]);
 }
 
-static Val range(Reader *r, const Val *a, int variant) { return annotated(r, make_loop(r, SERIAL, a[0], a[1], a[2], NULL), a[3]); }
+static BUILTIN(range) { return annotated(r, make_loop(r, SERIAL, a[0], a[1], a[2], NULL), a[3]); }
 
-static Val grid(Reader *r, const Val *a, int variant) {
+static BUILTIN(grid) {
   Refs loops = {0};
   for (int i = 0; i < a[0]->n; i++) {
     Val extent = a[0]->items[i];
@@ -182,7 +182,7 @@ static Val grid(Reader *r, const Val *a, int variant) {
   return tagged(r, V_FRAME, list_of(r->c, &loops));
 }
 
-static Val thread_binding(Reader *r, const Val *a, int variant) {
+static BUILTIN(thread_binding) {
   const bool short_form = a[1] && is_node(a[1], K_STR) && !a[2];
   Val thread = short_form ? a[1] : a[2];
   if (!thread) fail(r->c, "T.thread_binding needs a thread, such as \"threadIdx.x\"");
@@ -190,14 +190,14 @@ static Val thread_binding(Reader *r, const Val *a, int variant) {
   return annotated(r, with_kid(r->c, loop, FOR_THREAD, str(r->c, to_text(r, thread))), a[3]);
 }
 
-static Val env_thread(Reader *r, const Val *a, int variant) {
+static BUILTIN(env_thread) {
   const Ref var = new_sym(r->c, "thread", a[1] ? to_dtype(r, a[1]) : I32);
   map_put(r->c, &current_kernel(r)->values, var, str(r->c, to_text(r, a[0])));
   return node_value(r, var);
 }
 
 // The frame's text marks a loop whose variable already has its name.
-static Val launch_thread(Reader *r, const Val *a, int variant) {
+static BUILTIN(launch_thread) {
   Ctx *c = r->c;
   if (is_node(a[0], K_STR)) return thread_binding(r, (Val[]){a[1], a[0], NULL, NULL, NULL}, 0);
   const Ref tag = a[0]->node ? map_get(&current_kernel(r)->values, a[0]->node) : NULL;
@@ -210,13 +210,13 @@ static Val launch_thread(Reader *r, const Val *a, int variant) {
 
 // ---- Blocks. ----
 
-static Val block(Reader *r, const Val *a, int variant) {
+static BUILTIN(block) {
   Ctx *c = r->c;
   return frame(r, NODE(c, K_BLOCK, 0, str(c, a[0] ? to_text(r, a[0]) : ""), empty_list(c), NONE, NONE, NONE,
                        empty_dict(c), NONE, empty_list(c)));
 }
 
-static Val init(Reader *r, const Val *a, int variant) {
+static BUILTIN(init) {
   if (current_block(r)->init != NONE) fail(r->c, "a block has only one T.init()");
   return frame(r, NONE);
 }
@@ -236,7 +236,7 @@ static Val axis(Reader *r, const Val *a, int kind) {
   return iter(r, kind, to_scalar_as(r, a[1], stop->dtype), first, extent_between(r->c, first, stop));
 }
 
-static Val remap(Reader *r, const Val *a, int variant) {
+static BUILTIN(remap) {
   const char *kinds = to_text(r, a[0]);
   Vals axes = one_or_many(r, a[1]);
   if (strlen(kinds) != (size_t)axes.n || kinds[strspn(kinds, "SR")])
@@ -249,9 +249,9 @@ static Val remap(Reader *r, const Val *a, int variant) {
   return axes.n == 1 ? axes.at[0] : sequence(r, axes.n, axes.at);
 }
 
-static Val make_range(Reader *r, const Val *a, int variant) { return sequence(r, 2, a); }
+static BUILTIN(make_range) { return sequence(r, 2, a); }
 
-static Val where(Reader *r, const Val *a, int variant) {
+static BUILTIN(where) {
   Block *inside = current_block(r);
   const Ref cond = to_scalar_as(r, a[0], BOOL);
   if (cond->dtype != BOOL) mismatch(r, "a condition", a[0]);
@@ -267,7 +267,7 @@ static Val accesses(Reader *r, const Val *a, int writes) {
   return &none_value;
 }
 
-static Val block_attr(Reader *r, const Val *a, int variant) {
+static BUILTIN(block_attr) {
   Block *inside = current_block(r);
   inside->attrs = merge_attributes(r, inside->attrs, a[0]);
   return &none_value;
@@ -275,7 +275,7 @@ static Val block_attr(Reader *r, const Val *a, int variant) {
 
 // ---- The rest. ----
 
-static Val attribute(Reader *r, const Val *a, int variant) {
+static BUILTIN(attribute) {
   Ctx *c = r->c;
   Refs nest = {0};
   if (a[0]->kind == V_DICT && !a[1]) {
@@ -294,7 +294,7 @@ Val let_definition(Reader *r, Val value, DType dtype) {
   return tagged(r, V_DEFINITION, let(c, var, given));
 }
 
-static Val bind(Reader *r, const Val *a, int variant) {
+static BUILTIN(bind) {
   if (!a[2]) return let_definition(r, a[0], a[1] ? to_dtype(r, a[1]) : VOID);
   if (!is_node(a[2], K_SYM)) mismatch(r, "a variable", a[2]);
   emit_statement(r, let(r->c, a[2]->node, to_scalar_as(r, a[0], a[2]->node->dtype)));
@@ -302,7 +302,7 @@ static Val bind(Reader *r, const Val *a, int variant) {
 }
 
 // A literal only fills an empty body.
-static Val evaluate(Reader *r, const Val *a, int variant) {
+static BUILTIN(evaluate) {
   if (is_node(a[0], K_NONE) || (a[0]->kind <= V_NUMBER && is_literal(a[0]->node))) return &none_value;
   return emitted(r, NODE(r->c, K_EVAL, 0, to_scalar(r, a[0])));
 }
@@ -312,12 +312,12 @@ Val emit_return(Reader *r, Val value) {
   return emitted(r, NODE(r->c, K_RETURN, 0, is_node(value, K_NONE) ? NONE : to_scalar_as(r, value, result->dtype)));
 }
 
-static Val old_return(Reader *r, const Val *a, int variant) { return emit_return(r, a[0]); }
-static Val jump(Reader *r, const Val *a, int kind) { return emitted(r, node(r->c, kind, VOID, 0, 0, NULL)); }
-static Val nothing(Reader *r, const Val *a, int variant) { return &none_value; }
+static BUILTIN(old_return) { return emit_return(r, a[0]); }
+static BUILTIN(jump) { return emitted(r, node(r->c, variant, VOID, 0, 0, NULL)); }
+static BUILTIN(nothing) { return &none_value; }
 
 // Today's message is ("RuntimeError", [parts]).
-Val emit_assert(Reader *r, const Val *a, int variant) {
+BUILTIN(emit_assert) {
   Text message = {0};
   const Vals parts = one_or_many(r, a[1]->kind == V_SEQUENCE && a[1]->n == 2 ? a[1]->items[1] : a[1]);
   for (int i = 0; i < parts.n; i++)
@@ -325,7 +325,7 @@ Val emit_assert(Reader *r, const Val *a, int variant) {
   return emitted(r, assertion(r->c, to_scalar(r, a[0]), text_of(&message)));
 }
 
-static Val func_attr(Reader *r, const Val *a, int variant) {
+static BUILTIN(func_attr) {
   if (!r->fn) fail(r->c, "this belongs in a function");
   r->fn->attrs = merge_attributes(r, r->fn->attrs, a[0]);
   return &none_value;
