@@ -6,7 +6,8 @@
 static void flatten(Reader *r, Val v, const Refs *dims, int axis, Refs *literals) {
   spend(r, 1);
   if (axis < dims->n) {
-    if (v->kind != V_SEQUENCE || v->n != dims->at[axis]->i) fail(r->c, "the rows of this constant differ in length");
+    if (v->kind != V_SEQUENCE || v->n != dims->at[axis]->i)
+      fail(r->c, "the rows of this constant differ in length");
     for (int i = 0; i < v->n; i++) flatten(r, v->items[i], dims, axis + 1, literals);
   } else if (v->kind <= V_NUMBER && is_literal(v->node)) {
     PUSH(r->c, literals, v->node);
@@ -20,7 +21,8 @@ static Ref from_literals(Reader *r, DType dtype, Ref dims, Refs *literals) {
     fail(r->c, "a constant cannot be of type %s", dtype_name(r->c, dtype));
   for (int i = 0; i < literals->n; i++) {
     const Ref given = literals->at[i];
-    literals->at[i] = is_float(dtype) ? float_of(r->c, dtype, number_of(given)) : cast(r->c, dtype, given);
+    literals->at[i] =
+        is_float(dtype) ? float_of(r->c, dtype, number_of(given)) : cast(r->c, dtype, given);
   }
   return constant_of(r->c, dtype, dims, list_of(r->c, literals));
 }
@@ -36,7 +38,8 @@ static Ref to_array(Reader *r, Val v, DType dtype) {
     for (int64_t i = 0; i < count; i++) PUSH(c, &literals, constant_element(c, v->node, i));
     return from_literals(r, dtype, dims_of(v->node), &literals);
   }
-  if (v->kind == V_FRAME) v = call_value(r, path_value(r, "list"), &(Arguments){.n = 1, .values = &v});
+  if (v->kind == V_FRAME)
+    v = call_value(r, path_value(r, "list"), &(Arguments){.n = 1, .values = &v});
   for (Val row = v; row->kind == V_SEQUENCE; row = row->n ? row->items[0] : &none_value)
     PUSH(c, &dims, i64(c, row->n));
   flatten(r, v, &dims, 0, &literals);
@@ -44,7 +47,8 @@ static Ref to_array(Reader *r, Val v, DType dtype) {
   for (int i = 0; i < literals.n; i++) {
     const Ref literal = literals.at[i];
     if (!is_float(widest) && !is_bool(literal->dtype)) widest = literal->dtype;
-    if (is_integer(dtype) && literal->kind == K_INT && int_of(c, dtype, literal->i)->i != literal->i)
+    if (is_integer(dtype) && literal->kind == K_INT &&
+        int_of(c, dtype, literal->i)->i != literal->i)
       fail(c, "%s does not fit in %s", show(c, literal), dtype_name(c, dtype));
   }
   return from_literals(r, dtype ? dtype : widest, list_of(c, &dims), &literals);
@@ -57,12 +61,16 @@ Ref to_constant(Reader *r, Val v, DType dtype) {
   return to_array(r, v, found == I64 ? I32 : F32);
 }
 
-static DType dtype_or(Reader *r, Val given, DType fallback) { return given ? to_dtype(r, given) : fallback; }
+static DType dtype_or(Reader *r, Val given, DType fallback) {
+  return given ? to_dtype(r, given) : fallback;
+}
 
 static BUILTIN(array) { return node_value(r, to_array(r, a[0], dtype_or(r, a[1], VOID))); }
 
 // R.const narrows a NumPy array's 64-bit type, but not that of TVM's own tensors.
-Val exact_constant(Reader *r, Ref constant) { return new_value(r, (Value){.kind = V_NODE, .node = constant, .text = "exact"}); }
+Val exact_constant(Reader *r, Ref constant) {
+  return new_value(r, (Value){.kind = V_NODE, .node = constant, .text = "exact"});
+}
 
 static BUILTIN(tensor) { return exact_constant(r, to_array(r, a[0], VOID)); }
 
@@ -76,7 +84,8 @@ static Ref array_shape(Reader *r, Val v) {
 static int64_t count_of(Reader *r, Ref dims) {
   int64_t count = 1;
   EACH (dim, dims)
-    if (dim->i < 0 || __builtin_mul_overflow(count, dim->i, &count)) fail(r->c, "%s is not an array's shape", show(r->c, dims));
+    if (dim->i < 0 || __builtin_mul_overflow(count, dim->i, &count))
+      fail(r->c, "%s is not an array's shape", show(r->c, dims));
   return count;
 }
 
@@ -91,11 +100,14 @@ static Val filled(Reader *r, Val shape, Val fill, DType dtype) {
   return node_value(r, constant(r->c, dtype_of(one), dims, data));
 }
 
-static Val uniform(Reader *r, const Val *a, int value) { return filled(r, a[0], python_int(r, value), dtype_or(r, a[1], F64)); }
+static Val uniform(Reader *r, const Val *a, int value) {
+  return filled(r, a[0], python_int(r, value), dtype_or(r, a[1], F64));
+}
 static BUILTIN(full) { return filled(r, a[0], a[1], dtype_or(r, a[2], VOID)); }
 
 static BUILTIN(arange) {
-  Val start = a[1] ? a[0] : python_int(r, 0), stop = a[1] ? a[1] : a[0], step = a[2] ? a[2] : python_int(r, 1);
+  Val start = a[1] ? a[0] : python_int(r, 0), stop = a[1] ? a[1] : a[0],
+      step = a[2] ? a[2] : python_int(r, 1);
   const double count = ceil((to_double(r, stop) - to_double(r, start)) / to_double(r, step));
   if (!(count < INT32_MAX)) fail(r->c, "this range has too many elements");
   Vals items = {0};
@@ -115,7 +127,8 @@ static BUILTIN(reshape) {
   const int64_t count = element_count(c, dims_of(old));
   const int free_axis = list_find(dims, i64(c, -1));
   if (free_axis >= 0)
-    dims = with_kid(c, dims, free_axis, i64(c, count / MAX(1, count_of(r, list_drop(c, dims, free_axis)))));
+    dims = with_kid(c, dims, free_axis,
+                    i64(c, count / MAX(1, count_of(r, list_drop(c, dims, free_axis)))));
   if (count_of(r, dims) != count)
     fail(c, "an array of shape %s cannot take the shape %s", show(c, dims_of(old)), show(c, dims));
   return node_value(r, constant(c, dtype_of(old), dims, old->bytes->data));
@@ -123,7 +136,8 @@ static BUILTIN(reshape) {
 
 static BUILTIN(astype) {
   if (is_node(a[0], K_CONST)) return array(r, a, 0);
-  if (is_scalar_value(a[0])) return node_value(r, cast(r->c, to_dtype(r, a[1]), to_scalar(r, a[0])));
+  if (is_scalar_value(a[0]))
+    return node_value(r, cast(r->c, to_dtype(r, a[1]), to_scalar(r, a[0])));
   return apply_operator(r, "astype", a[0], a[1]);
 }
 

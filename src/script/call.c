@@ -1,8 +1,8 @@
 // Calls: to the reader's builtins, to lambdas, helpers and macros, and to functions of the module.
 #include "script/reader.h"
 
-static const Builtin *const builtin_tables[] = {tir_builtins, tir_statement_builtins, relax_builtins,
-                                                python_builtins, array_builtins};
+static const Builtin *const builtin_tables[] = {tir_builtins, tir_statement_builtins,
+                                                relax_builtins, python_builtins, array_builtins};
 
 bool word_in(const char *words, const char *word) {
   const size_t size = strlen(word);
@@ -39,7 +39,8 @@ static Val *match_arguments(Reader *r, const Arguments *args, Words names) {
     const char *keyword = args->keywords ? args->keywords[i] : NULL;
     if (!keyword && next == star) {
       if (star == names.n || !names.at[star][1])
-        fail(c, "%s takes at most %d positional argument%s", args->callee, star, star == 1 ? "" : "s");
+        fail(c, "%s takes at most %d positional argument%s", args->callee, star,
+             star == 1 ? "" : "s");
       PUSH(c, &rest, args->values[i]);
       continue;
     }
@@ -87,14 +88,16 @@ const char *decorator_of(Reader *r, const Syntax *def, Names *scope, const Synta
   for (int i = 0; i < decorators->n; i++) {
     const Syntax *tree = decorators->kid[i];
     Val path = path_value(r, static_path(r, tree->kind == S_CALL ? tree->kid[0] : tree, scope));
-    if (path->kind != V_PATH || !strchr("IRT", *path->text) || !*path->text || path->text[1] != '.') continue;
+    if (path->kind != V_PATH || !strchr("IRT", *path->text) || !*path->text || path->text[1] != '.')
+      continue;
     if (found) *found = tree;
     if (word_in(DECORATORS, path->text)) return path->text;
     const Words known = split_words(r->c, DECORATORS);
     Spelling spelling = {.word = path->text};
     for (int k = 0; k < known.n; k++) consider_spelling(&spelling, known.at[k]);
     locate(r, tree);
-    if (spelling.best) fail(r->c, "there is no decorator %s%s", path->text, suggestion(r->c, &spelling));
+    if (spelling.best)
+      fail(r->c, "there is no decorator %s%s", path->text, suggestion(r->c, &spelling));
   }
   return "";
 }
@@ -110,19 +113,20 @@ static Val run_statements(Reader *r, const Syntax *body) {
       result = eval_open(r, statement->kid[0]);
     } else if (statement->kind == S_ASSIGN) {
       Val value = assigned_value(r, statement);
-      for (int k = 2; k < statement->n; k++) assign(r, statement->kid[k], value, define_alias, NULL);
+      for (int k = 2; k < statement->n; k++)
+        assign_target(r, statement->kid[k], value, define_alias, NULL);
     } else if (statement->kind == S_IF) {
       result = run_statements(r, statement->kid[truth_of(r, eval(r, statement->kid[0])) ? 1 : 2]);
     } else if (statement->kind == S_FOR) {
       const Vals items = items_of(r, eval(r, statement->kid[1]));
       for (int k = 0; k < items.n && !result; k++) {
-        assign(r, statement->kid[0], items.at[k], define_alias, NULL);
+        assign_target(r, statement->kid[0], items.at[k], define_alias, NULL);
         result = run_statements(r, statement->kid[2]);
       }
     } else if (statement->kind == S_ASSERT) {
       if (!truth_of(r, eval(r, statement->kid[0]))) fail(r->c, "this assertion does not hold");
     } else if (statement->kind == S_DEF) {
-      define(r, r->scope, statement->text, closure_of(r, statement, r->scope));
+      define_name(r, r->scope, statement->text, closure_of(r, statement, r->scope));
     } else if (statement->kind < S_OTHER) {
       eval(r, statement);
     } else if (!same(statement->text, "pass")) {
@@ -152,7 +156,8 @@ static Val call_closure(Reader *r, Val closure, Arguments args) {
   for (int i = 0; i < params->n; i++) {
     const Syntax *fallback = params->kid[i]->kid[1];
     if (!slots[i] && fallback->kind == S_ABSENT) missing_argument(r, &args, names.at[i]);
-    define(r, r->scope, names.at[i] + (*names.at[i] == '*'), slots[i] ? slots[i] : eval(r, fallback));
+    define_name(r, r->scope, names.at[i] + (*names.at[i] == '*'),
+                slots[i] ? slots[i] : eval(r, fallback));
   }
   Val result = NULL;
   if (lambda) {
@@ -198,8 +203,10 @@ _Noreturn void unknown_callee(Reader *r, const char *path) {
   if (starts_with(path, "R.")) fail(c, "unknown operator %s%s", path, suggestion(c, &spelling));
   if (starts_with(path, "T.") || starts_with(path, "I."))
     fail(c, "unknown or unsupported function %s%s", path, suggestion(c, &spelling));
-  fail(c, "%s cannot be called, as reading a script runs no Python; write its value out, or pass it "
-          "to relaxc.parse as a captured value", path);
+  fail(c,
+       "%s cannot be called, as reading a script runs no Python; write its value out, or pass it "
+       "to relaxc.parse as a captured value",
+       path);
 }
 
 static Val call_path(Reader *r, Arguments args) {
@@ -237,7 +244,8 @@ Val call_value(Reader *r, Val callee, const Arguments *args) {
     const Arguments all = with_first(r, callee, args);
     return call_operator(r, "call_packed", &all);
   }
-  if (!is_node(callee, K_GLOBAL) && !is_node(callee, K_VAR)) mismatch(r, "something to call", callee);
+  if (!is_node(callee, K_GLOBAL) && !is_node(callee, K_VAR))
+    mismatch(r, "something to call", callee);
   Arguments named = *args;
   named.callee = name_of(callee->node);
   Val given = bind_values(r, &named, "*arguments")[0];

@@ -14,13 +14,14 @@ void spend(Reader *r, int64_t steps) {
 
 void descend(Reader *r) {
   spend(r, 1);
-  if (++r->depth > MAX_DEPTH) fail(r->c, "the script's Python is nested too deeply, or calls itself forever");
+  if (++r->depth > MAX_DEPTH)
+    fail(r->c, "the script's Python is nested too deeply, or calls itself forever");
 }
 
 Val settle(Reader *r, Val v) {
   switch (v->kind) {
     case V_COMPUTED:
-      return node_value(r, is_atom(v->node) ? v->node : emit_binding(r, v->node, NULL, NULL));
+      return node_value(r, is_atom(v->node) ? v->node : add_binding(r, v->node, NULL, NULL));
     case V_DEFINITION:
       return define_in_kernel(r, v, "v");
     case V_FRESH:
@@ -42,9 +43,12 @@ Val settle(Reader *r, Val v) {
   return sequence(r, items.n, items.at);
 }
 
-static bool is_starred(const Syntax *tree) { return tree->kind == S_UNARY && same(tree->text, "*"); }
+static bool is_starred(const Syntax *tree) {
+  return tree->kind == S_UNARY && same(tree->text, "*");
+}
 
-static void push_evaluated(Reader *r, Vals *into, const Syntax *tree, Val (*evaluate)(Reader *, const Syntax *)) {
+static void push_evaluated(Reader *r, Vals *into, const Syntax *tree,
+                           Val (*evaluate)(Reader *, const Syntax *)) {
   if (!is_starred(tree)) {
     PUSH(r->c, into, evaluate(r, tree));
     return;
@@ -53,11 +57,14 @@ static void push_evaluated(Reader *r, Vals *into, const Syntax *tree, Val (*eval
   for (int i = 0; i < items.n; i++) PUSH(r->c, into, settle(r, items.at[i]));
 }
 
-static Val eval_items(Reader *r, const Syntax *tree, ValueKind kind, Val (*evaluate)(Reader *, const Syntax *)) {
+static Val eval_items(Reader *r, const Syntax *tree, ValueKind kind,
+                      Val (*evaluate)(Reader *, const Syntax *)) {
   Vals items = {0};
   for (int i = 0; i < tree->n; i++)
-    if (kind == V_SEQUENCE) push_evaluated(r, &items, tree->kid[i], evaluate);
-    else PUSH(r->c, &items, evaluate(r, tree->kid[i]));
+    if (kind == V_SEQUENCE)
+      push_evaluated(r, &items, tree->kid[i], evaluate);
+    else
+      PUSH(r->c, &items, evaluate(r, tree->kid[i]));
   return container(r, kind, items.n, items.at);
 }
 
@@ -95,7 +102,7 @@ static void run_clauses(Reader *r, const Syntax *tree, int at, Vals *into) {
   } else {
     const Vals items = items_of(r, eval(r, clause->kid[1]));
     for (int i = 0; i < items.n; i++) {
-      assign(r, clause->kid[0], items.at[i], define_alias, NULL);
+      assign_target(r, clause->kid[0], items.at[i], define_alias, NULL);
       run_clauses(r, tree, at + 1, into);
     }
   }
@@ -119,7 +126,7 @@ static void define_symbols(Reader *r, const Syntax *tree, bool alone) {
       const bool type_var = known && known->kind == V_THUNK && known->tree->kind == S_CALL &&
                             same(known->tree->kid[0]->text, "TypeVar");
       const Ref symbol = symbol_named(r, tree->text, type_var ? I64 : VOID);
-      define(r, r->scope, tree->text, node_value(r, symbol));
+      define_name(r, r->scope, tree->text, node_value(r, symbol));
     }
   }
   if (tree->kind == S_ATTR) return;
@@ -282,10 +289,10 @@ Val assigned_value(Reader *r, const Syntax *statement) {
 
 void define_alias(Reader *r, const char *name, Val value, const void *unused) {
   (void)unused;
-  define(r, r->scope, name, settle(r, value));
+  define_name(r, r->scope, name, settle(r, value));
 }
 
-void assign(Reader *r, const Syntax *target, Val value, NameHook hook, const void *arg) {
+void assign_target(Reader *r, const Syntax *target, Val value, NameHook hook, const void *arg) {
   if (target->kind == S_NAME) {
     hook(r, target->text, value, arg);
     return;
@@ -293,7 +300,7 @@ void assign(Reader *r, const Syntax *target, Val value, NameHook hook, const voi
   if (target->kind == S_INDEX && r->fn && r->fn->is_kernel) {
     value = settle(r, value);
     const Ref buffer = to_buffer(r, eval(r, target->kid[0]));
-    emit_store(r, buffer, eval(r, target->kid[1]), value, NULL);
+    script_store(r, buffer, eval(r, target->kid[1]), value, NULL);
     return;
   }
   if (target->kind != S_TUPLE && target->kind != S_LIST)
@@ -310,17 +317,19 @@ void assign(Reader *r, const Syntax *target, Val value, NameHook hook, const voi
   if (alias) hook = define_alias;
   for (int i = 0; i < target->n; i++) {
     if (i == star)
-      assign(r, target->kid[i]->kid[0], sequence(r, extra + 1, items.at + i), define_alias, NULL);
+      assign_target(r, target->kid[i]->kid[0], sequence(r, extra + 1, items.at + i), define_alias,
+                    NULL);
     else
-      assign(r, target->kid[i], items.at[i + (i > star ? extra : 0)], hook, arg);
+      assign_target(r, target->kid[i], items.at[i + (i > star ? extra : 0)], hook, arg);
   }
 }
 
 _Noreturn void refuse_statement(Reader *r, const Syntax *statement, const char *where) {
-  static const char *const kinds[] = {
-      [S_IMPORT] = "an import", [S_RETURN] = "'return'", [S_ASSERT] = "'assert'", [S_IF] = "'if'",
-      [S_WHILE] = "'while'",    [S_FOR] = "'for'",       [S_WITH] = "this 'with'", [S_DEF] = "this def",
-      [S_CLASS] = "a class",    [S_ASSIGN] = "this assignment"};
+  static const char *const kinds[] = {[S_IMPORT] = "an import", [S_RETURN] = "'return'",
+                                      [S_ASSERT] = "'assert'",  [S_IF] = "'if'",
+                                      [S_WHILE] = "'while'",    [S_FOR] = "'for'",
+                                      [S_WITH] = "this 'with'", [S_DEF] = "this def",
+                                      [S_CLASS] = "a class",    [S_ASSIGN] = "this assignment"};
   const char *what = kinds[statement->kind] ? kinds[statement->kind] : statement->text;
   fail(r->c, "%s cannot be used in %s", *what ? what : "this", where);
 }

@@ -10,13 +10,16 @@ typedef struct {
 
 static Names *with_name(Reader *r, Names *scope, const char *name, Val value) {
   scope = new_scope(r, scope);
-  define(r, scope, name, value);
+  define_name(r, scope, name, value);
   return scope;
 }
 
 static Val uncertain(Reader *r, const Syntax *cause) {
   const char *place = describe_pos(r->c, pos_at(r->c, r->source, cause->offset));
-  return unknown(r, format(r->c, "gets its value from Python code at %s, which is not run; assign it a plain value", place));
+  return unknown_value(
+      r, format(r->c,
+                "gets its value from Python code at %s, which is not run; assign it a plain value",
+                place));
 }
 
 // Forgets the names that a target binds, or whose contents it changes.
@@ -25,7 +28,8 @@ static void forget_target(Reader *r, const Syntax *target, Names *scope) {
   while (target->kind == S_INDEX || target->kind == S_ATTR) target = target->kid[0];
   if (target->kind == S_NAME) {
     Val old = find_name(r, scope, target->text);
-    if (!changes || (old && old->kind == V_THUNK)) define(r, scope, target->text, uncertain(r, target));
+    if (!changes || (old && old->kind == V_THUNK))
+      define_name(r, scope, target->text, uncertain(r, target));
   } else if (target->kind != S_CALL) {
     for (int i = 0; i < target->n; i++) forget_target(r, target->kid[i], scope);
   }
@@ -34,23 +38,26 @@ static void forget_target(Reader *r, const Syntax *target, Names *scope) {
 static void forget_effects(Reader *r, const Syntax *statement, Names *scope) {
   const SyntaxKind kind = statement->kind;
   if (kind == S_IMPORT && !same(statement->kid[0]->text, "*"))
-    define(r, scope, statement->kid[0]->text, path_value(r, statement->text));
+    define_name(r, scope, statement->kid[0]->text, path_value(r, statement->text));
   if (kind == S_CALL && statement->kid[0]->kind == S_ATTR &&
-      word_in("append extend insert pop remove reverse sort clear update fill resize", statement->kid[0]->text))
+      word_in("append extend insert pop remove reverse sort clear update fill resize",
+              statement->kid[0]->text))
     forget_target(r, statement->kid[0], scope);
   if (kind == S_FOR || kind == S_WITH) forget_target(r, statement->kid[kind == S_WITH], scope);
-  for (int i = 2; kind == S_ASSIGN && i < statement->n; i++) forget_target(r, statement->kid[i], scope);
+  for (int i = 2; kind == S_ASSIGN && i < statement->n; i++)
+    forget_target(r, statement->kid[i], scope);
   if (kind == S_LIST || kind == S_OTHER || (kind >= S_IF && kind <= S_WITH))
     for (int i = 0; i < statement->n; i++) forget_effects(r, statement->kid[i], scope);
 }
 
 static Val thunk(Reader *r, const Syntax *tree, Names *scope, const char *name, int position) {
-  return new_value(r, (Value){.kind = V_THUNK, .tree = tree, .scope = scope, .text = name, .n = position});
+  return new_value(
+      r, (Value){.kind = V_THUNK, .tree = tree, .scope = scope, .text = name, .n = position});
 }
 
 static void note_target(Reader *r, const Syntax *target, const Syntax *value, Names *into) {
   if (target->kind == S_NAME) {
-    define(r, into, target->text, thunk(r, value, into->outer, target->text, 0));
+    define_name(r, into, target->text, thunk(r, value, into->outer, target->text, 0));
     return;
   }
   forget_target(r, target, into);
@@ -58,19 +65,22 @@ static void note_target(Reader *r, const Syntax *target, const Syntax *value, Na
   const bool paired = (value->kind == S_TUPLE || value->kind == S_LIST) && value->n == target->n;
   for (int i = 0; i < target->n && target->kid[i]->kind != S_UNARY; i++) {
     const Syntax *part = target->kid[i];
-    if (paired) note_target(r, part, value->kid[i], into);
-    else if (part->kind == S_NAME) define(r, into, part->text, thunk(r, value, into->outer, part->text, i + 1));
+    if (paired)
+      note_target(r, part, value->kid[i], into);
+    else if (part->kind == S_NAME)
+      define_name(r, into, part->text, thunk(r, value, into->outer, part->text, i + 1));
   }
 }
 
 Names *note_statement(Reader *r, const Syntax *statement, Names *scope) {
   Names *next = new_scope(r, scope);
   if (statement->kind == S_DEF || statement->kind == S_CLASS)
-    define(r, next, statement->text, closure_of(r, statement, next));
+    define_name(r, next, statement->text, closure_of(r, statement, next));
   else if (statement->kind != S_ASSIGN || !same(statement->text, "="))
     forget_effects(r, statement, next);
   else if (statement->kid[0]->kind != S_ABSENT)
-    for (int i = 2; i < statement->n; i++) note_target(r, statement->kid[i], statement->kid[0], next);
+    for (int i = 2; i < statement->n; i++)
+      note_target(r, statement->kid[i], statement->kid[0], next);
   return next->names.n ? next : scope;
 }
 
@@ -88,7 +98,8 @@ static void add_definition(Reader *r, Definitions *to, Definition definition) {
 static bool has_script_functions(Reader *r, const Syntax *class, Names *scope) {
   const Syntax *body = class->kid[DEF_BODY];
   for (int i = 0; i < body->n; i++)
-    if (body->kid[i]->kind == S_DEF && word_in("R.function T.prim_func", decorator_of(r, body->kid[i], scope, NULL)))
+    if (body->kid[i]->kind == S_DEF &&
+        word_in("R.function T.prim_func", decorator_of(r, body->kid[i], scope, NULL)))
       return true;
   return false;
 }
@@ -109,7 +120,8 @@ static Names *search_body(Search *s, const Syntax *body, Names *scope, const cha
         add_definition(r, &s->functions, found);
       else if (!*decorator)
         PUSH(r->c, &s->holders, found);
-    } else if (statement->kind == S_OTHER || (statement->kind >= S_IF && statement->kind <= S_WITH)) {
+    } else if (statement->kind == S_OTHER ||
+               (statement->kind >= S_IF && statement->kind <= S_WITH)) {
       // Within a loop, what the loop assigns is uncertain from the start.
       Names *inside = statement->kind == S_IF || statement->kind == S_OTHER ? before : scope;
       for (int k = 0; k < statement->n; k++)
@@ -137,7 +149,8 @@ static const char *list_names(Ctx *c, const Definitions *all) {
 
 static _Noreturn void ambiguous(Reader *r, const Definitions *all) {
   locate(r, all->at[1].tree);
-  fail(r->c, "the file has several modules (%s); choose one with --module NAME", list_names(r->c, all));
+  fail(r->c, "the file has several modules (%s); choose one with --module NAME",
+       list_names(r->c, all));
 }
 
 Definitions choose_module(Reader *r, const Syntax *file, const char *name) {
@@ -149,8 +162,11 @@ Definitions choose_module(Reader *r, const Syntax *file, const char *name) {
     const Syntax *params = holder.tree->kid[DEF_PARAMS];
     Names *scope = strchr(holder.name, '.') ? holder.scope : r->globals;
     for (int k = 0; k < params->n; k++)
-      scope = with_name(r, scope, params->kid[k]->text,
-                        unknown(r, format(c, "is a parameter of %s(), which is not run; assign it a plain value", holder.name)));
+      scope = with_name(
+          r, scope, params->kid[k]->text,
+          unknown_value(
+              r, format(c, "is a parameter of %s(), which is not run; assign it a plain value",
+                        holder.name)));
     search_body(&s, holder.tree->kid[DEF_BODY], scope, format(c, "%s.", holder.name));
   }
   c->pos = pos_at(c, r->source, 0);
@@ -159,8 +175,10 @@ Definitions choose_module(Reader *r, const Syntax *file, const char *name) {
   if (!name) {
     if (s.classes.n > 1) ambiguous(r, all);
     for (int i = 1; i < all->n; i++)
-      if (strlen(all->at[i].name) - all->at[i].tree->size != strlen(all->at[0].name) - all->at[0].tree->size ||
-          strncmp(all->at[i].name, all->at[0].name, strlen(all->at[0].name) - all->at[0].tree->size) != 0)
+      if (strlen(all->at[i].name) - all->at[i].tree->size !=
+              strlen(all->at[0].name) - all->at[0].tree->size ||
+          strncmp(all->at[i].name, all->at[0].name,
+                  strlen(all->at[0].name) - all->at[0].tree->size) != 0)
         ambiguous(r, all);
     return *all;
   }
@@ -170,5 +188,6 @@ Definitions choose_module(Reader *r, const Syntax *file, const char *name) {
   if (found.n) return found;
   Spelling spelling = {.word = name};
   for (int i = 0; i < all->n; i++) consider_spelling(&spelling, all->at[i].name);
-  fail(c, "the file has no module '%s', only %s%s", name, list_names(c, all), suggestion(c, &spelling));
+  fail(c, "the file has no module '%s', only %s%s", name, list_names(c, all),
+       suggestion(c, &spelling));
 }

@@ -12,7 +12,9 @@ typedef struct {
   Val *values;
 } Graph;
 
-static _Noreturn void malformed(Ctx *c, const char *what) { fail(c, "the metadata is malformed: %s", what); }
+static _Noreturn void malformed(Ctx *c, const char *what) {
+  fail(c, "the metadata is malformed: %s", what);
+}
 
 static const Syntax *find_field(const Syntax *object, const char *key) {
   for (int i = 0; object && object->kind == S_DICT && i < object->n; i += 2)
@@ -53,11 +55,15 @@ static Bytes decode_base64(Ctx *c, const Syntax *text) {
 static Val array_value(Reader *r, rx_dtype type, int ndim, const int64_t *shape, Bytes data) {
   Ctx *c = r->c;
   // Before it had a code of its own, bool was an unsigned integer of one bit.
-  const DType dtype = type.code == RX_UINT && type.bits == 1 ? BOOL : with_lanes(DTYPE(type.code, type.bits), type.lanes);
+  const DType dtype = type.code == RX_UINT && type.bits == 1
+                          ? BOOL
+                          : with_lanes(DTYPE(type.code, type.bits), type.lanes);
   DType known = VOID;
-  if (type.lanes != 1 || !parse_dtype(dtype_name(c, dtype), &known) || known != dtype || dtype == HANDLE)
+  if (type.lanes != 1 || !parse_dtype(dtype_name(c, dtype), &known) || known != dtype ||
+      dtype == HANDLE)
     malformed(c, "a tensor's data type is unknown");
-  if (array_bytes(type, ndim, shape) != (int64_t)data.size) malformed(c, "a tensor's size does not match its shape");
+  if (array_bytes(type, ndim, shape) != (int64_t)data.size)
+    malformed(c, "a tensor's size does not match its shape");
   return exact_constant(r, constant(c, dtype, int_list(c, ndim, shape), data.data));
 }
 
@@ -101,7 +107,8 @@ static Val convert_object(Graph *g, const Syntax *object) {
     return python_string(r, field(c, object, g->old ? "repr_str" : "data")->text);
   if (!ends_with(type, "Constant") && !ends_with(type, "Const")) return &none_value;
   const Syntax *fields = field(c, object, g->old ? "attrs" : "data");
-  const Syntax *data = find_field(fields, "value") ? find_field(fields, "value") : field(c, fields, "data");
+  const Syntax *data =
+      find_field(fields, "value") ? find_field(fields, "value") : field(c, fields, "data");
   if (!g->old) return read_object(g, data);
   const Syntax *arrays = field(c, g->root, "b64ndarrays");
   return read_tensor(r, arrays->kid[position(c, data, arrays)]);
@@ -132,12 +139,15 @@ BUILTIN(load_constants) {
          (long long)to_int(r, a[1]), CONSTANTS_VERSION);
   if (strchr(name, '/') || !ends_with(name, ".safetensors"))
     fail(c, "the constants must be in a .safetensors file beside the script, not in '%s'", name);
-  const Arrays arrays = read_safetensors(c, format(c, "%s/%s", folder_of(c, r->source->path), name));
+  const Arrays arrays =
+      read_safetensors(c, format(c, "%s/%s", folder_of(c, r->source->path), name));
   Vals pairs = {0};
   for (int i = 0; i < arrays.n; i++) {
     const Array *array = &arrays.at[i];
     PUSH(c, &pairs, python_string(r, array->name));
-    PUSH(c, &pairs, array_value(r, array->dtype, array->ndim, array->shape, (Bytes){array->data, array->size}));
+    PUSH(
+        c, &pairs,
+        array_value(r, array->dtype, array->ndim, array->shape, (Bytes){array->data, array->size}));
   }
   return container(r, V_DICT, pairs.n, pairs.at);
 }

@@ -7,12 +7,25 @@
 static const struct Operator {
   const char *symbol, *relax, *intrinsic;
 } operators[] = {
-    {"+", "add", NULL}, {"-", "subtract", NULL}, {"*", "multiply", NULL}, {"/", "divide", NULL},
-    {"//", "floor_divide", NULL}, {"%", "mod", NULL}, {"**", "power", "pow"}, {"@", "matmul", NULL},
-    {"<", "less", NULL}, {"<=", "less_equal", NULL}, {">", "greater", NULL}, {">=", "greater_equal", NULL},
-    {"==", "equal", NULL}, {"!=", "not_equal", NULL}, {"&", "bitwise_and", "bitwise_and"},
-    {"|", "bitwise_or", "bitwise_or"}, {"^", "bitwise_xor", "bitwise_xor"},
-    {"<<", "left_shift", "shift_left"}, {">>", "right_shift", "shift_right"},
+    {"+", "add", NULL},
+    {"-", "subtract", NULL},
+    {"*", "multiply", NULL},
+    {"/", "divide", NULL},
+    {"//", "floor_divide", NULL},
+    {"%", "mod", NULL},
+    {"**", "power", "pow"},
+    {"@", "matmul", NULL},
+    {"<", "less", NULL},
+    {"<=", "less_equal", NULL},
+    {">", "greater", NULL},
+    {">=", "greater_equal", NULL},
+    {"==", "equal", NULL},
+    {"!=", "not_equal", NULL},
+    {"&", "bitwise_and", "bitwise_and"},
+    {"|", "bitwise_or", "bitwise_or"},
+    {"^", "bitwise_xor", "bitwise_xor"},
+    {"<<", "left_shift", "shift_left"},
+    {">>", "right_shift", "shift_right"},
 };
 
 static bool is_relax_value(Val v) { return is_node(v, K_VAR) || is_node(v, K_CONST); }
@@ -32,9 +45,11 @@ Val apply_unary(Reader *r, const char *symbol, Val v) {
   if (!is_scalar_value(v) || !word_in("+ - ~", symbol)) cannot_apply(r, symbol, v, NULL);
   if (*symbol == '+') return v;
   if (*symbol == '~')
-    return expression ? node_value(r, apply_intrinsic(r, I_BIT_NOT, 1, &v)) : python_int(r, ~to_int(r, v));
+    return expression ? node_value(r, apply_intrinsic(r, I_BIT_NOT, 1, &v))
+                      : python_int(r, ~to_int(r, v));
   if (v->node->kind == K_FLOAT) return tagged(r, v->kind, float_of(c, v->node->dtype, -v->node->f));
-  if (!expression && v->node->dtype == U64 && v->node->i == INT64_MIN) return python_int(r, INT64_MIN);
+  if (!expression && v->node->dtype == U64 && v->node->i == INT64_MIN)
+    return python_int(r, INT64_MIN);
   if (expression && !is_signed(to_scalar(r, v)->dtype) && !is_float(to_scalar(r, v)->dtype))
     return apply_binary(r, "-", python_int(r, 0), v);
   return apply_binary(r, "*", v, python_int(r, -1));
@@ -42,7 +57,8 @@ Val apply_unary(Reader *r, const char *symbol, Val v) {
 
 static Val compare_result(Reader *r, const char *symbol, bool less, bool equal, bool greater) {
   if (*symbol == '!') return python_bool(r, !equal);
-  return python_bool(r, (equal && strchr(symbol, '=')) || (less && *symbol == '<') || (greater && *symbol == '>'));
+  return python_bool(
+      r, (equal && strchr(symbol, '=')) || (less && *symbol == '<') || (greater && *symbol == '>'));
 }
 
 static Val float_arithmetic(Reader *r, const char *symbol, double a, double b) {
@@ -50,12 +66,18 @@ static Val float_arithmetic(Reader *r, const char *symbol, double a, double b) {
   if (same(symbol, "**")) return python_float(r, pow(a, b));
   if (same(symbol, "//")) return python_float(r, floor(a / b));
   switch (*symbol) {
-    case '+': return python_float(r, a + b);
-    case '-': return python_float(r, a - b);
-    case '*': return python_float(r, a * b);
-    case '/': return python_float(r, a / b);
-    case '%': return python_float(r, a - b * floor(a / b));
-    default: fail(r->c, "'%s' cannot be applied to floats", symbol);
+    case '+':
+      return python_float(r, a + b);
+    case '-':
+      return python_float(r, a - b);
+    case '*':
+      return python_float(r, a * b);
+    case '/':
+      return python_float(r, a / b);
+    case '%':
+      return python_float(r, a - b * floor(a / b));
+    default:
+      fail(r->c, "'%s' cannot be applied to floats", symbol);
   }
 }
 
@@ -66,14 +88,30 @@ static Val int_arithmetic(Reader *r, const char *symbol, __int128 a, __int128 b)
   if (word_in("// %", symbol) && !b) fail(r->c, "division by zero");
   if (word_in("<< >>", symbol) && b < 0) fail(r->c, "a shift count cannot be negative");
   switch (same(symbol, "**") ? 'p' : *symbol) {
-    case '+': result = a + b; break;
-    case '-': result = a - b; break;
-    case '&': result = a & b; break;
-    case '|': result = a | b; break;
-    case '^': result = a ^ b; break;
-    case '/': result = a / b - (a % b && (a < 0) != (b < 0)); break;
-    case '%': result = (a % b + b) % b; break;
-    case '>': result = a >> MIN(b, 127); break;
+    case '+':
+      result = a + b;
+      break;
+    case '-':
+      result = a - b;
+      break;
+    case '&':
+      result = a & b;
+      break;
+    case '|':
+      result = a | b;
+      break;
+    case '^':
+      result = a ^ b;
+      break;
+    case '/':
+      result = a / b - (a % b && (a < 0) != (b < 0));
+      break;
+    case '%':
+      result = (a % b + b) % b;
+      break;
+    case '>':
+      result = a >> MIN(b, 127);
+      break;
     case '<':
       b = (__int128)1 << MIN(b, 65);
       // fall through
@@ -86,27 +124,35 @@ static Val int_arithmetic(Reader *r, const char *symbol, __int128 a, __int128 b)
       result = 1;
       for (int i = b > 128 ? 128 + (int)(b & 1) : (int)b; i > 0 && !overflow; i--) result *= a;
       break;
-    default: fail(r->c, "'%s' cannot be applied to integers", symbol);
+    default:
+      fail(r->c, "'%s' cannot be applied to integers", symbol);
   }
-  if (overflow || result < INT64_MIN || result > UINT64_MAX) fail(r->c, "this integer needs more than 64 bits");
+  if (overflow || result < INT64_MIN || result > UINT64_MAX)
+    fail(r->c, "this integer needs more than 64 bits");
   return tagged(r, V_NUMBER, int_of(r->c, result > INT64_MAX ? U64 : I64, (int64_t)result));
 }
 
-static __int128 wide_int(Ref literal) { return literal->dtype == U64 ? (__int128)(uint64_t)literal->i : literal->i; }
+static __int128 wide_int(Ref literal) {
+  return literal->dtype == U64 ? (__int128)(uint64_t)literal->i : literal->i;
+}
 
 static Val number_operator(Reader *r, const char *symbol, Ref a, Ref b) {
   const bool compares = word_in("< <= > >= == !=", symbol);
-  if (a->kind == K_INT && b->kind == K_INT && !same(symbol, "/") && !(same(symbol, "**") && wide_int(b) < 0)) {
+  if (a->kind == K_INT && b->kind == K_INT && !same(symbol, "/") &&
+      !(same(symbol, "**") && wide_int(b) < 0)) {
     const __int128 x = wide_int(a), y = wide_int(b);
-    return compares ? compare_result(r, symbol, (x < y), x == y, (x > y)) : int_arithmetic(r, symbol, x, y);
+    return compares ? compare_result(r, symbol, (x < y), x == y, (x > y))
+                    : int_arithmetic(r, symbol, x, y);
   }
   const double x = number_of(a), y = number_of(b);
-  return compares ? compare_result(r, symbol, (x < y), x == y, (x > y)) : float_arithmetic(r, symbol, x, y);
+  return compares ? compare_result(r, symbol, (x < y), x == y, (x > y))
+                  : float_arithmetic(r, symbol, x, y);
 }
 
 static bool same_value(Reader *r, Val a, Val b) {
   spend(r, 1);
-  if (a->kind == V_NUMBER && b->kind == V_NUMBER) return truth_of(r, number_operator(r, "==", a->node, b->node));
+  if (a->kind == V_NUMBER && b->kind == V_NUMBER)
+    return truth_of(r, number_operator(r, "==", a->node, b->node));
   if (a->kind != b->kind || a->n != b->n || a->node != b->node || a->tree != b->tree) return false;
   for (int i = 0; i < a->n; i++)
     if (!same_value(r, a->items[i], b->items[i])) return false;
@@ -144,13 +190,17 @@ Val apply_binary(Reader *r, const char *symbol, Val a, Val b) {
     for (int i = 0; i < items.n; i++) found |= same_value(r, a, items.at[i]);
     return python_bool(r, found == same(symbol, "in"));
   }
-  if (a->kind == V_NUMBER && b->kind == V_NUMBER) return number_operator(r, symbol, a->node, b->node);
+  if (a->kind == V_NUMBER && b->kind == V_NUMBER)
+    return number_operator(r, symbol, a->node, b->node);
   struct Operator row = {0};
   for (int i = 0; i < COUNT(operators); i++)
     if (same(symbol, operators[i].symbol)) row = operators[i];
-  if (row.relax && (is_relax_value(a) || is_relax_value(b))) return apply_operator(r, row.relax, a, b);
-  if (!is_scalar_value(a) || !is_scalar_value(b) || *symbol == '@') return data_operator(r, symbol, a, b);
-  if (row.intrinsic) return node_value(r, apply_intrinsic(r, find_intrinsic(row.intrinsic), 2, (Val[]){a, b}));
+  if (row.relax && (is_relax_value(a) || is_relax_value(b)))
+    return apply_operator(r, row.relax, a, b);
+  if (!is_scalar_value(a) || !is_scalar_value(b) || *symbol == '@')
+    return data_operator(r, symbol, a, b);
+  if (row.intrinsic)
+    return node_value(r, apply_intrinsic(r, find_intrinsic(row.intrinsic), 2, (Val[]){a, b}));
   Ref left = NULL, right = NULL;
   to_operands(r, a, b, &left, &right);
   return node_value(r, arith(r->c, find_binary(symbol), left, right));
@@ -158,7 +208,8 @@ Val apply_binary(Reader *r, const char *symbol, Val a, Val b) {
 
 static int position_in(Reader *r, Val index, int size) {
   const int64_t at = to_int(r, index);
-  if (at < -size || at >= size) fail(r->c, "index %lld is out of range for %d items", (long long)at, size);
+  if (at < -size || at >= size)
+    fail(r->c, "index %lld is out of range for %d items", (long long)at, size);
   return (int)(at < 0 ? at + size : at);
 }
 
@@ -204,7 +255,8 @@ Val apply_index(Reader *r, Val object, Val subscript) {
   if (!is_node(object, K_SHAPE) && !is_node(object, K_VAR) && object->kind != V_SEQUENCE)
     mismatch(r, "a buffer, a tuple or a list before '['", object);
   const Vals items = items_of(r, object);
-  return subscript->kind == V_SLICE ? slice_of(r, items, subscript) : items.at[position_in(r, subscript, items.n)];
+  return subscript->kind == V_SLICE ? slice_of(r, items, subscript)
+                                    : items.at[position_in(r, subscript, items.n)];
 }
 
 static Val module_member(Reader *r, const char *name) {
@@ -224,8 +276,10 @@ static Val node_field(Reader *r, Ref e, const char *name) {
   if (buffer && same(name, "data")) return node_value(r, address(c, e, NONE));
   if (buffer && same(name, "strides")) return from_dims(r, e->kid[BUFFER_STRIDES]);
   if (buffer && same(name, "elem_offset"))
-    return e->kid[BUFFER_OFFSET]->kind == K_NONE ? python_int(r, 0) : node_value(r, e->kid[BUFFER_OFFSET]);
-  if (word_in("ty struct_info", name) && (buffer || relax)) return node_value(r, buffer ? e : type_of(c, e));
+    return e->kid[BUFFER_OFFSET]->kind == K_NONE ? python_int(r, 0)
+                                                 : node_value(r, e->kid[BUFFER_OFFSET]);
+  if (word_in("ty struct_info", name) && (buffer || relax))
+    return node_value(r, buffer ? e : type_of(c, e));
   if (e->kind == K_SHAPE && same(name, "values")) return from_dims(r, e->kid[SHAPE_DIMS]);
   if (has_trait(e, SCALAR) && same(name, "dtype")) return python_string(r, dtype_name(c, e->dtype));
   if (!buffer && !relax && !has_trait(e, TYPE)) return NULL;
@@ -241,7 +295,8 @@ Val apply_attribute(Reader *r, Val object, const char *name) {
   Val field = object->kind == V_NODE ? node_field(r, object->node, name) : NULL;
   if (field) return field;
   const char *method = format(r->c, ".%s", name);
-  if (!find_builtin(method)) fail(r->c, "%s has no attribute '%s'", describe_value(r, object), name);
+  if (!find_builtin(method))
+    fail(r->c, "%s has no attribute '%s'", describe_value(r, object), name);
   Value bound = *sequence(r, 1, &object);
   bound.kind = V_METHOD;
   bound.text = method;

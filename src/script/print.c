@@ -4,25 +4,29 @@
 #include "script/reader.h"
 
 static const char reserved_names[] =
-    "False None True and as assert async await break class continue def del elif else except finally "
+    "False None True and as assert async await break class continue def del elif else except "
+    "finally "
     "for from global if import in is lambda nonlocal not or pass raise return try while with yield "
     "I R T Module TypeVar cls metadata constants range float tvm relaxc";
 
-void emit_text(Printer *p, const char *fmt, ...) {
+void print_text(Printer *p, const char *fmt, ...) {
   va_list args;
   va_start(args, fmt);
   put_va(p->c, &p->out, fmt, args);
   va_end(args);
 }
 
-void begin_line(Printer *p) { emit_text(p, "\n%*s", 4 * p->indent, ""); }
+void begin_line(Printer *p) { print_text(p, "\n%*s", 4 * p->indent, ""); }
 
-// Latin, Greek and Cyrillic letters, kana, CJK ideographs and Hangul: ranges that Python takes whole.
+// Latin, Greek and Cyrillic letters, kana, CJK ideographs and Hangul: ranges that Python takes
+// whole.
 static bool is_letter(const unsigned char *at, int length) {
-  static const uint32_t ranges[][2] = {{0xC0, 0xD6},     {0xD8, 0xF6},     {0xF8, 0x131},   {0x141, 0x148},
-                                       {0x14A, 0x17E},   {0x391, 0x3A1},   {0x3A3, 0x3CE},  {0x400, 0x481},
-                                       {0x3041, 0x3096}, {0x30A1, 0x30FA}, {0x4E00, 0x9FA5}, {0xAC00, 0xD7A3}};
-  if (length == 1) return *at == '_' || (*at >= '0' && *at <= '9') || ((*at | 32) >= 'a' && (*at | 32) <= 'z');
+  static const uint32_t ranges[][2] = {{0xC0, 0xD6},     {0xD8, 0xF6},     {0xF8, 0x131},
+                                       {0x141, 0x148},   {0x14A, 0x17E},   {0x391, 0x3A1},
+                                       {0x3A3, 0x3CE},   {0x400, 0x481},   {0x3041, 0x3096},
+                                       {0x30A1, 0x30FA}, {0x4E00, 0x9FA5}, {0xAC00, 0xD7A3}};
+  if (length == 1)
+    return *at == '_' || (*at >= '0' && *at <= '9') || ((*at | 32) >= 'a' && (*at | 32) <= 'z');
   uint32_t point = *at & (0x7F >> length);
   for (int i = 1; i < length; i++) point = point << 6 | (at[i] & 0x3F);
   for (int i = 0; length && i < COUNT(ranges); i++)
@@ -57,11 +61,13 @@ static const char *give_name(Ctx *c, Naming *naming, Ref node, const char *wante
   return str_of(map_put(c, &naming->of, node, name));
 }
 
-const char *new_name(Printer *p, Ref variable) { return give_name(p->c, &p->variables, variable, name_of(variable)); }
+const char *python_name_for(Printer *p, Ref variable) {
+  return give_name(p->c, &p->variables, variable, name_of(variable));
+}
 
 const char *variable_name(Printer *p, Ref variable) {
   const Ref name = map_get(&p->variables.of, variable);
-  return name ? str_of(name) : new_name(p, variable);
+  return name ? str_of(name) : python_name_for(p, variable);
 }
 
 void release_names(Printer *p, int mark) {
@@ -81,31 +87,32 @@ void print_function_attrs(Printer *p, char dialect, Ref name, Ref function) {
   Ref attrs = attrs_of(function);
   if (name && !same(function_name(p, name), str_of(name))) {
     begin_line(p);
-    emit_text(p, "%c.func_name(", dialect);
+    print_text(p, "%c.func_name(", dialect);
     print_attribute(p, name);
-    emit_text(p, ")");
+    print_text(p, ")");
   }
-  if (name && attr(function, "global_symbol") == name) attrs = dict_set(p->c, attrs, "global_symbol", NULL);
+  if (name && attr(function, "global_symbol") == name)
+    attrs = dict_set(p->c, attrs, "global_symbol", NULL);
   if (!attrs->n) return;
   begin_line(p);
-  emit_text(p, "%c.func_attr(", dialect);
+  print_text(p, "%c.func_attr(", dialect);
   print_attribute(p, attrs);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 void declare_symbols(Printer *p, Ref symbols) {
   EACH (symbol, symbols) {
     begin_line(p);
-    emit_text(p, "%s = T.%s()", variable_name(p, symbol), dtype_name(p->c, symbol->dtype));
+    print_text(p, "%s = T.%s()", variable_name(p, symbol), dtype_name(p->c, symbol->dtype));
   }
 }
 
 static void print_class_call(Printer *p, const char *callee, Ref dict) {
   if (!dict->n) return;
   begin_line(p);
-  emit_text(p, "%s(", callee);
+  print_text(p, "%s(", callee);
   print_attribute(p, dict);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 static void print_member(Printer *p, Ref name, Ref function) {
@@ -117,7 +124,7 @@ static void print_member(Printer *p, Ref name, Ref function) {
   if (function->kind == K_FUNC) print_function(p, name, function_name(p, name), function);
   if (function->kind != K_EXTERN) return;
   begin_line(p);
-  emit_text(p, "%s = ", function_name(p, name));
+  print_text(p, "%s = ", function_name(p, name));
   print_relax(p, function);
 }
 
@@ -128,7 +135,7 @@ static void print_class(Printer *p, Ref module) {
   const Ref funcs = module->kid[MODULE_FUNCS];
   const bool well_formed = protect(c, verify_quietly, (void *)module);
   if (!well_formed && c->out_of_memory) fail_again(c);
-  emit_text(p, "@I.ir_module%s\nclass Module:", well_formed ? "" : "(check_well_formed=False)");
+  print_text(p, "@I.ir_module%s\nclass Module:", well_formed ? "" : "(check_well_formed=False)");
   p->indent = 1;
   const size_t empty = p->out.n;
   print_class_call(p, "I.module_attrs", module->kid[MODULE_ATTRS]);
@@ -140,11 +147,13 @@ static void print_class(Printer *p, Ref module) {
   for (int group = 0; group < COUNT(order); group++)
     for (int i = 0; i < funcs->n; i += 2) {
       const Ref name = funcs->kid[i], function = funcs->kid[i + 1];
-      if (function->kind != order[group] || (function->kind == K_FUNC && same(str_of(name), "main")) != (group == 3)) continue;
-      if (printed++) emit_text(p, "\n");
+      if (function->kind != order[group] ||
+          (function->kind == K_FUNC && same(str_of(name), "main")) != (group == 3))
+        continue;
+      if (printed++) print_text(p, "\n");
       print_member(p, name, function);
     }
-  emit_text(p, p->out.n == empty ? "\n    pass\n" : "\n");
+  print_text(p, p->out.n == empty ? "\n    pass\n" : "\n");
 }
 
 static const char *print_module(Ctx *c, Ref module, const char *constants_path) {
@@ -152,14 +161,14 @@ static const char *print_module(Ctx *c, Ref module, const char *constants_path) 
   print_class(&p, module);
   const Text class = p.out;
   p.out = (Text){0};
-  if (p.type_vars.n) emit_text(&p, "# from typing import TypeVar\n");
-  emit_text(&p, "# from tvm.script import ir as I\n");
-  if (strstr(class.at, "T.")) emit_text(&p, "# from tvm.script import tirx as T\n");
-  if (strstr(class.at, "R.")) emit_text(&p, "# from tvm.script import relax as R\n");
-  emit_text(&p, "\n");
+  if (p.type_vars.n) print_text(&p, "# from typing import TypeVar\n");
+  print_text(&p, "# from tvm.script import ir as I\n");
+  if (strstr(class.at, "T.")) print_text(&p, "# from tvm.script import tirx as T\n");
+  if (strstr(class.at, "R.")) print_text(&p, "# from tvm.script import relax as R\n");
+  print_text(&p, "\n");
   print_metadata(&p, constants_path);
   for (int i = 0; i < p.type_vars.n; i++)
-    emit_text(&p, "%s = TypeVar(\"%s\")\n", str_of(p.type_vars.at[i]), str_of(p.type_vars.at[i]));
+    print_text(&p, "%s = TypeVar(\"%s\")\n", str_of(p.type_vars.at[i]), str_of(p.type_vars.at[i]));
   put_bytes(c, &p.out, class.at, class.n);
   return p.out.at;
 }
@@ -169,7 +178,8 @@ const char *print_script(Ctx *c, Ref module) { return print_module(c, module, NU
 void save_script(Ctx *c, Ref module, const char *path) {
   const bool is_stream = (file_exists(path) && !file_stamp(c, path)) || starts_with(path, "/dev/");
   Output *out = begin_output(c, path);
-  const char *text = print_module(c, module, is_stream ? NULL : with_extension(c, path, ".constants.safetensors"));
+  const char *text =
+      print_module(c, module, is_stream ? NULL : with_extension(c, path, ".constants.safetensors"));
   write_output(c, out, text, strlen(text));
   commit_output(c, out);
 }

@@ -13,21 +13,21 @@ enum { LISTED_ELEMENTS = 64, INLINE_BYTES = 1024 };
 
 void print_each(Printer *p, Ref items, PrintOne print) {
   EACH (item, items) {
-    if (item_at) emit_text(p, ", ");
+    if (item_at) print_text(p, ", ");
     print(p, item);
   }
 }
 
 void print_tuple(Printer *p, Ref items, PrintOne print) {
-  emit_text(p, "(");
+  print_text(p, "(");
   print_each(p, items, print);
-  emit_text(p, items->n == 1 ? ",)" : ")");
+  print_text(p, items->n == 1 ? ",)" : ")");
 }
 
 void print_list(Printer *p, Ref items, PrintOne print) {
-  emit_text(p, "[");
+  print_text(p, "[");
   print_each(p, items, print);
-  emit_text(p, "]");
+  print_text(p, "]");
 }
 
 void print_string(Printer *p, const char *text, size_t size) {
@@ -36,14 +36,17 @@ void print_string(Printer *p, const char *text, size_t size) {
     length = utf8_length(text + at, size - at);
     is_text = length;
   }
-  emit_text(p, is_text ? "\"" : "b\"");
+  print_text(p, is_text ? "\"" : "b\"");
   for (size_t at = 0; at < size; at++) {
     const unsigned char byte = text[at];
-    if (byte == '"' || byte == '\\' || byte == '\n') emit_text(p, "\\%c", byte == '\n' ? 'n' : byte);
-    else if (byte < ' ' || byte == 127 || (byte > 127 && !is_text)) emit_text(p, "\\x%02x", byte);
-    else put_bytes(p->c, &p->out, &byte, 1);
+    if (byte == '"' || byte == '\\' || byte == '\n')
+      print_text(p, "\\%c", byte == '\n' ? 'n' : byte);
+    else if (byte < ' ' || byte == 127 || (byte > 127 && !is_text))
+      print_text(p, "\\x%02x", byte);
+    else
+      put_bytes(p->c, &p->out, &byte, 1);
   }
-  emit_text(p, "\"");
+  print_text(p, "\"");
 }
 
 // The fewest digits that read back as the same value of the literal's type.
@@ -57,72 +60,94 @@ static void print_real(Printer *p, Ref literal) {
   for (int precision = whole_digits; precision <= 17; precision++) {
     snprintf(digits, sizeof digits, "%.*g", precision, value);
     const double read = strtod(digits, NULL);
-    const bool rounds = dtype == F32 ? (float)read == value : dtype != F64 && float_of(p->c, dtype, read) == literal;
+    const bool rounds = dtype == F32 ? (float)read == value
+                                     : dtype != F64 && float_of(p->c, dtype, read) == literal;
     if (read == value || (rounds && !near_top)) break;
   }
   // The locale's decimal mark is whatever lies between the digits.
   const size_t whole = strspn(digits, "-0123456789");
   const char *rest = digits + whole + strcspn(digits + whole, "0123456789e");
-  emit_text(p, "%.*s%s%s", (int)whole, digits, !*rest ? ".0" : *rest == 'e' ? "" : ".", rest);
+  print_text(p, "%.*s%s%s", (int)whole, digits, !*rest ? ".0" : *rest == 'e' ? "" : ".", rest);
 }
 
 void print_number(Printer *p, Ref literal) {
-  if (is_bool(literal->dtype)) emit_text(p, literal->i ? "True" : "False");
-  else if (literal->dtype == U64) emit_text(p, "%" PRIu64, (uint64_t)literal->i);
-  else if (literal->kind == K_INT) emit_text(p, "%" PRId64, literal->i);
-  else if (isfinite(literal->f)) print_real(p, literal);
-  else emit_text(p, "float(\"%s\")", isnan(literal->f) ? "nan" : literal->f < 0 ? "-inf" : "inf");
+  if (is_bool(literal->dtype))
+    print_text(p, literal->i ? "True" : "False");
+  else if (literal->dtype == U64)
+    print_text(p, "%" PRIu64, (uint64_t)literal->i);
+  else if (literal->kind == K_INT)
+    print_text(p, "%" PRId64, literal->i);
+  else if (isfinite(literal->f))
+    print_real(p, literal);
+  else
+    print_text(p, "float(\"%s\")", isnan(literal->f) ? "nan" : literal->f < 0 ? "-inf" : "inf");
 }
 
 static void print_dict(Printer *p, Ref dict) {
-  emit_text(p, "{");
+  print_text(p, "{");
   for (int i = 0; i < dict->n; i += 2) {
     const Ref value = dict->kid[i + 1];
-    const bool target = same(str_of(dict->kid[i]), "target") && value->kind == K_DICT && dict_get(value, "kind");
-    if (i) emit_text(p, ", ");
+    const bool target =
+        same(str_of(dict->kid[i]), "target") && value->kind == K_DICT && dict_get(value, "kind");
+    if (i) print_text(p, ", ");
     print_attribute(p, dict->kid[i]);
-    emit_text(p, target ? ": T.target(" : ": ");
+    print_text(p, target ? ": T.target(" : ": ");
     print_attribute(p, value);
-    if (target) emit_text(p, ")");
+    if (target) print_text(p, ")");
   }
-  emit_text(p, "}");
+  print_text(p, "}");
 }
 
-static void print_definition(Printer *p, Ref variable) { emit_text(p, "%s", new_name(p, variable)); }
+static void print_definition(Printer *p, Ref variable) {
+  print_text(p, "%s", python_name_for(p, variable));
+}
 
 static void print_index_map(Printer *p, Ref map) {
   const int mark = p->variables.stack.n;
   const DType bare_int = p->bare_int;
   if (bare_int != I64) p->bare_int = VOID;
-  emit_text(p, "T.index_map(lambda ");
+  print_text(p, "T.index_map(lambda ");
   print_each(p, map->kid[INDEX_MAP_VARS], print_definition);
-  emit_text(p, ": ");
+  print_text(p, ": ");
   print_tuple(p, map->kid[INDEX_MAP_INDICES], print_scalar);
-  emit_text(p, ")");
+  print_text(p, ")");
   p->bare_int = bare_int;
   release_names(p, mark);
 }
 
 void print_attribute(Printer *p, Ref e) {
-  if (is_literal(e) && (e->dtype == I64 || e->dtype == F64 || e->dtype == BOOL)) print_number(p, e);
-  else if (e->kind == K_NONE) emit_text(p, "None");
-  else if (e->kind == K_STR) print_string(p, e->bytes->data, e->bytes->size);
-  else if (e->kind == K_LIST) print_list(p, e, print_attribute);
-  else if (e->kind == K_DICT) print_dict(p, e);
-  else if (e->kind == K_INDEX_MAP) print_index_map(p, e);
-  else if (e->kind == K_REGION) print_region(p, e);
-  else if (e->kind == K_BUFFER) emit_text(p, "%s", variable_name(p, e));
-  else if (e->kind == K_GLOBAL) emit_text(p, "Module.%s", function_name(p, e->kid[GLOBAL_NAME]));
-  else if (e->kind == K_INT) emit_text(p, "T.%s(", dtype_name(p->c, e->dtype)), print_number(p, e), emit_text(p, ")");
-  else if (has_trait(e, TYPE)) print_type(p, e);
-  else if (e->kind == K_TUPLE) emit_text(p, "R.tuple("), print_each(p, e, print_relax), emit_text(p, ")");
-  else if (e->kind != K_VDEVICE) print_relax(p, e);
+  if (is_literal(e) && (e->dtype == I64 || e->dtype == F64 || e->dtype == BOOL))
+    print_number(p, e);
+  else if (e->kind == K_NONE)
+    print_text(p, "None");
+  else if (e->kind == K_STR)
+    print_string(p, e->bytes->data, e->bytes->size);
+  else if (e->kind == K_LIST)
+    print_list(p, e, print_attribute);
+  else if (e->kind == K_DICT)
+    print_dict(p, e);
+  else if (e->kind == K_INDEX_MAP)
+    print_index_map(p, e);
+  else if (e->kind == K_REGION)
+    print_region(p, e);
+  else if (e->kind == K_BUFFER)
+    print_text(p, "%s", variable_name(p, e));
+  else if (e->kind == K_GLOBAL)
+    print_text(p, "Module.%s", function_name(p, e->kid[GLOBAL_NAME]));
+  else if (e->kind == K_INT)
+    print_text(p, "T.%s(", dtype_name(p->c, e->dtype)), print_number(p, e), print_text(p, ")");
+  else if (has_trait(e, TYPE))
+    print_type(p, e);
+  else if (e->kind == K_TUPLE)
+    print_text(p, "R.tuple("), print_each(p, e, print_relax), print_text(p, ")");
+  else if (e->kind != K_VDEVICE)
+    print_relax(p, e);
   else {
-    emit_text(p, "I.vdevice(");
+    print_text(p, "I.vdevice(");
     print_attribute(p, e->kid[VDEVICE_TARGET]);
-    emit_text(p, ", %" PRId64 ", ", e->i);
+    print_text(p, ", %" PRId64 ", ", e->i);
     print_attribute(p, e->kid[VDEVICE_SCOPE]);
-    emit_text(p, ")");
+    print_text(p, ")");
   }
 }
 
@@ -145,16 +170,16 @@ static void print_rows(Printer *p, Ref constant, int axis, int64_t *next) {
     return;
   }
   for (int64_t i = 0; i < dims->kid[axis]->i; i++) {
-    emit_text(p, i ? ", " : "[");
+    print_text(p, i ? ", " : "[");
     print_rows(p, constant, axis + 1, next);
   }
-  emit_text(p, "]");
+  print_text(p, "]");
 }
 
 static void print_listed(Printer *p, Ref constant) {
-  emit_text(p, "R.const(");
+  print_text(p, "R.const(");
   print_rows(p, constant, 0, &(int64_t){0});
-  emit_text(p, ", \"%s\")", dtype_name(p->c, dtype_of(constant)));
+  print_text(p, ", \"%s\")", dtype_name(p->c, dtype_of(constant)));
 }
 
 void print_constant(Printer *p, Ref constant) {
@@ -166,15 +191,20 @@ void print_constant(Printer *p, Ref constant) {
     PUSH(p->c, &p->constants, constant);
     map_put_int(p->c, &p->constant_numbers, constant, p->constants.n);
   }
-  emit_text(p, "metadata[\"ir.GenericConst\"][%d]", (int)map_int(&p->constant_numbers, constant) - 1);
+  print_text(p, "metadata[\"ir.GenericConst\"][%d]",
+             (int)map_int(&p->constant_numbers, constant) - 1);
 }
 
 static Array as_array(Ctx *c, Ref constant, int number) {
   const DType dtype = dtype_of(constant);
   int64_t *shape = NEW(c, int64_t, rank_of(constant) + 1);
   EACH (dim, dims_of(constant)) shape[dim_at] = dim->i;
-  return (Array){format(c, "constant_%d", number), {dtype_code(dtype), dtype_bits(dtype), dtype_lanes(dtype)},
-                 rank_of(constant), shape, constant->bytes->data, constant->bytes->size};
+  return (Array){format(c, "constant_%d", number),
+                 {dtype_code(dtype), dtype_bits(dtype), dtype_lanes(dtype)},
+                 rank_of(constant),
+                 shape,
+                 constant->bytes->data,
+                 constant->bytes->size};
 }
 
 static void print_base64(Printer *p, const Text *blob) {
@@ -190,15 +220,18 @@ static void print_base64(Printer *p, const Text *blob) {
 }
 
 static void print_serialised(Printer *p, const Array *array) {
-  const TensorHeader header = {TENSOR_MAGIC, 0, 1, 0, array->ndim, array->dtype.code, array->dtype.bits, array->dtype.lanes};
+  const TensorHeader header = {
+      TENSOR_MAGIC, 0, 1, 0, array->ndim, array->dtype.code, array->dtype.bits, array->dtype.lanes};
   Text blob = {0};
   put_bytes(p->c, &blob, &header, sizeof header);
   put_bytes(p->c, &blob, array->shape, array->ndim * sizeof(int64_t));
   put_bytes(p->c, &blob, &(uint64_t){array->size}, sizeof(uint64_t));
   put_bytes(p->c, &blob, array->data, array->size);
-  emit_text(p, "R.const(tvm.ir.load_json('{\"root_index\": 0, \"nodes\": [{\"type\": \"ffi.Tensor\", \"data\": \"");
+  print_text(p,
+             "R.const(tvm.ir.load_json('{\"root_index\": 0, \"nodes\": [{\"type\": \"ffi.Tensor\", "
+             "\"data\": \"");
   print_base64(p, &blob);
-  emit_text(p, "\"}]}'))");
+  print_text(p, "\"}]}'))");
 }
 
 static bool goes_to_file(Ref constant) {
@@ -214,19 +247,22 @@ void print_metadata(Printer *p, const char *path) {
     if (goes_to_file(p->constants.at[i])) PUSH(c, &large, as_array(c, p->constants.at[i], i));
   if (large.n) {
     write_safetensors(c, path, large.n, large.at);
-    emit_text(p, "constants = relaxc.load_constants(");
+    print_text(p, "constants = relaxc.load_constants(");
     print_string(p, base_name(path), strlen(base_name(path)));
-    emit_text(p, ", version=%d)\n", CONSTANTS_VERSION);
+    print_text(p, ", version=%d)\n", CONSTANTS_VERSION);
   }
-  emit_text(p, "metadata = {\"ir.GenericConst\": [");
+  print_text(p, "metadata = {\"ir.GenericConst\": [");
   for (int i = 0; i < p->constants.n; i++) {
     const Ref constant = p->constants.at[i];
     const Array array = as_array(c, constant, i);
-    emit_text(p, "\n    ");
-    if (path && goes_to_file(constant)) emit_text(p, "constants[\"%s\"]", array.name);
-    else if (can_list(c, constant)) print_listed(p, constant);
-    else print_serialised(p, &array);
-    emit_text(p, ",");
+    print_text(p, "\n    ");
+    if (path && goes_to_file(constant))
+      print_text(p, "constants[\"%s\"]", array.name);
+    else if (can_list(c, constant))
+      print_listed(p, constant);
+    else
+      print_serialised(p, &array);
+    print_text(p, ",");
   }
-  emit_text(p, "\n]}\n");
+  print_text(p, "\n]}\n");
 }

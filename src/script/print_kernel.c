@@ -4,14 +4,14 @@
 static void print_statements(Printer *p, Ref body);
 
 static void print_indented(Printer *p, Ref body) {
-  emit_text(p, ":");
+  print_text(p, ":");
   p->indent++;
   print_statements(p, body);
   p->indent--;
 }
 
 static void print_keyword(Printer *p, const char *keyword, Ref value, PrintOne print) {
-  emit_text(p, ", %s=", keyword);
+  print_text(p, ", %s=", keyword);
   print(p, value);
 }
 
@@ -20,10 +20,13 @@ static void print_scalars(Printer *p, Ref items) { print_tuple(p, items, print_s
 // What follows the '(' of a call that declares a buffer, without the ')'.
 static void print_buffer_arguments(Printer *p, Ref buffer) {
   print_scalars(p, buffer->kid[BUFFER_SHAPE]);
-  emit_text(p, ", \"%s\"", dtype_name(p->c, buffer->dtype));
-  if (buffer->kid[BUFFER_STRIDES]->n) print_keyword(p, "strides", buffer->kid[BUFFER_STRIDES], print_scalars);
-  if (buffer->kid[BUFFER_OFFSET] != NONE) print_keyword(p, "elem_offset", buffer->kid[BUFFER_OFFSET], print_scalar);
-  if (!same(str_of(buffer->kid[BUFFER_SCOPE]), "global")) print_keyword(p, "scope", buffer->kid[BUFFER_SCOPE], print_attribute);
+  print_text(p, ", \"%s\"", dtype_name(p->c, buffer->dtype));
+  if (buffer->kid[BUFFER_STRIDES]->n)
+    print_keyword(p, "strides", buffer->kid[BUFFER_STRIDES], print_scalars);
+  if (buffer->kid[BUFFER_OFFSET] != NONE)
+    print_keyword(p, "elem_offset", buffer->kid[BUFFER_OFFSET], print_scalar);
+  if (!same(str_of(buffer->kid[BUFFER_SCOPE]), "global"))
+    print_keyword(p, "scope", buffer->kid[BUFFER_SCOPE], print_attribute);
 }
 
 static void print_allocation(Printer *p, Ref s) {
@@ -31,39 +34,42 @@ static void print_allocation(Printer *p, Ref s) {
   if (s->i == ALLOC_SCALAR && !attrs->n && buffer->kid[BUFFER_SHAPE] == INTS(p->c, 1) &&
       same(str_of(buffer->kid[BUFFER_SCOPE]), "local")) {
     map_put(p->c, &p->scalars, buffer, buffer);
-    emit_text(p, "%s: T.%s", new_name(p, buffer), dtype_name(p->c, buffer->dtype));
+    print_text(p, "%s: T.%s", python_name_for(p, buffer), dtype_name(p->c, buffer->dtype));
     return;
   }
-  emit_text(p, "%s = T.%salloc_buffer(", new_name(p, buffer), s->i == ALLOC_OF_BLOCK && !attrs->n ? "sblock_" : "");
+  print_text(p, "%s = T.%salloc_buffer(", python_name_for(p, buffer),
+             s->i == ALLOC_OF_BLOCK && !attrs->n ? "sblock_" : "");
   print_buffer_arguments(p, buffer);
   if (attrs->n) print_keyword(p, "annotations", attrs, print_attribute);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 static void print_view(Printer *p, Ref s) {
   const Ref source = s->kid[VIEW_SOURCE];
-  emit_text(p, "%s = T.%s_buffer(", new_name(p, s->kid[VIEW_BUFFER]), source->kind == K_REGION ? "match" : "decl");
+  print_text(p, "%s = T.%s_buffer(", python_name_for(p, s->kid[VIEW_BUFFER]),
+             source->kind == K_REGION ? "match" : "decl");
   if (source->kind == K_REGION) {
     print_region(p, source);
-    emit_text(p, ", ");
+    print_text(p, ", ");
   }
   print_buffer_arguments(p, s->kid[VIEW_BUFFER]);
   if (source->kind != K_REGION) print_keyword(p, "data", source, print_scalar);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 static void print_store(Printer *p, Ref s) {
   Ctx *c = p->c;
   if (s->kid[STORE_MASK] == NONE) {
     print_access(p, s->kid[STORE_BUFFER], s->kid[STORE_INDICES]);
-    emit_text(p, " = ");
+    print_text(p, " = ");
     print_scalar(p, s->kid[STORE_VALUE]);
     return;
   }
-  const Ref front = list_join(c, LIST(c, s->kid[STORE_BUFFER], s->kid[STORE_VALUE]), s->kid[STORE_INDICES]);
-  emit_text(p, "T.masked_store(");
+  const Ref front =
+      list_join(c, LIST(c, s->kid[STORE_BUFFER], s->kid[STORE_VALUE]), s->kid[STORE_INDICES]);
+  print_text(p, "T.masked_store(");
   print_each(p, list_insert(c, front, front->n, s->kid[STORE_MASK]), print_scalar);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 static bool is_plain_loop(Ref s) {
@@ -86,28 +92,29 @@ static Ref perfect_nest(Ctx *c, Ref s) {
 static void print_extent(Printer *p, Ref loop) {
   if (!is_int(loop->kid[FOR_MIN], 0)) {
     print_scalar(p, loop->kid[FOR_MIN]);
-    emit_text(p, ", ");
+    print_text(p, ", ");
   }
   print_range_end(p, loop->kid[FOR_MIN], loop->kid[FOR_EXTENT]);
 }
 
 static void print_loop_variable(Printer *p, Ref loop) {
   map_put(p->c, &p->loops, loop->kid[FOR_VAR], loop);
-  emit_text(p, "%s", new_name(p, loop->kid[FOR_VAR]));
+  print_text(p, "%s", python_name_for(p, loop->kid[FOR_VAR]));
 }
 
 static void print_loop(Printer *p, Ref s) {
-  static const char *const kinds[] = {"T.serial", "T.parallel", "T.vectorized", "T.unroll", "T.thread_binding"};
+  static const char *const kinds[] = {"T.serial", "T.parallel", "T.vectorized", "T.unroll",
+                                      "T.thread_binding"};
   const Ref nest = perfect_nest(p->c, s);
   const int mark = p->variables.stack.n;
-  emit_text(p, "for ");
+  print_text(p, "for ");
   print_each(p, nest, print_loop_variable);
-  emit_text(p, " in %s(", nest->n > 1 ? "T.grid" : is_plain_loop(s) ? "range" : kinds[s->i]);
+  print_text(p, " in %s(", nest->n > 1 ? "T.grid" : is_plain_loop(s) ? "range" : kinds[s->i]);
   print_each(p, nest, print_extent);
   if (s->i == THREAD_BOUND) print_keyword(p, "thread", s->kid[FOR_THREAD], print_attribute);
   if (s->kid[FOR_ATTRS]->n) print_keyword(p, "annotations", s->kid[FOR_ATTRS], print_attribute);
   if (s->kid[FOR_STEP] != NONE) print_keyword(p, "step", s->kid[FOR_STEP], print_scalar);
-  emit_text(p, ")");
+  print_text(p, ")");
   print_indented(p, last_of(nest)->kid[FOR_BODY]);
   release_names(p, mark);
 }
@@ -115,24 +122,27 @@ static void print_loop(Printer *p, Ref s) {
 // Whether the axis is just a loop's variable over that loop's range.
 static bool can_remap(Printer *p, Ref iter) {
   const Ref loop = map_get(&p->loops, iter->kid[ITER_VALUE]);
-  return iter->i <= REDUCE && loop && loop->kid[FOR_MIN] == iter->kid[ITER_MIN] && loop->kid[FOR_EXTENT] == iter->kid[ITER_EXTENT];
+  return iter->i <= REDUCE && loop && loop->kid[FOR_MIN] == iter->kid[ITER_MIN] &&
+         loop->kid[FOR_EXTENT] == iter->kid[ITER_EXTENT];
 }
 
-static void print_iter_variable(Printer *p, Ref iter) { emit_text(p, "%s", new_name(p, iter->kid[ITER_VAR])); }
+static void print_iter_variable(Printer *p, Ref iter) {
+  print_text(p, "%s", python_name_for(p, iter->kid[ITER_VAR]));
+}
 static void print_iter_value(Printer *p, Ref iter) { print_scalar(p, iter->kid[ITER_VALUE]); }
 
 static void print_axis(Printer *p, Ref iter) {
   static const char *const kinds[] = {"spatial", "reduce", "scan", "opaque"};
   const bool from_zero = is_int(iter->kid[ITER_MIN], 0);
-  emit_text(p, " = T.axis.%s(%s", kinds[iter->i], from_zero ? "" : "(");
+  print_text(p, " = T.axis.%s(%s", kinds[iter->i], from_zero ? "" : "(");
   if (!from_zero) {
     print_scalar(p, iter->kid[ITER_MIN]);
-    emit_text(p, ", ");
+    print_text(p, ", ");
   }
   print_range_end(p, iter->kid[ITER_MIN], iter->kid[ITER_EXTENT]);
-  emit_text(p, from_zero ? ", " : "), ");
+  print_text(p, from_zero ? ", " : "), ");
   print_iter_value(p, iter);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 static void print_iters(Printer *p, Ref iters) {
@@ -146,26 +156,27 @@ static void print_iters(Printer *p, Ref iters) {
       print_axis(p, run->kid[0]);
       continue;
     }
-    emit_text(p, " = T.axis.remap(\"");
-    EACH (iter, run) emit_text(p, iter->i == REDUCE ? "R" : "S");
-    emit_text(p, "\", ");
+    print_text(p, " = T.axis.remap(\"");
+    EACH (iter, run) print_text(p, iter->i == REDUCE ? "R" : "S");
+    print_text(p, "\", ");
     print_list(p, run, print_iter_value);
-    emit_text(p, ")");
+    print_text(p, ")");
   }
 }
 
 static void print_clause(Printer *p, const char *name, Ref items, PrintOne print) {
   begin_line(p);
-  emit_text(p, "T.%s(", name);
+  print_text(p, "T.%s(", name);
   print_each(p, items, print);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 // Regions are advice, and come before the body, so those that name its variables are left out.
 static void print_regions(Printer *p, const char *name, Ref regions, Ref body) {
   if (regions == NONE) return;
   EACH (s, body)
-    if ((s->kind == K_LET || s->kind == K_VIEW || s->kind == K_ALLOC) && mentions(p->c, regions, s->kid[s->kind != K_ALLOC]))
+    if ((s->kind == K_LET || s->kind == K_VIEW || s->kind == K_ALLOC) &&
+        mentions(p->c, regions, s->kid[s->kind != K_ALLOC]))
       return;
   print_clause(p, name, regions, print_region);
 }
@@ -173,18 +184,20 @@ static void print_regions(Printer *p, const char *name, Ref regions, Ref body) {
 static void print_block(Printer *p, Ref s) {
   Ctx *c = p->c;
   const int mark = p->variables.stack.n;
-  emit_text(p, "with T.sblock(");
+  print_text(p, "with T.sblock(");
   print_attribute(p, s->kid[BLOCK_NAME]);
-  emit_text(p, "):");
+  print_text(p, "):");
   p->indent++;
   print_iters(p, s->kid[BLOCK_ITERS]);
-  if (s->kid[BLOCK_WHERE] != NONE) print_clause(p, "where", LIST(c, s->kid[BLOCK_WHERE]), print_scalar);
+  if (s->kid[BLOCK_WHERE] != NONE)
+    print_clause(p, "where", LIST(c, s->kid[BLOCK_WHERE]), print_scalar);
   print_regions(p, "reads", s->kid[BLOCK_READS], s->kid[BLOCK_BODY]);
   print_regions(p, "writes", s->kid[BLOCK_WRITES], s->kid[BLOCK_BODY]);
-  if (s->kid[BLOCK_ATTRS]->n) print_clause(p, "sblock_attr", LIST(c, s->kid[BLOCK_ATTRS]), print_attribute);
+  if (s->kid[BLOCK_ATTRS]->n)
+    print_clause(p, "sblock_attr", LIST(c, s->kid[BLOCK_ATTRS]), print_attribute);
   if (s->kid[BLOCK_INIT] != NONE) {
     begin_line(p);
-    emit_text(p, "with T.init()");
+    print_text(p, "with T.init()");
     print_indented(p, s->kid[BLOCK_INIT]);
   }
   print_statements(p, s->kid[BLOCK_BODY]);
@@ -194,59 +207,80 @@ static void print_block(Printer *p, Ref s) {
 
 static void print_if(Printer *p, Ref s) {
   const Ref otherwise = s->kid[IF_ELSE];
-  emit_text(p, "if ");
+  print_text(p, "if ");
   print_scalar(p, s->kid[IF_COND]);
   print_indented(p, s->kid[IF_THEN]);
   if (!otherwise->n) return;
   const bool chained = otherwise->n == 1 && otherwise->kid[0]->kind == K_IF;
   begin_line(p);
-  emit_text(p, chained ? "el" : "else");
-  if (chained) print_if(p, otherwise->kid[0]);
-  else print_indented(p, otherwise);
+  print_text(p, chained ? "el" : "else");
+  if (chained)
+    print_if(p, otherwise->kid[0]);
+  else
+    print_indented(p, otherwise);
 }
 
 static void print_evaluation(Printer *p, Ref value) {
   const bool alone = value->kind == K_INTRIN && intrinsic_info[value->i].class == EFFECT;
-  if (!alone) emit_text(p, "T.evaluate(");
+  if (!alone) print_text(p, "T.evaluate(");
   print_scalar(p, value);
-  if (!alone) emit_text(p, ")");
+  if (!alone) print_text(p, ")");
 }
 
 static void print_statement(Printer *p, Ref s) {
   begin_line(p);
   switch (s->kind) {
-    case K_STORE: print_store(p, s); break;
-    case K_ALLOC: print_allocation(p, s); break;
-    case K_VIEW: print_view(p, s); break;
-    case K_FOR: print_loop(p, s); break;
-    case K_BLOCK: print_block(p, s); break;
-    case K_IF: print_if(p, s); break;
-    case K_EVAL: print_evaluation(p, s->kid[EVAL_VALUE]); break;
-    case K_BREAK: emit_text(p, "break"); break;
-    case K_CONTINUE: emit_text(p, "continue"); break;
+    case K_STORE:
+      print_store(p, s);
+      break;
+    case K_ALLOC:
+      print_allocation(p, s);
+      break;
+    case K_VIEW:
+      print_view(p, s);
+      break;
+    case K_FOR:
+      print_loop(p, s);
+      break;
+    case K_BLOCK:
+      print_block(p, s);
+      break;
+    case K_IF:
+      print_if(p, s);
+      break;
+    case K_EVAL:
+      print_evaluation(p, s->kid[EVAL_VALUE]);
+      break;
+    case K_BREAK:
+      print_text(p, "break");
+      break;
+    case K_CONTINUE:
+      print_text(p, "continue");
+      break;
     case K_LET:
-      emit_text(p, "%s: T.let", new_name(p, s->kid[LET_VAR]));
-      if (s->kid[LET_VAR]->dtype != HANDLE) emit_text(p, "[T.%s]", dtype_name(p->c, s->kid[LET_VAR]->dtype));
-      emit_text(p, " = ");
+      print_text(p, "%s: T.let", python_name_for(p, s->kid[LET_VAR]));
+      if (s->kid[LET_VAR]->dtype != HANDLE)
+        print_text(p, "[T.%s]", dtype_name(p->c, s->kid[LET_VAR]->dtype));
+      print_text(p, " = ");
       print_scalar(p, s->kid[LET_VALUE]);
       break;
     case K_WHILE:
-      emit_text(p, "while ");
+      print_text(p, "while ");
       print_scalar(p, s->kid[WHILE_COND]);
       print_indented(p, s->kid[WHILE_BODY]);
       break;
     case K_ASSERT:
-      emit_text(p, "assert ");
+      print_text(p, "assert ");
       print_each(p, s, print_scalar);
       break;
     case K_ATTR:
-      emit_text(p, "with T.attr(");
+      print_text(p, "with T.attr(");
       print_each(p, list_slice(p->c, s, 0, ATTR_BODY), print_attribute);
-      emit_text(p, ")");
+      print_text(p, ")");
       print_indented(p, s->kid[ATTR_BODY]);
       break;
     case K_RETURN:
-      emit_text(p, s->kid[RETURN_VALUE] == NONE ? "return" : "return ");
+      print_text(p, s->kid[RETURN_VALUE] == NONE ? "return" : "return ");
       if (s->kid[RETURN_VALUE] != NONE) print_scalar(p, s->kid[RETURN_VALUE]);
       break;
     default:
@@ -260,7 +294,7 @@ static void print_statements(Printer *p, Ref body) {
   release_names(p, mark);
   if (body->n) return;
   begin_line(p);
-  emit_text(p, "T.evaluate(0)");
+  print_text(p, "T.evaluate(0)");
 }
 
 // A buffer with symbols is matched to a handle in the body, where they can be declared.
@@ -283,20 +317,26 @@ static Ref print_signature(Printer *p, Ref name, Ref kernel) {
   walk(c, kernel->kid[KERNEL_BODY], find_blocks, &blocks);
   const bool private = !is_public(kernel);
   begin_line(p);
-  emit_text(p, "@T.prim_func%s", private && blocks ? "(private=True, s_tir=True)" : private ? "(private=True)" : blocks ? "(s_tir=True)" : "");
+  print_text(p, "@T.prim_func%s",
+             private && blocks ? "(private=True, s_tir=True)"
+             : private         ? "(private=True)"
+             : blocks          ? "(s_tir=True)"
+                               : "");
   begin_line(p);
-  emit_text(p, "def %s(", function_name(p, name));
-  EACH (param, kernel->kid[KERNEL_PARAMS]) new_name(p, param);
+  print_text(p, "def %s(", function_name(p, name));
+  EACH (param, kernel->kid[KERNEL_PARAMS]) python_name_for(p, param);
   Refs shown = {0};
   EACH (param, kernel->kid[KERNEL_PARAMS]) {
-    if (needs_match(param)) param = new_sym(c, format(c, "var_%s", variable_name(p, param)), HANDLE);
+    if (needs_match(param))
+      param = new_sym(c, format(c, "var_%s", variable_name(p, param)), HANDLE);
     PUSH(c, &shown, param);
-    emit_text(p, "%s%s: T.%s", param_at ? ", " : "", variable_name(p, param), param->kind == K_SYM ? dtype_name(c, param->dtype) : "Buffer(");
+    print_text(p, "%s%s: T.%s", param_at ? ", " : "", variable_name(p, param),
+               param->kind == K_SYM ? dtype_name(c, param->dtype) : "Buffer(");
     if (param->kind == K_SYM) continue;
     print_buffer_arguments(p, param);
-    emit_text(p, ")");
+    print_text(p, ")");
   }
-  emit_text(p, kernel->dtype ? ") -> T.%s:" : "):", dtype_name(c, kernel->dtype));
+  print_text(p, kernel->dtype ? ") -> T.%s:" : "):", dtype_name(c, kernel->dtype));
   return list_of(c, &shown);
 }
 
@@ -310,12 +350,14 @@ void print_kernel(Printer *p, Ref name, Ref kernel) {
   EACH (param, kernel->kid[KERNEL_PARAMS]) {
     if (shown->kid[param_at] == param) continue;
     begin_line(p);
-    emit_text(p, "%s = T.match_buffer(%s, ", variable_name(p, param), variable_name(p, shown->kid[param_at]));
+    print_text(p, "%s = T.match_buffer(%s, ", variable_name(p, param),
+               variable_name(p, shown->kid[param_at]));
     print_buffer_arguments(p, param);
-    emit_text(p, ")");
+    print_text(p, ")");
   }
   // A lone block of this name would be read as the root, and dissolved.
-  if (body->n == 1 && body->kid[0]->kind == K_BLOCK && same(name_of(body->kid[0]), "root") && !body->kid[0]->kid[BLOCK_ATTRS]->n)
+  if (body->n == 1 && body->kid[0]->kind == K_BLOCK && same(name_of(body->kid[0]), "root") &&
+      !body->kid[0]->kid[BLOCK_ATTRS]->n)
     body = LIST(c, with_kid(c, body->kid[0], BLOCK_NAME, str(c, "root_")));
   print_statements(p, body);
   p->indent--;

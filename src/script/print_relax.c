@@ -22,7 +22,8 @@ static void print_vdevice(Printer *p, Ref vdevice) {
   int position = 0;
   EACH (declared, vdevices_of(p->c, p->mod->infos)) {
     if (declared == vdevice && *kind && !strchr(kind, ':') && !same(kind, "vdevice")) {
-      const char *text = format(p->c, "%s:%d:%s", kind, position, str_of(vdevice->kid[VDEVICE_SCOPE]));
+      const char *text =
+          format(p->c, "%s:%d:%s", kind, position, str_of(vdevice->kid[VDEVICE_SCOPE]));
       print_string(p, text, strlen(text));
       return;
     }
@@ -34,72 +35,90 @@ static void print_vdevice(Printer *p, Ref vdevice) {
 static void print_tensor_type(Printer *p, Ref type) {
   const Ref shape = type->kid[TENSOR_SHAPE];
   const char *next = "(";
-  emit_text(p, "R.Tensor");
+  print_text(p, "R.Tensor");
   if (shape != NONE) {
-    emit_text(p, "(");
-    if (shape->kind == K_LIST) print_tuple(p, shape, print_dim);
-    else print_relax(p, shape);
+    print_text(p, "(");
+    if (shape->kind == K_LIST)
+      print_tuple(p, shape, print_dim);
+    else
+      print_relax(p, shape);
     next = ", ";
   }
   if (type->dtype) {
-    emit_text(p, "%sdtype=\"%s\"", next, dtype_name(p->c, type->dtype));
+    print_text(p, "%sdtype=\"%s\"", next, dtype_name(p->c, type->dtype));
     next = ", ";
   }
   if (type->i >= 0 && (shape == NONE || (shape->kind == K_VAR && rank_of(shape) != type->i))) {
-    emit_text(p, "%sndim=%d", next, (int)type->i);
+    print_text(p, "%sndim=%d", next, (int)type->i);
     next = ", ";
   }
   if (type->kid[TENSOR_VDEVICE] != NONE) {
-    emit_text(p, "%svdevice=", next);
+    print_text(p, "%svdevice=", next);
     print_vdevice(p, type->kid[TENSOR_VDEVICE]);
     next = ", ";
   }
-  if (*next == ',') emit_text(p, ")");
+  if (*next == ',') print_text(p, ")");
 }
 
 static void print_function_type(Printer *p, Ref type) {
   const Ref params = type->kid[FUNC_TYPE_PARAMS], result = type->kid[FUNC_TYPE_RESULT];
-  emit_text(p, "R.Callable");
+  print_text(p, "R.Callable");
   if (params == NONE && result->kind == K_ANY_TYPE && !type->i) return;
-  emit_text(p, params == NONE ? "(None" : "(");
+  print_text(p, params == NONE ? "(None" : "(");
   if (params != NONE) print_tuple(p, params, print_type);
-  emit_text(p, ", ");
+  print_text(p, ", ");
   print_type(p, result);
-  emit_text(p, type->i ? ", True)" : ", False)");
+  print_text(p, type->i ? ", True)" : ", False)");
 }
 
 void print_type(Printer *p, Ref type) {
-  if (type->kind == K_TENSOR_TYPE) print_tensor_type(p, type);
-  else if (type->kind == K_FUNC_TYPE) print_function_type(p, type);
-  else if (type->kind == K_PRIM_TYPE) emit_text(p, "T.%s", dtype_name(p->c, type->dtype));
-  else if (type->kind == K_ANY_TYPE) emit_text(p, "R.Any");
-  else if (type->kind == K_TUPLE_TYPE && !type->n) emit_text(p, "R.Tuple");
-  else if (type->kind == K_SHAPE_TYPE && !dims_of(type)) emit_text(p, "R.Shape(ndim=%d)", (int)type->i);
+  if (type->kind == K_TENSOR_TYPE)
+    print_tensor_type(p, type);
+  else if (type->kind == K_FUNC_TYPE)
+    print_function_type(p, type);
+  else if (type->kind == K_PRIM_TYPE)
+    print_text(p, "T.%s", dtype_name(p->c, type->dtype));
+  else if (type->kind == K_ANY_TYPE)
+    print_text(p, "R.Any");
+  else if (type->kind == K_TUPLE_TYPE && !type->n)
+    print_text(p, "R.Tuple");
+  else if (type->kind == K_SHAPE_TYPE && !dims_of(type))
+    print_text(p, "R.Shape(ndim=%d)", (int)type->i);
   else {
-    emit_text(p, type->kind == K_SHAPE_TYPE ? "R.Shape(" : "R.Tuple(");
-    if (type->kind == K_SHAPE_TYPE) print_list(p, dims_of(type), print_dim);
-    else print_each(p, type, print_type);
-    emit_text(p, ")");
+    print_text(p, type->kind == K_SHAPE_TYPE ? "R.Shape(" : "R.Tuple(");
+    if (type->kind == K_SHAPE_TYPE)
+      print_list(p, dims_of(type), print_dim);
+    else
+      print_each(p, type, print_type);
+    print_text(p, ")");
   }
 }
 
 // ---- Values. ----
 
 static void print_argument(Printer *p, const Param *param, Ref e) {
-  if (e == NONE) emit_text(p, "None");
-  else if (names_extern(param) && e->kind == K_EXTERN) print_attribute(p, e->kid[EXTERN_NAME]);
-  else if (is_operand(param)) print_relax(p, e);
-  else if (e->kind == K_VDEVICE) print_vdevice(p, e);
-  else if (param->kind == P_DTYPE) emit_text(p, "\"%s\"", dtype_name(p->c, e->dtype));
-  else if (param->kind == P_TYPES && same(param->name, "out_ty") && e->n == 1) print_type(p, e->kid[0]);
-  else if (param->kind == P_TYPES && !same(param->name, "out_ty")) print_tuple(p, e, print_type);
+  if (e == NONE)
+    print_text(p, "None");
+  else if (names_extern(param) && e->kind == K_EXTERN)
+    print_attribute(p, e->kid[EXTERN_NAME]);
+  else if (is_operand(param))
+    print_relax(p, e);
+  else if (e->kind == K_VDEVICE)
+    print_vdevice(p, e);
+  else if (param->kind == P_DTYPE)
+    print_text(p, "\"%s\"", dtype_name(p->c, e->dtype));
+  else if (param->kind == P_TYPES && same(param->name, "out_ty") && e->n == 1)
+    print_type(p, e->kid[0]);
+  else if (param->kind == P_TYPES && !same(param->name, "out_ty"))
+    print_tuple(p, e, print_type);
   else if (e->kind == K_DICT && e->n == 4 && dict_get(e, "device_type") && dict_get(e, "index")) {
-    emit_text(p, "R.device(device_type=");
+    print_text(p, "R.device(device_type=");
     print_attribute(p, dict_get(e, "device_type"));
-    emit_text(p, ", index=");
+    print_text(p, ", index=");
     print_attribute(p, dict_get(e, "index"));
-    emit_text(p, ")");
-  } else print_attribute(p, e);
+    print_text(p, ")");
+  } else
+    print_attribute(p, e);
 }
 
 // Operands go by position while they can, and everything else by keyword.
@@ -107,29 +126,32 @@ static void print_operator_call(Printer *p, Ref call) {
   const Signature *signature = signature_of(p->c, op_of(call));
   const char *comma = "";
   bool positional = true;
-  emit_text(p, "R.%s(", op_of(call)->name);
+  print_text(p, "R.%s(", op_of(call)->name);
   EACH (arg, call->kid[CALL_ARGS]) {
     const Param *param = &signature->params[arg_at];
-    const bool omitted = arg == param->fallback && (is_operand(param) ? arg == NONE : param->kind == P_TYPES);
+    const bool omitted =
+        arg == param->fallback && (is_operand(param) ? arg == NONE : param->kind == P_TYPES);
     positional &= is_operand(param) && !omitted && (arg->kind != K_STR || !param->fallback);
     if (omitted || (param->variadic && !arg->n)) {
       positional = false;
       continue;
     }
-    emit_text(p, "%s", comma);
+    print_text(p, "%s", comma);
     comma = ", ";
-    if (!positional) emit_text(p, "%s=", param->name);
-    if (param->variadic && positional) print_each(p, arg, print_relax);
-    else print_argument(p, param, arg);
+    if (!positional) print_text(p, "%s=", param->name);
+    if (param->variadic && positional)
+      print_each(p, arg, print_relax);
+    else
+      print_argument(p, param, arg);
     positional &= !param->variadic;
   }
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 static void print_wrapped(Printer *p, const char *callee, Ref inner, PrintOne print) {
-  emit_text(p, "%s(", callee);
+  print_text(p, "%s(", callee);
   print(p, inner);
-  emit_text(p, ")");
+  print_text(p, ")");
 }
 
 static void print_dims(Printer *p, Ref dims) { print_list(p, dims, print_scalar); }
@@ -137,23 +159,41 @@ static void print_values(Printer *p, Ref values) { print_each(p, values, print_r
 
 void print_relax(Printer *p, Ref e) {
   switch (e->kind) {
-    case K_VAR: emit_text(p, "%s", variable_name(p, e)); break;
-    case K_CONST: print_constant(p, e); break;
-    case K_GLOBAL: emit_text(p, "cls.%s", function_name(p, e->kid[GLOBAL_NAME])); break;
-    case K_EXTERN: print_wrapped(p, "R.ExternFunc", e->kid[EXTERN_NAME], print_attribute); break;
-    case K_STR: print_wrapped(p, "R.str", e, print_attribute); break;
-    case K_DTYPE: emit_text(p, "R.dtype(\"%s\")", dtype_name(p->c, e->dtype)); break;
-    case K_SHAPE: print_wrapped(p, "R.shape", e->kid[SHAPE_DIMS], print_dims); break;
+    case K_VAR:
+      print_text(p, "%s", variable_name(p, e));
+      break;
+    case K_CONST:
+      print_constant(p, e);
+      break;
+    case K_GLOBAL:
+      print_text(p, "cls.%s", function_name(p, e->kid[GLOBAL_NAME]));
+      break;
+    case K_EXTERN:
+      print_wrapped(p, "R.ExternFunc", e->kid[EXTERN_NAME], print_attribute);
+      break;
+    case K_STR:
+      print_wrapped(p, "R.str", e, print_attribute);
+      break;
+    case K_DTYPE:
+      print_text(p, "R.dtype(\"%s\")", dtype_name(p->c, e->dtype));
+      break;
+    case K_SHAPE:
+      print_wrapped(p, "R.shape", e->kid[SHAPE_DIMS], print_dims);
+      break;
     case K_TUPLE:
-      if (e->n) print_tuple(p, e, print_relax);
-      else emit_text(p, "R.tuple()");
+      if (e->n)
+        print_tuple(p, e, print_relax);
+      else
+        print_text(p, "R.tuple()");
       break;
     case K_ITEM:  // Python itself would index a literal tuple
-      if (e->kid[ITEM_TUPLE]->kind != K_VAR) emit_text(p, "R.TupleGetItem(");
+      if (e->kid[ITEM_TUPLE]->kind != K_VAR) print_text(p, "R.TupleGetItem(");
       print_relax(p, e->kid[ITEM_TUPLE]);
-      emit_text(p, e->kid[ITEM_TUPLE]->kind == K_VAR ? "[%d]" : ", %d)", (int)e->i);
+      print_text(p, e->kid[ITEM_TUPLE]->kind == K_VAR ? "[%d]" : ", %d)", (int)e->i);
       break;
-    case K_MATCH_CAST: print_wrapped(p, "R.match_cast", e, print_values); break;
+    case K_MATCH_CAST:
+      print_wrapped(p, "R.match_cast", e, print_values);
+      break;
     case K_CALL:
       if (op_of(e)) {
         print_operator_call(p, e);
@@ -163,11 +203,16 @@ void print_relax(Printer *p, Ref e) {
       print_wrapped(p, "", e->kid[CALL_ARGS], print_values);
       break;
     default:
-      if (has_trait(e, TYPE)) print_type(p, e);
-      else if (e->kind == K_INT && e->dtype == BOOL) print_number(p, e);
-      else if (has_trait(e, SCALAR)) print_scalar(p, e);
-      else if (e->kind < K_ANY_TYPE && e->kind != K_OP) print_attribute(p, e);
-      else fail(p->c, "internal error: a %s cannot be an operand", kind_info[e->kind].name);
+      if (has_trait(e, TYPE))
+        print_type(p, e);
+      else if (e->kind == K_INT && e->dtype == BOOL)
+        print_number(p, e);
+      else if (has_trait(e, SCALAR))
+        print_scalar(p, e);
+      else if (e->kind < K_ANY_TYPE && e->kind != K_OP)
+        print_attribute(p, e);
+      else
+        fail(p->c, "internal error: a %s cannot be an operand", kind_info[e->kind].name);
   }
 }
 
@@ -176,9 +221,9 @@ void print_relax(Printer *p, Ref e) {
 static void print_bindings(Printer *p, Ref bindings);
 
 static void print_target(Printer *p, Ref var) {
-  emit_text(p, "%s: ", variable_name(p, var));
+  print_text(p, "%s: ", variable_name(p, var));
   print_type(p, type_of(p->c, var));
-  emit_text(p, " = ");
+  print_text(p, " = ");
 }
 
 static void print_arm(Printer *p, Ref seq, Ref var) {
@@ -188,22 +233,22 @@ static void print_arm(Printer *p, Ref seq, Ref var) {
   begin_line(p);
   print_target(p, var);
   // Any other value would be read as one more binding.
-  if (!has_trait(result, VARIABLE)) emit_text(p, "I.meta_var(");
+  if (!has_trait(result, VARIABLE)) print_text(p, "I.meta_var(");
   print_relax(p, result);
-  if (!has_trait(result, VARIABLE)) emit_text(p, ").value");
+  if (!has_trait(result, VARIABLE)) print_text(p, ").value");
   p->indent--;
 }
 
 static void print_branch(Printer *p, Ref branch, Ref var) {
   const Ref cond = branch->kid[BRANCH_COND];
   begin_line(p);
-  emit_text(p, "if ");
+  print_text(p, "if ");
   (has_trait(cond, SCALAR) ? print_scalar : print_relax)(p, cond);
-  emit_text(p, ":");
+  print_text(p, ":");
   variable_name(p, var);
   print_arm(p, branch->kid[BRANCH_THEN], var);
   begin_line(p);
-  emit_text(p, "else:");
+  print_text(p, "else:");
   print_arm(p, branch->kid[BRANCH_ELSE], var);
 }
 
@@ -222,18 +267,20 @@ static void guess_type(Ctx *c, void *arg) {
 static bool type_is_evident(Printer *p, Ref call, Ref type) {
   bool says_it = type->kind == K_TUPLE_TYPE && !type->n;
   const Signature *signature = op_of(call) ? signature_of(p->c, op_of(call)) : NULL;
-  for (int i = 0; signature && i < signature->n; i++) says_it |= same(signature->params[i].name, "out_ty");
+  for (int i = 0; signature && i < signature->n; i++)
+    says_it |= same(signature->params[i].name, "out_ty");
   Guess guess = {p->mod, call, NULL};
   if (says_it && !protect(p->c, guess_type, &guess) && p->c->out_of_memory) fail_again(p->c);
   return guess.type == type;
 }
 
 static void print_binding(Printer *p, Ref binding) {
-  const Ref var = binding->kid[BIND_VAR], value = binding->kid[BIND_VALUE], type = type_of(p->c, var);
+  const Ref var = binding->kid[BIND_VAR], value = binding->kid[BIND_VALUE],
+            type = type_of(p->c, var);
   if (value->kind == K_FUNC) {
-    emit_text(p, "\n");
+    print_text(p, "\n");
     print_function(p, NULL, variable_name(p, var), value);
-    emit_text(p, "\n");
+    print_text(p, "\n");
     return;
   }
   if (value->kind == K_BRANCH) {
@@ -241,9 +288,11 @@ static void print_binding(Printer *p, Ref binding) {
     return;
   }
   begin_line(p);
-  if (value->kind != K_CALL || !type_is_evident(p, value, type)) print_target(p, var);
-  else if (type->kind != K_TUPLE_TYPE || type->n || map_int(&p->uses, var) || binding->i == DATAFLOW_OUTPUT)
-    emit_text(p, "%s = ", variable_name(p, var));
+  if (value->kind != K_CALL || !type_is_evident(p, value, type))
+    print_target(p, var);
+  else if (type->kind != K_TUPLE_TYPE || type->n || map_int(&p->uses, var) ||
+           binding->i == DATAFLOW_OUTPUT)
+    print_text(p, "%s = ", variable_name(p, var));
   (has_trait(value, SCALAR) ? print_scalar : print_relax)(p, value);
 }
 
@@ -253,7 +302,7 @@ static void print_bindings(Printer *p, Ref bindings) {
     const bool flows = binding->i != PLAIN;
     if (flows && (!binding_at || bindings->kid[binding_at - 1]->i == PLAIN)) {
       begin_line(p);
-      emit_text(p, "with R.dataflow():");
+      print_text(p, "with R.dataflow():");
       p->indent++;
     }
     print_binding(p, binding);
@@ -293,7 +342,7 @@ static Ref introduce_symbols(Printer *p, Ref func) {
 }
 
 static void print_param(Printer *p, Ref param) {
-  emit_text(p, "%s: ", variable_name(p, param));
+  print_text(p, "%s: ", variable_name(p, param));
   print_type(p, type_of(p->c, param));
 }
 
@@ -301,25 +350,29 @@ void print_function(Printer *p, Ref name, const char *python_name, Ref func) {
   const Ref symbols = name ? introduce_symbols(p, func) : NONE;
   const bool private = name && !is_public(func);
   begin_line(p);
-  emit_text(p, "@R.function%s", private && !func->i ? "(pure=False, private=True)" : private ? "(private=True)" : !func->i ? "(pure=False)" : "");
+  print_text(p, "@R.function%s",
+             private && !func->i ? "(pure=False, private=True)"
+             : private           ? "(private=True)"
+             : !func->i          ? "(pure=False)"
+                                 : "");
   begin_line(p);
-  emit_text(p, "def %s(", python_name);
+  print_text(p, "def %s(", python_name);
   p->in_signature = true;
   print_each(p, func->kid[FUNC_PARAMS], print_param);
-  emit_text(p, ") -> ");
+  print_text(p, ") -> ");
   print_type(p, func->kid[FUNC_RESULT]);
   p->in_signature = false;
-  emit_text(p, ":");
+  print_text(p, ":");
   p->indent++;
   print_function_attrs(p, 'R', name, func);
   if (name && (func->flags & HAS_GLOBAL)) {
     begin_line(p);
-    emit_text(p, "cls = Module");
+    print_text(p, "cls = Module");
   }
   declare_symbols(p, symbols);
   print_bindings(p, bindings_of(func));
   begin_line(p);
-  emit_text(p, "return ");
+  print_text(p, "return ");
   print_relax(p, result_of(func));
   p->indent--;
 }

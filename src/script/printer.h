@@ -21,7 +21,7 @@ typedef struct {
   DType bare_int;     // the type that a plain integer has here
   bool in_signature;  // where a dimension's expression is quoted
   Naming variables, functions;
-  Map loops;  // a loop's variable -> the loop
+  Map loops;    // a loop's variable -> the loop
   Map scalars;  // the set of buffers that are written as mutable scalars
   Map uses;
   Refs type_vars, constants;
@@ -30,9 +30,9 @@ typedef struct {
 
 // ---- print.c ----
 
-void emit_text(Printer *p, const char *fmt, ...) PRINTF(2);
+void print_text(Printer *p, const char *fmt, ...) PRINTF(2);
 void begin_line(Printer *p);
-const char *new_name(Printer *p, Ref variable);  // for its definition
+const char *python_name_for(Printer *p, Ref variable);  // for its definition
 const char *variable_name(Printer *p, Ref variable);
 void release_names(Printer *p, int mark);  // `mark` is an earlier size of the stack
 const char *function_name(Printer *p, Ref name);

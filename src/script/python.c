@@ -30,14 +30,16 @@ static BUILTIN(zip) {
 
 static BUILTIN(enumerate) {
   Vals items = items_of(r, a[0]);
-  for (int i = 0; i < items.n; i++) items.at[i] = sequence(r, 2, (Val[]){python_int(r, i), settle(r, items.at[i])});
+  for (int i = 0; i < items.n; i++)
+    items.at[i] = sequence(r, 2, (Val[]){python_int(r, i), settle(r, items.at[i])});
   return sequence(r, items.n, items.at);
 }
 
 static Val accumulate(Reader *r, const Val *a, int multiply) {
   const Vals items = items_of(r, a[0]);
   Val total = python_int(r, multiply);
-  for (int i = 0; i < items.n; i++) total = settle(r, apply_binary(r, multiply ? "*" : "+", total, settle(r, items.at[i])));
+  for (int i = 0; i < items.n; i++)
+    total = settle(r, apply_binary(r, multiply ? "*" : "+", total, settle(r, items.at[i])));
   return total;
 }
 
@@ -65,7 +67,8 @@ double to_double(Reader *r, Val v) {
     if (text[strspn(text, "0123456789+-.eE")]) mismatch(r, "a number", v);
     v = eval_text(r, text, false);
   }
-  if (is_node(v, K_CONST) && rank_of(v->node) == 0) return number_of(constant_element(r->c, v->node, 0));
+  if (is_node(v, K_CONST) && rank_of(v->node) == 0)
+    return number_of(constant_element(r->c, v->node, 0));
   if (v->kind > V_NUMBER || !is_literal(v->node)) mismatch(r, "a number", v);
   return number_of(v->node);
 }
@@ -73,24 +76,22 @@ double to_double(Reader *r, Val v) {
 enum { AS_IS, SQRT, LOG, LOG2, EXP, TRUNCATE, FLOOR, CEIL, ROUND };
 
 static Val math_function(Reader *r, const Val *a, int which) {
-  static double (*const functions[])(double) = {NULL, sqrt, log, log2, exp, trunc, floor, ceil, nearbyint};
-  if (which >= TRUNCATE && a[0]->kind <= V_NUMBER && a[0]->node->kind == K_INT) return python_int(r, a[0]->node->i);
+  static double (*const functions[])(double) = {NULL,  sqrt,  log,  log2,     exp,
+                                                trunc, floor, ceil, nearbyint};
+  if (which >= TRUNCATE && a[0]->kind <= V_NUMBER && a[0]->node->kind == K_INT)
+    return python_int(r, a[0]->node->i);
   const double x = to_double(r, a[0]), y = which ? functions[which](x) : x;
   if (which < TRUNCATE) return python_float(r, y);
   if (!(fabs(y) < 0x1p63)) fail(r->c, "%g is not an integer of 64 bits", y);
   return python_int(r, (int64_t)y);
 }
 
-static BUILTIN(absolute) {
-  return to_double(r, a[0]) < 0 ? apply_unary(r, "-", a[0]) : a[0];
-}
+static BUILTIN(absolute) { return to_double(r, a[0]) < 0 ? apply_unary(r, "-", a[0]) : a[0]; }
 
 static BUILTIN(string) { return as_text(r, a[0]); }
 static BUILTIN(truth) { return python_bool(r, truth_of(r, a[0])); }
 
-static BUILTIN(alias) {
-  return container(r, V_ALIAS, 1, a);
-}
+static BUILTIN(alias) { return container(r, V_ALIAS, 1, a); }
 
 static Val named_symbol(Reader *r, const Val *a, int fallback) {
   const Ref dtype = dtype_node(r->c, a[1] ? to_dtype(r, a[1]) : (DType)fallback);

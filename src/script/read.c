@@ -14,12 +14,17 @@ typedef VEC(Member *) Members;
 
 static Reader begin_reading(Ctx *c, const Source *source, Ref captured) {
   enum { FREE_STEPS = 4 << 20, STEPS_PER_BYTE = 16 };
-  return (Reader){.c = c, .source = source, .captured = captured, .checked = true, .mod = mod_open(c, NULL),
+  return (Reader){.c = c,
+                  .source = source,
+                  .captured = captured,
+                  .checked = true,
+                  .mod = mod_open(c, NULL),
                   .fuel = FREE_STEPS + STEPS_PER_BYTE * (int64_t)source->size};
 }
 
 bool decorator_flag(Reader *r, const Syntax *def, Names *scope, const char *flag, bool fallback) {
-  static const char *const flags[] = {"private", "pure", "check_well_formed", "s_tir", "hygienic", "persistent"};
+  static const char *const flags[] = {"private", "pure",     "check_well_formed",
+                                      "s_tir",   "hygienic", "persistent"};
   const Syntax *decorator = NULL;
   const char *path = decorator_of(r, def, scope, &decorator);
   if (!*path || decorator->kind != S_CALL) return fallback;
@@ -45,7 +50,8 @@ static const char *name_in_module(const Syntax *def, const char *fallback) {
   const Syntax *body = def->kid[DEF_BODY];
   for (int i = 0; i < body->n; i++) {
     const Syntax *call = body->kid[i];
-    if (call->kind == S_CALL && call->n == 2 && same(call->kid[0]->text, "func_name") && call->kid[1]->kind == S_STRING)
+    if (call->kind == S_CALL && call->n == 2 && same(call->kid[0]->text, "func_name") &&
+        call->kid[1]->kind == S_STRING)
       return call->kid[1]->text;
   }
   return fallback;
@@ -60,9 +66,11 @@ static Ref claim_name(Reader *r, const char *python_name, const char *name) {
   return map_put(c, &r->members, str(c, python_name), reference);
 }
 
-static void add_member(Reader *r, Members *members, const char *name, const Syntax *def, Names *scope) {
+static void add_member(Reader *r, Members *members, const char *name, const Syntax *def,
+                       Names *scope) {
   Member *member = NEW(r->c, Member, 1);
-  *member = (Member){.def = def, .scope = scope, .global = claim_name(r, name, name_in_module(def, name))};
+  *member = (Member){
+      .def = def, .scope = scope, .global = claim_name(r, name, name_in_module(def, name))};
   map_put(r->c, &r->members, def, member->global);
   r->checked &= decorator_flag(r, def, scope, "check_well_formed", true);
   PUSH(r->c, members, member);
@@ -83,7 +91,8 @@ static bool read_class_assignment(Reader *r, Members *members, const Syntax *sta
     return true;
   }
   Val known = value->kind == S_NAME ? find_name(r, r->scope, value->text) : NULL;
-  if (!known || known->kind != V_CLOSURE || !is_script_function(r, known->tree, known->scope)) return false;
+  if (!known || known->kind != V_CLOSURE || !is_script_function(r, known->tree, known->scope))
+    return false;
   add_member(r, members, target->text, known->tree, known->scope);
   return true;
 }
@@ -112,14 +121,17 @@ static void read_class(Reader *r, Members *members, Definition class) {
 }
 
 // Goes by names alone: a callee too many only changes the order of reading.
-static void find_callees(Reader *r, const Map *by_global, Member *caller, const Syntax *tree, bool called) {
-  if (tree->kind == S_ATTR ? tree->kid[0]->kind == S_NAME && !word_in("R T", tree->kid[0]->text) : tree->kind == S_NAME) {
+static void find_callees(Reader *r, const Map *by_global, Member *caller, const Syntax *tree,
+                         bool called) {
+  if (tree->kind == S_ATTR ? tree->kid[0]->kind == S_NAME && !word_in("R T", tree->kid[0]->text)
+                           : tree->kind == S_NAME) {
     const Ref reference = map_get(&r->members, str(r->c, tree->text));
     Member *callee = reference ? (Member *)map_get(by_global, reference) : NULL;
     if (callee) PUSH(r->c, &caller->callees, callee);
     if (callee && called) map_put(r->c, &r->called_directly, reference, reference);
   }
-  for (int i = 0; i < tree->n; i++) find_callees(r, by_global, caller, tree->kid[i], tree->kind == S_CALL && i == 0);
+  for (int i = 0; i < tree->n; i++)
+    find_callees(r, by_global, caller, tree->kid[i], tree->kind == S_CALL && i == 0);
 }
 
 static void read_member_body(Reader *r, Member *member) {
@@ -127,7 +139,8 @@ static void read_member_body(Reader *r, Member *member) {
   r->fn = &member->fn;
   r->scope = member->fn.scope;
   c->pos = member->signature->pos;
-  Ref function = (member->fn.is_kernel ? read_kernel_body : read_function_body)(r, r->fn, member->signature);
+  Ref function =
+      (member->fn.is_kernel ? read_kernel_body : read_function_body)(r, r->fn, member->signature);
   r->fn = NULL;
   c->pos = member->signature->pos;
   if (decorator_flag(r, member->def, member->scope, "private", false)) {
@@ -161,7 +174,8 @@ static void read_members(Reader *r, const Members *members) {
     const bool kernel = same(decorator_of(r, member->def, member->scope, NULL), "T.prim_func");
     r->scope = member->scope;
     locate(r, member->def);
-    member->signature = (kernel ? read_kernel_signature : read_signature)(r, &member->fn, member->def);
+    member->signature =
+        (kernel ? read_kernel_signature : read_signature)(r, &member->fn, member->def);
     r->fn = NULL;
     mod_set(r->mod, member->global, member->signature);
     map_put(r->c, &by_global, member->global, member);
@@ -187,8 +201,10 @@ Ref read_script(Ctx *c, const Source *source, const ReadOptions *options) {
   for (int i = 0; i < chosen.n; i++) {
     const Definition part = chosen.at[i];
     locate(&r, part.tree);
-    if (part.tree->kind == S_CLASS) read_class(&r, &members, part);
-    else add_member(&r, &members, part.tree->text, part.tree, part.scope);
+    if (part.tree->kind == S_CLASS)
+      read_class(&r, &members, part);
+    else
+      add_member(&r, &members, part.tree->text, part.tree, part.scope);
   }
   read_members(&r, &members);
   const Ref module = mod_close(r.mod);
@@ -198,7 +214,8 @@ Ref read_script(Ctx *c, const Source *source, const ReadOptions *options) {
 }
 
 static Ref constant_attribute(Reader *r, Val v) {
-  return v->kind == V_PATH && !starts_with(v->text, "R.") ? dtype_node(r->c, to_dtype(r, v)) : to_attribute(r, v);
+  return v->kind == V_PATH && !starts_with(v->text, "R.") ? dtype_node(r->c, to_dtype(r, v))
+                                                          : to_attribute(r, v);
 }
 
 Ref read_value(Ctx *c, const Source *source, Ref captured) {
@@ -214,9 +231,11 @@ Ref read_value(Ctx *c, const Source *source, Ref captured) {
 Ref read_invocation(Ctx *c, const Source *source, Ref captured, const char **name) {
   const Pos pos = c->pos;
   Reader r = begin_reading(c, source, captured);
-  const Syntax *tree = parse_expression(c, source), *callee = tree->kind == S_CALL ? tree->kid[0] : tree;
+  const Syntax *tree = parse_expression(c, source),
+               *callee = tree->kind == S_CALL ? tree->kid[0] : tree;
   locate(&r, tree);
-  if (callee->kind != S_NAME && callee->kind != S_ATTR) fail(c, "expected a name, with or without arguments");
+  if (callee->kind != S_NAME && callee->kind != S_ATTR)
+    fail(c, "expected a name, with or without arguments");
   *name = callee->text;
   const Arguments args = tree == callee ? (Arguments){0} : eval_arguments(&r, tree);
   Refs nodes = {0};

@@ -9,7 +9,9 @@ typedef struct {
 
 static void read_statements(Reader *r, Rest rest);
 
-static Ref renamed_variable(Ctx *c, Ref variable, const char *name) { return with_kid(c, variable, 0, str(c, name)); }
+static Ref renamed_variable(Ctx *c, Ref variable, const char *name) {
+  return with_kid(c, variable, 0, str(c, name));
+}
 
 Val define_in_kernel(Reader *r, Val definition, const char *name) {
   Ctx *c = r->c;
@@ -26,15 +28,18 @@ Val define_in_kernel(Reader *r, Val definition, const char *name) {
     if (!fn->block) fail(c, "an axis belongs directly in a `with T.sblock(...)`");
     PUSH(c, &fn->block->iters, statement);
   } else {
-    emit_statement(r, statement);
+    add_statement(r, statement);
   }
   if (same(form, "data")) return node_value(r, address(c, var, NONE));
-  return tagged(r, statement->kind == K_ALLOC && statement->i == ALLOC_SCALAR ? V_MUTABLE : V_NODE, var);
+  return tagged(r, statement->kind == K_ALLOC && statement->i == ALLOC_SCALAR ? V_MUTABLE : V_NODE,
+                var);
 }
 
 static bool assigns_to(const Syntax *tree, const char *name, bool target) {
   if (tree->kind == S_NAME) return target && same(tree->text, name);
-  if (target ? tree->kind != S_TUPLE && tree->kind != S_LIST : tree->kind < S_ASSIGN && tree->kind != S_LIST) return false;
+  if (target ? tree->kind != S_TUPLE && tree->kind != S_LIST
+             : tree->kind < S_ASSIGN && tree->kind != S_LIST)
+    return false;
   const bool plain = tree->kind == S_ASSIGN && tree->kid[1]->kind == S_ABSENT;
   if (tree->kind == S_ASSIGN && !plain) return false;
   for (int i = plain ? 2 : 0; i < tree->n; i++)
@@ -66,12 +71,12 @@ typedef struct {
 } Assignment;
 
 static void store_scalar(Reader *r, Val scalar, Val value) {
-  emit_store(r, scalar->node, node_value(r, i64(r->c, 0)), value, NULL);
+  script_store(r, scalar->node, node_value(r, i64(r->c, 0)), value, NULL);
 }
 
 static void name_in_kernel(Reader *r, const char *name, Val value, const void *arg) {
   const Assignment *how = arg;
-  Val known = how && !how->dtype && !how->is_let ? find_local(r, name) : NULL;
+  Val known = how && !how->dtype && !how->is_let ? find_local_name(r, name) : NULL;
   if (known && known->kind == V_MUTABLE && is_scalar_value(value)) {
     store_scalar(r, known, value);
     return;
@@ -79,7 +84,8 @@ static void name_in_kernel(Reader *r, const char *name, Val value, const void *a
   if (is_node(value, K_SYM) && map_get(&r->fn->values, value->node)) how = NULL;  // T.env_thread
   if (how && is_scalar_value(value) && !is_node(value, K_REGION)) {
     if (!how->is_let && changes_later(r, name, &how->rest)) {
-      Val scalar = define_in_kernel(r, mutable_scalar(r, how->dtype ? how->dtype : to_scalar(r, value)->dtype), name);
+      Val scalar = define_in_kernel(
+          r, mutable_scalar(r, how->dtype ? how->dtype : to_scalar(r, value)->dtype), name);
       store_scalar(r, scalar, value);
       value = scalar;
     } else if (value->kind != V_NUMBER || how->dtype || how->is_let) {
@@ -88,7 +94,7 @@ static void name_in_kernel(Reader *r, const char *name, Val value, const void *a
   }
   if (value->kind == V_DEFINITION) value = define_in_kernel(r, value, name);
   if (value->kind == V_FRESH) value = node_value(r, declare_symbol(r, name, value->node->dtype));
-  define(r, r->scope, name, settle(r, value));
+  define_name(r, r->scope, name, settle(r, value));
 }
 
 static Ref read_body(Reader *r, Rest rest, Block *block) {
@@ -114,11 +120,12 @@ static Ref share_with_init(Reader *r, Block *block, Ref body) {
   Refs kept = {0};
   Ref views = empty_list(c);
   EACH (statement, body) {
-    const bool shared = (statement->kind == K_VIEW || statement->kind == K_LET)
-                            ? mentions(c, block->init, last_of(statement))
-                            : statement->kind == K_ALLOC && mentions(c, block->init, statement->kid[ALLOC_BUFFER]);
+    const bool shared =
+        (statement->kind == K_VIEW || statement->kind == K_LET)
+            ? mentions(c, block->init, last_of(statement))
+            : statement->kind == K_ALLOC && mentions(c, block->init, statement->kid[ALLOC_BUFFER]);
     if (shared && statement->kind == K_ALLOC) {
-      emit_statement(r, statement);
+      add_statement(r, statement);
       continue;
     }
     if (shared) views = list_insert(c, views, views->n, statement);
@@ -130,11 +137,13 @@ static Ref share_with_init(Reader *r, Block *block, Ref body) {
 
 static Ref read_block(Reader *r, Ref header, Rest rest) {
   Ctx *c = r->c;
-  Block block = {.where = NONE, .reads = NONE, .writes = NONE, .attrs = empty_dict(c), .init = NONE};
+  Block block = {
+      .where = NONE, .reads = NONE, .writes = NONE, .attrs = empty_dict(c), .init = NONE};
   Ref body = read_body(r, rest, &block);
   if (block.init != NONE) body = share_with_init(r, &block, body);
-  return with_kids(c, header, (Ref[]){header->kid[BLOCK_NAME], list_of(c, &block.iters), block.where, block.reads,
-                                      block.writes, block.attrs, block.init, body});
+  return with_kids(c, header,
+                   (Ref[]){header->kid[BLOCK_NAME], list_of(c, &block.iters), block.where,
+                           block.reads, block.writes, block.attrs, block.init, body});
 }
 
 static const char *loop_name(const Syntax *target, int n, int at) {
@@ -153,7 +162,7 @@ static void read_frame(Reader *r, Val frame, const Syntax *target, Rest rest) {
     return;
   }
   if (n && frame->node->kid[0]->kind == K_BLOCK) {
-    emit_statement(r, read_block(r, frame->node->kid[0], rest));
+    add_statement(r, read_block(r, frame->node->kid[0], rest));
     return;
   }
   Refs nest = {0};
@@ -161,7 +170,9 @@ static void read_frame(Reader *r, Val frame, const Syntax *target, Rest rest) {
   EACH (statement, frame->node) {
     if (statement->kind == K_FOR) {
       Ref var = statement->kid[FOR_VAR];
-      if (!frame->text) var = renamed_variable(c, fresh_copy(c, var), target ? loop_name(target, n, statement_at) : "i");
+      if (!frame->text)
+        var = renamed_variable(c, fresh_copy(c, var),
+                               target ? loop_name(target, n, statement_at) : "i");
       statement = with_kid(c, statement, FOR_VAR, var);
       map_put(c, &r->fn->loops, var, statement);
       PUSH(c, &vars, node_value(r, var));
@@ -171,12 +182,12 @@ static void read_frame(Reader *r, Val frame, const Syntax *target, Rest rest) {
   set_scope(r, new_scope(r, r->scope));
   if (target) {
     const bool lone = vars.n == 1 && target->kind == S_NAME;
-    assign(r, target, lone ? vars.at[0] : sequence(r, vars.n, vars.at), define_alias, NULL);
+    assign_target(r, target, lone ? vars.at[0] : sequence(r, vars.n, vars.at), define_alias, NULL);
   }
   Ref body = read_body(r, rest, NULL);
   set_scope(r, r->scope->outer);
   for (int i = n - 1; i >= 0; i--) body = LIST(c, with_kid(c, nest.at[i], nest.at[i]->n - 1, body));
-  EACH (statement, body) emit_statement(r, statement);
+  EACH (statement, body) add_statement(r, statement);
 }
 
 // Sets the type, and whether it is T.let, from `x: annotation`.
@@ -194,7 +205,7 @@ static bool read_assignment(Reader *r, const Syntax *statement, Rest rest) {
   Assignment how = {.rest = rest};
   read_annotation(r, statement->kid[1], &how);
   if (statement->kid[0]->kind == S_ABSENT) {
-    assign(r, statement->kid[2], mutable_scalar(r, how.dtype), name_in_kernel, NULL);
+    assign_target(r, statement->kid[2], mutable_scalar(r, how.dtype), name_in_kernel, NULL);
     return false;
   }
   Val value = assigned_value(r, statement);
@@ -202,15 +213,19 @@ static bool read_assignment(Reader *r, const Syntax *statement, Rest rest) {
     read_frame(r, value, statement->kid[2], rest);
     return true;
   }
-  for (int i = 2; i < statement->n; i++) assign(r, statement->kid[i], value, name_in_kernel, &how);
+  for (int i = 2; i < statement->n; i++)
+    assign_target(r, statement->kid[i], value, name_in_kernel, &how);
   return false;
 }
 
 static bool read_expression(Reader *r, const Syntax *statement, Rest rest) {
   Val value = eval(r, statement);
-  if (value->kind == V_FRAME) read_frame(r, value, NULL, rest);
-  else if (is_node(value, K_INTRIN)) emit_statement(r, NODE(r->c, K_EVAL, 0, value->node));
-  else if (statement->kind != S_CALL && !is_python_data(r, value)) fail(r->c, "this statement has no effect");
+  if (value->kind == V_FRAME)
+    read_frame(r, value, NULL, rest);
+  else if (is_node(value, K_INTRIN))
+    add_statement(r, NODE(r->c, K_EVAL, 0, value->node));
+  else if (statement->kind != S_CALL && !is_python_data(r, value))
+    fail(r->c, "this statement has no effect");
   return value->kind == V_FRAME;
 }
 
@@ -225,8 +240,10 @@ static void read_with(Reader *r, const Syntax *statement) {
   if (value->kind != V_DEFINITION && !is_node(value, K_SYM) && !is_node(value, K_NONE))
     mismatch(r, "a block, an attribute or an allocation after 'with'", value);
   set_scope(r, new_scope(r, r->scope));
-  if (target) assign(r, target, value, name_in_kernel, NULL);
-  else settle(r, value);
+  if (target)
+    assign_target(r, target, value, name_in_kernel, NULL);
+  else
+    settle(r, value);
   read_statements(r, body);
   set_scope(r, r->scope->outer);
 }
@@ -236,13 +253,15 @@ static void read_for(Reader *r, const Syntax *statement) {
   if (loops->kind != V_FRAME || (loops->node->n && loops->node->kid[0]->kind != K_FOR))
     mismatch(r, "range(...), T.grid(...) or another loop", loops);
   EACH (loop, loops->node)
-    if (loop->kid[FOR_STEP]->kind == K_INT && loop->kid[FOR_STEP]->i <= 0) fail(r->c, "a loop's step must be positive");
+    if (loop->kid[FOR_STEP]->kind == K_INT && loop->kid[FOR_STEP]->i <= 0)
+      fail(r->c, "a loop's step must be positive");
   read_frame(r, loops, statement->kid[0], (Rest){statement->kid[2], 0});
 }
 
 static Ref to_condition(Reader *r, Val v) {
   const Ref cond = to_scalar(r, v);
-  if (dtype_lanes(cond->dtype) != 1 || (!is_bool(cond->dtype) && !is_integer(cond->dtype))) mismatch(r, "a condition", v);
+  if (dtype_lanes(cond->dtype) != 1 || (!is_bool(cond->dtype) && !is_integer(cond->dtype)))
+    mismatch(r, "a condition", v);
   return is_bool(cond->dtype) ? cond : arith(r->c, K_NE, cond, number(r->c, cond->dtype, 0));
 }
 
@@ -255,7 +274,7 @@ static void read_if(Reader *r, const Syntax *statement) {
   const Ref cond = to_condition(r, value);
   const Ref then = read_body(r, (Rest){statement->kid[1], 0}, NULL);
   const Ref otherwise = read_body(r, (Rest){statement->kid[2], 0}, NULL);
-  emit_statement(r, NODE(r->c, K_IF, 0, cond, then, otherwise));
+  add_statement(r, NODE(r->c, K_IF, 0, cond, then, otherwise));
 }
 
 static bool read_statement(Reader *r, const Syntax *statement, Rest rest) {
@@ -275,7 +294,7 @@ static bool read_statement(Reader *r, const Syntax *statement, Rest rest) {
       break;
     case S_WHILE: {
       const Ref cond = to_condition(r, eval(r, statement->kid[0]));
-      emit_statement(r, NODE(c, K_WHILE, 0, cond, read_body(r, (Rest){statement->kid[1], 0}, NULL)));
+      add_statement(r, NODE(c, K_WHILE, 0, cond, read_body(r, (Rest){statement->kid[1], 0}, NULL)));
       break;
     }
     case S_ASSERT: {
@@ -290,10 +309,11 @@ static bool read_statement(Reader *r, const Syntax *statement, Rest rest) {
     }
     case S_JUMP:
       if (!same(statement->text, "pass"))
-        emit_statement(r, node(c, same(statement->text, "break") ? K_BREAK : K_CONTINUE, VOID, 0, 0, NULL));
+        add_statement(
+            r, node(c, same(statement->text, "break") ? K_BREAK : K_CONTINUE, VOID, 0, 0, NULL));
       break;
     case S_DEF:
-      define(r, r->scope, statement->text, closure_of(r, statement, r->scope));
+      define_name(r, r->scope, statement->text, closure_of(r, statement, r->scope));
       break;
     default:
       refuse_statement(r, statement, "a @T.prim_func");
@@ -336,7 +356,7 @@ static Ref read_param(Reader *r, const Syntax *param) {
     if (!dtype) mismatch(r, "a parameter's type", type);
     var = new_var(c, param->text, prim_type(c, dtype));
   }
-  define(r, r->scope, param->text, node_value(r, var));
+  define_name(r, r->scope, param->text, node_value(r, var));
   return var;
 }
 
@@ -345,7 +365,9 @@ Ref read_kernel_signature(Reader *r, Function *fn, const Syntax *def) {
   begin_script_function(r, fn, def, true);
   read_params(r, read_param);
   Val result = eval_open(r, def->kid[DEF_RESULT]);
-  const DType dtype = is_node(result, K_NONE) ? VOID : result->kind == V_FRESH ? result->node->dtype : to_dtype(r, result);
+  const DType dtype = is_node(result, K_NONE)   ? VOID
+                      : result->kind == V_FRESH ? result->node->dtype
+                                                : to_dtype(r, result);
   fn->result = dtype_node(c, dtype);
   locate(r, def);
   return node(c, K_KERNEL, dtype, 0, REFS(list_of(c, &fn->params), fn->attrs, empty_list(c)));
@@ -365,5 +387,6 @@ Ref read_kernel_body(Reader *r, Function *fn, Ref signature) {
   count_assignments(r, fn->def->kid[DEF_BODY], false);
   Ref body = without_root(read_body(r, (Rest){fn->def->kid[DEF_BODY], 0}, NULL));
   if (fn->matched.n) body = substitute(c, body, &fn->matched);
-  return with_kids(c, signature, (Ref[]){list_of(c, &fn->params), dict_set(c, fn->attrs, "s_tir", NULL), body});
+  return with_kids(c, signature,
+                   (Ref[]){list_of(c, &fn->params), dict_set(c, fn->attrs, "s_tir", NULL), body});
 }

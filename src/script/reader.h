@@ -8,17 +8,17 @@
 #include "syntax/syntax.h"
 
 typedef enum {
-  V_NODE,     // node; None and strings too. A constant has a text unless it came from NumPy
-  V_NUMBER,   // node: a Python number, which takes the type of what it meets
-  V_SEQUENCE, // items
-  V_DICT,     // items: key, value, ...
-  V_SLICE,    // items: start, stop, step
-  V_PATH,     // text: a dotted name from a library, such as "R.nn.relu"
-  V_METHOD,   // text, and items: the object
-  V_CLOSURE,  // tree and scope: a lambda, a def or a class
-  V_MODULE,   // the class that is being read
-  V_MUTABLE,  // node: the buffer behind a mutable scalar
-  V_FRAME,    // node: a list of nested statements that await their body
+  V_NODE,      // node; None and strings too. A constant has a text unless it came from NumPy
+  V_NUMBER,    // node: a Python number, which takes the type of what it meets
+  V_SEQUENCE,  // items
+  V_DICT,      // items: key, value, ...
+  V_SLICE,     // items: start, stop, step
+  V_PATH,      // text: a dotted name from a library, such as "R.nn.relu"
+  V_METHOD,    // text, and items: the object
+  V_CLOSURE,   // tree and scope: a lambda, a def or a class
+  V_MODULE,    // the class that is being read
+  V_MUTABLE,   // node: the buffer behind a mutable scalar
+  V_FRAME,     // node: a list of nested statements that await their body
   // These are settled when they are named, or else when they are used.
   V_COMPUTED,    // node: a Relax value that is not bound yet
   V_DEFINITION,  // node: a TensorIR statement whose variable has no name yet; text: its form
@@ -61,13 +61,13 @@ struct Function {
   Names *scope;    // the innermost, whatever is being evaluated
   Refs params;
   Ref attrs, result;
-  Refs *body;         // where statements or bindings go
-  bool dataflow;      // within `with R.dataflow()`
-  Map outputs, ended; // the variables that outlive their dataflow block, and those that did not
-  Map defined;        // the set of symbols that have a value
-  Map values;         // a Relax variable's value; the thread tag of T.env_thread's
-  Map loops;          // a loop's variable -> the loop
-  Map matched;        // a handle parameter -> its buffer's address
+  Refs *body;           // where statements or bindings go
+  bool dataflow;        // within `with R.dataflow()`
+  Map outputs, ended;   // the variables that outlive their dataflow block, and those that did not
+  Map defined;          // the set of symbols that have a value
+  Map values;           // a Relax variable's value; the thread tag of T.env_thread's
+  Map loops;            // a loop's variable -> the loop
+  Map matched;          // a handle parameter -> its buffer's address
   struct Block *block;  // the innermost of TensorIR
 };
 
@@ -86,10 +86,10 @@ typedef struct {
   Map forced;
   Mod *mod;
   const Syntax *module_tree;
-  Map members;          // Python name -> global; a def -> global
-  Map called_directly;  // the set of those globals
-  Map assignments;      // how often the kernel being read assigns to each name
-  Map reordered;        // a kernel's global -> that of its form with scalars before outputs
+  Map members;            // Python name -> global; a def -> global
+  Map called_directly;    // the set of those globals
+  Map assignments;        // how often the kernel being read assigns to each name
+  Map reordered;          // a kernel's global -> that of its form with scalars before outputs
   const char *last_name;  // that the last Relax statement bound
 } Reader;
 
@@ -132,7 +132,7 @@ Val from_attribute(Reader *r, Ref attribute);
 Val from_dims(Reader *r, Ref dims);
 extern const Value none_value;
 static inline bool is_node(Val v, Kind kind) { return v->kind == V_NODE && v->node->kind == kind; }
-bool is_scalar_value(Val v);  // a Python number or a scalar expression
+bool is_scalar_value(Val v);            // a Python number or a scalar expression
 bool is_python_data(Reader *r, Val v);  // holds nothing that is computed at run time
 const char *describe_value(Reader *r, Val v);
 _Noreturn void mismatch(Reader *r, const char *expected, Val found);
@@ -142,14 +142,14 @@ Vals one_or_many(Reader *r, Val v);  // a lone value stands for a list
 bool truth_of(Reader *r, Val v);
 int64_t to_int(Reader *r, Val v);
 const char *to_text(Reader *r, Val v);
-Val as_text(Reader *r, Val v);  // Python's str()
-double to_double(Reader *r, Val v);  // a string is parsed
+Val as_text(Reader *r, Val v);                    // Python's str()
+double to_double(Reader *r, Val v);               // a string is parsed
 bool path_dtype(const char *path, DType *dtype);  // as in T.f32 or np.int64
 DType to_dtype(Reader *r, Val v);
 Ref to_scalar(Reader *r, Val v);
 Ref to_scalar_as(Reader *r, Val v, DType dtype);  // a Python number takes `dtype` if it can
 void to_operands(Reader *r, Val a, Val b, Ref *left, Ref *right);  // of one type
-Ref to_dim(Reader *r, Val v);   // a string is parsed
+Ref to_dim(Reader *r, Val v);                                      // a string is parsed
 Ref to_dims(Reader *r, Val v);
 Ref to_attribute(Reader *r, Val v);
 Ref merge_attributes(Reader *r, Ref dict, Val more);
@@ -159,11 +159,11 @@ Ref to_buffer(Reader *r, Val v);
 
 Names *new_scope(Reader *r, Names *outer);
 void set_scope(Reader *r, Names *scope);  // for statements
-void define(Reader *r, Names *scope, const char *name, Val value);
-Val find_local(Reader *r, const char *name);  // in the script function; NULL if absent
+void define_name(Reader *r, Names *scope, const char *name, Val value);
+Val find_local_name(Reader *r, const char *name);  // in the script function; NULL if absent
 Val find_name(Reader *r, const Names *scope, const char *name);  // as stored; NULL if absent
 Val look_up(Reader *r, const char *name);
-Val unknown(Reader *r, const char *why);
+Val unknown_value(Reader *r, const char *why);
 Val path_value(Reader *r, const char *path);
 Ref symbol_named(Reader *r, const char *name, DType dtype);
 Ref declare_symbol(Reader *r, const char *name, DType dtype);
@@ -177,14 +177,14 @@ void locate(Reader *r, const Syntax *tree);
 void spend(Reader *r, int64_t steps);
 void descend(Reader *r);  // the caller lowers `depth` again
 Val eval(Reader *r, const Syntax *tree);
-Val eval_open(Reader *r, const Syntax *tree);  // leaves the value itself unsettled
+Val eval_open(Reader *r, const Syntax *tree);      // leaves the value itself unsettled
 Val eval_unpacked(Reader *r, const Syntax *tree);  // ... and the items of a tuple
 const Syntax *parse_string(Reader *r, const char *text, const char *what);
 Val eval_text(Reader *r, const char *text, bool defines_symbols);
 Val settle(Reader *r, Val v);
 Arguments eval_arguments(Reader *r, const Syntax *call);
 typedef void (*NameHook)(Reader *r, const char *name, Val value, const void *arg);
-void assign(Reader *r, const Syntax *target, Val value, NameHook hook, const void *arg);
+void assign_target(Reader *r, const Syntax *target, Val value, NameHook hook, const void *arg);
 void define_alias(Reader *r, const char *name, Val value, const void *unused);
 Val assigned_value(Reader *r, const Syntax *statement);  // unsettled
 _Noreturn void refuse_statement(Reader *r, const Syntax *statement, const char *where);
@@ -227,12 +227,12 @@ Val call_from_kernel(Reader *r, Ref callee, Val args);
 Ref apply_intrinsic(Reader *r, Intrinsic id, int n, const Val *args);
 Val index_buffer(Reader *r, Ref buffer, Val subscript);
 Ref region_as_load(Reader *r, Ref region);
-void emit_store(Reader *r, Ref buffer, Val subscript, Val value, Val mask);
+void script_store(Reader *r, Ref buffer, Val subscript, Val value, Val mask);
 Val mutable_scalar(Reader *r, DType dtype);
 Val let_definition(Reader *r, Val value, DType dtype);  // VOID: the value's own type
 Val emit_return(Reader *r, Val value);
 BUILTIN(emit_assert);
-void emit_statement(Reader *r, Ref statement);
+void add_statement(Reader *r, Ref statement);
 Val define_in_kernel(Reader *r, Val definition, const char *name);  // gives the variable
 Ref to_index_map(Reader *r, Val closure);
 Val read_macro_statements(Reader *r, const Syntax *body);  // gives what is returned, or NULL
@@ -247,8 +247,8 @@ Ref to_relax(Reader *r, Val v);
 Ref to_target(Reader *r, Val v);
 Ref to_vdevice(Reader *r, Val v);
 Val call_operator(Reader *r, const char *name, const Arguments *args);
-Val apply_operator(Reader *r, const char *name, Val a, Val b);  // `b` may be NULL
-Ref emit_binding(Reader *r, Ref value, const char *name, Ref type);  // `type` may be NULL
+Val apply_operator(Reader *r, const char *name, Val a, Val b);      // `b` may be NULL
+Ref add_binding(Reader *r, Ref value, const char *name, Ref type);  // `type` may be NULL
 Val read_relax_statements(Reader *r, const Syntax *body);  // gives what is returned, or NULL
 void read_params(Reader *r, Ref (*read_one)(Reader *, const Syntax *));
 // Gives a stand-in with the function's type, for calls that are read before its body.

@@ -4,7 +4,8 @@
 #include "script/reader.h"
 
 Function *current_function(Reader *r) {
-  if (!r->fn || r->fn->is_kernel || !r->fn->body) fail(r->c, "this belongs in the body of a @R.function");
+  if (!r->fn || r->fn->is_kernel || !r->fn->body)
+    fail(r->c, "this belongs in the body of a @R.function");
   return r->fn;
 }
 
@@ -38,7 +39,9 @@ Ref to_target(Reader *r, Val v) {
     word += strspn(word, "-");
     const char *key = pairs.n ? format(c, "%.*s", (int)strcspn(word, "="), word) : "kind";
     const char *value = pairs.n ? strchr(word, '=') : NULL;
-    const Ref setting = !pairs.n ? str(c, word) : value ? target_option(c, key, value + 1) : boolean(c, true);
+    const Ref setting = !pairs.n ? str(c, word)
+                        : value  ? target_option(c, key, value + 1)
+                                 : boolean(c, true);
     PUSH(c, &pairs, str(c, key));
     PUSH(c, &pairs, setting);
   }
@@ -52,16 +55,20 @@ static BUILTIN(target) {
 
 static BUILTIN(vdevice) {
   Ctx *c = r->c;
-  return node_value(r, NODE(c, K_VDEVICE, a[1] ? to_int(r, a[1]) : 0, a[0] ? to_target(r, a[0]) : empty_dict(c),
-                            str(c, a[2] ? to_text(r, a[2]) : "global")));
+  return node_value(
+      r, NODE(c, K_VDEVICE, a[1] ? to_int(r, a[1]) : 0, a[0] ? to_target(r, a[0]) : empty_dict(c),
+              str(c, a[2] ? to_text(r, a[2]) : "global")));
 }
 
 static Ref find_vdevice(Reader *r, const char *kind, int64_t position) {
   int64_t seen = 0;
   EACH (declared, vdevices_of(r->c, r->mod->infos))
-    if (declared->kind == K_VDEVICE && (same(kind, "vdevice") || same(kind, vdevice_kind(declared))) && seen++ == position)
+    if (declared->kind == K_VDEVICE &&
+        (same(kind, "vdevice") || same(kind, vdevice_kind(declared))) && seen++ == position)
       return declared;
-  fail(r->c, "the vdevice '%s:%lld' is not declared: I.module_global_infos({\"vdevice\": [...]}) lists %lld of that kind",
+  fail(r->c,
+       "the vdevice '%s:%lld' is not declared: I.module_global_infos({\"vdevice\": [...]}) lists "
+       "%lld of that kind",
        kind, (long long)position, (long long)seen);
 }
 
@@ -79,8 +86,10 @@ static BUILTIN(lookup_vdevice) {
 }
 
 // DLPack's numbers.
-#define DEVICES(X) X(cpu, 1) X(cuda, 2) X(gpu, 2) X(opencl, 4) X(vulkan, 7) X(metal, 8) X(vpi, 9) X(rocm, 10) \
-  X(ext_dev, 12) X(webgpu, 15) X(hexagon, 16)
+#define DEVICES(X)                                                                                \
+  X(cpu, 1)                                                                                       \
+  X(cuda, 2) X(gpu, 2) X(opencl, 4) X(vulkan, 7) X(metal, 8) X(vpi, 9) X(rocm, 10) X(ext_dev, 12) \
+      X(webgpu, 15) X(hexagon, 16)
 
 static Val device_of_type(Reader *r, const Val *a, int type) {
   Ctx *c = r->c;
@@ -110,7 +119,8 @@ Ref to_type(Reader *r, Val v) {
   if (v->kind == V_PATH && starts_with(v->text, "R.")) v = call_value(r, v, &(Arguments){0});
   if (v->kind == V_FRESH) return prim_type(c, v->node->dtype);
   if (is_node(v, K_NONE)) return tuple_type(c, 0, NULL);
-  if (v->kind != V_NODE || !has_trait(v->node, TYPE)) mismatch(r, "a type, such as R.Tensor((2, 3), \"float32\")", v);
+  if (v->kind != V_NODE || !has_trait(v->node, TYPE))
+    mismatch(r, "a type, such as R.Tensor((2, 3), \"float32\")", v);
   return v->node;
 }
 
@@ -123,8 +133,10 @@ static Ref to_types(Reader *r, Val v) {
 
 static int to_rank(Reader *r, Val given, int known) {
   const int64_t rank = given ? to_int(r, given) : -1;
-  if (rank < -1 || rank > MAX_RANK) fail(r->c, "ndim must be from -1 to %d, not %lld", MAX_RANK, (long long)rank);
-  if (rank >= 0 && known >= 0 && rank != known) fail(r->c, "ndim is %d, but the shape has %d dimensions", (int)rank, known);
+  if (rank < -1 || rank > MAX_RANK)
+    fail(r->c, "ndim must be from -1 to %d, not %lld", MAX_RANK, (long long)rank);
+  if (rank >= 0 && known >= 0 && rank != known)
+    fail(r->c, "ndim is %d, but the shape has %d dimensions", (int)rank, known);
   return MAX((int)rank, known);
 }
 
@@ -141,9 +153,11 @@ static BUILTIN(tensor) {
     type = tensor_type_ranked(c, dtype, to_rank(r, a[3], -1));
   } else if (is_node(shape, K_VAR)) {
     if (shape->node->kid[VAR_TYPE]->kind != K_SHAPE_TYPE) mismatch(r, "a shape", shape);
-    type = with_kid(c, tensor_type_ranked(c, dtype, to_rank(r, a[3], rank_of(shape->node))), TENSOR_SHAPE, shape->node);
+    type = with_kid(c, tensor_type_ranked(c, dtype, to_rank(r, a[3], rank_of(shape->node))),
+                    TENSOR_SHAPE, shape->node);
   } else {
-    if (is_node(shape, K_STR)) fail(c, "a shape is a tuple; write one dimension as (\"%s\",)", str_of(shape->node));
+    if (is_node(shape, K_STR))
+      fail(c, "a shape is a tuple; write one dimension as (\"%s\",)", str_of(shape->node));
     type = tensor_type(c, dtype, to_dims(r, shape));
     to_rank(r, a[3], rank_of(type));
   }
@@ -162,7 +176,9 @@ static BUILTIN(prim) {
   const bool named = a[1] && is_node(a[1], K_STR);
   const DType dtype = a[0] ? to_dtype(r, a[0]) : named ? I64 : to_scalar(r, a[1])->dtype;
   if (!dtype) fail(r->c, "R.Prim needs a data type");
-  const char *symbol = named ? str_of(a[1]->node) : a[1] && is_node(a[1], K_SYM) ? name_of(a[1]->node) : NULL;
+  const char *symbol = named                          ? str_of(a[1]->node)
+                       : a[1] && is_node(a[1], K_SYM) ? name_of(a[1]->node)
+                                                      : NULL;
   return new_value(r, (Value){.kind = V_NODE, .node = prim_type(r->c, dtype), .text = symbol});
 }
 
@@ -192,9 +208,11 @@ Ref to_relax(Reader *r, Val v) {
     for (int i = 0; i < v->n; i++) PUSH(c, &fields, to_relax(r, v->items[i]));
     return tuple(c, fields.n, fields.at);
   }
-  if (is_node(v, K_NONE) && r->fn) return emit_binding(r, call_op(c, "null_value", 0, NULL), NULL, NULL);
+  if (is_node(v, K_NONE) && r->fn)
+    return add_binding(r, call_op(c, "null_value", 0, NULL), NULL, NULL);
   const Kind kind = v->kind <= V_NUMBER ? v->node->kind : K_NONE;
-  const bool relax = kind == K_VAR || kind == K_STR || kind == K_DTYPE || (kind >= K_CONST && kind <= K_SHAPE);
+  const bool relax =
+      kind == K_VAR || kind == K_STR || kind == K_DTYPE || (kind >= K_CONST && kind <= K_SHAPE);
   if (!relax && !(kind && has_trait(v->node, SCALAR))) mismatch(r, "a Relax value", v);
   return v->node;
 }
@@ -224,7 +242,7 @@ static BUILTIN(cast_to_type) {
 static BUILTIN(emit_value) {
   if (is_node(a[0], K_VAR) && !a[1]) return a[0];
   const Ref value = to_relax(r, a[0]);
-  return node_value(r, emit_binding(r, value, NULL, a[1] ? to_type(r, a[1]) : NULL));
+  return node_value(r, add_binding(r, value, NULL, a[1] ? to_type(r, a[1]) : NULL));
 }
 
 static BUILTIN(dataflow) { return tagged(r, V_FRAME, NONE); }
@@ -287,6 +305,5 @@ const Builtin relax_builtins[] = {
     {"I.lookup_vdevice", "target_kind device_index?", lookup_vdevice, 0},
     {"T.target tvm.Target", "target_config host?", target, 0},
     {"R.device tvm.device", "device_type? index? dev_type? dev_id?", device, 0},
-    DEVICES(DEVICE_ROW)
-    {0},
+    DEVICES(DEVICE_ROW){0},
 };

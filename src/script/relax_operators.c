@@ -71,7 +71,8 @@ static Ref to_argument(Reader *r, const Param *param, Val v) {
   if (names_extern(param) && is_node(v, K_STR)) return NODE(c, K_EXTERN, 0, v->node);
   if (param->kind == P_SHAPE && v->kind == V_SEQUENCE) return shape_value(c, to_dims(r, v));
   if (param->kind == P_TENSOR && v->kind == V_NUMBER)
-    fail(c, "'%s' must be a tensor, not a Python number; write R.const(%s, dtype)", param->name, show(c, v->node));
+    fail(c, "'%s' must be a tensor, not a Python number; write R.const(%s, dtype)", param->name,
+         show(c, v->node));
   const Ref value = to_relax(r, v);
   return param->kind == P_TUPLE && !param->variadic ? literal_tuple(r, value) : value;
 }
@@ -90,9 +91,11 @@ static Ref scalars_before_outputs(Reader *r, Ref callee, int n_operands, int n_s
   EACH (scalar, scalars)
     if (scalar->kind != K_SYM) return callee;
   const Ref inputs = list_join(c, list_slice(c, params, 0, n_operands), scalars);
-  const Ref changed = with_kid(c, kernel, KERNEL_PARAMS, list_join(c, inputs, list_slice(c, params, n_operands, first)));
+  const Ref changed = with_kid(c, kernel, KERNEL_PARAMS,
+                               list_join(c, inputs, list_slice(c, params, n_operands, first)));
   if (map_get(&r->called_directly, callee))
-    return map_put(c, &r->reordered, callee, mod_add(r->mod, name_of(callee), with_attr(c, changed, "global_symbol", NULL)));
+    return map_put(c, &r->reordered, callee,
+                   mod_add(r->mod, name_of(callee), with_attr(c, changed, "global_symbol", NULL)));
   mod_set(r->mod, callee, changed);
   return map_put(c, &r->reordered, callee, callee);
 }
@@ -102,14 +105,16 @@ static Ref with_tir_vars(Reader *r, Ref call, Val tir_vars) {
   const Ref dims = is_node(tir_vars, K_VAR) ? dims_of(tir_vars->node) : to_dims(r, tir_vars);
   if (!dims) fail(c, "tir_vars must be a shape whose dimensions are known");
   const Ref operands = call_arg(c, call, "args");
-  call = with_arg(c, call, "func", scalars_before_outputs(r, call_arg(c, call, "func"), operands->n, dims->n));
+  call = with_arg(c, call, "func",
+                  scalars_before_outputs(r, call_arg(c, call, "func"), operands->n, dims->n));
   return with_arg(c, call, "args", list_join(c, operands, dims));
 }
 
 static Val linear(Reader *r, const Arguments *args) {
   const Val *a = bind_values(r, args, "data weight bias? out_dtype?");
   Val weight = settle(r, apply_operator(r, "permute_dims", a[1], NULL));
-  Val product = call_operator(r, "matmul", &(Arguments){.n = a[3] ? 3 : 2, .values = (Val[]){a[0], weight, a[3]}});
+  Val product = call_operator(
+      r, "matmul", &(Arguments){.n = a[3] ? 3 : 2, .values = (Val[]){a[0], weight, a[3]}});
   return a[2] ? apply_operator(r, "add", settle(r, product), a[2]) : product;
 }
 
@@ -121,7 +126,8 @@ static void respell(Reader *r, const char *name, Givens *givens) {
     givens->at[2].keyword = "pad_value";
     if (positional > 3) givens->at[3].keyword = "pad_mode";
   }
-  if (same(name, "assert_op") && positional > 2 && (positional > 3 || !is_node(givens->at[2].value, K_STR))) {
+  if (same(name, "assert_op") && positional > 2 &&
+      (positional > 3 || !is_node(givens->at[2].value, K_STR))) {
     Vals spread = {0};
     for (int i = 1; i < positional; i++) PUSH(r->c, &spread, givens->at[i].value);
     givens->at[1].value = sequence(r, spread.n, spread.at);
@@ -147,14 +153,17 @@ Val call_operator(Reader *r, const char *name, const Arguments *args) {
     Given given = {args->keywords ? args->keywords[i] : NULL, args->values[i]};
     for (int k = 0; given.keyword && k < COUNT(renamed_keywords); k++)
       if (same(given.keyword, renamed_keywords[k].old)) given.keyword = renamed_keywords[k].now;
-    if (!given.keyword && i == signature->n && word_in("call_tir call_tir_inplace", name)) given.keyword = "tir_vars";
+    if (!given.keyword && i == signature->n && word_in("call_tir call_tir_inplace", name))
+      given.keyword = "tir_vars";
     PUSH(c, &givens, given);
   }
   respell(r, name, &givens);
   Val tir_vars = starts_with(name, "call_tir") ? take_keyword(&givens, "tir_vars") : NULL;
   for (int i = 0; i < COUNT(old_defaults) && written_before(r, BEFORE_24); i++)
-    if (word_in(old_defaults[i].operators, name) && find_given(signature, &givens, old_defaults[i].param) < 0)
-      PUSH(c, &givens, ((Given){old_defaults[i].param, eval_text(r, old_defaults[i].value, false)}));
+    if (word_in(old_defaults[i].operators, name) &&
+        find_given(signature, &givens, old_defaults[i].param) < 0)
+      PUSH(c, &givens,
+           ((Given){old_defaults[i].param, eval_text(r, old_defaults[i].value, false)}));
   Refs nodes = {0};
   for (int i = 0; i < givens.n; i++) {
     const Given given = givens.at[i];

@@ -15,13 +15,15 @@ void set_scope(Reader *r, Names *scope) {
   if (r->fn && scope->local) r->fn->scope = scope;
 }
 
-void define(Reader *r, Names *scope, const char *name, Val value) {
+void define_name(Reader *r, Names *scope, const char *name, Val value) {
   const Ref key = str(r->c, name);
   if (!map_get(&scope->values, key)) PUSH(r->c, &scope->names, key);
   map_put(r->c, &scope->values, key, value);
 }
 
-Val unknown(Reader *r, const char *why) { return new_value(r, (Value){.kind = V_UNKNOWN, .text = why}); }
+Val unknown_value(Reader *r, const char *why) {
+  return new_value(r, (Value){.kind = V_UNKNOWN, .text = why});
+}
 
 static Val find_in(Reader *r, const Names *scope, Ref key, bool only_local) {
   for (int steps = 1; scope && (scope->local || !only_local); scope = scope->outer, steps++) {
@@ -32,7 +34,9 @@ static Val find_in(Reader *r, const Names *scope, Ref key, bool only_local) {
   return NULL;
 }
 
-Val find_local(Reader *r, const char *name) { return find_in(r, r->scope, str(r->c, name), true); }
+Val find_local_name(Reader *r, const char *name) {
+  return find_in(r, r->scope, str(r->c, name), true);
+}
 
 // Each library has one short name. A path is shortened as each of its parts is added.
 static const struct {
@@ -71,7 +75,8 @@ static Val predefined(Reader *r, const char *name) {
   if (same(name, "None")) return &none_value;
   if (word_in("tvm I T R np numpy math TypeVar relaxc", name) || find_builtin(name))
     return path_value(r, name);
-  if (word_in("ir tir tirx relax ir_module", name)) return path_value(r, format(r->c, "I.%s", name));
+  if (word_in("ir tir tirx relax ir_module", name))
+    return path_value(r, format(r->c, "I.%s", name));
   return NULL;
 }
 
@@ -101,22 +106,26 @@ static Val force(Reader *r, Val thunk) {
 
 static _Noreturn void undefined(Reader *r, const char *name) {
   if (same(name, "metadata"))
-    fail(r->c, "the constants in 'metadata' are not in this file; print the module from TVM with "
-               "script(show_meta=True)");
-  if (same(name, "cls")) fail(r->c, "'cls' is not defined; add `cls = Module` or name the class itself");
+    fail(r->c,
+         "the constants in 'metadata' are not in this file; print the module from TVM with "
+         "script(show_meta=True)");
+  if (same(name, "cls"))
+    fail(r->c, "'cls' is not defined; add `cls = Module` or name the class itself");
   if (map_get(&r->members, str(r->c, name)))
     fail(r->c, "'%s' is not defined; a function of the module is called as %s.%s", name,
          r->module_tree ? r->module_tree->text : "Module", name);
   Spelling spelling = {.word = name};
   for (const Names *scope = r->scope; scope; scope = scope->outer)
-    for (int i = scope->names.n - 1; i >= 0; i--) consider_spelling(&spelling, str_of(scope->names.at[i]));
+    for (int i = scope->names.n - 1; i >= 0; i--)
+      consider_spelling(&spelling, str_of(scope->names.at[i]));
   fail(r->c, "'%s' is not defined%s", name, strlen(name) > 2 ? suggestion(r->c, &spelling) : "");
 }
 
 Val find_name(Reader *r, const Names *scope, const char *name) {
   const Ref key = str(r->c, name);
   Val value = find_in(r, scope, key, false);
-  const Ref captured = r->captured && (!value || value->kind == V_UNKNOWN) ? dict_get(r->captured, name) : NULL;
+  const Ref captured =
+      r->captured && (!value || value->kind == V_UNKNOWN) ? dict_get(r->captured, name) : NULL;
   if (captured) return from_attribute(r, captured);
   if (!value) value = predefined(r, name);
   // A def sees the globals that are assigned below it.
@@ -170,7 +179,7 @@ Ref symbol_named(Reader *r, const char *name, DType dtype) {
   if (symbol) return symbol;
   if (!dtype) dtype = r->fn->is_kernel ? declared_dtype(r, name) : I64;
   symbol = new_sym(r->c, name, dtype);
-  define(r, r->fn->symbols, name, node_value(r, symbol));
+  define_name(r, r->fn->symbols, name, node_value(r, symbol));
   return symbol;
 }
 

@@ -32,7 +32,8 @@ static inline Ref vdevices_of(Ctx *c, Ref infos) {
 }
 
 static inline const char *vdevice_kind(Ref vdevice) {
-  const Ref kind = vdevice->kind == K_VDEVICE ? dict_get(vdevice->kid[VDEVICE_TARGET], "kind") : NULL;
+  const Ref kind =
+      vdevice->kind == K_VDEVICE ? dict_get(vdevice->kid[VDEVICE_TARGET], "kind") : NULL;
   return kind && kind->kind == K_STR ? str_of(kind) : "";
 }
 

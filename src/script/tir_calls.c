@@ -4,7 +4,8 @@
 #include "script/reader.h"
 
 Function *current_kernel(Reader *r) {
-  if (!r->fn || !r->fn->is_kernel || !r->fn->body) fail(r->c, "this belongs in the body of a @T.prim_func");
+  if (!r->fn || !r->fn->is_kernel || !r->fn->body)
+    fail(r->c, "this belongs in the body of a @T.prim_func");
   return r->fn;
 }
 
@@ -30,7 +31,8 @@ static Ref span_as_index(Ctx *c, Span span) {
   if (!span.extent) return span.first;
   const Ref step = span.step ? span.step : number(c, span.first->dtype, 1);
   const Ref lanes = ceildiv(c, span.extent, step);
-  if (lanes->kind != K_INT || lanes->i != (int)lanes->i) fail(c, "a slice that stands for a vector must have a constant length");
+  if (lanes->kind != K_INT || lanes->i != (int)lanes->i)
+    fail(c, "a slice that stands for a vector must have a constant length");
   return ramp(c, span.first, step, (int)lanes->i);
 }
 
@@ -38,7 +40,8 @@ static Span *to_spans(Reader *r, Ref buffer, Val subscript) {
   const Vals items = one_or_many(r, subscript);
   const Ref shape = buffer->kid[BUFFER_SHAPE];
   if (items.n != shape->n)
-    fail(r->c, "buffer '%s' has %d dimensions, but %d indices are given", name_of(buffer), shape->n, items.n);
+    fail(r->c, "buffer '%s' has %d dimensions, but %d indices are given", name_of(buffer), shape->n,
+         items.n);
   Span *spans = NEW(r->c, Span, items.n);
   for (int i = 0; i < items.n; i++) spans[i] = to_span(r, items.at[i], shape->kid[i]);
   return spans;
@@ -70,37 +73,44 @@ Val index_buffer(Reader *r, Ref buffer, Val subscript) {
 Ref region_as_load(Reader *r, Ref region) {
   Refs indices = {0};
   EACH (first, region->kid[REGION_MINS])
-    PUSH(r->c, &indices, span_as_index(r->c, (Span){first, region->kid[REGION_EXTENTS]->kid[first_at], NULL}));
+    PUSH(r->c, &indices,
+         span_as_index(r->c, (Span){first, region->kid[REGION_EXTENTS]->kid[first_at], NULL}));
   return load(r->c, region->kid[REGION_BUFFER], list_of(r->c, &indices));
 }
 
-void emit_store(Reader *r, Ref buffer, Val subscript, Val value, Val mask) {
+void script_store(Reader *r, Ref buffer, Val subscript, Val value, Val mask) {
   Ctx *c = r->c;
-  const Ref target = load_masked(c, buffer, to_indices(r, buffer, subscript), mask ? to_scalar(r, mask) : NONE);
+  const Ref target =
+      load_masked(c, buffer, to_indices(r, buffer, subscript), mask ? to_scalar(r, mask) : NONE);
   const Ref stored = cast(c, target->dtype, to_scalar_as(r, value, target->dtype));
-  emit_statement(r, with_kid(c, store(c, buffer, target->kid[LOAD_INDICES], stored), STORE_MASK, target->kid[LOAD_MASK]));
+  add_statement(r, with_kid(c, store(c, buffer, target->kid[LOAD_INDICES], stored), STORE_MASK,
+                            target->kid[LOAD_MASK]));
 }
 
 // A lone index stands for itself and lanes - 1 more.
 static Val vector_subscript(Reader *r, Ref buffer, Val subscript, DType dtype) {
   Vals items = one_or_many(r, subscript);
-  if (!items.n || items.at[items.n - 1]->kind == V_SLICE || dtype_lanes(buffer->dtype) > 1) return subscript;
+  if (!items.n || items.at[items.n - 1]->kind == V_SLICE || dtype_lanes(buffer->dtype) > 1)
+    return subscript;
   const Ref last = to_scalar(r, items.at[items.n - 1]);
   if (dtype_lanes(last->dtype) == 1)
-    items.at[items.n - 1] = node_value(r, ramp(r->c, last, number(r->c, last->dtype, 1), dtype_lanes(dtype)));
+    items.at[items.n - 1] =
+        node_value(r, ramp(r->c, last, number(r->c, last->dtype, 1), dtype_lanes(dtype)));
   return sequence(r, items.n, items.at);
 }
 
 static BUILTIN(vector_load) {
   const Ref buffer = to_buffer(r, a[0]);
   Val subscript = a[2] ? vector_subscript(r, buffer, a[1], to_dtype(r, a[2])) : a[1];
-  return node_value(r, load_masked(r->c, buffer, to_indices(r, buffer, subscript), a[3] ? to_scalar(r, a[3]) : NONE));
+  return node_value(r, load_masked(r->c, buffer, to_indices(r, buffer, subscript),
+                                   a[3] ? to_scalar(r, a[3]) : NONE));
 }
 
 static Val vector_store(Reader *r, const Val *a, int value_first) {
   const Ref buffer = to_buffer(r, a[0]);
   Val value = a[value_first ? 1 : 2], subscript = a[value_first ? 2 : 1];
-  emit_store(r, buffer, vector_subscript(r, buffer, subscript, to_scalar(r, value)->dtype), value, a[3]);
+  script_store(r, buffer, vector_subscript(r, buffer, subscript, to_scalar(r, value)->dtype), value,
+               a[3]);
   return &none_value;
 }
 
@@ -129,7 +139,9 @@ static BUILTIN(pointer_to) {
 static BUILTIN(access_pointer) {
   Ctx *c = r->c;
   const Ref buffer = to_buffer(r, a[0]);
-  return node_value(r, address(c, buffer, unravel(c, buffer->kid[BUFFER_SHAPE], a[4] ? to_scalar(r, a[4]) : i64(c, 0))));
+  return node_value(
+      r, address(c, buffer,
+                 unravel(c, buffer->kid[BUFFER_SHAPE], a[4] ? to_scalar(r, a[4]) : i64(c, 0))));
 }
 
 // ---- Arithmetic. ----
@@ -137,7 +149,8 @@ static BUILTIN(access_pointer) {
 static Val folding(Reader *r, const Val *a, int kind) {
   Ref left = NULL, right = NULL;
   to_operands(r, a[0], a[1], &left, &right);
-  return node_value(r, kind == K_NONE ? ceildiv(r->c, left, right) : arith(r->c, kind, left, right));
+  return node_value(r,
+                    kind == K_NONE ? ceildiv(r->c, left, right) : arith(r->c, kind, left, right));
 }
 
 static Val exact(Reader *r, const Val *a, int kind) {
@@ -153,7 +166,8 @@ static BUILTIN(exact_not) {
 
 static Val connect(Reader *r, const Val *a, int kind) {
   Ref result = boolean(r->c, kind == K_AND);
-  for (int i = 0; i < a[0]->n; i++) result = arith(r->c, kind, result, to_scalar(r, a[0]->items[i]));
+  for (int i = 0; i < a[0]->n; i++)
+    result = arith(r->c, kind, result, to_scalar(r, a[0]->items[i]));
   return node_value(r, result);
 }
 
@@ -170,7 +184,8 @@ static Val convert(Reader *r, Val v, DType dtype) {
   const Ref value = to_scalar_as(r, v, dtype);
   if (v->kind == V_NUMBER && value->dtype != dtype && v->node->kind == K_INT && !is_bool(dtype))
     fail(c, "%s does not fit in %s", show(c, v->node), dtype_name(c, dtype));
-  return node_value(r, cast(c, dtype, v->kind == V_NUMBER && value->dtype != dtype ? v->node : value));
+  return node_value(r,
+                    cast(c, dtype, v->kind == V_NUMBER && value->dtype != dtype ? v->node : value));
 }
 
 static Val folding_cast(Reader *r, const Val *a, int dtype_first) {
@@ -210,7 +225,8 @@ static BUILTIN(shuffle) {
   for (int i = 0; i < given.n; i++) {
     PUSH(c, &vectors, to_scalar(r, given.at[i]));
     total += dtype_lanes(vectors.at[i]->dtype);
-    if (element_of(vectors.at[i]->dtype) != element_of(vectors.at[0]->dtype)) fail(c, "the vectors of a shuffle differ in type");
+    if (element_of(vectors.at[i]->dtype) != element_of(vectors.at[0]->dtype))
+      fail(c, "the vectors of a shuffle differ in type");
   }
   for (int i = 0; i < picks.n; i++) {
     const int64_t lane = to_int(r, picks.at[i]);
@@ -219,7 +235,8 @@ static BUILTIN(shuffle) {
   }
   if (!lanes.n) fail(c, "a shuffle must pick a lane");
   const DType dtype = broadcast(c, number(c, element_of(vectors.at[0]->dtype), 0), lanes.n)->dtype;
-  return node_value(r, node(c, K_SHUFFLE, dtype, 0, REFS(list_of(c, &vectors), list_of(c, &lanes))));
+  return node_value(r,
+                    node(c, K_SHUFFLE, dtype, 0, REFS(list_of(c, &vectors), list_of(c, &lanes))));
 }
 
 static Val limit(Reader *r, const Val *a, int sign) {
@@ -242,14 +259,17 @@ static Val derived(Reader *r, const Val *a, int which) {
   Ctx *c = r->c;
   const Ref x = to_scalar(r, a[0]);
   if (which == FMA) return apply_binary(r, "+", apply_binary(r, "*", node_value(r, x), a[1]), a[2]);
-  if (which == LDEXP) return node_value(r, mul(c, x, INTRIN(c, I_EXP2, cast(c, x->dtype, to_scalar(r, a[1])))));
+  if (which == LDEXP)
+    return node_value(r, mul(c, x, INTRIN(c, I_EXP2, cast(c, x->dtype, to_scalar(r, a[1])))));
   const Ref zero = number(c, x->dtype, 0);
   if (!is_float(x->dtype) && which != ABS) return node_value(r, boolean(c, which == IS_FINITE));
   if (!is_float(x->dtype))
-    return node_value(r, is_signed(x->dtype) ? choose(c, arith(c, K_GE, x, zero), x, sub(c, zero, x)) : x);
+    return node_value(
+        r, is_signed(x->dtype) ? choose(c, arith(c, K_GE, x, zero), x, sub(c, zero, x)) : x);
   const Ref size = INTRIN(c, I_FABS, x);
   if (which == ABS) return node_value(r, size);
-  return node_value(r, arith(c, which == IS_FINITE ? K_LT : K_EQ, size, number(c, x->dtype, INFINITY)));
+  return node_value(
+      r, arith(c, which == IS_FINITE ? K_LT : K_EQ, size, number(c, x->dtype, INFINITY)));
 }
 
 static BUILTIN(let_expression) {
@@ -282,12 +302,17 @@ Ref apply_intrinsic(Reader *r, Intrinsic id, int n, const Val *args) {
   Ref *operands = to_call_operands(r, n, args);
   if (n == 2 && class != EFFECT) to_operands(r, args[0], args[1], &operands[0], &operands[1]);
   if (n && is_integer(operands[0]->dtype)) {
-    if (id == I_POW) id = I_IPOW;
-    else if (id == I_FABS && n == 1) return derived(r, args, ABS)->node;
-    else if (id >= I_FLOOR && id <= I_NEARBYINT && n == 1) return operands[0];
-    else if (id == I_ISNAN) return boolean(c, false);
+    if (id == I_POW)
+      id = I_IPOW;
+    else if (id == I_FABS && n == 1)
+      return derived(r, args, ABS)->node;
+    else if (id >= I_FLOOR && id <= I_NEARBYINT && n == 1)
+      return operands[0];
+    else if (id == I_ISNAN)
+      return boolean(c, false);
     else if (class == MATH)
-      for (int i = 0; i < n; i++) operands[i] = cast(c, with_lanes(F32, dtype_lanes(operands[0]->dtype)), operands[i]);
+      for (int i = 0; i < n; i++)
+        operands[i] = cast(c, with_lanes(F32, dtype_lanes(operands[0]->dtype)), operands[i]);
   }
   return intrinsic(c, id, n, operands);
 }
@@ -296,11 +321,14 @@ static Val typed_intrinsic(Reader *r, Intrinsic id, DType dtype, int n, const Va
   Ctx *c = r->c;
   const Ref *operands = to_call_operands(r, n, args);
   if (id >= I_CALL_EXTERN && id <= I_CALL_PACKED && n) to_text(r, args[0]);
-  if (intrinsic_info[id].class != EFFECT && id != I_REINTERPRET) return node_value(r, cast(c, dtype, apply_intrinsic(r, id, n, args)));
+  if (intrinsic_info[id].class != EFFECT && id != I_REINTERPRET)
+    return node_value(r, cast(c, dtype, apply_intrinsic(r, id, n, args)));
   return node_value(r, intrinsic_as(c, id, dtype, n, operands));
 }
 
-static BUILTIN(reinterpret) { return typed_intrinsic(r, I_REINTERPRET, to_dtype(r, a[0]), 1, a + 1); }
+static BUILTIN(reinterpret) {
+  return typed_intrinsic(r, I_REINTERPRET, to_dtype(r, a[0]), 1, a + 1);
+}
 
 // The result's type comes first, or in older scripts as a keyword.
 static Val external_call(Reader *r, const Val *a, int id) {
@@ -310,7 +338,8 @@ static Val external_call(Reader *r, const Val *a, int id) {
   const Val *args = a[0]->items + skip;
   const int n = a[0]->n - skip;
   const char *name = to_text(r, args[0]), *dot = strchr(name, '.');
-  const int known = dot && (id < 0 || starts_with(name, OWN_INTRINSIC)) ? find_intrinsic(dot + 1) : -1;
+  const int known =
+      dot && (id < 0 || starts_with(name, OWN_INTRINSIC)) ? find_intrinsic(dot + 1) : -1;
   if (known >= 0) return typed_intrinsic(r, known, dtype, n - 1, args + 1);
   if (id < 0) fail(r->c, "the intrinsic '%s' is not supported", name);
   return typed_intrinsic(r, id, dtype, n, args);
@@ -322,13 +351,16 @@ static BUILTIN(storage_sync) { return typed_intrinsic(r, I_SYNC, VOID, 1, a); }
 Val call_from_kernel(Reader *r, Ref callee, Val args) {
   Ctx *c = r->c;
   const Ref kernel = callee->kind == K_GLOBAL ? mod_get(r->mod, callee) : NULL;
-  if (!kernel || kernel->kind != K_KERNEL) fail(c, "a kernel can call only kernels, and '%s' is none", name_of(callee));
+  if (!kernel || kernel->kind != K_KERNEL)
+    fail(c, "a kernel can call only kernels, and '%s' is none", name_of(callee));
   const Ref params = kernel->kid[KERNEL_PARAMS];
   Refs operands = {0};
   PUSH(c, &operands, callee);
   for (int i = 0; i < args->n; i++) {
     const bool adapts = args->items[i]->kind == V_NUMBER && i < params->n;
-    PUSH(c, &operands, adapts ? to_scalar_as(r, args->items[i], params->kid[i]->dtype) : to_call_operand(r, args->items[i]));
+    PUSH(c, &operands,
+         adapts ? to_scalar_as(r, args->items[i], params->kid[i]->dtype)
+                : to_call_operand(r, args->items[i]));
   }
   return node_value(r, intrinsic_as(c, I_CALL, kernel->dtype, operands.n, operands.at));
 }
@@ -351,7 +383,8 @@ Val call_tir_name(Reader *r, const char *name, const Arguments *args) {
 
 Ref to_index_map(Reader *r, Val closure) {
   Ctx *c = r->c;
-  if (closure->kind != V_CLOSURE || closure->tree->kind == S_CLASS) mismatch(r, "a lambda", closure);
+  if (closure->kind != V_CLOSURE || closure->tree->kind == S_CLASS)
+    mismatch(r, "a lambda", closure);
   const Syntax *params = closure->tree->kid[closure->tree->kind == S_LAMBDA ? 0 : DEF_PARAMS];
   Refs vars = {0}, indices = {0};
   for (int i = 0; i < params->n; i++) {
@@ -368,7 +401,8 @@ Ref to_index_map(Reader *r, Val closure) {
 static BUILTIN(index_map) { return node_value(r, to_index_map(r, a[0])); }
 static BUILTIN(unchanged) { return a[0]; }
 
-#define EXACT(name, kind) {"T." name, "a b", exact, kind}
+#define EXACT(name, kind) \
+  { "T." name, "a b", exact, kind }
 const Builtin tir_builtins[] = {
     {"T.min", "a b", folding, K_MIN},
     {"T.max", "a b", folding, K_MAX},
@@ -377,10 +411,23 @@ const Builtin tir_builtins[] = {
     {"T.truncdiv T.div", "a b", folding, K_DIV},
     {"T.truncmod", "a b", folding, K_MOD},
     {"T.ceildiv", "lhs rhs", folding, K_NONE},
-    EXACT("Add", K_ADD), EXACT("Sub", K_SUB), EXACT("Mul", K_MUL), EXACT("Div", K_DIV), EXACT("Mod", K_MOD),
-    EXACT("FloorDiv", K_FLOORDIV), EXACT("FloorMod", K_FLOORMOD), EXACT("Min", K_MIN), EXACT("Max", K_MAX),
-    EXACT("EQ", K_EQ), EXACT("NE", K_NE), EXACT("LT", K_LT), EXACT("LE", K_LE), EXACT("GT", K_GT), EXACT("GE", K_GE),
-    EXACT("And", K_AND), EXACT("Or", K_OR),
+    EXACT("Add", K_ADD),
+    EXACT("Sub", K_SUB),
+    EXACT("Mul", K_MUL),
+    EXACT("Div", K_DIV),
+    EXACT("Mod", K_MOD),
+    EXACT("FloorDiv", K_FLOORDIV),
+    EXACT("FloorMod", K_FLOORMOD),
+    EXACT("Min", K_MIN),
+    EXACT("Max", K_MAX),
+    EXACT("EQ", K_EQ),
+    EXACT("NE", K_NE),
+    EXACT("LT", K_LT),
+    EXACT("LE", K_LE),
+    EXACT("GT", K_GT),
+    EXACT("GE", K_GE),
+    EXACT("And", K_AND),
+    EXACT("Or", K_OR),
     {"T.Not", "a", exact_not, 0},
     {"T.all", "*conditions", connect, K_AND},
     {"T.any", "*conditions", connect, K_OR},
@@ -414,7 +461,8 @@ const Builtin tir_builtins[] = {
     {"T.index_map", "mapping inverse_index_map? index_dtype?", index_map, 0},
     {"T.address_of", "obj dtype?", address_of, 0},
     {".ptr_to", "buffer indices", pointer_to, 0},
-    {".access_ptr", "buffer access_mask ptr_type? content_lanes? offset? extent?", access_pointer, 0},
+    {".access_ptr", "buffer access_mask ptr_type? content_lanes? offset? extent?", access_pointer,
+     0},
     {".vload", "buffer begin dtype? predicate?", vector_load, 0},
     {".vstore", "buffer begin value predicate?", vector_store, false},
     {"T.BufferLoad", "buffer indices predicate?", buffer_load, 0},

@@ -1,10 +1,10 @@
 // The calls that make TensorIR's statements: buffers, loops, blocks and their parts.
 #include "script/reader.h"
 
-void emit_statement(Reader *r, Ref statement) { PUSH(r->c, current_kernel(r)->body, statement); }
+void add_statement(Reader *r, Ref statement) { PUSH(r->c, current_kernel(r)->body, statement); }
 
 static Val emitted(Reader *r, Ref statement) {
-  emit_statement(r, statement);
+  add_statement(r, statement);
   return &none_value;
 }
 
@@ -19,7 +19,8 @@ static Block *current_block(Reader *r) {
 // ---- Buffers. ----
 
 // The parameters that every way to declare a buffer has, in this order.
-#define BUFFER_PARAMS "shape? dtype? data? strides? elem_offset? scope? align? offset_factor? layout? " \
+#define BUFFER_PARAMS                                                               \
+  "shape? dtype? data? strides? elem_offset? scope? align? offset_factor? layout? " \
   "buffer_type? axis_separators? byte_offset? annotations?"
 enum { SHAPE, ELEMENT, DATA, STRIDES, OFFSET, SCOPE, LAYOUT = 8, BYTE_OFFSET = 11, ANNOTATIONS };
 
@@ -41,7 +42,8 @@ static Ref make_buffer(Reader *r, const Val *a, const char *scope) {
   if (strides->n && strides->n != shape->n) fail(c, "a buffer needs one stride for each dimension");
   if (strides->n) buffer = with_kid(c, buffer, BUFFER_STRIDES, strides);
   Ref offset = a[OFFSET] ? to_dim(r, a[OFFSET]) : NONE;
-  if (a[BYTE_OFFSET]) offset = to_dim(r, apply_binary(r, "//", a[BYTE_OFFSET], python_int(r, dtype_bytes(dtype))));
+  if (a[BYTE_OFFSET])
+    offset = to_dim(r, apply_binary(r, "//", a[BYTE_OFFSET], python_int(r, dtype_bytes(dtype))));
   return with_kid(c, buffer, BUFFER_OFFSET, offset);
 }
 
@@ -53,7 +55,10 @@ enum { AS_TYPE, PLAIN_BUFFER, BY_DIALECT, BLOCK_BUFFER, LOCAL_BUFFER, SHARED_BUF
 
 static Val declare_buffer(Reader *r, const Val *a, int how) {
   Ctx *c = r->c;
-  const Ref buffer = make_buffer(r, a, how == LOCAL_BUFFER ? "local" : how == SHARED_BUFFER ? "shared" : NULL);
+  const Ref buffer = make_buffer(r, a,
+                                 how == LOCAL_BUFFER    ? "local"
+                                 : how == SHARED_BUFFER ? "shared"
+                                                        : NULL);
   if (a[DATA]) {
     const Ref data = to_scalar(r, a[DATA]);
     if (data->dtype != HANDLE) mismatch(r, "a handle, such as A.data", a[DATA]);
@@ -61,15 +66,19 @@ static Val declare_buffer(Reader *r, const Val *a, int how) {
   }
   if (how == AS_TYPE) return node_value(r, buffer);
   const bool of_block = how == BLOCK_BUFFER || (how == BY_DIALECT && written_before(r, BEFORE_24));
-  return tagged(r, V_DEFINITION, NODE(c, K_ALLOC, of_block ? ALLOC_OF_BLOCK : ALLOC_PLAIN, buffer,
-                                      merge_attributes(r, empty_dict(c), a[ANNOTATIONS])));
+  return tagged(r, V_DEFINITION,
+                NODE(c, K_ALLOC, of_block ? ALLOC_OF_BLOCK : ALLOC_PLAIN, buffer,
+                     merge_attributes(r, empty_dict(c), a[ANNOTATIONS])));
 }
 
 // Gives the handle of a buffer that has no name of its own.
 static BUILTIN(old_allocate) {
   if (a[3] && !truth_of(r, a[3])) fail(r->c, "an allocation's condition must be True");
-  const Val given[ANNOTATIONS + 1] = {[SHAPE] = a[0], [ELEMENT] = a[1], [SCOPE] = a[2], [ANNOTATIONS] = a[4]};
-  return new_value(r, (Value){.kind = V_DEFINITION, .node = declare_buffer(r, given, PLAIN_BUFFER)->node, .text = "data"});
+  const Val given[ANNOTATIONS + 1] = {
+      [SHAPE] = a[0], [ELEMENT] = a[1], [SCOPE] = a[2], [ANNOTATIONS] = a[4]};
+  return new_value(r, (Value){.kind = V_DEFINITION,
+                              .node = declare_buffer(r, given, PLAIN_BUFFER)->node,
+                              .text = "data"});
 }
 
 Val mutable_scalar(Reader *r, DType dtype) {
@@ -91,16 +100,20 @@ static BUILTIN(buffer_view) {
     if (!dtype || !shape->n) fail(c, "this buffer cannot be viewed as %s", dtype_name(c, dtype));
     const Ref last = last_of(shape);
     const Ref bytes = mul(c, last, number(c, last->dtype, dtype_bytes(source->dtype)));
-    shape = with_kid(c, shape, shape->n - 1, floordiv(c, bytes, number(c, last->dtype, dtype_bytes(dtype))));
+    shape = with_kid(c, shape, shape->n - 1,
+                     floordiv(c, bytes, number(c, last->dtype, dtype_bytes(dtype))));
   } else {
     const Ref total = product(c, shape);
     shape = to_dims(r, first->kind == V_SEQUENCE ? first : a[1]);
     EACH (dim, shape)
       if (is_int(dim, -1))
-        shape = with_kid(c, shape, dim_at, cast(c, dim->dtype, floordiv(c, total, product(c, list_drop(c, shape, dim_at)))));
+        shape = with_kid(
+            c, shape, dim_at,
+            cast(c, dim->dtype, floordiv(c, total, product(c, list_drop(c, shape, dim_at)))));
   }
   const Ref buffer = new_buffer(c, "view", dtype, shape, str_of(source->kid[BUFFER_SCOPE]));
-  return view_of(r, address(c, source, NONE), with_kid(c, buffer, BUFFER_OFFSET, source->kid[BUFFER_OFFSET]));
+  return view_of(r, address(c, source, NONE),
+                 with_kid(c, buffer, BUFFER_OFFSET, source->kid[BUFFER_OFFSET]));
 }
 
 static Ref to_region(Reader *r, Val v) {
@@ -115,9 +128,15 @@ static Ref to_region(Reader *r, Val v) {
   if (access->kind != K_LOAD) mismatch(r, "a region of a buffer", v);
   EACH (index, access->kid[LOAD_INDICES]) {
     const bool vector = index->kind == K_RAMP;
-    const Ref first = vector ? index->kid[RAMP_BASE] : index, one = number(c, element_of(first->dtype), 1);
+    const Ref first = vector ? index->kid[RAMP_BASE] : index,
+              one = number(c, element_of(first->dtype), 1);
     PUSH(c, &mins, first);
-    PUSH(c, &extents, vector ? add(c, mul(c, index->kid[RAMP_STRIDE], number(c, one->dtype, dtype_lanes(index->dtype) - 1)), one) : one);
+    PUSH(c, &extents,
+         vector ? add(c,
+                      mul(c, index->kid[RAMP_STRIDE],
+                          number(c, one->dtype, dtype_lanes(index->dtype) - 1)),
+                      one)
+                : one);
   }
   return NODE(c, K_REGION, 0, access->kid[LOAD_BUFFER], list_of(c, &mins), list_of(c, &extents));
 }
@@ -129,20 +148,24 @@ static BUILTIN(match_buffer) {
     const Ref view = view_of(r, a[0]->node, make_buffer(r, a + 1, NULL))->node;
     return new_value(r, (Value){.kind = V_DEFINITION, .node = view, .text = "match"});
   }
-  const Ref region = to_region(r, a[0]), source = region->kid[REGION_BUFFER], extents = region->kid[REGION_EXTENTS];
+  const Ref region = to_region(r, a[0]), source = region->kid[REGION_BUFFER],
+            extents = region->kid[REGION_EXTENTS];
   Val given[ANNOTATIONS + 1];
   memcpy(given, a + 1, sizeof given);
   if (!given[SHAPE]) given[SHAPE] = from_dims(r, extents);
   if (!given[ELEMENT]) given[ELEMENT] = node_value(r, dtype_node(c, source->dtype));
-  const Ref buffer = make_buffer(r, given, str_of(source->kid[BUFFER_SCOPE])), shape = buffer->kid[BUFFER_SHAPE];
+  const Ref buffer = make_buffer(r, given, str_of(source->kid[BUFFER_SCOPE])),
+            shape = buffer->kid[BUFFER_SHAPE];
   bool fitting = buffer->dtype == source->dtype && shape->n <= extents->n;
   EACH (extent, extents) {
     const int at = extent_at - (extents->n - shape->n);
-    fitting &= dims_equal(c, cast(c, I64, extent), at < 0 ? i64(c, 1) : cast(c, I64, shape->kid[at])) != NO;
+    fitting &= dims_equal(c, cast(c, I64, extent),
+                          at < 0 ? i64(c, 1) : cast(c, I64, shape->kid[at])) != NO;
   }
   if (!fitting)
-    fail(c, "a %s buffer of shape %s does not match a %s region of shape %s", dtype_name(c, buffer->dtype),
-         show(c, shape), dtype_name(c, source->dtype), show(c, extents));
+    fail(c, "a %s buffer of shape %s does not match a %s region of shape %s",
+         dtype_name(c, buffer->dtype), show(c, shape), dtype_name(c, source->dtype),
+         show(c, extents));
   return view_of(r, region, buffer);
 }
 
@@ -152,17 +175,21 @@ static Ref make_loop(Reader *r, LoopKind kind, Val start, Val stop, Val step, Va
   Ctx *c = r->c;
   Ref first = NULL, last = NULL;
   to_operands(r, stop ? start : python_int(r, 0), stop ? stop : start, &first, &last);
-  if (!is_integer(last->dtype) || dtype_lanes(last->dtype) != 1) mismatch(r, "an integer for a loop to count to", node_value(r, last));
+  if (!is_integer(last->dtype) || dtype_lanes(last->dtype) != 1)
+    mismatch(r, "an integer for a loop to count to", node_value(r, last));
   const DType counter = dtype ? to_dtype(r, dtype) : last->dtype;
   if (!is_integer(counter)) fail(c, "a loop counts in integers");
   const Ref stride = step ? to_scalar_as(r, step, counter) : NONE;
   const Ref var = new_sym(c, "i", counter);
-  return NODE(c, K_FOR, kind, cast(c, counter, first), cast(c, counter, extent_between(c, first, last)),
-              stride == NONE || is_int(stride, 1) ? NONE : cast(c, counter, stride), var, NONE, empty_dict(c), empty_list(c));
+  return NODE(c, K_FOR, kind, cast(c, counter, first),
+              cast(c, counter, extent_between(c, first, last)),
+              stride == NONE || is_int(stride, 1) ? NONE : cast(c, counter, stride), var, NONE,
+              empty_dict(c), empty_list(c));
 }
 
 static Val annotated(Reader *r, Ref loop, Val annotations) {
-  return frame(r, with_kid(r->c, loop, FOR_ATTRS, merge_attributes(r, empty_dict(r->c), annotations)));
+  return frame(r,
+               with_kid(r->c, loop, FOR_ATTRS, merge_attributes(r, empty_dict(r->c), annotations)));
 }
 
 static Val loop_of_kind(Reader *r, const Val *a, int kind) {
@@ -177,7 +204,9 @@ static BUILTIN(grid) {
   for (int i = 0; i < a[0]->n; i++) {
     Val extent = a[0]->items[i];
     const bool pair = extent->kind == V_SEQUENCE && extent->n == 2;
-    PUSH(r->c, &loops, make_loop(r, SERIAL, pair ? extent->items[0] : extent, pair ? extent->items[1] : NULL, NULL, a[1]));
+    PUSH(r->c, &loops,
+         make_loop(r, SERIAL, pair ? extent->items[0] : extent, pair ? extent->items[1] : NULL,
+                   NULL, a[1]));
   }
   return tagged(r, V_FRAME, list_of(r->c, &loops));
 }
@@ -203,17 +232,20 @@ static BUILTIN(launch_thread) {
   const Ref tag = a[0]->node ? map_get(&current_kernel(r)->values, a[0]->node) : NULL;
   if (!tag) mismatch(r, "a thread's name or a T.env_thread", a[0]);
   const Ref var = a[0]->node;
-  const Ref loop = make_loop(r, THREAD_BOUND, a[1], NULL, NULL, node_value(r, dtype_node(c, var->dtype)));
-  return new_value(r, (Value){.kind = V_FRAME, .text = "named",
-                              .node = LIST(c, with_kid(c, with_kid(c, loop, FOR_VAR, var), FOR_THREAD, tag))});
+  const Ref loop =
+      make_loop(r, THREAD_BOUND, a[1], NULL, NULL, node_value(r, dtype_node(c, var->dtype)));
+  return new_value(
+      r, (Value){.kind = V_FRAME,
+                 .text = "named",
+                 .node = LIST(c, with_kid(c, with_kid(c, loop, FOR_VAR, var), FOR_THREAD, tag))});
 }
 
 // ---- Blocks. ----
 
 static BUILTIN(block) {
   Ctx *c = r->c;
-  return frame(r, NODE(c, K_BLOCK, 0, str(c, a[0] ? to_text(r, a[0]) : ""), empty_list(c), NONE, NONE, NONE,
-                       empty_dict(c), NONE, empty_list(c)));
+  return frame(r, NODE(c, K_BLOCK, 0, str(c, a[0] ? to_text(r, a[0]) : ""), empty_list(c), NONE,
+                       NONE, NONE, empty_dict(c), NONE, empty_list(c)));
 }
 
 static BUILTIN(init) {
@@ -223,28 +255,35 @@ static BUILTIN(init) {
 
 static Val iter(Reader *r, IterKind kind, Ref value, Ref first, Ref extent) {
   Ctx *c = r->c;
-  if (!is_integer(value->dtype) || !is_integer(extent->dtype)) fail(c, "a block's axis counts in integers");
+  if (!is_integer(value->dtype) || !is_integer(extent->dtype))
+    fail(c, "a block's axis counts in integers");
   promote(c, &value, &extent);
   const Ref var = new_sym(c, "v", value->dtype);
-  return tagged(r, V_DEFINITION, NODE(c, K_ITER, kind, value, cast(c, var->dtype, first), extent, var));
+  return tagged(r, V_DEFINITION,
+                NODE(c, K_ITER, kind, value, cast(c, var->dtype, first), extent, var));
 }
 
 static Val axis(Reader *r, const Val *a, int kind) {
   const bool pair = a[0]->kind == V_SEQUENCE && a[0]->n == 2;
   Ref first = NULL, stop = NULL;
-  to_operands(r, pair ? a[0]->items[0] : python_int(r, 0), pair ? a[0]->items[1] : a[0], &first, &stop);
-  return iter(r, kind, to_scalar_as(r, a[1], stop->dtype), first, extent_between(r->c, first, stop));
+  to_operands(r, pair ? a[0]->items[0] : python_int(r, 0), pair ? a[0]->items[1] : a[0], &first,
+              &stop);
+  return iter(r, kind, to_scalar_as(r, a[1], stop->dtype), first,
+              extent_between(r->c, first, stop));
 }
 
 static BUILTIN(remap) {
   const char *kinds = to_text(r, a[0]);
   Vals axes = one_or_many(r, a[1]);
   if (strlen(kinds) != (size_t)axes.n || kinds[strspn(kinds, "SR")])
-    fail(r->c, "T.axis.remap needs an 'S' or an 'R' for each of its %d loops, not '%s'", axes.n, kinds);
+    fail(r->c, "T.axis.remap needs an 'S' or an 'R' for each of its %d loops, not '%s'", axes.n,
+         kinds);
   for (int i = 0; i < axes.n; i++) {
-    const Ref loop = is_node(axes.at[i], K_SYM) ? map_get(&current_kernel(r)->loops, axes.at[i]->node) : NULL;
+    const Ref loop =
+        is_node(axes.at[i], K_SYM) ? map_get(&current_kernel(r)->loops, axes.at[i]->node) : NULL;
     if (!loop) mismatch(r, "a loop's variable", axes.at[i]);
-    axes.at[i] = iter(r, kinds[i] == 'S' ? SPATIAL : REDUCE, axes.at[i]->node, loop->kid[FOR_MIN], loop->kid[FOR_EXTENT]);
+    axes.at[i] = iter(r, kinds[i] == 'S' ? SPATIAL : REDUCE, axes.at[i]->node, loop->kid[FOR_MIN],
+                      loop->kid[FOR_EXTENT]);
   }
   return axes.n == 1 ? axes.at[0] : sequence(r, axes.n, axes.at);
 }
@@ -280,11 +319,14 @@ static BUILTIN(attribute) {
   Refs nest = {0};
   if (a[0]->kind == V_DICT && !a[1]) {
     for (int i = 0; i < a[0]->n; i += 2)
-      push_all(c, &nest, attribute(r, (Val[]){python_int(r, 0), a[0]->items[i], a[0]->items[i + 1]}, 0)->node);
+      push_all(
+          c, &nest,
+          attribute(r, (Val[]){python_int(r, 0), a[0]->items[i], a[0]->items[i + 1]}, 0)->node);
     return tagged(r, V_FRAME, list_of(c, &nest));
   }
   if (!a[1] || !a[2]) fail(c, "T.attr takes a dict, or a subject, a key and a value");
-  return frame(r, NODE(c, K_ATTR, 0, to_attribute(r, a[0]), str(c, to_text(r, a[1])), to_attribute(r, a[2]), empty_list(c)));
+  return frame(r, NODE(c, K_ATTR, 0, to_attribute(r, a[0]), str(c, to_text(r, a[1])),
+                       to_attribute(r, a[2]), empty_list(c)));
 }
 
 Val let_definition(Reader *r, Val value, DType dtype) {
@@ -297,19 +339,21 @@ Val let_definition(Reader *r, Val value, DType dtype) {
 static BUILTIN(bind) {
   if (!a[2]) return let_definition(r, a[0], a[1] ? to_dtype(r, a[1]) : VOID);
   if (!is_node(a[2], K_SYM)) mismatch(r, "a variable", a[2]);
-  emit_statement(r, let(r->c, a[2]->node, to_scalar_as(r, a[0], a[2]->node->dtype)));
+  add_statement(r, let(r->c, a[2]->node, to_scalar_as(r, a[0], a[2]->node->dtype)));
   return a[2];
 }
 
 // A literal only fills an empty body.
 static BUILTIN(evaluate) {
-  if (is_node(a[0], K_NONE) || (a[0]->kind <= V_NUMBER && is_literal(a[0]->node))) return &none_value;
+  if (is_node(a[0], K_NONE) || (a[0]->kind <= V_NUMBER && is_literal(a[0]->node)))
+    return &none_value;
   return emitted(r, NODE(r->c, K_EVAL, 0, to_scalar(r, a[0])));
 }
 
 Val emit_return(Reader *r, Val value) {
   const Ref result = current_kernel(r)->result;
-  return emitted(r, NODE(r->c, K_RETURN, 0, is_node(value, K_NONE) ? NONE : to_scalar_as(r, value, result->dtype)));
+  return emitted(r, NODE(r->c, K_RETURN, 0,
+                         is_node(value, K_NONE) ? NONE : to_scalar_as(r, value, result->dtype)));
 }
 
 static BUILTIN(old_return) { return emit_return(r, a[0]); }
@@ -319,7 +363,8 @@ static BUILTIN(nothing) { return &none_value; }
 // Today's message is ("RuntimeError", [parts]).
 BUILTIN(emit_assert) {
   Text message = {0};
-  const Vals parts = one_or_many(r, a[1]->kind == V_SEQUENCE && a[1]->n == 2 ? a[1]->items[1] : a[1]);
+  const Vals parts =
+      one_or_many(r, a[1]->kind == V_SEQUENCE && a[1]->n == 2 ? a[1]->items[1] : a[1]);
   for (int i = 0; i < parts.n; i++)
     if (!is_node(parts.at[i], K_NONE)) put(r->c, &message, "%s", to_text(r, parts.at[i]));
   return emitted(r, assertion(r->c, to_scalar(r, a[0]), text_of(&message)));

@@ -11,7 +11,9 @@ Val new_value(Reader *r, Value value) {
   return copy;
 }
 
-Val tagged(Reader *r, ValueKind kind, Ref node) { return new_value(r, (Value){.kind = kind, .node = node}); }
+Val tagged(Reader *r, ValueKind kind, Ref node) {
+  return new_value(r, (Value){.kind = kind, .node = node});
+}
 Val node_value(Reader *r, Ref node) { return tagged(r, V_NODE, node); }
 Val python_int(Reader *r, int64_t value) { return tagged(r, V_NUMBER, i64(r->c, value)); }
 Val python_bool(Reader *r, bool value) { return tagged(r, V_NUMBER, boolean(r->c, value)); }
@@ -66,15 +68,20 @@ bool is_python_data(Reader *r, Val v) {
   }
   if (v->kind != V_NODE) return v->kind <= V_MODULE || v->kind == V_ALIAS;
   const Kind kind = v->node->kind;
-  return kind == K_STR || kind == K_NONE || kind == K_VDEVICE || kind == K_INDEX_MAP || has_trait(v->node, TYPE);
+  return kind == K_STR || kind == K_NONE || kind == K_VDEVICE || kind == K_INDEX_MAP ||
+         has_trait(v->node, TYPE);
 }
 
 const char *describe_value(Reader *r, Val v) {
   Ctx *c = r->c;
-  static const char *const kinds[] = {
-      [V_DICT] = "a dict",         [V_SLICE] = "a slice",          [V_METHOD] = "a method",
-      [V_CLOSURE] = "a function",  [V_MODULE] = "the module",      [V_MUTABLE] = "a scalar",
-      [V_FRAME] = "a loop or a block", [V_UNKNOWN] = NULL};
+  static const char *const kinds[] = {[V_DICT] = "a dict",
+                                      [V_SLICE] = "a slice",
+                                      [V_METHOD] = "a method",
+                                      [V_CLOSURE] = "a function",
+                                      [V_MODULE] = "the module",
+                                      [V_MUTABLE] = "a scalar",
+                                      [V_FRAME] = "a loop or a block",
+                                      [V_UNKNOWN] = NULL};
   if (v->kind == V_NUMBER) return format(c, "the number %s", show(c, v->node));
   if (v->kind == V_SEQUENCE) return format(c, "a tuple of %d", v->n);
   if (v->kind == V_PATH) return v->text;
@@ -84,7 +91,8 @@ const char *describe_value(Reader *r, Val v) {
   if (e->kind == K_STR) return format(c, "the string '%.60s'", str_of(e));
   if (e->kind == K_BUFFER) return format(c, "the buffer '%s'", name_of(e));
   if (e->kind == K_VAR) return format(c, "'%s', of type %s", name_of(e), show(c, e->kid[VAR_TYPE]));
-  if (has_trait(e, SCALAR)) return format(c, "the %s scalar %s", dtype_name(c, e->dtype), show(c, e));
+  if (has_trait(e, SCALAR))
+    return format(c, "the %s scalar %s", dtype_name(c, e->dtype), show(c, e));
   return format(c, "%s%s", has_trait(e, TYPE) ? "the type " : "", show(c, e));
 }
 
@@ -157,14 +165,25 @@ bool path_dtype(const char *path, DType *dtype) {
   static const struct {
     const char *paths;
     DType dtype;
-  } others[] = {{"T.i8", I8}, {"T.i16", I16}, {"T.i32", I32}, {"T.i64 int", I64}, {"T.u8", U8},
-                {"T.u16", U16}, {"T.u32", U32}, {"T.u64", U64}, {"T.f16", F16}, {"T.bf16", BF16},
-                {"T.f32", F32}, {"T.f64 float", F64}, {"T.boolean np.bool_ bool", BOOL}};
+  } others[] = {{"T.i8", I8},
+                {"T.i16", I16},
+                {"T.i32", I32},
+                {"T.i64 int", I64},
+                {"T.u8", U8},
+                {"T.u16", U16},
+                {"T.u32", U32},
+                {"T.u64", U64},
+                {"T.f16", F16},
+                {"T.bf16", BF16},
+                {"T.f32", F32},
+                {"T.f64 float", F64},
+                {"T.boolean np.bool_ bool", BOOL}};
   for (int i = 0; i < COUNT(others); i++) {
     *dtype = others[i].dtype;
     if (word_in(others[i].paths, path)) return true;
   }
-  return (starts_with(path, "T.") || starts_with(path, "np.")) && parse_dtype(strchr(path, '.') + 1, dtype);
+  return (starts_with(path, "T.") || starts_with(path, "np.")) &&
+         parse_dtype(strchr(path, '.') + 1, dtype);
 }
 
 DType to_dtype(Reader *r, Val v) {
@@ -193,8 +212,10 @@ Ref to_scalar_as(Reader *r, Val v, DType dtype) {
   Ctx *c = r->c;
   if (v->kind != V_NUMBER) return to_scalar(r, v);
   const DType element = element_of(dtype);
-  if (is_float(element)) return broadcast(c, float_of(c, element, number_of(v->node)), dtype_lanes(dtype));
-  if (v->node->kind == K_INT && (is_integer(element) || is_bool(element)) && int_fits(v->node, element))
+  if (is_float(element))
+    return broadcast(c, float_of(c, element, number_of(v->node)), dtype_lanes(dtype));
+  if (v->node->kind == K_INT && (is_integer(element) || is_bool(element)) &&
+      int_fits(v->node, element))
     return broadcast(c, int_of(c, element, v->node->i), dtype_lanes(dtype));
   return to_scalar(r, v);
 }
@@ -219,14 +240,16 @@ void to_operands(Reader *r, Val a, Val b, Ref *left, Ref *right) {
 
 Ref to_dim(Reader *r, Val v) {
   if (is_node(v, K_STR)) v = eval_text(r, str_of(v->node), true);
-  if (!is_scalar_value(v) || !is_integer(to_scalar(r, v)->dtype)) mismatch(r, "an integer dimension", v);
+  if (!is_scalar_value(v) || !is_integer(to_scalar(r, v)->dtype))
+    mismatch(r, "an integer dimension", v);
   const Ref dim = to_scalar(r, v);
   return r->fn && r->fn->is_kernel ? dim : cast(r->c, I64, dim);
 }
 
 Ref to_dims(Reader *r, Val v) {
   if (is_scalar_value(v))
-    fail(r->c, "a shape is a tuple, but this is %s; write one dimension as (n,)", describe_value(r, v));
+    fail(r->c, "a shape is a tuple, but this is %s; write one dimension as (n,)",
+         describe_value(r, v));
   const Vals items = items_of(r, v);
   Refs dims = {0};
   for (int i = 0; i < items.n; i++) PUSH(r->c, &dims, to_dim(r, settle(r, items.at[i])));
