@@ -16,9 +16,9 @@ USES = {
     "onnx": ["ops"],
     "interp": ["ops", "runtime"],
     "schedule": ["ir"],
-    "passes": ["interp", "schedule"],
+    "passes": ["interp", "schedule", "script"],
     "emit": ["schedule"],
-    "driver": ["script", "onnx", "passes", "emit"],
+    "driver": ["onnx", "passes", "emit"],
     "cli": [],
 }
 # The model API, and the arithmetic on which the compiler and generated code must agree.
@@ -37,7 +37,7 @@ def test_folders_depend_one_way():
     wrong = []
     for path in ROOT.glob("src/*/*.[ch]"):
         folder = path.parent.name
-        allowed = reach(folder) | ({"relaxc"} if folder in ("driver", "cli") else set())
+        allowed = reach(folder) | ({"relaxc"} if folder != "runtime" else set())
         for name in set(includes(path)) - COMMON:
             if "/" in name and name.split("/")[0] not in allowed:
                 wrong.append(f"{folder}/{path.name} includes {name}")

@@ -87,7 +87,7 @@ const char *prefix_runtime(Ctx *c, const char *prefix) {
       size_t length = 0;
       while (is_word_byte(at[length])) length++;
       const Ref name = str_sized(c, at, length);
-      if (is_word_byte(at[-1]) || at[length] != '(' || map_get(&seen, name)) continue;
+      if (is_word_byte(at[-1]) || map_get(&seen, name)) continue;
       map_put(c, &seen, name, name);
       put(c, &lines, "#define %s %s_%s\n", str_of(name), prefix, str_of(name));
     }

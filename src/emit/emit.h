@@ -5,10 +5,6 @@
 #include "ir/op.h"
 #include "schedule/target.h"
 
-// A private function with this attribute takes nothing and returns a tuple of tensors with fixed
-// shapes. The driver runs it once, at build time; the emitter treats its results as weights.
-#define RUN_ONCE "relaxc.run_once"
-
 typedef struct {
   int64_t offset, size;  // from rt_weights(); offsets are multiples of 64, in rising order
   Ref constant;          // a CONST, or NULL for a result of a RUN_ONCE function:

@@ -67,6 +67,10 @@ bool is_public(Ref function);
 static inline Ref bindings_of(Ref func) { return func->kid[FUNC_BODY]->kid[SEQ_BINDINGS]; }
 static inline Ref result_of(Ref func) { return func->kid[FUNC_BODY]->kid[SEQ_RESULT]; }
 
+// A private function with this attribute takes nothing and returns a tuple of tensors with fixed
+// shapes. The driver runs it once, at build time; the emitter treats its results as weights.
+#define RUN_ONCE "relaxc.run_once"
+
 // ---- A module under change (module.c). Its functions are FUNC, KERNEL or EXTERN nodes. ----
 
 typedef struct {

@@ -1,4 +1,3 @@
-#include "emit/emit.h"
 #include "passes/functions.h"
 
 static Ref run(Ctx *c, Ref module, Ref args) {

@@ -1,6 +1,5 @@
 #include "passes/constants.h"
 
-#include "emit/emit.h"
 #include "passes/functions.h"
 
 bool calls_run_once(const Mod *m, Ref value) {

@@ -2,7 +2,6 @@
 //
 // Every binding that could be computed there first gets a twin in that function. A sweep backwards
 // then finds which of them the remaining code reads; those become items, and the unused twins go.
-#include "emit/emit.h"
 #include "passes/constants.h"
 #include "passes/functions.h"
 

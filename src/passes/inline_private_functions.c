@@ -1,4 +1,3 @@
-#include "emit/emit.h"
 #include "passes/functions.h"
 
 // A function of more bindings is inlined only where it has one caller, so that a tower of functions
