@@ -43,8 +43,6 @@ add_executable(relaxc ${cli_sources} $<TARGET_OBJECTS:relaxc_core>)
 target_compile_definitions(relaxc PRIVATE _GNU_SOURCE)
 target_include_directories(relaxc PRIVATE include)
 target_link_libraries(relaxc PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
-# Until the readers, the interpreter and the emitter have all landed.
-target_link_options(relaxc PRIVATE -rdynamic -Wl,-z,lazy,--unresolved-symbols=ignore-all)
 set_source_files_properties(src/cli/peak.c PROPERTIES COMPILE_OPTIONS
                             "-O2;-ffp-contract=fast;-fno-sanitize=all")
 

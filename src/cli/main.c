@@ -12,7 +12,7 @@ typedef struct {
   const char *summary, *example;
 } Command;
 
-#define READING "shape dim module"
+#define READING "shape dim module data-dir"
 #define COMPILING READING " target no-winograd weight-dtype offload cc cflags no-cache"
 static const Command commands[] = {
     {"build", "FILE -o OUTPUT", 1, 1, build_command, NULL,

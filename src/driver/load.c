@@ -7,8 +7,8 @@ bool is_library_file(Bytes file) { return file.size >= 4 && memcmp(file.data, "\
 
 // Adds the symbols that `sizes` fixes in one parameter to the dict `dims`.
 static Ref dims_of_param(Ctx *c, Ref dims, Ref param, Ref sizes) {
-  const Ref shape = param->kind == K_VAR ? dims_of(param) : NULL;
-  if (!shape || shape->n != sizes->n)
+  const Ref shape = dims_of(param);
+  if (shape->n != sizes->n)
     fail(c, "--shape gives '%s' %d dimensions, but it is %s", name_of(param), sizes->n,
          show(c, type_of(c, param)));
   EACH (dim, shape) {
@@ -28,13 +28,16 @@ static Ref dims_of_input(Ctx *c, Ref dims, Ref module, const char *name, Ref siz
   EACH (func, module->kid[MODULE_FUNCS]) {
     if (func->kind != K_FUNC || !is_public(func)) continue;
     EACH (param, func->kid[FUNC_PARAMS]) {
+      if (param->kind != K_VAR || !dims_of(param)) continue;
       consider_spelling(&spelling, name_of(param));
       if (!same(name_of(param), name)) continue;
       dims = dims_of_param(c, dims, param, sizes);
       found = true;
     }
   }
-  if (!found) fail(c, "--shape: there is no input '%s'%s", name, suggestion(c, &spelling));
+  if (!found)
+    fail(c, "--shape: there is no input '%s' whose type lists its dimensions%s", name,
+         suggestion(c, &spelling));
   return dims;
 }
 

@@ -1,16 +1,13 @@
 // A pass as TVM's Python spells it, such as `BindSymbolicVars({"n": 16})`.
-#include <stdlib.h>
-#include <strings.h>
-
 #include "base/npy.h"
 #include "base/safetensors.h"
 #include "driver/driver.h"
-#include "syntax/syntax.h"
+#include "script/script.h"
 
 typedef struct {
   Ctx *c;
   const Source *source;
-  Ref values;
+  Ref captured;  // a dict from "$0", "$1"... to their values
   const Options *options;
 } Speller;
 
@@ -37,74 +34,21 @@ static Ref load_tensors(Ctx *c, const char *path) {
   return dict_of(c, &pairs);
 }
 
-static Ref named_argument(const Speller *s, const char *name) {
+// The same tree with each `load("file")` replaced by a name for the file's contents.
+static const Syntax *with_files_loaded(Speller *s, const Syntax *tree) {
   Ctx *c = s->c;
-  if (same(name, "None")) return NONE;
-  if (same(name, "True") || same(name, "False")) return boolean(c, same(name, "True"));
-  if (name[0] != '$') fail(c, "unknown name '%s'; a string needs quotes", name);
-  const long index = strtol(name + 1, NULL, 10);
-  if (!s->values || index < 0 || index >= s->values->n) fail(c, "no value was given for %s", name);
-  return s->values->kid[index];
-}
-
-static Ref vdevice_argument(Ctx *c, Ref given) {
-  const Signature *signature =
-      parse_signature(c, "target: attr, vdevice_id: int = 0, memory_scope: str = 'global'");
-  const Ref args = bind_arguments(c, "VDevice", signature, given->n, given->kid);
-  Ref target = args->kid[0];
-  if (target->kind == K_STR && !strpbrk(str_of(target), " {"))
-    target = dict_set(c, empty_dict(c), "kind", target);
-  if (target->kind != K_DICT || !dict_get(target, "kind"))
-    fail(c, "a target is a kind such as \"cuda\", or a dict with a \"kind\" and its options");
-  return NODE(c, K_VDEVICE, args->kid[1]->i, target, args->kid[2]);
-}
-
-static Ref argument(const Speller *s, const Syntax *tree);
-
-static Ref arguments(const Speller *s, const Syntax *tree, int first) {
-  Refs items = {0};
-  for (int i = first; i < tree->n; i++) PUSH(s->c, &items, argument(s, tree->kid[i]));
-  point_at(s, tree);
-  return list_of(s->c, &items);
-}
-
-static Ref argument(const Speller *s, const Syntax *tree) {
-  Ctx *c = s->c;
-  const Ref parts = arguments(s, tree, tree->kind == S_CALL);
-  switch (tree->kind) {
-    case S_NAME:
-      return named_argument(s, tree->text);
-    case S_INT:
-      return i64(c, tree->integer);
-    case S_FLOAT:
-      return f64(c, tree->real);
-    case S_STRING:
-      return str_sized(c, tree->text, tree->size);
-    case S_TUPLE:
-    case S_LIST:
-      return parts;
-    case S_KEYWORD:
-      return KW(c, tree->text, parts->kid[0]);
-    case S_DICT: {
-      Refs pairs = {0};
-      push_all(c, &pairs, parts);
-      for (int i = 0; i < pairs.n; i += 2)
-        if (pairs.at[i]->kind != K_STR) fail(c, "the keys of a dict must be strings");
-      return dict_of(c, &pairs);
-    }
-    case S_UNARY:
-      if (!same(tree->text, "-") || !is_literal(parts->kid[0])) break;
-      return parts->kid[0]->kind == K_FLOAT ? f64(c, -parts->kid[0]->f)
-                                            : sub(c, i64(c, 0), parts->kid[0]);
-    case S_CALL:
-      if (!strcasecmp(last_name(tree->kid[0]), "VDevice")) return vdevice_argument(c, parts);
-      if (!same(last_name(tree->kid[0]), "load") || parts->n != 1) break;
-      if (parts->kid[0]->kind == K_STR) return load_tensors(c, str_of(parts->kid[0]));
-      break;
-    default:
-      break;
+  Syntax *copy = NEW(c, Syntax, 1);
+  *copy = *tree;
+  if (tree->kind == S_CALL && tree->n == 2 && same(last_name(tree->kid[0]), "load") &&
+      tree->kid[1]->kind == S_STRING) {
+    point_at(s, tree);
+    *copy = (Syntax){S_NAME, tree->offset, .text = format(c, "$%d", s->captured->n / 2)};
+    s->captured = dict_set(c, s->captured, copy->text, load_tensors(c, tree->kid[1]->text));
+    return copy;
   }
-  fail(c, "a pass's argument is a number, string, list, tuple, dict or load(\"file\")");
+  copy->kid = NEW(c, const Syntax *, tree->n);
+  for (int i = 0; i < tree->n; i++) copy->kid[i] = with_files_loaded(s, tree->kid[i]);
+  return copy;
 }
 
 static Ref apply_tree(const Speller *s, Ref module, const Syntax *tree) {
@@ -119,13 +63,19 @@ static Ref apply_tree(const Speller *s, Ref module, const Syntax *tree) {
   point_at(s, tree);
   if (!*name) fail(c, "expected the name of a pass");
   const Pass *pass = find_pass(c, name);
-  const Ref given = called ? arguments(s, tree, 1) : empty_list(c);
+  const Ref given = called ? read_arguments(c, s->source, tree, s->captured) : empty_list(c);
   const Signature *signature = parse_signature(c, pass->signature);
   return run_pass(c, module, pass, bind_arguments(c, name, signature, given->n, given->kid),
                   s->options);
 }
 
 Ref apply_spelling(Ctx *c, Ref module, const char *spelling, Ref values, const Options *options) {
-  const Speller s = {c, new_source(c, "<pass>", spelling, strlen(spelling)), values, options};
-  return apply_tree(&s, module, parse_expression(c, s.source));
+  Speller s = {c, new_source(c, "<pass>", spelling, strlen(spelling)), empty_dict(c), options};
+  Refs pairs = {0};
+  for (int i = 0; values && i < values->n; i++) {
+    PUSH(c, &pairs, str(c, format(c, "$%d", i)));
+    PUSH(c, &pairs, values->kid[i]);
+  }
+  s.captured = dict_of(c, &pairs);
+  return apply_tree(&s, module, with_files_loaded(&s, parse_expression(c, s.source)));
 }

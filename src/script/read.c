@@ -218,26 +218,11 @@ static Ref constant_attribute(Reader *r, Val v) {
                                                           : to_attribute(r, v);
 }
 
-Ref read_value(Ctx *c, const Source *source, Ref captured) {
+Ref read_arguments(Ctx *c, const Source *source, const Syntax *call, Ref captured) {
   const Pos pos = c->pos;
   Reader r = begin_reading(c, source, captured);
-  const Syntax *tree = parse_expression(c, source);
-  locate(&r, tree);
-  const Ref value = constant_attribute(&r, eval(&r, tree));
-  c->pos = pos;
-  return value;
-}
-
-Ref read_invocation(Ctx *c, const Source *source, Ref captured, const char **name) {
-  const Pos pos = c->pos;
-  Reader r = begin_reading(c, source, captured);
-  const Syntax *tree = parse_expression(c, source),
-               *callee = tree->kind == S_CALL ? tree->kid[0] : tree;
-  locate(&r, tree);
-  if (callee->kind != S_NAME && callee->kind != S_ATTR)
-    fail(c, "expected a name, with or without arguments");
-  *name = callee->text;
-  const Arguments args = tree == callee ? (Arguments){0} : eval_arguments(&r, tree);
+  locate(&r, call);
+  const Arguments args = eval_arguments(&r, call);
   Refs nodes = {0};
   for (int i = 0; i < args.n; i++) {
     const Ref value = constant_attribute(&r, args.values[i]);

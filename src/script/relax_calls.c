@@ -301,7 +301,7 @@ const Builtin relax_builtins[] = {
     {"I.module_attrs", "attrs allow_overwrite?", module_attrs, 0},
     {"I.module_global_infos", "global_infos", global_infos, 0},
     {"I.dummy_global_info", "", dummy_info, 0},
-    {"I.vdevice tvm.VDevice", "target? vdevice_id? memory_scope?", vdevice, 0},
+    {"I.vdevice tvm.VDevice VDevice", "target? vdevice_id? memory_scope?", vdevice, 0},
     {"I.lookup_vdevice", "target_kind device_index?", lookup_vdevice, 0},
     {"T.target tvm.Target", "target_config host?", target, 0},
     {"R.device tvm.device", "device_type? index? dev_type? dev_id?", device, 0},

@@ -3,6 +3,7 @@
 #define RELAXC_SCRIPT_SCRIPT_H
 
 #include "ir/op.h"
+#include "syntax/syntax.h"
 
 // Python values are attribute nodes here: None, i64, f64, boolean, a string, a list, a dict, a
 // constant. A device, such as `tvm.cpu(0)`, is the dict {"device_type": 1, "index": 0}, and a
@@ -15,11 +16,9 @@ typedef struct {
 
 // Gives a MODULE, verified unless the script opts out. `options` may be NULL.
 Ref read_script(Ctx *c, const Source *source, const ReadOptions *options);
-// The value of a constant Python expression. `captured` is as in ReadOptions.
-Ref read_value(Ctx *c, const Source *source, Ref captured);
-// Reads `Name` or `Name(arguments)`, with any dotted prefix. Sets `name` and gives the list of
-// arguments, in which keywords are as KW() makes them.
-Ref read_invocation(Ctx *c, const Source *source, Ref captured, const char **name);
+// The constant arguments of a Python call, as a list in which keywords are as KW() makes them.
+// `captured` is as in ReadOptions.
+Ref read_arguments(Ctx *c, const Source *source, const Syntax *call, Ref captured);
 
 // Text that reads back as an equal module, in scratch memory.
 const char *print_script(Ctx *c, Ref module);

@@ -1,0 +1,151 @@
+// Exercises the compiler's C API: c_api SCENARIO MODEL.
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "driver/driver.h"  // only to make an allocation fail
+
+#define CHECK(condition)                                                                \
+  do {                                                                                  \
+    if (!(condition)) {                                                                 \
+      printf("line %d: not %s\n%s\n", __LINE__, #condition, rx_context_error(context)); \
+      exit(1);                                                                          \
+    }                                                                                   \
+  } while (0)
+
+static const char script[] =
+    "@R.function\n"
+    "def main(x: R.Tensor((2,), 'float32'), w: R.Tensor((2,), 'float32')):\n"
+    "    return R.multiply(x, w)\n";
+static const int64_t shape[] = {2};
+
+// A module that multiplies by `factor`.
+static const rx_module *scaler(rx_context *context, float factor) {
+  float factors[] = {factor, 0, factor};
+  rx_value strided = rx_tensor_value(factors, RX_FLOAT, 32, 1, shape);
+  strided.as.tensor.strides = shape;
+  const rx_module *module = rx_parse(context, "scale.py", script, strlen(script), NULL, 0, NULL);
+  return rx_apply(context, module, "BindParams('main', {'w': $0})", &strided, 1, NULL);
+}
+
+static bool scales(const rx_model *model, float factor) {
+  float x[] = {1, -2}, y[] = {0, 0};
+  const rx_value input = rx_tensor_value(x, RX_FLOAT, 32, 1, shape);
+  rx_value output = rx_tensor_value(y, RX_FLOAT, 32, 1, shape);
+  rx_instance *instance = model ? rx_create(model, NULL, NULL, 0) : NULL;
+  const bool ok = instance && rx_call(instance, 0, &input, 1, &output) == RX_OK;
+  rx_destroy(instance);
+  return ok && y[0] == factor && y[1] == -2 * factor;
+}
+
+static void modules(void) {
+  rx_context *context = rx_context_new(), *other = rx_context_new();
+  const rx_module *module = scaler(context, 3);
+  CHECK(rx_verify(context, module) == RX_OK);
+  CHECK(scales(rx_interpret(context, module), 3));
+  const char *text = rx_print(context, module);
+  const rx_module *again = rx_parse(context, NULL, text, strlen(text), NULL, 0, NULL);
+  CHECK(same(rx_diff(context, module, again), ""));
+  CHECK(same(rx_diff(context, module, scaler(other, 3)), ""));
+  CHECK(strstr(rx_diff(context, module, scaler(other, 4)), "differ"));
+
+  CHECK(!rx_print(context, scaler(other, 3)) && strstr(rx_context_error(context), "another"));
+  CHECK(!rx_build(context, rx_load(context, "absent.onnx", NULL), NULL));
+  CHECK(strstr(rx_context_error(context), "absent.onnx"));
+  CHECK(!rx_build(context, module, (const char *[]){"no-winogard", NULL}));
+  CHECK(strstr(rx_context_error(context), "did you mean 'no-winograd'"));
+  CHECK(!rx_print(NULL, module) && *rx_context_error(NULL));
+  rx_context_free(other);
+  rx_context_free(context);
+}
+
+static void libraries(void) {
+  signal(SIGCHLD, SIG_IGN);  // as some servers do
+  rx_context *context = rx_context_new();
+  rx_library *cached = rx_build(context, scaler(context, 2), NULL), *loaded[2];
+  CHECK(cached && rx_cache_clear(context) == RX_OK);
+  // One path that holds two libraries in turn.
+  CHECK(rx_library_save(context, cached, "scale.so") == RX_OK);
+  loaded[0] = rx_library_open(context, "scale.so");
+  CHECK(rx_export(context, scaler(context, 5), "scale.so", NULL) == RX_OK);
+  loaded[1] = rx_library_open(context, "scale.so");
+  rx_context_free(context);
+  context = NULL;
+  CHECK(scales(rx_library_model(cached), 2));
+  CHECK(scales(rx_library_model(loaded[0]), 2) && scales(rx_library_model(loaded[1]), 5));
+  rx_library_close(cached);
+  for (int i = 0; i < 2; i++) rx_library_close(loaded[i]);
+}
+
+static void *build_and_run(void *factor) {
+  rx_context *context = rx_context_new();
+  rx_library *library = rx_build(context, scaler(context, *(float *)factor), NULL);
+  CHECK(scales(rx_library_model(library), *(float *)factor));
+  rx_library_close(library);
+  rx_context_free(context);
+  return NULL;
+}
+
+static void threads(void) {
+  float factors[] = {6, 7, 7};
+  pthread_t ids[COUNT(factors)];
+  for (int i = 0; i < COUNT(factors); i++)
+    pthread_create(&ids[i], NULL, build_and_run, &factors[i]);
+  for (int i = 0; i < COUNT(factors); i++) pthread_join(ids[i], NULL);
+}
+
+static int count_open_files(void) {
+  int count = 0;
+  for (int fd = 0; fd < 256; fd++) count += fcntl(fd, F_GETFD) != -1;
+  return count;
+}
+
+static bool print_and_emit(rx_context *context, const char *path) {
+  const rx_module *module = rx_load(context, path, NULL);
+  const char *text = rx_print(context, module);
+  if (!text) return false;
+  module = rx_parse(context, "again.py", text, strlen(text), NULL, 0, NULL);
+  return rx_export(context, module, "folder", (const char *[]){"emit=c", NULL}) == RX_OK;
+}
+
+static bool build_file(rx_context *context, const char *path) {
+  rx_library *library = rx_build_file(context, path, NULL);
+  rx_library_close(library);
+  return library;
+}
+
+// Fails one allocation after another: about `trials` of them, spread over all that `work` makes.
+static void fail_allocations(bool (*work)(rx_context *, const char *), const char *path,
+                             int trials) {
+  const int open_files = count_open_files();
+  int64_t total = 0;
+  for (int trial = -2; trial < trials; trial++) {
+    rx_context *context = rx_context_new();
+    const int64_t at = trial < 0 ? INT64_MAX : 1 + total * trial / trials;
+    context->c->fail_allocation = at;
+    const bool ok = work(context, path);
+    if (trial < 0) total = at - context->c->fail_allocation;
+    // Caches on disk can make a later attempt end before the failing allocation.
+    CHECK(context->c->fail_allocation ? ok
+                                      : !ok && strstr(rx_context_error(context), "out of memory"));
+    context->c->fail_allocation = 0;
+    if (trial % 16 == 1) CHECK(work(context, path));  // the context is still sound
+    CHECK(count_open_files() == open_files);
+    rx_context_free(context);
+  }
+}
+
+int main(int argc, char **argv) {
+  if (argc != 3) return 2;
+  if (same(argv[1], "modules")) modules();
+  if (same(argv[1], "libraries")) libraries();
+  if (same(argv[1], "threads")) threads();
+  if (same(argv[1], "allocations")) {
+    fail_allocations(print_and_emit, argv[2], 150);
+    fail_allocations(build_file, argv[2], 100);
+  }
+  puts(argv[1]);
+}
