@@ -70,7 +70,6 @@ class Settings:
     host_functions: HostFunctions | None = None
     on_print: Printer = print
     weights: str | None = None
-    may_mutate: bool = True  # if so, read-only arrays are copied
 
 
 def _usable_cpus() -> int:
@@ -91,6 +90,8 @@ class Model(Mapping[str, Function]):
             handle = origin._context.call(_core.interpret, origin._handle)
         else:
             handle = _core.library_model(origin)
+        self.target, functions, metadata = _core.describe_model(handle)
+        self.metadata = dict(metadata)
         runner = _core.Runner(
             handle,
             settings.threads,
@@ -99,11 +100,10 @@ class Model(Mapping[str, Function]):
             tuple((settings.host_functions or {}).items()),
             # Further threads open the weights file anew, so the runner keeps its folder alive.
             lambda line, _=folder: settings.on_print(line),  # type: ignore[misc]
-            settings.may_mutate,
+            # Read-only arrays are copied, but for ONNX, which never writes to an input.
+            "producer_name" not in self.metadata,
         )
         call = _locked(runner.call, origin._context) if isinstance(origin, Module) else runner.call
-        self.target, functions, metadata = _core.describe_model(handle)
-        self.metadata = dict(metadata)
         self._functions = {each[0]: Function(call, at, each) for at, each in enumerate(functions)}
 
     def __getitem__(self, name: str) -> Function:

@@ -128,10 +128,7 @@ class InferenceSession:
         else:
             source = path_or_bytes
         library = compile_library(source, {"dim": options.free_dimensions, **options.build_options})
-        threads = max(options.intra_op_num_threads, 0)
-        model = Model(library, Settings(threads))
-        if "producer_name" in model.metadata:  # only ONNX is sure to leave its inputs alone
-            model = Model(library, Settings(threads, may_mutate=False))
+        model = Model(library, Settings(max(options.intra_op_num_threads, 0)))
         self.__setstate__((model, options))
 
     def __getstate__(self) -> tuple[Model, SessionOptions]:

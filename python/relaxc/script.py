@@ -22,16 +22,22 @@ __all__ = ["from_source", "ir", "ir_module", "relax", "tir", "tirx"]
 _Definition = ast.ClassDef | ast.FunctionDef
 
 
-def _find_definition(frame: types.FrameType, name: str) -> tuple[list[str], _Definition]:
-    """Finds the class or function that `frame` is decorating, in a file or a notebook's cell."""
-    filename = frame.f_code.co_filename
-    linecache.checkcache(filename)
-    lines = linecache.getlines(filename, frame.f_globals)
-    for node in ast.walk(ast.parse("".join(lines))):
-        if isinstance(node, _Definition) and node.name == name and node.decorator_list:
-            if node.decorator_list[0].lineno <= frame.f_lineno <= node.lineno:
-                return lines, node
-    raise Error(f"cannot find the source of the decorated '{name}'; pass it to relaxc.parse")
+class _Decorated:
+    """The class or function that `frame` is decorating, in a file or a notebook's cell."""
+
+    def __init__(self, frame: types.FrameType, name: str) -> None:
+        self.filename = frame.f_code.co_filename
+        self.scope = {**frame.f_globals, **frame.f_locals}
+        self.scope.pop(name, None)  # from an earlier run of a notebook's cell
+        linecache.checkcache(self.filename)
+        self.lines = linecache.getlines(self.filename, frame.f_globals)
+        for node in ast.walk(ast.parse("".join(self.lines))):
+            if isinstance(node, _Definition) and node.name == name and node.decorator_list:
+                self.first_line = node.decorator_list[0].lineno
+                if self.first_line <= frame.f_lineno <= node.lineno:
+                    self.node = node
+                    return
+        raise Error(f"cannot find the source of the decorated '{name}'; pass it to relaxc.parse")
 
 
 def _bound_names(node: ast.AST) -> set[str]:
@@ -49,15 +55,14 @@ def _bound_names(node: ast.AST) -> set[str]:
 class _Capture:
     """Rewrites one definition so that it needs nothing from the Python around it."""
 
-    def __init__(self, frame: types.FrameType, lines: list[str], root: _Definition) -> None:
-        self.filename = frame.f_code.co_filename
-        self.scope = {**frame.f_globals, **frame.f_locals}
-        self.scope.pop(root.name, None)  # from an earlier run of a notebook's cell
-        self.lines = [line.encode() for line in lines]
-        self.arrays: dict[str, Any] = {}
-        self.prelude: dict[str, str] = {}
+    def __init__(self, source: _Decorated, prelude: dict[str, str], arrays: dict[str, Any]) -> None:
+        """Adds to `prelude` the statements that must come first, by the name they define."""
+        self.source = source
+        self.scope = source.scope
+        self.prelude = prelude
+        self.arrays = arrays
         self.edits: list[tuple[ast.expr, str]] = []
-        self.visit(root, set())
+        self.visit(source.node, set())
 
     def name_array(self, array: Any) -> str:
         for name, known in self.arrays.items():
@@ -74,7 +79,7 @@ class _Capture:
         value = self.scope[name]
         if isinstance(value, types.ModuleType):
             return value.__name__.split(".")[0] != "tvm" and not (name == "tvm" or value is script)
-        return value is not TypeVar and not isinstance(value, _Namespace | TypeVar)
+        return value is not TypeVar and not isinstance(value, _Namespace | _Decorated | TypeVar)
 
     def needs_python(self, node: ast.expr, bound: set[str]) -> bool:
         names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
@@ -94,10 +99,10 @@ class _Capture:
     def evaluate(self, node: ast.expr, bound: set[str]) -> str:
         scope = self.scope | {name: Spelled(name) for name in bound}
         try:
-            value = eval(compile(ast.Expression(node), self.filename, "eval"), scope)
+            value = eval(compile(ast.Expression(node), self.source.filename, "eval"), scope)
             return spell(value, self.name_array)
         except Exception as error:
-            place = f"{self.filename}:{node.lineno}:{node.col_offset + 1}"
+            place = f"{self.source.filename}:{node.lineno}:{node.col_offset + 1}"
             raise Error(f"{place}: error: cannot evaluate {ast.unparse(node)}: {error}") from error
 
     def visit(self, node: ast.AST, bound: set[str]) -> None:
@@ -107,8 +112,14 @@ class _Capture:
                 if value._template != node.id:
                     self.edits.append((node, value._template))
                 return
+            if isinstance(value, _Decorated):  # a macro
+                name = value.node.name
+                if name not in self.prelude:
+                    self.prelude[name] = _Capture(value, self.prelude, self.arrays).text()
+                self.edits.append((node, name))
+                return
             if isinstance(value, TypeVar | Spelled):  # one symbol, however often it is used
-                self.prelude[node.id] = f"{node.id} = {spell(value, self.name_array)}"
+                self.prelude[node.id] = f"{node.id} = {spell(value, self.name_array)}\n"
                 return
         if isinstance(node, ast.expr) and self.needs_python(node, bound):
             self.edits.append((node, self.evaluate(node, bound)))
@@ -119,6 +130,10 @@ class _Capture:
             for part in filter(None, [*node.decorator_list, node.args, node.returns]):
                 self.visit(part, bound | parameters)
             self.visit_body(node.body, bound | parameters)
+        elif isinstance(node, ast.ClassDef):
+            assigned = [part for part in node.body if not isinstance(part, ast.FunctionDef)]
+            for part in [*node.decorator_list, *node.body]:
+                self.visit(part, bound | _bound_names(ast.Module(assigned, [])))
         elif isinstance(node, ast.Lambda):
             self.visit(node.body, bound | _bound_names(node.args))
         else:
@@ -130,9 +145,10 @@ class _Capture:
         for statement in body:
             self.visit(statement, bound)
 
-    def text(self, root: _Definition) -> str:
-        """Gives the definition on the lines where it stands in its file."""
-        lines = self.lines[: root.end_lineno]
+    def text(self) -> str:
+        """Gives the definition, with as many lines as it has in its file."""
+        root = self.source.node
+        lines = [line.encode() for line in self.source.lines[: root.end_lineno]]
         for node, text in sorted(self.edits, key=lambda e: (-e[0].lineno, -e[0].col_offset)):
             first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
             head, tail = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
@@ -142,30 +158,35 @@ class _Capture:
             else:
                 gap = [b"\n"] * (last - first - 1)
                 lines[first : last + 1] = [head + f"({text}\n".encode(), *gap, b")" + tail]
-        start = root.decorator_list[0].lineno - 1
         margin = lines[root.lineno - 1][: root.col_offset]
-        body = b"".join(line.removeprefix(margin) for line in lines[start:]).decode()
-        prelude = "; ".join(self.prelude.values())
-        return prelude + "\n" * max(start, bool(prelude)) + body
+        lines = lines[self.source.first_line - 1 :]
+        return b"".join(line.removeprefix(margin) for line in lines).decode()
 
 
-def _read(frame: types.FrameType, name: str) -> Module:
-    lines, root = _find_definition(frame, name)
-    capture = _Capture(frame, lines, root)
-    return parse(capture.text(root), capture.arrays, filename=capture.filename)
+def _read(source: _Decorated) -> Module:
+    prelude: dict[str, str] = {}
+    arrays: dict[str, Any] = {}
+    text = _Capture(source, prelude, arrays).text()
+    head = "".join(prelude.values())
+    head += "\n" * (
+        source.first_line - 1 - head.count("\n")
+    )  # so that messages name the right line
+    return parse(head + text, arrays, filename=source.filename)
 
 
-def _decorator(target: Any = None, **flags: Any) -> Any:
-    """Reads the decorated class, or function outside a class, as a module."""
+def _decorator(use: Callable[[_Decorated], object]) -> Callable[..., Any]:
+    """Makes a decorator that may take flags, and that leaves a class's functions to the class."""
 
-    def decorate(target: Any, frame: types.FrameType | None = None) -> Any:
-        frame = frame or sys._getframe(1)
+    def decorator(target: Any = None, **flags: Any) -> Any:
+        if target is None:
+            return decorator
+        frame = sys._getframe(1)
         in_class = "__qualname__" in frame.f_locals and "__module__" in frame.f_locals
         if in_class and not isinstance(target, type):
             return target
-        return _read(frame, target.__name__)
+        return use(_Decorated(frame, target.__name__))
 
-    return decorate if target is None else decorate(target, sys._getframe(1))
+    return decorator
 
 
 class _Namespace(Spelled):
@@ -173,7 +194,8 @@ class _Namespace(Spelled):
 
     def __init__(self, letter: str, decorator: str) -> None:
         super().__init__(letter)
-        setattr(self, decorator, _decorator)
+        setattr(self, decorator, _decorator(_read))
+        self.macro = self.inline = _decorator(lambda source: source)
 
 
 script = sys.modules[__name__]
@@ -181,5 +203,5 @@ ir: Any = _Namespace("I", "ir_module")
 relax: Any = _Namespace("R", "function")
 tir: Any = _Namespace("T", "prim_func")
 tirx = tir
-ir_module: Callable[..., Any] = _decorator
+ir_module = _decorator(_read)
 from_source = parse
