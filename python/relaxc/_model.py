@@ -176,7 +176,8 @@ def load_library(
     weights: FilePath | None = None,
 ) -> Model:
     """Loads a built library. `weights` names its weights file, if that is not beside it."""
-    settings = Settings(threads, host_functions, on_print, weights and os.path.abspath(weights))
+    weights_path = None if weights is None else os.path.abspath(weights)
+    settings = Settings(threads, host_functions, on_print, weights_path)
     return Model(Context().call(_core.open_library, path), settings)
 
 

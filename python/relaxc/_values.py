@@ -60,7 +60,7 @@ class _Dtypes(dict[int, np.dtype[Any]]):
         if name is None:
             raise Error("NumPy has no element type for this tensor")
         try:
-            dtype = np.dtype(getattr(np, name, None) or _from_ml_dtypes(name))
+            dtype: np.dtype[Any] = np.dtype(getattr(np, name, None) or _from_ml_dtypes(name))
         except (ImportError, AttributeError) as error:
             raise Error(f"NumPy needs the ml_dtypes package for {name}") from error
         self[key] = dtype

@@ -87,6 +87,8 @@ class _Capture:
         known = {name for name in names if self.is_python(name, bound)}
         if isinstance(node, ast.Starred | ast.Slice | ast.Lambda) or not known:
             return False
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "range":
+            return False  # which is a loop to the reader
         if isinstance(node, ast.Tuple) and any(isinstance(e, ast.Slice) for e in node.elts):
             return False
         callee = node.func if isinstance(node, ast.Call) else None
@@ -106,6 +108,7 @@ class _Capture:
             raise Error(f"{place}: error: cannot evaluate {ast.unparse(node)}: {error}") from error
 
     def visit(self, node: ast.AST, bound: set[str]) -> None:
+        part: ast.AST
         if isinstance(node, ast.Name) and node.id not in bound:
             value = self.scope.get(node.id)
             if isinstance(value, _Namespace):
