@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -139,6 +140,14 @@ def test_a_failing_compiler_leaves_the_old_output(cli, cache, compiler, message)
     assert message in cli("build", "m.onnx", "-o", "m.so", env={"CC": compiler}, status=1).stderr
     assert Path("m.so").read_text() == "old" and sorted(os.listdir()) == before
     assert not list(cache.glob("relaxc-tmp-*"))
+
+
+def test_an_interrupted_build_leaves_nothing(cli, cache):
+    Path("interrupt").write_text('#!/bin/sh\nmkdir sent && kill -INT $PPID\nexit 1')
+    Path("interrupt").chmod(0o755)
+    os.mkdir("out")
+    cli("build", "m.onnx", "-o", "out/m.so", "--cc=./interrupt", status=-signal.SIGINT)
+    assert not os.listdir("out") and not list(cache.glob("relaxc-tmp-*"))
 
 
 def test_paths_reach_no_shell(cli, cache):

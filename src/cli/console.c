@@ -1,5 +1,6 @@
 // Messages, progress, text and the way out.
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -14,11 +15,26 @@ typedef struct Block {
 
 static Block *blocks;
 static bool on_terminal, in_colour, progress_shown;
+static volatile sig_atomic_t interruption;  // the signal that is being held back
 
 void start(void) {
   const char *term = getenv("TERM"), *no_colour = getenv("NO_COLOR");
   on_terminal = isatty(STDERR_FILENO) && term && !same(term, "dumb");
   in_colour = on_terminal && !(no_colour && *no_colour);
+}
+
+static void hold_back(int signal) { interruption = signal; }
+
+void defer_interrupts(bool defer) {
+  static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+  const struct sigaction action = {.sa_handler = defer ? hold_back : SIG_DFL,
+                                   .sa_flags = SA_RESETHAND | SA_RESTART};
+  for (int i = 0; i < COUNT(signals); i++) {
+    struct sigaction old;
+    if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+      sigaction(signals[i], &action, NULL);
+  }
+  if (interruption) finish(BAD_INPUT);
 }
 
 void end_progress(void) {
@@ -41,6 +57,7 @@ _Noreturn void finish(int status) {
     blocks = block->next;
     free(block);
   }
+  if (interruption) raise(interruption);
   exit(status);
 }
 
@@ -97,6 +114,7 @@ void note(const char *fmt, ...) {
 
 static void show_log(void *user, rx_log_kind kind, const char *message) {
   (void)user;
+  if (interruption) finish(BAD_INPUT);  // freeing the context removes the build's files
   if (kind == RX_LOG_WARNING) print_message(message, "warning: ", "\033[35m");
   end_progress();
   if (kind == RX_LOG_REPORT) fprintf(stderr, "%s\n", message);

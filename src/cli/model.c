@@ -22,8 +22,11 @@ bool is_built(const char *path) {
 
 const rx_model *open_model(const Arguments *a) {
   if (a->flag[FLAG_INTERPRET]) return checked(rx_interpret(held.context, load_module(a)));
-  held.library = *a->passes ? rx_build(held.context, load_module(a), a->options)
-                            : rx_build_file(held.context, a->operands[0], a->options);
+  const rx_module *module = *a->passes ? load_module(a) : NULL;
+  defer_interrupts(true);
+  held.library = module ? rx_build(held.context, module, a->options)
+                        : rx_build_file(held.context, a->operands[0], a->options);
+  defer_interrupts(false);
   checked(held.library);
   // The module, and the file that it maps, are not needed any more.
   rx_context_free(held.context);

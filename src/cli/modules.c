@@ -8,7 +8,11 @@
 
 int build_command(const Arguments *a) {
   if (!a->flag[FLAG_OUTPUT]) die(BAD_USAGE, "say where to write the library: -o model.so");
-  check(rx_export(held.context, load_module(a), a->flag[FLAG_OUTPUT], a->options));
+  const rx_module *module = load_module(a);
+  defer_interrupts(true);
+  const rx_status status = rx_export(held.context, module, a->flag[FLAG_OUTPUT], a->options);
+  defer_interrupts(false);
+  check(status);
   return 0;
 }
 

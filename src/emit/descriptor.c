@@ -85,10 +85,11 @@ rx_model describe_module(Ctx *c, Ref module) {
   const Ref funcs = module->kid[MODULE_FUNCS];
   rx_function *functions = alloc_kept(c, funcs->n / 2, sizeof *functions);
   rx_model model = {.version = RX_MODEL_VERSION, .size = sizeof model, .functions = functions};
-  for (int i = 0; i < funcs->n; i += 2)
-    if (funcs->kid[i + 1]->kind == K_FUNC && is_public(funcs->kid[i + 1]))
-      functions[model.n_functions++] =
-          describe_function(c, str_of(funcs->kid[i]), funcs->kid[i + 1]);
+  EACH (func, funcs) {
+    // A region for a back end has a symbol, but it is the back end's and not the model's.
+    if (func->kind != K_FUNC || !is_public(func) || attr(func, "Codegen")) continue;
+    functions[model.n_functions++] = describe_function(c, str_of(funcs->kid[func_at - 1]), func);
+  }
   model.metadata = describe_metadata(c, module);
   return model;
 }
