@@ -1,5 +1,6 @@
 // Kernels as C functions.
 #include "emit/writer.h"
+#include "ir/define.h"
 
 enum { STACK_BYTES = 8 << 10 };  // larger buffers come from the thread's scratch memory
 
@@ -254,7 +255,7 @@ static const char *write_kernel(Emitter *e, Ref kernel, const char *symbol) {
         (const char *)map_put(c, &k.w.names, NONE, "result"));
   put(c, &head, ")");
   put(c, &e->prototypes, "%s;\n", text_of(&head));
-  write_nested(&k, "", kernel->kid[KERNEL_BODY]);
+  write_nested(&k, "", with_empty_reductions(c, kernel->kid[KERNEL_BODY]));
   // Kernels that share a callee must not each inline it.
   finish_function(&k, &code, format(c, "__attribute__((noinline)) %s", text_of(&head)));
   return text_of(&code);

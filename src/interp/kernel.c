@@ -1,5 +1,6 @@
 // TensorIR statements. Every loop runs serially, in order.
 #include "interp/machine.h"
+#include "ir/define.h"
 
 typedef enum { GO_ON, DO_BREAK, DO_CONTINUE, DO_RETURN } Control;
 
@@ -250,7 +251,9 @@ static void run_body(Frame *f) {
   Routine *kernel = f->routine;
   Ctx *c = f->m->c;
   const Pos caller = c->pos;
-  if (!kernel->body) kernel->body = compile_statement(kernel, kernel->node->kid[KERNEL_BODY]);
+  if (!kernel->body)
+    kernel->body =
+        compile_statement(kernel, with_empty_reductions(c, kernel->node->kid[KERNEL_BODY]));
   run_statement(kernel->body, f);
   c->pos = caller;
 }

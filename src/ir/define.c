@@ -56,6 +56,47 @@ Ref block_nest(Ctx *c, const char *name, Ref vars, Ref extents, int n_spatial, R
   return nest;
 }
 
+static bool only_reduces(Ctx *c, Ref block, Ref var) {
+  bool reduces = false;
+  EACH (iter, block->kid[BLOCK_ITERS]) {
+    if (!mentions(c, iter->kid[ITER_VALUE], var)) continue;
+    if (iter->i != REDUCE) return false;
+    reduces = true;
+  }
+  return reduces;
+}
+
+// The nest with one step of each reduction loop and only the block's init. `*empty` becomes the
+// condition that one of those loops has no steps.
+static Ref init_nest(Ctx *c, Ref nest, Ref block, Ref *empty) {
+  if (nest == block) return with_kid(c, block, BLOCK_BODY, empty_list(c));
+  Ref var = nest->kid[FOR_VAR], inner = init_nest(c, nest->kid[FOR_BODY]->kid[0], block, empty);
+  if (mentions(c, *empty, var)) *empty = boolean(c, false);
+  nest = with_kid(c, nest, FOR_BODY, LIST(c, inner));
+  if (!only_reduces(c, block, var)) return nest;
+  *empty = either(c, *empty, EXPR(c, "$0 <= 0", nest->kid[FOR_EXTENT]));
+  return with_kid(c, with_i(c, nest, SERIAL), FOR_EXTENT, int_of(c, var->dtype, 1));
+}
+
+static Ref cover_empty_reductions(Ctx *c, Ref e, void *unused) {
+  if (!(e->flags & HAS_PLACE)) return e;
+  if (e->kind != K_LIST) return map_kids(c, e, cover_empty_reductions, unused);
+  Refs statements = {0};
+  EACH (nest, e) {
+    Ref block = nest, empty = boolean(c, false);
+    while (block->kind == K_FOR && block->kid[FOR_BODY]->n == 1)
+      block = block->kid[FOR_BODY]->kid[0];
+    const bool reduces = block->kind == K_BLOCK && block->kid[BLOCK_INIT] != NONE;
+    Ref init = reduces ? init_nest(c, nest, block, &empty) : NULL;
+    PUSH(c, &statements, reduces ? nest : cover_empty_reductions(c, nest, unused));
+    if (is_int(empty, 0) || prove(c, NULL, negate(c, empty))) continue;
+    PUSH(c, &statements, when(c, empty, LIST(c, clone_bound(c, init, &(Map){0}))));
+  }
+  return list_of(c, &statements);
+}
+
+Ref with_empty_reductions(Ctx *c, Ref body) { return cover_empty_reductions(c, body, NULL); }
+
 static void end_stage(Stage *s, Ref init, Ref body) {
   Ctx *c = s->k->c;
   append(s->k, block_nest(c, s->name, list_join(c, s->at, list_of(c, &s->reduce_vars)),
@@ -88,6 +129,12 @@ Ref reduce(Stage *s, Kind combiner, Ref value) {
   Ref update = binary(c, combiner, load(c, s->target, s->target_at), value);
   Ref start = identity_of(c, combiner, value->dtype);
   if (!s->reduce_vars.n) return yield(s, value);
+  // Schedules need not know of reductions that are always empty.
+  if (refs_find(&s->reduce_extents, i64(c, 0)) >= 0) {
+    s->reduce_vars.n = s->reduce_extents.n = 0;
+    s->where = NULL;
+    return yield(s, start);
+  }
   end_stage(s, store(c, s->target, s->target_at, start), store(c, s->target, s->target_at, update));
   return s->target;
 }
