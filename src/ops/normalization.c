@@ -1,33 +1,52 @@
 // Softmax and the normalizations.
 #include "ops/axes.h"
 
-static Ref softmax(Call *k, bool logarithm) {
-  Ctx *c = k->c;
-  Ref x = input(k, 0), shape = dims_of(x), at = NULL, powers = NULL;
-  const int axis = arg_axis(k, "axis");
-  Stage s = reduction_stage(k, "peak", shape, INTS(c, axis), false, &at);
-  Ref peak = reduce(&s, K_MAX, load(c, x, at));
+static Ref peak_along(Call *k, Ref x, int axis) {
+  Ref at = NULL;
+  Stage s = reduction_stage(k, "peak", dims_of(x), INTS(k->c, axis), false, &at);
+  return reduce(&s, K_MAX, load(k->c, x, at));
+}
 
-  s = stage(k, "exp", shape);
-  powers =
+static Ref lower_softmax(Call *k) {
+  Ctx *c = k->c;
+  const int axis = arg_axis(k, "axis");
+  Ref x = input(k, 0), shape = dims_of(x), at = NULL, peak = peak_along(k, x, axis);
+
+  Stage s = stage(k, "exp", shape);
+  Ref powers =
       yield(&s, EXPR(c, "exp($0 - $1)", load(c, x, s.at), load(c, peak, list_drop(c, s.at, axis))));
 
   s = reduction_stage(k, "total", shape, INTS(c, axis), false, &at);
   Ref total = reduce(&s, K_ADD, load(c, powers, at));
 
-  s = stage(k, logarithm ? "log_total" : "reciprocal", dims_of(total));
-  total = load(c, total, s.at);
-  Ref factor = yield(&s, logarithm ? EXPR(c, "log($0)", total) : EXPR(c, "1 / $0", total));
+  s = stage(k, "reciprocal", dims_of(total));
+  Ref factor = yield(&s, EXPR(c, "1 / $0", load(c, total, s.at)));
 
   s = stage(k, "softmax", shape);
-  Ref row = list_drop(c, s.at, axis);
-  if (!logarithm) return yield(&s, mul(c, load(c, powers, s.at), load(c, factor, row)));
-  return yield(&s,
-               EXPR(c, "$0 - $1 - $2", load(c, x, s.at), load(c, peak, row), load(c, factor, row)));
+  return yield(&s, mul(c, load(c, powers, s.at), load(c, factor, list_drop(c, s.at, axis))));
 }
 
-static Ref lower_softmax(Call *k) { return softmax(k, false); }
-static Ref lower_log_softmax(Call *k) { return softmax(k, true); }
+// The peak's own term of 1 stays out of the sum, which it would swamp when the rest is tiny.
+static Ref lower_log_softmax(Call *k) {
+  Ctx *c = k->c;
+  const int axis = arg_axis(k, "axis");
+  Ref x = input(k, 0), shape = dims_of(x), at = NULL, peak = peak_along(k, x, axis);
+
+  Stage s = reduction_stage(k, "rest", shape, INTS(c, axis), false, &at);
+  Ref gap = sub(c, load(c, x, at), load(c, peak, s.at));
+  Ref rest = reduce(&s, K_ADD, EXPR(c, "select($0 == 0, cast(0, $0), exp($0))", gap));
+
+  s = reduction_stage(k, "ties", shape, INTS(c, axis), false, &at);
+  Ref ties = reduce(&s, K_ADD, EXPR(c, "cast($0 == $1, $0)", load(c, x, at), load(c, peak, s.at)));
+
+  s = stage(k, "log_total", dims_of(rest));
+  Ref total = yield(&s, EXPR(c, "log1p($0 + ($1 - 1))", load(c, rest, s.at), load(c, ties, s.at)));
+
+  s = stage(k, "log_softmax", shape);
+  Ref row = list_drop(c, s.at, axis);
+  return yield(&s,
+               EXPR(c, "$0 - $1 - $2", load(c, x, s.at), load(c, peak, row), load(c, total, row)));
+}
 
 typedef struct {
   Ref axes;        // those that the statistics are taken over

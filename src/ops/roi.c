@@ -47,11 +47,25 @@ static Ref close_samples(Region *r, Kind combiner, Ref value) {
   return r->result;
 }
 
+// ONNX's maximum is over the four weighted pixels around each sample, not over their sum.
+static Ref greatest_term(Ctx *c, Ref x, const Region *r, const Taps *taps) {
+  Ref greatest = lowest(c, dtype_of(x));
+  for (int corner = 0; corner < 4; corner++) {
+    const int i = corner / 2, j = corner % 2;
+    Ref at = with_items(c, r->point, r->axes, LIST(c, taps[0].index[i], taps[1].index[j]));
+    greatest = EXPR(c, "max($0, $1 * $2 * $3)", greatest, taps[0].weight[i], taps[1].weight[j],
+                    load(c, x, at));
+  }
+  return greatest;
+}
+
 static Ref lower_roi_align(Call *k) {
   enum { MAX_SAMPLES = 1 << 14 };  // along a bin: more means a wild box, and a run without end
   Ctx *c = k->c;
   Ref x = input(k, 0), bins[2], counts[2], inside = boolean(c, true);
-  const Kind combiner = arg_choice(k, "mode", "avg|max") ? K_MAX : K_ADD;
+  enum { AVERAGE, GREATEST, GREATEST_TERM };
+  const int mode = arg_choice(k, "mode", "avg|max|max_term");
+  const Kind combiner = mode == AVERAGE ? K_ADD : K_MAX;
   Region r = open_region(k);
   for (int i = 0; i < 2; i++) {
     Ref length = sub(c, r.end[i], r.start[i]);
@@ -74,12 +88,14 @@ static Ref lower_roi_align(Call *k) {
              bins[axis_at], r.point->kid[axis->i], samples->kid[axis_at], counts[axis_at]);
     position = code_let(&r.code, "position", position);
     inside = both(c, inside, EXPR(c, "$0 >= -1 and $0 <= cast($1, $0)", position, extent));
+    position = EXPR(c, "max(min($0, cast($1 - 1, $0)), 0)", position, extent);
     taps[axis_at] = interpolation_taps(c, position, 2, 0);
     for (int i = 0; i < 2; i++)
       taps[axis_at].index[i] = clamp_index(c, taps[axis_at].index[i], extent);
   }
-  Ref value = choose(c, inside, interpolate(c, x, r.point, r.axes, taps, dtype_of(x)),
-                     number(c, dtype_of(x), 0));
+  Ref value = mode == GREATEST_TERM ? greatest_term(c, x, &r, taps)
+                                    : interpolate(c, x, r.point, r.axes, taps, dtype_of(x));
+  value = choose(c, inside, value, number(c, dtype_of(x), 0));
   if (combiner == K_ADD) value = EXPR(c, "$0 / cast($1 * $2, $0)", value, counts[0], counts[1]);
   return close_samples(&r, combiner, value);
 }
