@@ -13,8 +13,38 @@ Ref shaped_tensor(Importer *im, Ref value, const char *what) {
   return value;
 }
 
-Ref checked_axis(Ctx *c, Ref axis, int rank) {
-  if (axis->kind != K_INT) return simplify_dim(c, EXPR(c, "$0 % $1", axis, i64(c, MAX(rank, 1))));
+// Operators check the sizes of their operands themselves, so only conditions on integers that were
+// read from data are kept for run time.
+void demand(Importer *im, Ref cond, const char *message) {
+  Ctx *c = im->c;
+  const Verdict verdict = dims_hold(c, cond);
+  if (verdict == NO) fail(c, "%s", message);
+  bool on_data = false;
+  EACH (var, used_vars(c, cond)) on_data |= map_get(&im->data_symbols, var) != NULL;
+  if (verdict == MAYBE && on_data) PUSH(c, &im->demands, LIST(c, cond, str(c, message)));
+}
+
+Ref with_demands(Importer *im, Ref value, int first) {
+  for (int i = first; i < im->demands.n && is_tensor_value(value); i++) {
+    Ref cond = im->demands.at[i]->kid[0], message = im->demands.at[i]->kid[1];
+    if (is_in_scope(im->c, &im->b->scope->symbols, cond))
+      value = OP(im->b, "relaxc.checked", value, cond, message);
+  }
+  return value;
+}
+
+bool is_in_scope(Ctx *c, const Map *symbols, Ref e) {
+  EACH (var, used_vars(c, e))
+    if (!map_get(symbols, var)) return false;
+  return true;
+}
+
+Ref checked_axis(Importer *im, Ref axis, int rank) {
+  Ctx *c = im->c;
+  if (axis->kind != K_INT) {
+    demand(im, EXPR(c, "-$1 <= $0 and $0 < $1", axis, i64(c, rank)), "an axis is out of range");
+    return simplify_dim(c, EXPR(c, "$0 % $1", axis, i64(c, MAX(rank, 1))));
+  }
   if (axis->i < -rank || axis->i >= rank)
     fail(c, "axis %lld is out of range for %d dimensions", (long long)axis->i, rank);
   return i64(c, axis->i < 0 ? axis->i + rank : axis->i);
@@ -125,14 +155,26 @@ static bool changes_nothing(Ctx *c, Ref call) {
   return operand(call, 1)->n == rank_of(x);
 }
 
+// Relax's reshape would take a dimension of 0 to mean "as before".
+static Ref emptied(Importer *im, Ref x, Ref dims) {
+  Ctx *c = im->c;
+  demand(im, EXPR(c, "$0 == 0", product(c, dims_of(x))),
+         format(c, "cannot reshape %s to %s", show(c, dims_of(x)), show(c, dims)));
+  Ref zero = scalar_constant(c, dtype_of(x), 0);
+  return apply_op(im, "full", LIST(c, dims, zero), empty_dict(c));
+}
+
 static Ref with_shape(Builder *b, Ref value) {
   return is_tensor_value(value) && rank_of(value) >= 0 ? emit_shaped(b, value) : value;
 }
 
 Ref apply_op(Importer *im, const char *name, Ref args, Ref keywords) {
   Ctx *c = im->c;
+  if (same(name, "reshape") && list_find(args->kid[1], i64(c, 0)) >= 0)
+    return emptied(im, shaped_tensor(im, args->kid[0], "data"), args->kid[1]);
   Ref call = make_call(im, name, args, keywords);
   if (changes_nothing(c, call)) return operand(call, 0);
+
   Ref folded = fold_call(im, call);
   if (folded) return folded;
   Ref result = emit(im->b, call, NULL), type = type_of(c, result);

@@ -40,19 +40,13 @@ typedef struct {
   Contents contents;
 } Common;
 
-static bool is_visible(const Importer *im, const Map *symbols, Ref dim) {
-  EACH (var, used_vars(im->c, dim))
-    if (!map_get(symbols, var)) return false;
-  return true;
-}
-
 // `symbols` is the set of those that are in scope where the paths meet.
 static Common common_of(Importer *im, Ref value, const Map *symbols) {
   Common common = {is_tensor_value(value), NULL, contents_of(im, value)};
   if (!common.tensor || !dims_of(value)) return common;
   common.dims = dims_of(value);
   EACH (dim, dims_of(value))
-    if (!is_visible(im, symbols, dim)) common.dims = with_kid(im->c, common.dims, dim_at, NONE);
+    if (!is_in_scope(im->c, symbols, dim)) common.dims = with_kid(im->c, common.dims, dim_at, NONE);
   return common;
 }
 

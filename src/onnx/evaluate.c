@@ -51,8 +51,7 @@ static Ref evaluate_name(const Frame *f, const char *name) {
   return dtype_node(c, dtype);
 }
 
-// A literal if the truth is known while importing.
-static Ref truth_of(Ctx *c, Ref value) {
+Ref as_condition(Ctx *c, Ref value) {
   if (!is_number(value)) return boolean(c, value->kind == K_LIST ? value->n > 0 : value != NONE);
   Ref cond = is_bool(value->dtype) ? value : EXPR(c, "$0 != 0", value);
   const Verdict verdict = dims_hold(c, cond);
@@ -92,12 +91,12 @@ static const struct {
 static Ref combine_numbers(Ctx *c, Kind kind, Ref a, Ref b) {
   if (kind == K_DIV) return arith(c, kind, cast(c, F64, a), cast(c, F64, b));
   if (kind == K_FLOORDIV && is_int(b, 0)) fail(c, "a size is divided by zero");
-  if (kind == K_AND || kind == K_OR) return arith(c, kind, truth_of(c, a), truth_of(c, b));
+  if (kind == K_AND || kind == K_OR) return arith(c, kind, as_condition(c, a), as_condition(c, b));
   Ref exact = kind == K_FLOORDIV && a->dtype == I64 && b->dtype == I64 && !is_literal(b)
                   ? divide_exactly(c, a, b)
                   : NULL;
   Ref result = exact ? exact : arith(c, kind, a, b);
-  return is_bool(result->dtype) ? truth_of(c, result) : simplify_dim(c, result);
+  return is_bool(result->dtype) ? as_condition(c, result) : simplify_dim(c, result);
 }
 
 static Ref combine_lists(const Frame *f, Kind kind, Ref a, Ref b) {
@@ -138,16 +137,18 @@ static Ref evaluate_binary(const Frame *f, const Syntax *e) {
   Ref a = evaluate(f, e->kid[0]);
   const bool is_or = same(e->text, "or");
   if (!is_or && !same(e->text, "and")) return combine(f, e->text, a, evaluate(f, e->kid[1]));
-  Ref cond = truth_of(c, a);
+  Ref cond = as_condition(c, a);
   if (is_int(cond, is_or)) return a;
   Ref b = evaluate(f, e->kid[1]);
-  return is_literal(cond) ? b : truth_of(c, arith(c, is_or ? K_OR : K_AND, cond, truth_of(c, b)));
+  return is_literal(cond)
+             ? b
+             : as_condition(c, arith(c, is_or ? K_OR : K_AND, cond, as_condition(c, b)));
 }
 
 static Ref evaluate_unary(const Frame *f, const Syntax *e) {
   Ctx *c = f->u->c;
   Ref value = evaluate(f, e->kid[0]);
-  if (same(e->text, "not")) return negate(c, truth_of(c, value));
+  if (same(e->text, "not")) return negate(c, as_condition(c, value));
   if (value->kind == K_FLOAT) return float_of(c, value->dtype, -value->f);
   if (is_number(value)) return combine_numbers(c, K_SUB, i64(c, 0), value);
   return apply_op(f->u->im, same(e->text, "~") ? "logical_not" : "negative", LIST(c, value),
@@ -156,7 +157,7 @@ static Ref evaluate_unary(const Frame *f, const Syntax *e) {
 
 static Ref evaluate_choice(const Frame *f, const Syntax *e) {
   Ctx *c = f->u->c;
-  Ref cond = truth_of(c, evaluate(f, e->kid[0]));
+  Ref cond = as_condition(c, evaluate(f, e->kid[0]));
   if (is_literal(cond)) return evaluate(f, e->kid[cond->i ? 1 : 2]);
   Ref then = evaluate(f, e->kid[1]);
   Ref otherwise = evaluate(f, e->kid[2]);

@@ -159,8 +159,13 @@ static Ref import_node(Importer *im, const OnnxNode *node, const Names *names) {
   Ref attributes = read_attributes(im, &node->attributes, names, empty_dict(c));
   const Use use = {
       .c = c, .im = im, .op = row_for(im, node, names->opsets), .n_outputs = node->outputs.n};
+  const int first = im->demands.n;
   Ref result = use_onnx_op(use, list_of(c, &inputs), attributes);
-  return result->kind == K_LIST ? result : LIST(c, result);
+  Refs results = {0};
+  EACH (value, result->kind == K_LIST ? result : LIST(c, result))
+    PUSH(c, &results, with_demands(im, value, first));
+  im->demands.n = first;
+  return list_of(c, &results);
 }
 
 static void import_initializer(Importer *im, Bytes message, bool sparse, Names *names) {

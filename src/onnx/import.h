@@ -28,12 +28,13 @@ typedef struct {
 } OnnxOpTable;
 
 // Each is the table onnx_<family>_ops, in the file op_<family>.c.
-#define ONNX_FAMILIES(X)                                                                           \
-  X(helper)                                                                                        \
-  X(math)                                                                                          \
-  X(shape)                                                                                         \
-  X(index) X(window) X(norm) X(resize) X(control) X(recurrent) X(quantized) X(attention) X(signal) \
-      X(microsoft)
+#define ONNX_FAMILIES(X) \
+  X(helper)              \
+  X(math)                \
+  X(shape)               \
+  X(index)               \
+  X(window)              \
+  X(norm) X(resize) X(control) X(recurrent) X(quantized) X(attention) X(signal) X(microsoft)
 #define DECLARE_ONNX_FAMILY(family) extern const OnnxOpTable onnx_##family##_ops;
 ONNX_FAMILIES(DECLARE_ONNX_FAMILY)
 #define ONNX_FAMILY(family, rows) const OnnxOpTable onnx_##family##_ops = {rows, COUNT(rows)}
@@ -56,11 +57,13 @@ typedef struct {
   const Source *source;
   const OnnxModel *model;
   ExternalData external;
-  Map functions;  // the model's own, by domain, name and overload
-  Map rows;       // name -> the table of its versions
-  Map parsed;     // the text of a signature or a definition -> its parsed form
-  Map known;      // small tensor -> the list of its elements; dimension -> a list of its symbol
-  Map contents;   // variable of type Any -> its Contents
+  Map functions;     // the model's own, by domain, name and overload
+  Map rows;          // name -> the table of its versions
+  Map parsed;        // the text of a signature or a definition -> its parsed form
+  Map known;         // small tensor -> the list of its elements; dimension -> a list of its symbol
+  Map contents;      // variable of type Any -> its Contents
+  Map data_symbols;  // the set of those that hold integers read from tensors
+  Refs demands;
   VEC(Subgraph) subgraphs;
   int depth;
   int64_t n_nodes;
@@ -94,6 +97,7 @@ Ref use_onnx_op(Use u, Ref inputs, Ref attributes);
 void set_local(Use *u, Ref name, Ref value);
 Ref find_local(const Use *u, const char *name);  // NULL if there is none
 
+Ref as_condition(Ctx *c, Ref value);  // a literal if it is known while importing
 // Runs a definition, in which `$0` is the first of `args`.
 Ref evaluate_definition(Use *u, const char *text, int n, const Ref *args);
 #define EVALUATE(u, text, ...) evaluate_definition(u, text, REFS(__VA_ARGS__))
@@ -148,6 +152,11 @@ Ref shaped_tensor(Importer *im, Ref value, const char *what);  // fails for anyt
 bool is_tensor_value(Ref value);
 static inline bool is_number(Ref value) { return has_trait(value, SCALAR); }
 Ref broadcast_dim(Ctx *c, Ref a, Ref b);
-Ref checked_axis(Ctx *c, Ref axis, int rank);  // not negative
+Ref checked_axis(Importer *im, Ref axis, int rank);  // not negative
+// Fails if `cond` cannot hold. If only the running model can tell, it goes into im->demands, and
+// with_demands() makes a node's result check those from position `first` on.
+void demand(Importer *im, Ref cond, const char *message);
+Ref with_demands(Importer *im, Ref value, int first);
+bool is_in_scope(Ctx *c, const Map *symbols, Ref e);
 
 #endif

@@ -86,7 +86,7 @@ static Ref broadcast_element(const Folding *f, Ref tensor, Ref at) {
 }
 
 static int axis_operand(const Folding *f, int at, int rank) {
-  return (int)checked_axis(f->c, operand(f->call, at), rank)->i;
+  return (int)checked_axis(f->im, operand(f->call, at), rank)->i;
 }
 
 static Ref fold_formula(const Folding *f, Ref at) {
@@ -133,7 +133,7 @@ static Ref fold_permute(const Folding *f, Ref at) {
   Ref source = at;
   if (operand(f->call, 1) == NONE) return NULL;
   EACH (axis, operand(f->call, 1))
-    source = with_kid(f->c, source, (int)checked_axis(f->c, axis, at->n)->i, at->kid[axis_at]);
+    source = with_kid(f->c, source, (int)checked_axis(f->im, axis, at->n)->i, at->kid[axis_at]);
   return element_at(f, operand(f->call, 0), source);
 }
 
@@ -174,7 +174,8 @@ static Ref fold_arange(const Folding *f, Ref at) {
 
 static Ref fold_reduction(const Folding *f, Ref at) {
   (void)at;
-  Ref total = NULL;
+  const bool multiplies = is_call(f->call, "prod");
+  Ref total = multiplies || is_call(f->call, "sum") ? i64(f->c, multiplies) : NULL;
   if (element_count(f->c, f->dims) != 1) return NULL;
   EACH (x, known_elements(f->im, operand(f->call, 0))) {
     if (x->dtype != I64) return NULL;
@@ -273,6 +274,7 @@ static Ref read_integers(Importer *im, Ref tensor, int count) {
                       i64(c, count), i64(c, HUGE_INTEGER));
   Ref above = new_sizes(im, EVALUATE(&u, "tensor_to_shape(maximum($0, 0))", flat), count);
   Ref below = new_sizes(im, EVALUATE(&u, "tensor_to_shape(maximum(-$0, 0))", flat), count);
+  EACH (size, above) map_put(c, &im->data_symbols, size, size);
   Refs integers = {0};
   EACH (size, above) PUSH(c, &integers, sub(c, size, below->kid[size_at]));
   return list_of(c, &integers);

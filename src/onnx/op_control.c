@@ -102,7 +102,7 @@ static Ref helper_joined(Use *u) {
   if (rank_of(type) < 0) fail(c, "the rank of the tensors in the sequence is not known");
   const bool new_axis = given_int(u, "new_axis") != 0;
   const int rank = rank_of(type) + new_axis;
-  Ref axis = checked_axis(c, i64(c, given_int(u, "axis")), rank);
+  Ref axis = checked_axis(u->im, i64(c, given_int(u, "axis")), rank);
   Ref joined = OP(u->im->b, "relaxc.sequence_concat", sequence, axis, boolean(c, new_axis),
                   shape_value(c, list_repeat(c, i64(c, 0), rank)), dtype_node(c, dtype_of(type)));
   return emit_shaped(u->im->b, joined);

@@ -16,8 +16,7 @@ static Ref helper_range(Use *u) {
 }
 
 static Ref helper_check(Use *u) {
-  if (is_int(evaluate_definition(u, "not condition", 0, NULL), 1))
-    fail(u->c, "%s", given_string(u, "message"));
+  demand(u->im, as_condition(u->c, given(u, "condition")), given_string(u, "message"));
   return NONE;
 }
 
@@ -54,7 +53,7 @@ static Ref helper_root(Use *u) {
 }
 
 static Ref helper_surely(Use *u) {
-  return boolean(u->c, is_int(evaluate_definition(u, "not condition", 0, NULL), 0));
+  return boolean(u->c, is_int(as_condition(u->c, given(u, "condition")), 1));
 }
 
 // Whether a number, or every one in a list, is known before the model runs.
@@ -87,9 +86,11 @@ static Ref helper_integers(Use *u) {
 static Ref helper_axes(Use *u) {
   const int rank = (int)MIN(given_int(u, "rank"), UINT16_MAX);
   Refs axes = {0};
+  if (rank > MAX_RANK) fail(u->c, "a tensor would have more than %d dimensions", MAX_RANK);
   EACH (value, integers_of(u->im, given(u, "axes"))) {
-    Ref axis = checked_axis(u->c, value, rank);
-    if (refs_find(&axes, axis) >= 0) fail(u->c, "axis %s is given twice", show(u->c, value));
+    Ref axis = checked_axis(u->im, value, rank);
+    for (int i = 0; i < axes.n; i++)
+      demand(u->im, arith(u->c, K_NE, axis, axes.at[i]), "an axis is given twice");
     PUSH(u->c, &axes, axis);
   }
   return list_of(u->c, &axes);

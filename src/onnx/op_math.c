@@ -118,11 +118,15 @@ static const OnnxOp rows[] = {
     VARIADIC_OP("Max", "maximum(a, b)"),
     {"Mean", 1, "*inputs", "Sum(*inputs) / len(inputs)"},
 
-    // ---- Casts. ----
+    // ---- Casts. As in ONNX Runtime, a float reaches a narrow integer by way of int32. ----
     {"Cast", 1, "X; to, saturate=1, round_mode='up'",
-     "to = type(to);"
+     "to = type(to); wraps = is_float(X) and not is_float(to) and to != bool and width(to) < 32;"
      "X if X.dtype == to else to_exponent(astype(X, float32)) if to == float8_e8m0fnu else "
-     "astype(saturated(real(X), to) if saturate and is_float(to) and width(to) <= 8 else X, to)"},
+     "astype(saturated(real(X), to), to) if saturate and is_float(to) and width(to) <= 8 else "
+     "astype(narrowed(astype(X, int32)) if wraps else X, to)"},
+    // Out of range the result is undefined. ONNX's tests have 0 for types narrower than a byte.
+    {"narrowed", 0, "x",
+     "x if width(to) >= 8 else where((x < lowest(to)) | (x > highest(to)), 0, x)"},
     {"saturated", 0, "x, to", "bounded(x, -largest(to), largest(to))"},
     {"to_exponent", 0, "x",
      "word = relaxc.bitcast(abs(x), int32);"

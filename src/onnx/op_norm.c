@@ -7,7 +7,7 @@
    "axis = axis_of(axis, X.ndim);"                                                         \
    "reshape(" op "(reshape(X, X.shape[:axis] + [volume(X.shape[axis:])]), -1), X.shape)"}, \
   {                                                                                        \
-    name, 13, "X; axis=-1", op "(X, axis)"                                                 \
+    name, 13, "X; axis=-1", op "(X, axis_of(axis, X.ndim))"                                \
   }
 #define BATCH_NORM "X, scale, B, mean, var; epsilon=1e-05, momentum=0.9"
 

@@ -132,9 +132,11 @@ static const OnnxOp rows[] = {
     {"RoiAlign", 16, REGIONS ", coordinate_transformation_mode='half_pixel'",
      "aligned_regions(choice(coordinate_transformation_mode, 'output_half_pixel', 'half_pixel'))"},
     {"aligned_regions", 0, "aligned",
-     "boxes = Concat(Unsqueeze(tensor(images, widen(rois)), [1]), widen(rois), axis=1);"
+     "corners = widen(rois) - (0.5 / spatial_scale if aligned else 0);"
+     "boxes = Concat(Unsqueeze(tensor(images, widen(rois)), [1]), corners, axis=1);"
      "tensor(vision.roi_align(widen(X), boxes, [output_height, output_width], spatial_scale,"
-     "                        sampling_ratio, aligned, mode=mode), X)"},
+     "                        sampling_ratio, aligned, mode=['avg', 'max_term'][choice(mode, "
+     "'avg', 'max')]), X)"},
     {"MaxRoiPool", 1, "X, rois; pooled_shape, spatial_scale=1.0",
      "vision.roi_pool(X, rois, pooled_shape, spatial_scale)"},
     {"NonMaxSuppression", 10,

@@ -59,9 +59,11 @@ static const OnnxOp rows[] = {
     {"Transpose", 1, "data; perm=None",
      "permute_dims(data, perm or each(data.ndim - 1 - i, i=range(data.ndim)))"},
     {"Expand", 8, "X, shape",
-     "dims = named(shape);"
-     "broadcast_to(X, each(broadcast_dim(a, b), a=[1] * (len(dims) - X.ndim) + X.shape,"
-     "                     b=[1] * (X.ndim - len(dims)) + dims))"},
+     "dims = integers(shape); own = [1] * (len(dims) - X.ndim) + X.shape;"
+     "dims = [1] * (X.ndim - len(dims)) + dims;"
+     "each(check(b >= 0 and (a == b or a == 1 or b == 1), 'the shapes do not broadcast'), a=own, "
+     "b=dims);"
+     "broadcast_to(X, each(broadcast_dim(a, b), a=own, b=named(dims)))"},
     {"Tile", 1, "X, tiles, axis",
      "at = axis_of(astype(axis, int64), X.ndim);"
      "Tile(X, replaced([1] * X.ndim, at, integer(astype(tiles, int64))))"},
@@ -121,16 +123,17 @@ static const OnnxOp rows[] = {
      "check(len(pads) == 2 * len(axes), 'pads must hold two numbers for each axis');"
      "before = each(lookup(i, axes, pads[:len(axes)], 0), i=range(data.ndim));"
      "after = each(lookup(i, axes, pads[len(axes):], 0), i=range(data.ndim));"
-     "x = fold(cut(y, i, most(-b, 0), y.shape[i] + least(b, 0) + least(a, 0)),"
-     "         y=data, i=range(data.ndim), b=before, a=after);"
-     "widths = fold(all + [most(b, 0), most(a, 0)], all=[], b=before, a=after);"
      "kind = choice(mode, 'constant', 'reflect', 'edge', 'wrap'); value = scalar(value);"
-     "x if surely(total(widths) == 0) else "
+     "widths = fold(all + [b, a], all=[], b=before, a=after);"
+     "x = fold(cut(y, i, most(-b, 0), y.shape[i] + least(b, 0) + least(a, 0)),"
+     "         y=data, i=range(data.ndim), b=before, a=after) if kind else data;"
+     "widths = each(most(w, 0), w=widths) if kind else widths;"
+     "x if widths == [0] * len(widths) else "
      "nn.pad(x, widths, ['constant', 'reflect', 'replicate', 'circular'][kind], value * 1.0) "
      "if fixed(widths + [value]) and (is_float(x) or value == 0) else "
      "fold(padded(y, i, widths[2 * i], widths[2 * i + 1]), y=x, i=range(x.ndim))"},
     {"padded", 0, "x, axis, before, after",
-     "x if surely(before + after == 0) else padded_at(iota(x.shape[axis] + before + after) - "
+     "x if [before, after] == [0, 0] else padded_at(iota(x.shape[axis] + before + after) - "
      "before)"},
     {"padded_at", 0, "at",
      "n = x.shape[axis];"

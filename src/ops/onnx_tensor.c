@@ -19,6 +19,11 @@ static Ref lower_tensor_of(Call *k) {
       &s, select_value(c, arg_dtype(k, "dtype", I64), values, ravel(c, dims, s.at), 0, values->n));
 }
 
+static Ref lower_checked(Call *k) {
+  require(k, cast(k->c, BOOL, arg(k, "condition")), "%s", arg_str(k, "message"));
+  return copy_stage(k, input(k, 0));
+}
+
 static Ref lower_bitcast(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0);
@@ -165,6 +170,8 @@ static const Op rows[] = {
      .flags = MOVES},
     {"relaxc.bitcast", "x: tensor, dtype: dtype", .lower = lower_bitcast,
      .flags = MOVES | ELEMENTWISE},
+    {"relaxc.checked", "x: tensor, condition: prim, message: str", .lower = lower_checked,
+     .infer = type_of_first, .flags = MOVES},
     {"relaxc.uniform", "shape: shape, seed: int", .lower = lower_uniform},
     // Along the middle axis.
     {"relaxc.log_cumsum_exp", "x: floating[3]", .lower = lower_log_cumsum_exp},
