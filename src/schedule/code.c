@@ -1,0 +1,99 @@
+// Writing the statements of a schedule.
+#include "schedule/scheduler.h"
+
+Ref new_counter(Scheduler *s, const char *name, Ref extent) {
+  Ref var = new_sym(s->c, name, I64);
+  assume_range(s->c, &s->facts, var, extent);
+  return var;
+}
+
+Ref emit_let(Scheduler *s, Refs *out, const char *name, Ref value) {
+  Ctx *c = s->c;
+  value = simplify(c, &s->facts, value);
+  if (value->kind == K_SYM || is_literal(value)) return value;
+  Ref var = new_var(c, name, prim_type(c, value->dtype));
+  if (value->dtype == I64) assume_bounds(c, &s->facts, var, value, value);
+  PUSH(c, out, let(c, var, value));
+  return var;
+}
+
+void emit_loop(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body) {
+  Ctx *c = s->c;
+  extent = simplify(c, &s->facts, extent);
+  if (!body->n || is_int(extent, 0)) return;
+  if (is_int(extent, 1))
+    push_all(c, out, simplify(c, &s->facts, substitute_one(c, list_of(c, body), var, i64(c, 0))));
+  else
+    PUSH(c, out, loop(c, kind, var, extent, list_of(c, body)));
+}
+
+void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body) {
+  cond = simplify(s->c, &s->facts, cond);
+  if (is_int(cond, 1)) push_all(s->c, out, list_of(s->c, body));
+  if (cond->kind != K_INT && body->n) PUSH(s->c, out, when(s->c, cond, list_of(s->c, body)));
+}
+
+Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position) {
+  Ctx *c = s->c;
+  Refs coordinates = {0};
+  EACH (digit, unravel(c, extents, position)) {
+    Ref var = emit_let(s, out, "at", digit);
+    if (var->kind == K_SYM && var != position) assume_range(c, &s->facts, var, extents->kid[digit_at]);
+    PUSH(c, &coordinates, var);
+  }
+  return list_of(c, &coordinates);
+}
+
+typedef struct {
+  Refs *out;
+  Map uses, done;
+} Sharing;
+
+// Of a conditional, only the condition is sure to be evaluated.
+static int strict_kids(Ref e) { return e->kind == K_SELECT && e->i ? 1 : e->kind == K_LOAD ? 0 : e->n; }
+
+static void count_sharing(Ctx *c, Ref e, Map *uses) {
+  const int64_t count = map_int(uses, e);
+  map_put_int(c, uses, e, count + 1);
+  const bool short_circuit = e->kind == K_AND || e->kind == K_OR;
+  for (int i = 0; !count && i < (short_circuit ? 1 : strict_kids(e)); i++) count_sharing(c, e->kid[i], uses);
+}
+
+static Ref share_step(Ctx *c, Ref e, void *sharing) {
+  Sharing *sh = sharing;
+  if (!e->n || has_trait(e, VARIABLE)) return e;
+  if (map_get(&sh->done, e)) return map_get(&sh->done, e);
+  Ref result = map_kids(c, e, share_step, sh);
+  // The C compiler does better with index arithmetic left in place.
+  const bool plain_index = (e->dtype == I64 || e->dtype == BOOL) && !(e->flags & HAS_LOAD) && e->height < 16;
+  if (map_int(&sh->uses, e) > 1 && has_trait(e, SCALAR) && !plain_index && e->kind != K_BROADCAST && e->kind != K_RAMP) {
+    Ref var = new_var(c, "x", prim_type(c, e->dtype));
+    PUSH(c, sh->out, let(c, var, result));
+    result = var;
+  }
+  return map_put(c, &sh->done, e, result);
+}
+
+Ref emit_shared(Scheduler *s, Refs *out, Ref values) {
+  Sharing sharing = {.out = out};
+  count_sharing(s->c, values, &sharing.uses);
+  if (!(values->flags & HAS_PLACE)) return share_step(s->c, values, &sharing);
+  EACH (statement, values) PUSH(s->c, out, share_step(s->c, statement, &sharing));
+  return NONE;
+}
+
+Ref assign(Ctx *c, Ref place, Ref value) {
+  return with_kid(c, store(c, place->kid[LOAD_BUFFER], place->kid[LOAD_INDICES], value), STORE_MASK, place->kid[LOAD_MASK]);
+}
+
+Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value) {
+  Ctx *c = s->c;
+  Ref buffer = new_buffer(c, name, value->dtype, INTS(c, 1), "local"), place = load(c, buffer, INTS(c, 0));
+  PUSH(c, out, allocate(c, ALLOC_PLAIN, buffer));
+  PUSH(c, out, assign(c, place, value));
+  return place;
+}
+
+Ref part_start(Scheduler *s, Ref total, Ref parts, Ref index) {
+  return simplify(s->c, &s->facts, floordiv(s->c, mul(s->c, index, total), parts));
+}

@@ -1,0 +1,68 @@
+// Scheduling one kernel: inline, pack, then give each nest or band its loops.
+#include "schedule/scheduler.h"
+
+void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
+  if (n->pos) s->c->pos = n->pos;
+  if (n->statement)
+    schedule_as_written(s, out, n->statement);
+  else
+    (product_of(s, n) ? schedule_product : schedule_loops)(s, out, *n, parallel);
+}
+
+static Ref count_flops(Scheduler *s) {
+  Ctx *c = s->c;
+  Ref total = i64(c, 0);
+  for (int i = 0; i < s->k.nests.n; i++) {
+    const Nest *n = &s->k.nests.at[i];
+    if (n->statement || (!n->combiner && n->value->kind == K_LOAD)) continue;
+    total = simplify_dim(c, add(c, total, mul(c, product(c, n->extents), i64(c, 1 + is_sum_of_products(n)))));
+  }
+  return total;
+}
+
+// Schedules take symbols to be sizes, unless they are marked as values, which may be negative.
+static Ref mark_values(Ctx *c, Ref kernel) {
+  Ref params = kernel->kid[KERNEL_PARAMS];
+  Map marked = {0};
+  EACH (param, params) {
+    bool is_size = param->kind != K_SYM || (param->i & 1);
+    EACH (other, params) is_size |= other->kind == K_BUFFER && mentions(c, other, param);
+    if (!is_size) map_put(c, &marked, param, new_var(c, name_of(param), type_of(c, param)));
+  }
+  return marked.n ? substitute(c, kernel, &marked) : kernel;
+}
+
+static Ref schedule_nests(Scheduler *s) {
+  Ctx *c = s->c;
+  inline_nests(s);
+  Ref flops = count_flops(s), code = empty_list(c);
+  pack_operands(s);
+  bool *taken = NEW(c, bool, s->k.nests.n);
+  for (int i = s->k.nests.n - 1; i >= 0; i--) {
+    Refs part = {0};
+    if (!taken[i] && !schedule_band(s, &part, i, taken)) schedule_nest(s, &part, &s->k.nests.at[i], true);
+    code = list_join(c, list_of(c, &part), code);
+  }
+  code = list_join(c, list_of(c, &s->prelude), code);
+  Refs body = s->k.checks;
+  Ref used = used_vars(c, code);
+  for (int i = 0; i < s->k.temps.n; i++)
+    if (list_find(used, s->k.temps.at[i]) >= 0) PUSH(c, &body, allocate(c, ALLOC_PLAIN, s->k.temps.at[i]));
+  push_all(c, &body, code);
+  return body.n ? LIST(c, NODE(c, K_ATTR, 0, int_of(c, I32, 0), str(c, FLOPS), flops, list_of(c, &body))) : code;
+}
+
+Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
+  Ctx *c = m->c;
+  kernel = mark_values(c, kernel);
+  Scheduler s = {.c = c, .mod = m, .options = options, .target = options->target, .k = read_nests(c, kernel), .facts.sizes = true};
+  Ref body = s.k.opaque ? kernel->kid[KERNEL_BODY] : schedule_nests(&s);
+  Refs params = {0};
+  for (int i = 0; i < s.result.packings.n; i++) PUSH(c, &params, s.result.packings.at[i].output);
+  EACH (param, s.k.params)
+    if (list_find(options->weights, param) < 0 || mentions(c, body, param)) PUSH(c, &params, param);
+  kernel = with_attr(c, with_attr(c, kernel, "global_symbol", NULL), SCHEDULED, boolean(c, true));
+  s.result.kernel = with_kids(c, kernel, (Ref[]){list_of(c, &params), attrs_of(kernel), body});
+  s.result.old_params = s.k.params;
+  return s.result;
+}

@@ -1,0 +1,29 @@
+// TensorIR to fast TensorIR.
+#ifndef RELAXC_SCHEDULE_SCHEDULE_H
+#define RELAXC_SCHEDULE_SCHEDULE_H
+
+#include "ir/nest.h"
+#include "schedule/target.h"
+
+typedef struct {
+  const Target *target;
+  DType weight_dtype;  // how packed float32 weights are stored; VOID leaves them
+  Ref weights;         // the kernel's parameters that are known at build time
+} ScheduleOptions;
+
+// Lays out weights as the scheduled kernel reads them.
+typedef struct {
+  Ref inputs, output;  // a list of the old kernel's parameters, and a new buffer
+  Ref body;
+} Packing;
+
+typedef struct {
+  // Takes the packings' outputs, then those of the old parameters that it still needs.
+  Ref kernel;
+  VEC(Packing) packings;
+} Scheduled;
+
+// Adds to `m` any kernels that the result calls.
+Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options);
+
+#endif

@@ -1,0 +1,110 @@
+// What the parts of the CPU scheduler share.
+#ifndef RELAXC_SCHEDULE_SCHEDULER_H
+#define RELAXC_SCHEDULE_SCHEDULER_H
+
+#include "schedule/schedule.h"
+
+// A nest whose term is rows * load(packed, at), where the load gives the start of a matrix stored
+// as [column panel][reduction][column in panel].
+typedef struct {
+  Ref column;   // the axis that runs across panels
+  int vectors;  // in a panel
+} Product;
+
+typedef struct {
+  Ctx *c;
+  Mod *mod;
+  const ScheduleOptions *options;
+  const Target *target;
+  Nests k;
+  Scheduled result;
+  Map products;  // packed buffer -> Product
+  Map views;     // buffer -> the same as one dimension
+  Refs prelude;  // statements for the top of the kernel
+  Facts facts;
+} Scheduler;
+
+// Work below this many operations is not worth waking other threads for.
+enum { PARALLEL_WORK = 1 << 15 };
+
+// ---- inline.c ----
+
+// Merges nests that compute element by element into the nests that read or feed them.
+void inline_nests(Scheduler *s);
+// Whether a buffer is the kernel's own, and is written by plain nests before any reads it.
+bool is_plain_temp(Scheduler *s, Ref buffer);
+
+// ---- axes.c ----
+
+// Splits an axis into (outer, inner), where `factor`, which divides its extent, is the inner one's.
+void split_axis(Ctx *c, Nest *n, int axis, Ref factor);
+// Splits the axes that accesses divide by a constant, so that the accesses become linear.
+void split_divided_axes(Ctx *c, Nest *n);
+// Makes every access one-dimensional.
+void flatten_accesses(Scheduler *s, Nest *n);
+// Joins neighbouring axes in [first, last) that every access runs through as one.
+void merge_axes(Scheduler *s, Nest *n, int first, int last);
+void move_axis(Ctx *c, Nest *n, int from, int to);
+// The spatial axis along which the nest writes neighbouring elements; -1 if there is none.
+int contiguous_axis(Ctx *c, const Nest *n);
+bool has_unit_stride(Ctx *c, Ref position, Ref var);
+
+// ---- code.c: writing loops. ----
+
+Ref new_counter(Scheduler *s, const char *name, Ref extent);  // known to be in [0, extent)
+// Appends a let unless the value is trivial, and gives what stands for it.
+Ref emit_let(Scheduler *s, Refs *out, const char *name, Ref value);
+// Appends a loop, or just its body if it runs once.
+void emit_loop(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body);
+void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body);
+// Lets the coordinates of `position` within `extents`, and gives the list of them.
+Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position);
+// Lets what `values` (a list) share, and gives the list in terms of those.
+Ref emit_shared(Scheduler *s, Refs *out, Ref values);
+Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value);  // a mutable; gives its load
+Ref assign(Ctx *c, Ref place, Ref value);                             // `place` is a load
+// Where part `index` starts when `total` is cut into `parts` that differ by at most one.
+Ref part_start(Scheduler *s, Ref total, Ref parts, Ref index);
+
+// ---- vectorize.c ----
+
+// `var` takes `lanes` values from `start` on, of which only `count` exist unless that is NULL.
+typedef struct {
+  Ref var, start, count;
+  int lanes;
+} Lanes;
+int lanes_for(const Target *target, DType dtype);
+bool can_vectorize(Ctx *c, Ref e, Ref var);
+// Rewrites each of a list of expressions with flat accesses. All come out as vectors.
+Ref vectorize(Scheduler *s, Ref values, const Lanes *lanes);
+Ref lane_mask(Ctx *c, const Lanes *lanes);
+// Appends a loop over `var` in whole vectors, and a last partial one. `body` appends one step.
+typedef void (*VectorBody)(Scheduler *s, Refs *out, const Lanes *lanes, void *arg);
+void emit_vector_loop(Scheduler *s, Refs *out, Ref var, Ref start, Ref extent, int lanes, VectorBody body, void *arg);
+
+// ---- The schedules. Each appends the code for one nest, or for several. ----
+
+void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel);  // loops.c: any nest
+void schedule_as_written(Scheduler *s, Refs *out, Ref statement);         // written.c
+
+// Gives the matrix products their packed operands, adding the nests that make them (pack.c).
+void pack_operands(Scheduler *s);
+const Product *product_of(const Scheduler *s, const Nest *n);  // NULL for any other nest
+// Splits `if_then_else(guard, x, 0)`, however nested, and gives x.
+Ref peel_guard(Ctx *c, Ref e, Ref *guard);
+void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel);  // product.c
+
+// The kernel that computes a tile of `rows` by `vectors` in registers (tile.c). Its arguments:
+// a table of `taps` * MAX_TILE_ROWS row addresses; taps; the length of each row; the panel; the
+// tile's address and its row stride; whether to add to it; an address to prefetch from, and by how
+// many bytes to advance that for each element of a row.
+enum { MAX_TILE_ROWS = 8 };
+Ref tile_kernel(Scheduler *s, DType dtype, DType panel_dtype, int rows, int vectors);
+int tile_rows(const Target *target, int vectors);
+
+// Appends the nests that end at `last` and are computed together, a few rows at a time, and marks
+// them in `taken`. Does nothing and gives false if `last` stands alone (band.c).
+bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken);
+void schedule_nest(Scheduler *s, Refs *out, const Nest *nest, bool parallel);
+
+#endif
