@@ -10,8 +10,8 @@ typedef struct {
   const char *unless;    // an option that leaves it out
 } Step;
 
-// For example: {.spelling = "Winograd(<target>)", .unless = "no-winograd"}.
 static const Step steps[] = {
+    // Devices and back ends, then one flat function where that is possible.
     {.spelling = "RealizeVDevice"},
     {.spelling = "FuseOpsByPattern(<offload>, bind_constants=False)", .when = "offload"},
     {.spelling = "MergeCompositeFunctions", .when = "offload"},
@@ -19,7 +19,38 @@ static const Step steps[] = {
     {.spelling = "LambdaLift"},
     {.spelling = "InlinePrivateFunctions"},
     {.spelling = "CanonicalizeBindings"},
+    {.spelling = "DeadCodeElimination"},
+    // Rewrites that span operators.
+    {.spelling = "FoldBatchnormToConv2D"},
+    {.spelling = "DecomposeOpsForInference(keep_training=True)"},
+    {.spelling = "ExpandOps"},
+    {.spelling = "CanonicalizeBindings"},
+    {.spelling = "EliminateCommonSubexpr"},
+    {.spelling = "CombineParallelMatmul(weights_only=True)"},
+    {.spelling = "ChannelsLast"},
+    {.spelling = "Winograd", .unless = "no-winograd"},
+    {.spelling = "CanonicalizeBindings"},
+    {.spelling = "DeadCodeElimination"},
+    {.spelling = "FoldConstant(max_elements=4096)"},
+    {.spelling = "HoistConstants"},
+    {.spelling = "GroupAttention"},
+    // From operators to fused, scheduled kernels.
     {.spelling = "LegalizeOps"},
+    {.spelling = "FuseTIR"},
+    {.spelling = "CanonicalizeBindings"},
+    {.spelling = "DeadCodeElimination"},
+    {.spelling = "FuseOps"},
+    {.spelling = "FuseTIR"},
+    {.spelling = "RewriteDataflowReshape"},
+    {.spelling = "ScheduleKernels(<target>, <weight-dtype>, run_once=False)"},
+    // The packing of weights joins the work that runs at build time, and is fused with it.
+    {.spelling = "FoldConstant(max_elements=16384)"},
+    {.spelling = "HoistConstants"},
+    {.spelling = "FuseOps"},
+    {.spelling = "FuseTIR"},
+    {.spelling = "RewriteDataflowReshape"},
+    {.spelling = "ScheduleKernels(<target>)"},
+    // Memory.
     {.spelling = "DeadCodeElimination"},
     {.spelling = "ToNonDataflow"},
     {.spelling = "CallTIRRewrite"},

@@ -4,12 +4,14 @@
 
 // One row per pass: the name of its Pass. Keep them sorted.
 #define PASSES(X)                     \
+  X(annotate_tir_op_pattern_pass)     \
   X(attach_global_symbol_pass)        \
   X(bind_params_pass)                 \
   X(bind_symbolic_vars_pass)          \
   X(bundle_model_params_pass)         \
   X(call_tir_rewrite_pass)            \
   X(canonicalize_bindings_pass)       \
+  X(channels_last_pass)               \
   X(combine_parallel_matmul_pass)     \
   X(convert_layout_pass)              \
   X(convert_to_dataflow_pass)         \
@@ -22,6 +24,9 @@
   X(fold_batchnorm_to_conv2d_pass)    \
   X(fold_constant_pass)               \
   X(fuse_ops_by_pattern_pass)         \
+  X(fuse_ops_pass)                    \
+  X(fuse_tir_pass)                    \
+  X(group_attention_pass)             \
   X(hoist_constants_pass)             \
   X(inline_private_functions_pass)    \
   X(lambda_lift_pass)                 \
@@ -33,11 +38,14 @@
   X(remove_purity_checking_pass)      \
   X(remove_unused_outputs_pass)       \
   X(remove_unused_parameters_pass)    \
+  X(rewrite_dataflow_reshape_pass)    \
   X(run_codegen_pass)                 \
+  X(schedule_kernels_pass)            \
   X(static_plan_block_memory_pass)    \
   X(to_non_dataflow_pass)             \
   X(topological_sort_pass)            \
-  X(update_vdevice_pass)
+  X(update_vdevice_pass)              \
+  X(winograd_pass)
 
 #define DECLARE_PASS(pass) extern const Pass pass;
 #define LIST_PASS(pass) &(pass),

@@ -42,6 +42,13 @@ static void write_alloc(KernelWriter *k, Ref buffer) {
     count = add(c, flat_index(c, buffer, list_of(c, &last)), i64(c, 1));
   }
   Ref bytes = mul(c, count, i64(c, dtype_bytes(buffer->dtype)));
+  if (is_int(count, 1) &&
+      dtype_lanes(buffer->dtype) > 1) {  // declared so that it can be a register
+    const char *name = new_name(w, name_of(buffer));
+    line(w, "%s %s;", stored_type(w->emitter, buffer->dtype), name);
+    map_put(c, &w->names, buffer, format(c, "((%s)&%s)", declared_type(w, buffer), name));
+    return;
+  }
   if (bytes->kind == K_INT && bytes->i >= 0 && bytes->i <= STACK_BYTES) {
     const char *type = stored_type(w->emitter, element_of(buffer->dtype));
     line(w, "RT_UNUSED %s%s %s[%lld];", bytes->i >= 64 ? "_Alignas(64) " : "", type,

@@ -79,3 +79,31 @@ void mod_prune(Mod *m) {
   for (int i = 0; i < m->names.n; i++)
     if (!map_get(&reached, m->names.at[i])) mod_set(m, m->names.at[i], NULL);
 }
+
+static void mark_globals(Ctx *c, const Mod *m, Map *used) {
+  for (int i = 0; i < m->names.n; i++) {
+    Ref function = mod_get(m, m->names.at[i]);
+    EACH (name, function ? find_all(c, function, K_GLOBAL) : NONE)
+      map_put(c, used, key_of(name), name);
+  }
+}
+
+Ref drop_orphans(Ctx *c, Ref before, Ref after) {
+  Mod *m = mod_open(c, after), *old = mod_open(c, before);
+  Map was_used = {0};
+  mark_globals(c, old, &was_used);
+  for (bool dropped = true; dropped;) {
+    Map used = {0};
+    mark_globals(c, m, &used);
+    dropped = false;
+    for (int i = 0; i < m->names.n; i++) {
+      Ref name = m->names.at[i], function = mod_get(m, name);
+      if (!function || is_public(function) || function->kind == K_EXTERN || map_get(&used, name))
+        continue;
+      if (mod_get(old, name) && !map_get(&was_used, name)) continue;
+      mod_set(m, name, NULL);
+      dropped = true;
+    }
+  }
+  return mod_close(m);
+}

@@ -42,18 +42,22 @@ bool nest_writes(Ctx *c, const Nest *n, Ref buffer) {
   return false;
 }
 
-Ref load_position(Ctx *c, Ref e) { return flat_index(c, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]); }
+Ref load_position(Ctx *c, Ref e) {
+  return flat_index(c, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]);
+}
 Ref store_position(Ctx *c, const Nest *n) { return flat_index(c, n->buffer, n->at); }
 
 bool is_sum_of_products(const Nest *n) {
-  return !n->statement && n->combiner == K_ADD && n->term->kind == K_MUL && n->term->kid[LEFT] != n->term->kid[RIGHT];
+  return !n->statement && n->combiner == K_ADD && n->term->kind == K_MUL &&
+         n->term->kid[LEFT] != n->term->kid[RIGHT];
 }
 
 Ref nest_statement(Ctx *c, const Nest *n) {
   if (n->statement) return n->statement;
   Ref value = n->combiner ? binary(c, n->combiner, load(c, n->buffer, n->at), n->term) : n->value;
-  return block_nest(c, n->name, n->vars, n->extents, n->n_spatial, is_int(n->where, 1) ? NONE : n->where,
-                    n->combiner ? store(c, n->buffer, n->at, n->init) : NONE, store(c, n->buffer, n->at, value));
+  return block_nest(
+      c, n->name, n->vars, n->extents, n->n_spatial, is_int(n->where, 1) ? NONE : n->where,
+      n->combiner ? store(c, n->buffer, n->at, n->init) : NONE, store(c, n->buffer, n->at, value));
 }
 
 // ---- Reading. ----
@@ -61,9 +65,9 @@ Ref nest_statement(Ctx *c, const Nest *n) {
 typedef struct {
   Ctx *c;
   Refs vars, extents;
-  Map values;            // loop, block and let variables -> their values in terms of `vars`
-  Ref where, init;       // `init` is a store
-  Refs reduced;          // the axes over which `init` does not repeat
+  Map values;       // loop, block and let variables -> their values in terms of `vars`
+  Ref where, init;  // `init` is a store
+  Refs reduced;     // the axes over which `init` does not repeat
   const char *name;
   bool in_block;
 } Reader;
@@ -89,9 +93,13 @@ static bool read_loop(Reader *r, Ref s) {
     if (mentions(c, extent, r->vars.at[i])) return false;
   Ref old = s->kid[FOR_VAR], var = new_sym(c, name_of(old), I64);
   PUSH(c, &r->vars, var);
-  PUSH(c, &r->extents, simplify_dim(c, dims_hold(c, EXPR(c, "$0 >= 0", extent)) == YES ? extent : max_of(c, extent, i64(c, 0))));
+  PUSH(c, &r->extents,
+       simplify_dim(c, dims_hold(c, EXPR(c, "$0 >= 0", extent)) == YES
+                           ? extent
+                           : max_of(c, extent, i64(c, 0))));
   if (r->init && !r->in_block) PUSH(c, &r->reduced, var);
-  map_put(c, &r->values, old, add(c, cast(c, old->dtype, var), cast(c, old->dtype, resolved(r, s->kid[FOR_MIN]))));
+  map_put(c, &r->values, old,
+          add(c, cast(c, old->dtype, var), cast(c, old->dtype, resolved(r, s->kid[FOR_MIN]))));
   return true;
 }
 
@@ -123,7 +131,8 @@ static Ref read_down(Reader *r, Ref s) {
   int at = 0;
   for (; at < s->n && s->kid[at]->kind == K_LET && !(s->kid[at]->flags & HAS_LOAD); at++)
     map_put(r->c, &r->values, s->kid[at]->kid[LET_VAR], resolved(r, s->kid[at]->kid[LET_VALUE]));
-  if (at + 2 == s->n && s->kid[at]->kind == K_STORE && s->kid[at + 1]->kind == K_FOR && !r->init && is_int(r->where, 1)) {
+  if (at + 2 == s->n && s->kid[at]->kind == K_STORE && s->kid[at + 1]->kind == K_FOR && !r->init &&
+      is_int(r->where, 1)) {
     r->init = resolved(r, s->kid[at++]);  // a sum written out: clear, then accumulate
     r->in_block = false;
   }
@@ -132,7 +141,8 @@ static Ref read_down(Reader *r, Ref s) {
 
 static bool spot_unusual(Ctx *c, Ref e, void *found) {
   (void)c;
-  *(bool *)found |= dtype_lanes(e->dtype) > 1 || e->dtype == HANDLE || (e->kind == K_LOAD && last_of(e) != NONE) ||
+  *(bool *)found |= dtype_lanes(e->dtype) > 1 || e->dtype == HANDLE ||
+                    (e->kind == K_LOAD && last_of(e) != NONE) ||
                     (e->kind == K_INTRIN && intrinsic_info[e->i].class == EFFECT);
   return true;
 }
@@ -156,17 +166,22 @@ static bool writes_apart(Ctx *c, const Reader *r, const Nest *n) {
 static bool read_reduction(Ctx *c, const Reader *r, Nest *n) {
   Ref self = load(c, n->buffer, n->at), update = n->value;
   const Kind kind = update->kind;
-  if (kind != K_ADD && kind != K_MUL && kind != K_MIN && kind != K_MAX && kind != K_AND && kind != K_OR) return false;
+  if (kind != K_ADD && kind != K_MUL && kind != K_MIN && kind != K_MAX && kind != K_AND &&
+      kind != K_OR)
+    return false;
   if (update->kid[LEFT] != self && update->kid[RIGHT] != self) return false;
   n->combiner = kind;
   n->term = update->kid[update->kid[LEFT] == self ? RIGHT : LEFT];
   n->init = r->init ? r->init->kid[STORE_VALUE] : self;
   n->value = n->total = new_sym(c, "total", self->dtype);
-  if (r->init && (r->init->kid[STORE_BUFFER] != n->buffer || r->init->kid[STORE_INDICES] != n->at)) return false;
+  if (r->init && (r->init->kid[STORE_BUFFER] != n->buffer || r->init->kid[STORE_INDICES] != n->at))
+    return false;
   EACH (var, n->vars) {
     const bool reduced = var_at >= n->n_spatial;
     if (reduced && (mentions(c, n->where, var) || mentions(c, n->init, var))) return false;
-    if (r->init && reduced != (refs_find(&r->reduced, var) >= 0) && !is_int(n->extents->kid[var_at], 1)) return false;
+    if (r->init && reduced != (refs_find(&r->reduced, var) >= 0) &&
+        !is_int(n->extents->kid[var_at], 1))
+      return false;
   }
   return !mentions(c, n->term, n->buffer);
 }
@@ -175,8 +190,15 @@ static bool read_nest(Ctx *c, Ref s, Nest *n) {
   Reader r = {.c = c, .where = boolean(c, true), .name = "compute"};
   Ref bottom = read_down(&r, s);
   if (!bottom || bottom->kid[STORE_MASK] != NONE) return false;
-  *n = (Nest){.name = r.name, .pos = s->pos, .total = NONE, .init = NONE, .term = NONE, .where = r.where,
-              .buffer = bottom->kid[STORE_BUFFER], .at = bottom->kid[STORE_INDICES], .value = bottom->kid[STORE_VALUE]};
+  *n = (Nest){.name = r.name,
+              .pos = s->pos,
+              .total = NONE,
+              .init = NONE,
+              .term = NONE,
+              .where = r.where,
+              .buffer = bottom->kid[STORE_BUFFER],
+              .at = bottom->kid[STORE_INDICES],
+              .value = bottom->kid[STORE_VALUE]};
   Refs vars = {0}, extents = {0};
   for (int spatial = 1; spatial >= 0; spatial--) {
     n->n_spatial = vars.n;
@@ -195,7 +217,9 @@ static bool read_nest(Ctx *c, Ref s, Nest *n) {
   if (unusual || !writes_apart(c, &r, n)) return false;
   simplify_nest(c, n);
   if (n->combiner && n->n_spatial == n->vars->n) {
-    n->value = n->init == identity_of(c, n->combiner, n->term->dtype) ? n->term : binary(c, n->combiner, n->init, n->term);
+    n->value = n->init == identity_of(c, n->combiner, n->term->dtype)
+                   ? n->term
+                   : binary(c, n->combiner, n->init, n->term);
     n->combiner = K_NONE;
     n->total = n->init = n->term = NONE;
   }
@@ -205,8 +229,8 @@ static bool read_nest(Ctx *c, Ref s, Nest *n) {
 Nests read_nests(Ctx *c, Ref kernel) {
   Nests k = {.params = kernel->kid[KERNEL_PARAMS]};
   Ref body = kernel->kid[KERNEL_BODY];
-  k.opaque = has_flag(kernel, SCHEDULED) || find_all(c, body, K_VIEW)->n || find_all(c, body, K_ADDRESS)->n ||
-             find_all(c, body, K_RETURN)->n;
+  k.opaque = has_flag(kernel, SCHEDULED) || find_all(c, body, K_VIEW)->n ||
+             find_all(c, body, K_ADDRESS)->n || find_all(c, body, K_RETURN)->n;
   EACH (buffer, find_all(c, kernel, K_BUFFER))
     k.opaque |= buffer->kid[BUFFER_STRIDES]->n || buffer->kid[BUFFER_OFFSET] != NONE;
   EACH (s, k.opaque ? NONE : body) {
@@ -228,7 +252,8 @@ Nests read_nests(Ctx *c, Ref kernel) {
 bool is_flat_copy(Ctx *c, const Nests *k) {
   if (k->opaque || k->nests.n != 1 || k->nests.at[0].statement) return false;
   const Nest *n = &k->nests.at[0];
-  if (n->value->kind != K_LOAD || !is_int(n->where, 1) || n->value->kid[LOAD_BUFFER] == n->buffer) return false;
+  if (n->value->kind != K_LOAD || !is_int(n->where, 1) || n->value->kid[LOAD_BUFFER] == n->buffer)
+    return false;
   Facts facts = nest_facts(c, n);
   Ref count = product(c, n->extents);
   return dims_equal(c, count, product(c, dims_of(n->buffer))) == YES &&

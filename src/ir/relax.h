@@ -91,6 +91,9 @@ Ref mod_add(Mod *m, const char *hint, Ref function);
 Ref mod_share(Mod *m, const char *hint, Ref function);
 // Removes the private functions that no public one reaches.
 void mod_prune(Mod *m);
+// Removes from `after` the private functions that a pass has left without users. Those that had
+// none `before` stay.
+Ref drop_orphans(Ctx *c, Ref before, Ref after);
 
 // ---- Checking (infer.c, verify.c). ----
 

@@ -1,13 +1,25 @@
 #include "ops/winograd.h"
 
 const Winograd winograd_forms[2] = {
-    {2, 4,
+    {2,
+     4,
      {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}},
      {{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}},
      {{1, 1, 1, 0}, {0, 1, -1, -1}}},
-    {4, 6,
-     {{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0}, {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}},
-     {{1. / 4, 0, 0}, {-1. / 6, -1. / 6, -1. / 6}, {-1. / 6, 1. / 6, -1. / 6}, {1. / 24, 1. / 12, 1. / 6}, {1. / 24, -1. / 12, 1. / 6}, {0, 0, 1}},
+    {4,
+     6,
+     {{4, 0, -5, 0, 1, 0},
+      {0, -4, -4, 1, 1, 0},
+      {0, 4, -4, -1, 1, 0},
+      {0, -2, -1, 2, 1, 0},
+      {0, 2, -1, -2, 1, 0},
+      {0, 4, 0, -5, 0, 1}},
+     {{1. / 4, 0, 0},
+      {-1. / 6, -1. / 6, -1. / 6},
+      {-1. / 6, 1. / 6, -1. / 6},
+      {1. / 24, 1. / 12, 1. / 6},
+      {1. / 24, -1. / 12, 1. / 6},
+      {0, 0, 1}},
      {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}}},
 };
 
@@ -23,7 +35,8 @@ static Ref combine(Ctx *c, const double *factors, int n, const Ref *x) {
   Ref sum = NULL;
   for (int i = n - 1; i >= 0; i--) {
     const bool paired = i % 2 == 0 && i > 0 && fabs(factors[i]) == fabs(factors[i - 1]);
-    Ref term = paired ? arith(c, factors[i] == factors[i - 1] ? K_ADD : K_SUB, x[i - 1], x[i]) : x[i];
+    Ref term =
+        paired ? arith(c, factors[i] == factors[i - 1] ? K_ADD : K_SUB, x[i - 1], x[i]) : x[i];
     i -= paired;
     sum = accumulate(c, sum, factors[i], term);
   }
@@ -31,17 +44,21 @@ static Ref combine(Ctx *c, const double *factors, int n, const Ref *x) {
 }
 
 // Row `which` of the matrix times x. A schedule unrolls `which`, and the choice disappears.
-static Ref transform(Ctx *c, const double (*matrix)[WINOGRAD_MAX_SIZE], int rows, int n, Ref which, const Ref *x) {
+static Ref transform(Ctx *c, const double (*matrix)[WINOGRAD_MAX_SIZE], int rows, int n, Ref which,
+                     const Ref *x) {
   Ref result = combine(c, matrix[rows - 1], n, x);
   for (int row = rows - 2; row >= 0; row--)
-    result = if_then_else(c, arith(c, K_EQ, which, i64(c, row)), combine(c, matrix[row], n, x), result);
+    result =
+        if_then_else(c, arith(c, K_EQ, which, i64(c, row)), combine(c, matrix[row], n, x), result);
   return result;
 }
 
-static Ref transform_tile(const Stage *s, const double (*matrix)[WINOGRAD_MAX_SIZE], int n, Ref tile[][WINOGRAD_MAX_SIZE]) {
+static Ref transform_tile(const Stage *s, const double (*matrix)[WINOGRAD_MAX_SIZE], int n,
+                          Ref tile[][WINOGRAD_MAX_SIZE]) {
   const int rows = (int)s->shape->kid[1]->i;
   Ref partial[WINOGRAD_MAX_SIZE] = {0};
-  for (int j = 0; j < n; j++) partial[j] = transform(s->k->c, matrix, rows, n, s->at->kid[1], tile[j]);
+  for (int j = 0; j < n; j++)
+    partial[j] = transform(s->k->c, matrix, rows, n, s->at->kid[1], tile[j]);
   return transform(s->k->c, matrix, rows, n, s->at->kid[2], partial);
 }
 
@@ -51,14 +68,19 @@ static Ref lower_winograd(Call *k) {
   Ref x = input(k, 0), u = input(k, 1), padding = arg(k, "padding"), groups = arg(k, "groups");
   const Ref *dx = dims_of(x)->kid, *du = dims_of(u)->kid;
   const Winograd *f = &winograd_forms[is_int(du[0], winograd_forms[1].size)];
-  if (!is_int(du[0], f->size) || du[1] != du[0] || x->dtype != F32 || u->dtype != F32 || groups->i < 1)
+  if (!is_int(du[0], f->size) || du[1] != du[0] || x->dtype != F32 || u->dtype != F32 ||
+      groups->i < 1)
     refuse(k, "it takes float32 data, and a weight transformed to 4 x 4 or 6 x 6");
-  require_equal(k, dx[3], mul(c, du[2], groups), "the channels of the data and those that the weight takes");
+  require_equal(k, dx[3], mul(c, du[2], groups),
+                "the channels of the data and those that the weight takes");
   require(k, EXPR(c, "$0 % $1 == 0", du[3], groups), "the groups must divide the outputs");
-  Ref m = i64(c, f->outputs), height = EXPR(c, "$0 + $1 + $2 - 2", dx[1], padding->kid[0], padding->kid[2]);
+  Ref m = i64(c, f->outputs),
+      height = EXPR(c, "$0 + $1 + $2 - 2", dx[1], padding->kid[0], padding->kid[2]);
   Ref width = EXPR(c, "$0 + $1 + $2 - 2", dx[2], padding->kid[1], padding->kid[3]);
-  require(k, EXPR(c, "$0 > 0 and $1 > 0", height, width), "the window is larger than the padded data");
-  Ref grid = simplify_dim(c, LIST(c, dx[0], ceildiv(c, height, m), ceildiv(c, width, m))), tiles = product(c, grid);
+  require(k, EXPR(c, "$0 > 0 and $1 > 0", height, width),
+          "the window is larger than the padded data");
+  Ref grid = simplify_dim(c, LIST(c, dx[0], ceildiv(c, height, m), ceildiv(c, width, m))),
+      tiles = product(c, grid);
   Ref tile[WINOGRAD_MAX_SIZE][WINOGRAD_MAX_SIZE] = {{0}};
 
   Stage s = stage(k, "spread", LIST(c, tiles, du[0], du[0], dx[3]));
@@ -67,27 +89,35 @@ static Ref lower_winograd(Call *k) {
     for (int i = 0; i < f->size; i++) {
       Ref row = EXPR(c, "$0 * $1 + $2 - $3", corner[1], m, i64(c, i), padding->kid[0]);
       Ref column = EXPR(c, "$0 * $1 + $2 - $3", corner[2], m, i64(c, j), padding->kid[1]);
-      tile[j][i] = EXPR(c, "$0[$1, $2, $3, $4] if 0 <= $2 and $2 < $5 and 0 <= $3 and $3 < $6 else 0", x, corner[0], row, column, last_of(s.at), dx[1], dx[2]);
+      tile[j][i] =
+          EXPR(c, "$0[$1, $2, $3, $4] if 0 <= $2 and $2 < $5 and 0 <= $3 and $3 < $6 else 0", x,
+               corner[0], row, column, last_of(s.at), dx[1], dx[2]);
     }
   Ref spread = yield(&s, transform_tile(&s, f->inputs, f->size, tile));
 
   s = stage(k, "products", LIST(c, tiles, du[0], du[0], du[3]));
   Ref r = reduce_axis(&s, du[2]), channel = r;
-  if (groups->i > 1) channel = EXPR(c, "$0 // ($1 // $2) * $3 + $4", last_of(s.at), du[3], groups, du[2], r);
-  Ref products = reduce(&s, K_ADD, EXPR(c, "$0[$1, $2] * $3[$4, $5, $6]", spread, list_slice(c, s.at, 0, 3), channel, u,
-                                        list_slice(c, s.at, 1, 3), r, last_of(s.at)));
+  if (groups->i > 1)
+    channel = EXPR(c, "$0 // ($1 // $2) * $3 + $4", last_of(s.at), du[3], groups, du[2], r);
+  Ref products = reduce(&s, K_ADD,
+                        EXPR(c, "$0[$1, $2] * $3[$4, $5, $6]", spread, list_slice(c, s.at, 0, 3),
+                             channel, u, list_slice(c, s.at, 1, 3), r, last_of(s.at)));
 
   s = stage(k, "winograd", LIST(c, tiles, m, m, du[3]));
   corner = unravel(c, grid, s.at->kid[0])->kid;
   for (int j = 0; j < f->size; j++)
-    for (int i = 0; i < f->size; i++) tile[j][i] = load(c, products, LIST(c, s.at->kid[0], i64(c, i), i64(c, j), last_of(s.at)));
+    for (int i = 0; i < f->size; i++)
+      tile[j][i] = load(c, products, LIST(c, s.at->kid[0], i64(c, i), i64(c, j), last_of(s.at)));
   s.target = temporary(k, "conv", F32, LIST(c, dx[0], height, width, du[3]));
-  s.target_at = LIST(c, corner[0], EXPR(c, "$0 * $1 + $2", corner[1], m, s.at->kid[1]), EXPR(c, "$0 * $1 + $2", corner[2], m, s.at->kid[2]), last_of(s.at));
+  s.target_at = LIST(c, corner[0], EXPR(c, "$0 * $1 + $2", corner[1], m, s.at->kid[1]),
+                     EXPR(c, "$0 * $1 + $2", corner[2], m, s.at->kid[2]), last_of(s.at));
   s.where = EXPR(c, "$0 < $1 and $2 < $3", s.target_at->kid[1], height, s.target_at->kid[2], width);
   return yield(&s, transform_tile(&s, f->results, f->size, tile));
 }
 
 static const Op rows[] = {
-    {"relaxc.winograd", "data: floating[4], weight: floating[4], padding: padding[4] = 0, groups: int = 1", .lower = lower_winograd},
+    {"relaxc.winograd",
+     "data: floating[4], weight: floating[4], padding: padding[4] = 0, groups: int = 1",
+     .lower = lower_winograd},
 };
 const OpTable winograd_ops = {rows, COUNT(rows)};

@@ -14,4 +14,5 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   return mod_close(m);
 }
 
-const Pass annotate_tir_op_pattern_pass = {"AnnotateTIROpPattern", "", "Marks each kernel with how it may be fused", run};
+const Pass annotate_tir_op_pattern_pass = {"AnnotateTIROpPattern", "",
+                                           "Marks each kernel with how it may be fused", run};

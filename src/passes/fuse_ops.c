@@ -27,7 +27,8 @@ static const KernelInfo *describe_kernel(Ctx *c, Fuser *f, Ref kernel) {
   for (int i = 0; i < k.nests.n && info->pattern != PATTERN_OPAQUE; i++) {
     const Nest *n = &k.nests.at[i];
     const bool copies = n->value->kind == K_LOAD;
-    Ref stride = copies && n->vars->n ? stride_of(c, load_position(c, n->value), last_of(n->vars)) : NULL;
+    Ref stride =
+        copies && n->vars->n ? stride_of(c, load_position(c, n->value), last_of(n->vars)) : NULL;
     info->joins &= copies && n->buffer == k.nests.at[0].buffer;
     info->keeps_rows &= stride && is_int(stride, 1);
     info->n_products += is_sum_of_products(n);
@@ -56,11 +57,14 @@ static Admission admit_follower(const Grouping *g, int seed, int at, void *fuser
   const bool same_size = count == count_of(c, bound_var(g->flow.binding[seed]));
   if (next->reshapes) return PASSED_THROUGH;  // at the end it is free as a view
   // A chain of products works head by head, so it can put the heads in any order for nothing.
-  if (next->pattern == PATTERN_INJECTIVE) return same_size && next->keeps_rows && anchor->n_products > 1 ? MAY_END : REFUSED;
-  if (anchor->pattern == PATTERN_CONTRACTION) return same_size && next->pattern <= PATTERN_BROADCAST ? MAY_END : REFUSED;
+  if (next->pattern == PATTERN_INJECTIVE)
+    return same_size && next->keeps_rows && anchor->n_products > 1 ? MAY_END : REFUSED;
+  if (anchor->pattern == PATTERN_CONTRACTION)
+    return same_size && next->pattern <= PATTERN_BROADCAST ? MAY_END : REFUSED;
   // A reduction also takes what spreads it back over its input, and further reductions: a norm.
   bool fits_input = same_size;
-  EACH (input, operand(bound_value(g->flow.binding[seed]), 1)) fits_input |= count == count_of(c, input);
+  EACH (input, operand(bound_value(g->flow.binding[seed]), 1))
+    fits_input |= count == count_of(c, input);
   return fits_input && next->pattern <= PATTERN_REDUCTION ? MAY_END : REFUSED;
 }
 
@@ -79,7 +83,8 @@ static Ref fuse_seq(Mod *m, Ref seq, void *fuser) {
   int *size = NEW(m->c, int, n), *merged = NEW(m->c, int, n);
   for (int i = 0; i < n; i++) {
     const KernelInfo *info = info_at(&g, f, i);
-    if (info && g.group[i] < 0 && info->pattern >= PATTERN_REDUCTION) grow_group(&g, i, admit_follower, f);
+    if (info && g.group[i] < 0 && info->pattern >= PATTERN_REDUCTION)
+      grow_group(&g, i, admit_follower, f);
     if (g.group[i] >= 0) size[g.group[i]]++;
   }
   for (int i = n - 1; i >= 0; i--) {
@@ -91,7 +96,8 @@ static Ref fuse_seq(Mod *m, Ref seq, void *fuser) {
     }
     int home = users_group(&g, i);
     // Anything can write straight into its part of a concatenation.
-    const bool into_join = home >= 0 && g.flow.users[i].n == 1 && info_at(&g, f, g.flow.users[i].at[0])->joins;
+    const bool into_join =
+        home >= 0 && g.flow.users[i].n == 1 && info_at(&g, f, g.flow.users[i].at[0])->joins;
     const bool cheap = g.group[i] < 0 && !info->joins;
     if (home < 0 || !(cheap || into_join) || size[home] + size[i] >= MAX_GROUP) home = i;
     size[home] += g.group[i] < 0 ? 1 : home != i ? size[i] : 0;
@@ -108,7 +114,9 @@ static Ref fuse_function(Mod *m, Ref name, Ref func, void *fuser) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   if (is_int(args->kid[0], 0)) return module;
-  return map_functions(c, module, fuse_function, &(Fuser){.written = find_written(mod_open(c, module))});
+  return map_functions(c, module, fuse_function,
+                       &(Fuser){.written = find_written(mod_open(c, module))});
 }
 
-const Pass fuse_ops_pass = {"FuseOps", "fuse_opt_level: int = -1", "Groups kernel calls into Primitive functions", run};
+const Pass fuse_ops_pass = {"FuseOps", "fuse_opt_level: int = -1",
+                            "Groups kernel calls into Primitive functions", run};

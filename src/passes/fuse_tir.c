@@ -13,11 +13,14 @@ typedef struct {
   bool has_literals;
 } Fusion;
 
-static bool is_single_number(Ref e) { return e->kind == K_CONST && e->bytes->size == (size_t)dtype_bytes(dtype_of(e)); }
+static bool is_single_number(Ref e) {
+  return e->kind == K_CONST && e->bytes->size == (size_t)dtype_bytes(dtype_of(e));
+}
 
 static Ref buffer_for(Fusion *f, Ref tensor, Refs *role) {
   if (map_get(&f->buffers, tensor)) return map_get(&f->buffers, tensor);
-  Ref buffer = new_buffer(f->c, role == &f->inputs ? "input" : "part", dtype_of(tensor), dims_of(tensor), "global");
+  Ref buffer = new_buffer(f->c, role == &f->inputs ? "input" : "part", dtype_of(tensor),
+                          dims_of(tensor), "global");
   PUSH(f->c, role, buffer);
   if (role == &f->inputs) PUSH(f->c, &f->operands, tensor);
   return map_put(f->c, &f->buffers, tensor, buffer);
@@ -48,7 +51,8 @@ static bool add_call(Fusion *f, Ref var, Ref call) {
     else
       map_put(c, &solved, param, buffer_for(f, given, given == var ? &f->temps : &f->inputs));
   }
-  Ref body = literals.n ? rewrite(c, kernel->kid[KERNEL_BODY], put_literals, &literals) : kernel->kid[KERNEL_BODY];
+  Ref body = literals.n ? rewrite(c, kernel->kid[KERNEL_BODY], put_literals, &literals)
+                        : kernel->kid[KERNEL_BODY];
   push_all(c, &f->body, clone_bound(c, body, &solved));
   const char *name = name_of(operand(call, 0));
   name += starts_with(name, "fused_") ? strlen("fused_") : 0;
@@ -66,13 +70,15 @@ static Ref fuse_bindings(Builder *b, Ref bindings, Ref result) {
   EACH (binding, bindings)
     if (!add_call(&f, bound_var(binding), bound_value(binding))) return NULL;
   Ref output = map_get(&f.buffers, result);
-  if (!output || refs_find(&f.temps, output) < 0 || (f.n_kernels == 1 && !f.has_literals)) return NULL;
+  if (!output || refs_find(&f.temps, output) < 0 || (f.n_kernels == 1 && !f.has_literals))
+    return NULL;
   Refs body = {0};
   for (int i = 0; i < f.temps.n; i++)
     if (f.temps.at[i] != output) PUSH(c, &body, allocate(c, ALLOC_OF_BLOCK, f.temps.at[i]));
   push_all(c, &body, list_of(c, &f.body));
   PUSH(c, &f.inputs, output);
-  Ref fused = call_kernel(b, format(c, "fused%s", text_of(&f.name)), list_of(c, &f.inputs), 1, list_of(c, &body), list_of(c, &f.operands));
+  Ref fused = call_kernel(b, format(c, "fused%s", text_of(&f.name)), list_of(c, &f.inputs), 1,
+                          list_of(c, &body), list_of(c, &f.operands));
   return with_arg(c, fused, "out_ty", type_of(c, result));
 }
 
@@ -80,7 +86,9 @@ static Ref fuse_call(Builder *b, Ref binding, Ref value, void *unused) {
   (void)binding, (void)unused;
   Ref callee = value->kind == K_CALL ? value->kid[CALL_CALLEE] : NONE;
   Ref func = callee->kind == K_GLOBAL ? mod_get(b->mod, callee) : NONE;
-  if (func->kind != K_FUNC || !has_flag(func, "Primitive") || attr(func, "Composite") || attr(func, "Codegen")) return value;
+  if (func->kind != K_FUNC || !has_flag(func, "Primitive") || attr(func, "Composite") ||
+      attr(func, "Codegen"))
+    return value;
   const int mark = b->bindings.n;
   Ref result = emit_inlined(b, func, value->kid[CALL_ARGS]);
   Ref fused = fuse_bindings(b, list(b->c, b->bindings.n - mark, b->bindings.at + mark), result);

@@ -23,7 +23,8 @@ static OpPattern nest_pattern(Ctx *c, const Nest *n) {
     if (e->kid[LOAD_BUFFER] == n->buffer) return PATTERN_OPAQUE;
   }
   if (!n->combiner) return pattern;
-  return is_sum_of_products(n) || pattern == PATTERN_INJECTIVE ? PATTERN_CONTRACTION : PATTERN_REDUCTION;
+  return is_sum_of_products(n) || pattern == PATTERN_INJECTIVE ? PATTERN_CONTRACTION
+                                                               : PATTERN_REDUCTION;
 }
 
 OpPattern pattern_of(Ctx *c, const Nests *kernel) {
@@ -53,7 +54,8 @@ static int next_user(const Grouping *g, const int *members, int n, int after) {
   return next;
 }
 
-int grow_group(Grouping *g, int seed, Admission (*admit)(const Grouping *, int, int, void *), void *arg) {
+int grow_group(Grouping *g, int seed, Admission (*admit)(const Grouping *, int, int, void *),
+               void *arg) {
   int members[MAX_GROUP] = {seed}, n = 1, kept = 1, open = g->flow.users[seed].n;
   while (n < MAX_GROUP) {
     // Whatever uses a member must join, or two values would leave the group.
@@ -73,5 +75,6 @@ int grow_group(Grouping *g, int seed, Admission (*admit)(const Grouping *, int, 
 
 Ref outline_primitives(const Grouping *g, Ref seq) {
   Ctx *c = g->mod->c;
-  return outline_groups(g->mod, seq, g->group, "fused", dict_set(c, empty_dict(c), "Primitive", boolean(c, true)));
+  return outline_groups(g->mod, seq, g->group, "fused",
+                        dict_set(c, empty_dict(c), "Primitive", boolean(c, true)));
 }

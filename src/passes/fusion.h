@@ -30,7 +30,8 @@ Grouping begin_grouping(Mod *m, const Map *written, Ref seq);
 typedef enum { REFUSED, PASSED_THROUGH, MAY_END } Admission;
 // Makes a group of `seed` and of as many of the free bindings downstream of it as `admit` allows,
 // such that only the last one is used from outside. Gives that one's position.
-int grow_group(Grouping *g, int seed, Admission (*admit)(const Grouping *, int seed, int at, void *), void *arg);
+int grow_group(Grouping *g, int seed,
+               Admission (*admit)(const Grouping *, int seed, int at, void *), void *arg);
 // Outlines the groups as functions marked "Primitive".
 Ref outline_primitives(const Grouping *g, Ref seq);
 

@@ -17,16 +17,19 @@ static Admission admit(const Grouping *g, int seed, int at, void *progress) {
     return p->has_softmax && definer_of(&g->flow, operand(value, 0)) > seed ? MAY_END : REFUSED;
   }
   if (dims_of(bound_var(g->flow.binding[at])) != scores) return REFUSED;
-  if (!is_call(value, "nn.softmax")) return has_op_flag(value, ELEMENTWISE) ? PASSED_THROUGH : REFUSED;
+  if (!is_call(value, "nn.softmax"))
+    return has_op_flag(value, ELEMENTWISE) ? PASSED_THROUGH : REFUSED;
   p->has_softmax = true;
-  return operand(value, 1)->i == -1 || operand(value, 1)->i == scores->n - 1 ? PASSED_THROUGH : REFUSED;
+  return operand(value, 1)->i == -1 || operand(value, 1)->i == scores->n - 1 ? PASSED_THROUGH
+                                                                             : REFUSED;
 }
 
 static Ref group_seq(Mod *m, Ref seq, void *written) {
   Grouping g = begin_grouping(m, written, seq);
   for (int i = 0; i < g.flow.n; i++) {
     Ref binding = g.flow.binding[i];
-    if (g.group[i] >= 0 || !is_call(bound_value(binding), "matmul") || !dims_of(bound_var(binding))) continue;
+    if (g.group[i] >= 0 || !is_call(bound_value(binding), "matmul") || !dims_of(bound_var(binding)))
+      continue;
     if (grow_group(&g, i, admit, &(Progress){0}) == i) g.group[i] = -1;
   }
   return outline_primitives(&g, seq);
@@ -44,4 +47,5 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   return map_functions(c, module, group_function, &written);
 }
 
-const Pass group_attention_pass = {"GroupAttention", "", "Groups matmul, softmax and matmul into one Primitive function", run};
+const Pass group_attention_pass = {
+    "GroupAttention", "", "Groups matmul, softmax and matmul into one Primitive function", run};

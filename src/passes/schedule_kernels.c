@@ -23,7 +23,8 @@ static const Variant *variant_for(Builder *b, Scheduling *s, Ref call) {
   Refs weights = {0};
   EACH (given, operand(call, 1)) {
     Ref param = kernel->kid[KERNEL_PARAMS]->kid[given_at];
-    if (!s->at_build_time && is_call(call, "call_tir") && param->kind == K_BUFFER && is_static(dims_of(param)) && is_weight(b, given))
+    if (!s->at_build_time && is_call(call, "call_tir") && param->kind == K_BUFFER &&
+        is_static(dims_of(param)) && is_weight(b, given))
       PUSH(c, &weights, param);
   }
   s->options.weights = list_of(c, &weights);
@@ -49,10 +50,12 @@ static Ref schedule_call(Builder *b, Ref binding, Ref value, void *scheduling) {
     Refs inputs = {0};
     EACH (input, p->inputs) PUSH(c, &inputs, given->kid[list_find(made->old_params, input)]);
     Ref params = list_insert(c, p->inputs, p->inputs->n, p->output);
-    PUSH(c, &operands, emit(b, call_kernel(b, "pack", params, 1, p->body, list_of(c, &inputs)), "packed"));
+    PUSH(c, &operands,
+         emit(b, call_kernel(b, "pack", params, 1, p->body, list_of(c, &inputs)), "packed"));
   }
   EACH (old, given)
-    if (list_find(made->kernel->kid[KERNEL_PARAMS], made->old_params->kid[old_at]) >= 0) PUSH(c, &operands, old);
+    if (list_find(made->kernel->kid[KERNEL_PARAMS], made->old_params->kid[old_at]) >= 0)
+      PUSH(c, &operands, old);
   return with_arg(c, with_arg(c, value, "func", variant->name), "args", list_of(c, &operands));
 }
 
@@ -64,12 +67,16 @@ static Ref schedule_function(Mod *m, Ref name, Ref func, void *scheduling) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  Scheduling s = {.options = {find_target(c, str_of(args->kid[0])), args->kid[1]->dtype, NULL, &(Map){0}}, .run_once = args->kid[2]->i};
+  Scheduling s = {
+      .options = {find_target(c, str_of(args->kid[0])), args->kid[1]->dtype, NULL, &(Map){0}},
+      .run_once = args->kid[2]->i};
   if (s.options.weight_dtype == F32) s.options.weight_dtype = VOID;
   if (s.options.weight_dtype && s.options.weight_dtype != F16 && s.options.weight_dtype != BF16)
-    fail(c, "weights can be stored as float16 or bfloat16, not %s", dtype_name(c, s.options.weight_dtype));
+    fail(c, "weights can be stored as float16 or bfloat16, not %s",
+         dtype_name(c, s.options.weight_dtype));
   return drop_orphans(c, module, map_functions(c, module, schedule_function, &s));
 }
 
-const Pass schedule_kernels_pass = {"ScheduleKernels", "target: str = 'native', weight_dtype: dtype = None, run_once: bool = True",
-                                    "Tiles, vectorises and threads kernels, and splits off the packing of weights", run};
+const Pass schedule_kernels_pass = {
+    "ScheduleKernels", "target: str = 'native', weight_dtype: dtype = None, run_once: bool = True",
+    "Tiles, vectorises and threads kernels, and splits off the packing of weights", run};

@@ -38,7 +38,9 @@ static bool split_one(Ctx *c, Nest *n) {
   EACH (e, list_join(c, find_all(c, all, K_FLOORDIV), find_all(c, all, K_FLOORMOD))) {
     const int axis = list_find(n->vars, e->kid[LEFT]);
     Ref factor = e->kid[RIGHT];
-    if (axis < 0 || factor->kind != K_INT || factor->i < 2 || !divide_exactly(c, n->extents->kid[axis], factor)) continue;
+    if (axis < 0 || factor->kind != K_INT || factor->i < 2 ||
+        !divide_exactly(c, n->extents->kid[axis], factor))
+      continue;
     split_axis(c, n, axis, factor);
     return true;
   }
@@ -53,13 +55,16 @@ static Ref flat_view(Scheduler *s, Ref buffer) {
   Ctx *c = s->c;
   if (rank_of(buffer) == 1) return buffer;
   if (map_get(&s->views, buffer)) return map_get(&s->views, buffer);
-  Ref view = new_buffer(c, name_of(buffer), buffer->dtype, LIST(c, simplify_dim(c, product(c, dims_of(buffer)))), "global");
+  Ref view = new_buffer(c, name_of(buffer), buffer->dtype,
+                        LIST(c, simplify_dim(c, product(c, dims_of(buffer)))), "global");
   PUSH(c, &s->prelude, NODE(c, K_VIEW, 0, address(c, buffer, NONE), view));
   return map_put(c, &s->views, buffer, view);
 }
 
 static Ref flatten_load(Ctx *c, Ref e, void *scheduler) {
-  return e->kind == K_LOAD ? load(c, flat_view(scheduler, e->kid[LOAD_BUFFER]), LIST(c, load_position(c, e))) : e;
+  return e->kind == K_LOAD
+             ? load(c, flat_view(scheduler, e->kid[LOAD_BUFFER]), LIST(c, load_position(c, e)))
+             : e;
 }
 
 void flatten_accesses(Scheduler *s, Nest *n) {
@@ -74,10 +79,14 @@ void flatten_accesses(Scheduler *s, Nest *n) {
 void merge_axes(Scheduler *s, Nest *n, int first, int last) {
   Ctx *c = s->c;
   for (int axis = last - 2; axis >= first; axis--) {
-    Ref outer = n->vars->kid[axis], inner = n->vars->kid[axis + 1], size = n->extents->kid[axis + 1];
-    Ref extent = simplify_dim(c, mul(c, n->extents->kid[axis], size)), joined = new_counter(s, name_of(inner), extent);
+    Ref outer = n->vars->kid[axis], inner = n->vars->kid[axis + 1],
+        size = n->extents->kid[axis + 1];
+    Ref extent = simplify_dim(c, mul(c, n->extents->kid[axis], size)),
+        joined = new_counter(s, name_of(inner), extent);
     // They run as one if `outer` drops out when `inner` is written as joined - outer * size.
-    Ref parts = simplify(c, &s->facts, substitute_one(c, nest_parts(c, n), inner, sub(c, joined, mul(c, outer, size))));
+    Ref parts =
+        simplify(c, &s->facts,
+                 substitute_one(c, nest_parts(c, n), inner, sub(c, joined, mul(c, outer, size))));
     if (mentions(c, parts, outer)) continue;
     set_nest_parts(n, parts);
     n->vars = with_kid(c, list_drop(c, n->vars, axis), axis, joined);

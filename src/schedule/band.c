@@ -32,7 +32,9 @@ static Ref follow(const Band *b, const Shared *axis, const Nest *producer) {
       const int dim = list_find(indices, var);
       if (mentions(c, dim < 0 ? indices : list_drop(c, indices, dim), var)) {
         // Channels read by group are no overlap, just an axis that cannot be shared.
-        if (!product_of(b->s, &b->s->k.nests.at[i]) || mentions(c, b->s->k.nests.at[i].term->kid[RIGHT], var)) return NONE;
+        if (!product_of(b->s, &b->s->k.nests.at[i]) ||
+            mentions(c, b->s->k.nests.at[i].term->kid[RIGHT], var))
+          return NONE;
         return NULL;
       }
       Ref own = dim < 0 ? NONE : producer->at->kid[dim];
@@ -45,7 +47,9 @@ static Ref follow(const Band *b, const Shared *axis, const Nest *producer) {
   return found ? found : NONE;
 }
 
-static bool is_column(Scheduler *s, const Nest *n, Ref var) { return product_of(s, n) && product_of(s, n)->column == var; }
+static bool is_column(Scheduler *s, const Nest *n, Ref var) {
+  return product_of(s, n) && product_of(s, n)->column == var;
+}
 
 static void try_to_join(Band *b, int at) {
   Scheduler *s = b->s;
@@ -53,9 +57,13 @@ static void try_to_join(Band *b, int at) {
   if (n->statement || map_get(&s->products, n->buffer) || !is_plain_temp(s, n->buffer)) return;
   for (int i = 0; i < s->k.nests.n; i++) {
     const Nest *other = &s->k.nests.at[i];
-    if (i != at && (other->buffer == n->buffer || (!b->member[i] && mentions(s->c, nest_parts(s->c, other), n->buffer)))) return;
+    if (i != at && (other->buffer == n->buffer ||
+                    (!b->member[i] && mentions(s->c, nest_parts(s->c, other), n->buffer))))
+      return;
     // Joining moves the nest down past the others.
-    if (i > at && i < b->last && !b->member[i] && (other->statement || mentions(s->c, nest_parts(s->c, n), other->buffer))) return;
+    if (i > at && i < b->last && !b->member[i] &&
+        (other->statement || mentions(s->c, nest_parts(s->c, n), other->buffer)))
+      return;
   }
   __typeof__(b->axes) kept = {0};
   for (int i = 0; i < b->axes.n; i++) {
@@ -89,10 +97,14 @@ static bool choose_slices(Band *b) {
       if (product_of(s, n) && !batch) rows = axis;
       common &= !batch;
     }
-    if (common) weights += (double)estimate(c, byte_size(c, find_all(c, n->term->kid[RIGHT], K_BUFFER)->kid[0]));
+    if (common)
+      weights +=
+          (double)estimate(c, byte_size(c, find_all(c, n->term->kid[RIGHT], K_BUFFER)->kid[0]));
   }
   for (int i = 0; i < b->axes.n; i++) slices *= (double)estimate(c, b->axes.at[i].extent);
-  if (rows) rows->size = (int64_t)fmax(fmin(s->target->l2_bytes / 3.0 / (between / fmax(slices, 1)), MOST_ROWS), LEAST_ROWS);
+  if (rows)
+    rows->size = (int64_t)fmax(
+        fmin(s->target->l2_bytes / 3.0 / (between / fmax(slices, 1)), MOST_ROWS), LEAST_ROWS);
   // Every slice reads all the weights, which is too much if they outweigh what it saves.
   return weights <= between;
 }
@@ -104,14 +116,16 @@ typedef struct {
 
 static Ref sliced_indices(Ctx *c, const Slices *sl, Ref buffer, Ref indices) {
   Ref slice = map_get(&sl->buffers, buffer), starts = map_get(&sl->starts, buffer);
-  EACH (start, starts) indices = with_kid(c, indices, start_at, sub(c, indices->kid[start_at], start));
+  EACH (start, starts)
+    indices = with_kid(c, indices, start_at, sub(c, indices->kid[start_at], start));
   return LIST(c, ravel(c, map_get(&sl->starts, slice), indices));
 }
 
 static Ref read_slice(Ctx *c, Ref e, void *slices) {
   const Slices *sl = slices;
   Ref slice = e->kind == K_LOAD ? map_get(&sl->buffers, e->kid[LOAD_BUFFER]) : NULL;
-  return slice ? load(c, slice, sliced_indices(c, sl, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES])) : e;
+  return slice ? load(c, slice, sliced_indices(c, sl, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]))
+               : e;
 }
 
 // Narrows a nest to the task's slice, given as lists of starts and lengths.
@@ -125,18 +139,21 @@ static Nest narrow_nest(const Band *b, Refs *out, Slices *sl, int at, Ref starts
     Ref var = axis->var[at];
     const int position = list_find(n.vars, var), dim = list_find(n.at, var);
     if (at < b->last) {
-      dims = with_kid(c, dims, dim, lengths->kid[i]->kind == K_INT ? lengths->kid[i] : i64(c, axis->size));
+      dims = with_kid(c, dims, dim,
+                      lengths->kid[i]->kind == K_INT ? lengths->kid[i] : i64(c, axis->size));
       origin = with_kid(c, origin, dim, starts->kid[i]);
     }
     const bool single = is_int(lengths->kid[i], 1);
     map_put(c, &moved, var, single ? starts->kid[i] : add(c, starts->kid[i], var));
-    n.extents = single ? list_drop(c, n.extents, position) : with_kid(c, n.extents, position, lengths->kid[i]);
+    n.extents = single ? list_drop(c, n.extents, position)
+                       : with_kid(c, n.extents, position, lengths->kid[i]);
     if (single) n.vars = list_drop(c, n.vars, position);
     n.n_spatial -= single;
   }
   set_nest_parts(&n, rewrite(c, substitute(c, nest_parts(c, &n), &moved), read_slice, sl));
   if (at == b->last) return n;
-  Ref slice = new_buffer(c, name_of(n.buffer), n.buffer->dtype, LIST(c, simplify_dim(c, product(c, dims))), "local");
+  Ref slice = new_buffer(c, name_of(n.buffer), n.buffer->dtype,
+                         LIST(c, simplify_dim(c, product(c, dims))), "local");
   PUSH(c, out, allocate(c, ALLOC_PLAIN, slice));
   map_put(c, &sl->buffers, n.buffer, slice);
   map_put(c, &sl->starts, n.buffer, origin);
@@ -154,7 +171,8 @@ static void emit_band(const Band *b, Refs *out) {
     const Shared *axis = &b->axes.at[i];
     Ref count = simplify(c, &s->facts, ceildiv(c, axis->extent, i64(c, axis->size)));
     // An even number of slices keeps two threads, or any even number, busy to the end.
-    if (b->axes.n == 1 && axis->size > 1 && count->kind == K_INT && count->i > 1) count = i64(c, count->i + count->i % 2);
+    if (b->axes.n == 1 && axis->size > 1 && count->kind == K_INT && count->i > 1)
+      count = i64(c, count->i + count->i % 2);
     PUSH(c, &counts, count);
   }
   Ref tasks = product(c, list_of(c, &counts)), task = new_counter(s, "task", tasks);
@@ -164,7 +182,8 @@ static void emit_band(const Band *b, Refs *out) {
     Ref end = part_start(s, axis->extent, counts.at[index_at], add(c, index, i64(c, 1)));
     PUSH(c, &starts, axis->size == 1 ? index : emit_let(s, &body, "start", start));
     Ref length = axis->size == 1 ? i64(c, 1) : emit_let(s, &body, "length", sub(c, end, start));
-    if (length->kind == K_SYM && length != axis->extent) assume_bounds(c, &s->facts, length, i64(c, 0), i64(c, axis->size));
+    if (length->kind == K_SYM && length != axis->extent)
+      assume_bounds(c, &s->facts, length, i64(c, 0), i64(c, axis->size));
     PUSH(c, &lengths, length);
   }
   Slices slices = {0};
@@ -175,7 +194,7 @@ static void emit_band(const Band *b, Refs *out) {
     const Nest n = narrow_nest(b, &body, &slices, i, list_of(c, &starts), list_of(c, &lengths));
     schedule_nest(s, &body, &n, false);
   }
-  emit_loop(s, out, work >= PARALLEL_WORK ? PARALLEL : SERIAL, task, tasks, &body);
+  emit_for(s, out, work >= PARALLEL_WORK ? PARALLEL : SERIAL, task, tasks, &body);
 }
 
 bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken) {

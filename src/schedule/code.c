@@ -17,7 +17,7 @@ Ref emit_let(Scheduler *s, Refs *out, const char *name, Ref value) {
   return var;
 }
 
-void emit_loop(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body) {
+void emit_for(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body) {
   Ctx *c = s->c;
   extent = simplify(c, &s->facts, extent);
   if (!body->n || is_int(extent, 0)) return;
@@ -38,7 +38,8 @@ Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position) {
   Refs coordinates = {0};
   EACH (digit, unravel(c, extents, position)) {
     Ref var = emit_let(s, out, "at", digit);
-    if (var->kind == K_SYM && var != position) assume_range(c, &s->facts, var, extents->kid[digit_at]);
+    if (var->kind == K_SYM && var != position)
+      assume_range(c, &s->facts, var, extents->kid[digit_at]);
     PUSH(c, &coordinates, var);
   }
   return list_of(c, &coordinates);
@@ -50,13 +51,16 @@ typedef struct {
 } Sharing;
 
 // Of a conditional, only the condition is sure to be evaluated.
-static int strict_kids(Ref e) { return e->kind == K_SELECT && e->i ? 1 : e->kind == K_LOAD ? 0 : e->n; }
+static int strict_kids(Ref e) {
+  return e->kind == K_SELECT && e->i ? 1 : e->kind == K_LOAD ? 0 : e->n;
+}
 
 static void count_sharing(Ctx *c, Ref e, Map *uses) {
   const int64_t count = map_int(uses, e);
   map_put_int(c, uses, e, count + 1);
   const bool short_circuit = e->kind == K_AND || e->kind == K_OR;
-  for (int i = 0; !count && i < (short_circuit ? 1 : strict_kids(e)); i++) count_sharing(c, e->kid[i], uses);
+  for (int i = 0; !count && i < (short_circuit ? 1 : strict_kids(e)); i++)
+    count_sharing(c, e->kid[i], uses);
 }
 
 static Ref share_step(Ctx *c, Ref e, void *sharing) {
@@ -65,8 +69,10 @@ static Ref share_step(Ctx *c, Ref e, void *sharing) {
   if (map_get(&sh->done, e)) return map_get(&sh->done, e);
   Ref result = map_kids(c, e, share_step, sh);
   // The C compiler does better with index arithmetic left in place.
-  const bool plain_index = (e->dtype == I64 || e->dtype == BOOL) && !(e->flags & HAS_LOAD) && e->height < 16;
-  if (map_int(&sh->uses, e) > 1 && has_trait(e, SCALAR) && !plain_index && e->kind != K_BROADCAST && e->kind != K_RAMP) {
+  const bool plain_index =
+      (e->dtype == I64 || e->dtype == BOOL) && !(e->flags & HAS_LOAD) && e->height < 16;
+  if (map_int(&sh->uses, e) > 1 && has_trait(e, SCALAR) && !plain_index && e->kind != K_BROADCAST &&
+      e->kind != K_RAMP) {
     Ref var = new_var(c, "x", prim_type(c, e->dtype));
     PUSH(c, sh->out, let(c, var, result));
     result = var;
@@ -83,12 +89,14 @@ Ref emit_shared(Scheduler *s, Refs *out, Ref values) {
 }
 
 Ref assign(Ctx *c, Ref place, Ref value) {
-  return with_kid(c, store(c, place->kid[LOAD_BUFFER], place->kid[LOAD_INDICES], value), STORE_MASK, place->kid[LOAD_MASK]);
+  return with_kid(c, store(c, place->kid[LOAD_BUFFER], place->kid[LOAD_INDICES], value), STORE_MASK,
+                  place->kid[LOAD_MASK]);
 }
 
 Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value) {
   Ctx *c = s->c;
-  Ref buffer = new_buffer(c, name, value->dtype, INTS(c, 1), "local"), place = load(c, buffer, INTS(c, 0));
+  Ref buffer = new_buffer(c, name, value->dtype, INTS(c, 1), "local"),
+      place = load(c, buffer, INTS(c, 0));
   PUSH(c, out, allocate(c, ALLOC_PLAIN, buffer));
   PUSH(c, out, assign(c, place, value));
   return place;

@@ -19,7 +19,9 @@ static bool is_settled(Scheduler *s, Ref buffer) {
   return true;
 }
 
-bool is_plain_temp(Scheduler *s, Ref buffer) { return refs_find(&s->k.temps, buffer) >= 0 && is_settled(s, buffer); }
+bool is_plain_temp(Scheduler *s, Ref buffer) {
+  return refs_find(&s->k.temps, buffer) >= 0 && is_settled(s, buffer);
+}
 
 static bool can_run_later(Scheduler *s, const Nest *n) {
   EACH (e, nest_loads(s->c, n, NULL))
@@ -67,7 +69,8 @@ static bool keeps_runs(Ctx *c, const Nest *p) {
   const int axis = contiguous_axis(c, p);
   if (source->kind != K_LOAD || axis < 0) return source->kind == K_LOAD;
   return has_unit_stride(c, load_position(c, source), p->vars->kid[axis]) &&
-         (is_int(guard, 1) || (!mentions(c, guard, p->vars->kid[axis]) && estimate(c, p->extents->kid[axis]) >= MIN_RUN));
+         (is_int(guard, 1) || (!mentions(c, guard, p->vars->kid[axis]) &&
+                               estimate(c, p->extents->kid[axis]) >= MIN_RUN));
 }
 
 static bool is_worth_inlining(Ctx *c, const Nest *p, const Nest *reader, int n_readers) {
@@ -76,9 +79,12 @@ static bool is_worth_inlining(Ctx *c, const Nest *p, const Nest *reader, int n_r
   if (p->value->height + nest_parts(c, reader)->height > MAX_INLINED_HEIGHT) return false;
   // Values that are shared inside a conditional arm could not be computed just once.
   EACH (choice, find_all(c, nest_parts(c, reader), K_SELECT))
-    if (choice->i && cost > CHEAP_OPERATIONS && (mentions(c, choice->kid[SELECT_THEN], p->buffer) || mentions(c, last_of(choice), p->buffer)))
+    if (choice->i && cost > CHEAP_OPERATIONS &&
+        (mentions(c, choice->kid[SELECT_THEN], p->buffer) ||
+         mentions(c, last_of(choice), p->buffer)))
       return false;
-  const bool reused = loads->n > 1 || estimate(c, product(c, reader->extents)) > estimate(c, product(c, p->extents));
+  const bool reused = loads->n > 1 || estimate(c, product(c, reader->extents)) >
+                                          estimate(c, product(c, p->extents));
   if (!reused) return n_readers == 1 || cost <= CHEAP_OPERATIONS;
   const int axis = contiguous_axis(c, reader);
   if (is_sum_of_products(reader) && axis >= 0 && n_readers == 1)  // the packed side is read once
@@ -131,7 +137,8 @@ static Ref reading_point(Ctx *c, const Nest *n, Ref access, Ref indices) {
   if (point.n == n->vars->n) return list_of(c, &point);
   // Otherwise the axes must be the digits of the position, in some order.
   Facts facts = nest_facts(c, n);
-  Ref position = simplify(c, &facts, load_position(c, access)), rest = flat_index(c, buffer, indices), unit = i64(c, 1);
+  Ref position = simplify(c, &facts, load_position(c, access)),
+      rest = flat_index(c, buffer, indices), unit = i64(c, 1);
   Ref *digits = NEW(c, Ref, n->vars->n);
   for (int found = 0; found < n->vars->n; found++) {
     int axis = 0;
@@ -164,12 +171,15 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
   Ctx *c = s->c;
   const Nest consumer = s->k.nests.at[at];
   Ref buffer = access->kid[LOAD_BUFFER];
-  if (!is_plain_temp(s, buffer) || nest_loads(c, &consumer, buffer)->n != 1 || !count_writers(s, buffer)) return false;
+  if (!is_plain_temp(s, buffer) || nest_loads(c, &consumer, buffer)->n != 1 ||
+      !count_writers(s, buffer))
+    return false;
   __typeof__(s->k.nests) kept = {0}, moved = {0};
   for (int i = 0; i < s->k.nests.n; i++) {
     Nest n = s->k.nests.at[i];
     if (i != at && mentions(c, nest_parts(c, &n), buffer)) return false;
-    if (n.buffer == buffer && (!can_run_later(s, &n) || !append_consumer(c, &n, &consumer, access))) return false;
+    if (n.buffer == buffer && (!can_run_later(s, &n) || !append_consumer(c, &n, &consumer, access)))
+      return false;
     if (s->k.nests.at[i].buffer == buffer)
       PUSH(c, &moved, n);
     else if (i != at)
@@ -182,7 +192,8 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
 
 static bool inline_backward(Scheduler *s, int at) {
   const Nest *n = &s->k.nests.at[at];
-  if (n->statement || n->combiner || !is_int(n->where, 1) || mentions(s->c, n->value, n->buffer)) return false;
+  if (n->statement || n->combiner || !is_int(n->where, 1) || mentions(s->c, n->value, n->buffer))
+    return false;
   EACH (access, nest_loads(s->c, n, NULL))
     if (inline_backward_through(s, at, access)) return true;
   return false;

@@ -3,18 +3,18 @@
 
 enum {
   ENOUGH_TASKS = 32,
-  CHUNK = 512,        // elements of the vector axis in one task, when other axes give too few
-  MAX_SWITCH = 8,     // the longest axis that is unrolled because the value depends on which it is
+  CHUNK = 512,     // elements of the vector axis in one task, when other axes give too few
+  MAX_SWITCH = 8,  // the longest axis that is unrolled because the value depends on which it is
   MAX_COPIES = 64,
-  MAX_STRIP = 8,      // neighbouring outputs of a window that are computed together
-  MAX_WINDOW = 7,     // the longest innermost reduction that is unrolled
-  CHAINS = 4,         // independent accumulators, to hide the latency of adding
+  MAX_STRIP = 8,   // neighbouring outputs of a window that are computed together
+  MAX_WINDOW = 7,  // the longest innermost reduction that is unrolled
+  CHAINS = 4,      // independent accumulators, to hide the latency of adding
 };
 
 typedef struct {
   Nest n;
   int lanes;
-  Ref vector;  // the axis in vectors, which may be the last of the reduction; or NULL
+  Ref vector;   // the axis in vectors, which may be the last of the reduction; or NULL
   bool across;  // ... and then the lanes are combined at the end
   Ref inner;    // an axis that runs inside the vector axis, or NULL
   Ref strip;    // an axis that advances by `strip_size` points at a time, or NULL
@@ -41,17 +41,21 @@ static void count_strides(Ctx *c, Ref e, Ref var, int *runs, int *jumps) {
 static void choose_vector(Scheduler *s, Plan *p) {
   Ctx *c = s->c;
   Nest *n = &p->n;
-  const int lanes = lanes_for(s->target, n->combiner ? n->total->dtype : F32), axis = contiguous_axis(c, n);
+  const int lanes = lanes_for(s->target, n->combiner ? n->total->dtype : F32),
+            axis = contiguous_axis(c, n);
   int runs = 0, jumps = 0;
   Ref var = axis < 0 ? NULL : n->vars->kid[axis];
   const int64_t length = var ? estimate(c, n->extents->kid[axis]) : 1;
   if (var) count_strides(c, n->combiner ? n->term : n->value, var, &runs, &jumps);
-  const bool possible = var && !mentions(c, n->where, var) && can_vectorize(c, nest_parts(c, n), var);
-  const bool reorders = n->combiner && n->combiner <= K_MAX && !is_narrow_float(n->total->dtype) && !is_bool(n->total->dtype);
+  const bool possible =
+      var && !mentions(c, n->where, var) && can_vectorize(c, nest_parts(c, n), var);
+  const bool reorders = n->combiner && n->combiner <= K_MAX && !is_narrow_float(n->total->dtype) &&
+                        !is_bool(n->total->dtype);
   if (reorders && n->n_spatial < n->vars->n && (!possible || jumps || length < lanes / 2)) {
     int along = 0, across = 0;
     count_strides(c, n->term, last_of(n->vars), &along, &across);
-    p->across = along && !across && estimate(c, last_of(n->extents)) >= lanes / 2 && can_vectorize(c, n->term, last_of(n->vars));
+    p->across = along && !across && estimate(c, last_of(n->extents)) >= lanes / 2 &&
+                can_vectorize(c, n->term, last_of(n->vars));
   }
   if (p->across || (possible && length >= (jumps ? lanes : 3))) {
     p->vector = p->across ? last_of(n->vars) : var;
@@ -73,14 +77,19 @@ static void choose_unrolling(Scheduler *s, Plan *p) {
   int64_t copies = 1;
   for (int i = n->n_spatial - 1; i >= 0; i--) {
     Ref var = n->vars->kid[i], extent = n->extents->kid[i];
-    bool wanted = !p->vector && i == n->n_spatial - 1 && extent->i <= 4 && nest_parts(c, n)->height < 24;
+    bool wanted =
+        !p->vector && i == n->n_spatial - 1 && extent->i <= 4 && nest_parts(c, n)->height < 24;
     EACH (test, tests) wanted |= test->kid[LEFT] == var && test->kid[RIGHT]->kind == K_INT;
-    if (!wanted || var == p->vector || var == p->inner || extent->kind != K_INT || extent->i > MAX_SWITCH || copies * extent->i > MAX_COPIES) continue;
+    if (!wanted || var == p->vector || var == p->inner || extent->kind != K_INT ||
+        extent->i > MAX_SWITCH || copies * extent->i > MAX_COPIES)
+      continue;
     copies *= extent->i;
     PUSH(c, &p->unrolled, var);
   }
   // A strip's last step may repeat points, so nothing may be updated in place.
-  if (!n->combiner || p->across || !p->vector || n->n_spatial < 2 || copies > 1 || mentions(c, nest_parts(c, n), n->buffer)) return;
+  if (!n->combiner || p->across || !p->vector || n->n_spatial < 2 || copies > 1 ||
+      mentions(c, nest_parts(c, n), n->buffer))
+    return;
   Ref var = n->vars->kid[n->n_spatial - 2], extent = extent_of(n, var);
   if (extent->kind != K_INT || extent->i < 2) return;
   const int64_t steps = (extent->i + MAX_STRIP - 1) / MAX_STRIP;
@@ -101,12 +110,18 @@ static Ref hoist_guard(Scheduler *s, const Plan *p, Ref *terms) {
   Ctx *c = s->c;
   Ref term = p->n.term, guard = boolean(c, true);
   Ref choice = p->n.combiner == K_ADD && term->kind == K_MUL ? term->kid[LEFT] : term;
-  if (choice->kind != K_SELECT || last_of(choice) != identity_of(c, p->n.combiner, choice->dtype)) return guard;
-  Ref first = (*terms)->kid[0] == term ? choice : choice == term ? (*terms)->kid[0] : (*terms)->kid[0]->n ? (*terms)->kid[0]->kid[LEFT] : NONE;
+  if (choice->kind != K_SELECT || last_of(choice) != identity_of(c, p->n.combiner, choice->dtype))
+    return guard;
+  Ref first = (*terms)->kid[0] == term ? choice
+              : choice == term         ? (*terms)->kid[0]
+              : (*terms)->kid[0]->n    ? (*terms)->kid[0]->kid[LEFT]
+                                       : NONE;
   Map settled = {0};
-  for (Ref rest = first->kind == K_SELECT ? first->kid[SELECT_IF] : NULL; rest; rest = rest->kind == K_AND ? rest->kid[LEFT] : NULL) {
+  for (Ref rest = first->kind == K_SELECT ? first->kid[SELECT_IF] : NULL; rest;
+       rest = rest->kind == K_AND ? rest->kid[LEFT] : NULL) {
     Ref test = rest->kind == K_AND ? rest->kid[RIGHT] : rest;
-    bool common = !mentions(c, test, last_of(p->n.vars)) && !(p->vector && mentions(c, test, p->vector)) && !(test->flags & HAS_LOAD);
+    bool common = !mentions(c, test, last_of(p->n.vars)) &&
+                  !(p->vector && mentions(c, test, p->vector)) && !(test->flags & HAS_LOAD);
     EACH (other, *terms) common &= mentions(c, other, test);
     if (!common) continue;
     guard = both(c, test, guard);
@@ -126,7 +141,7 @@ static void emit_updates(Scheduler *s, Refs *out, Kind combiner, Ref totals, Ref
 static void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs body) {
   for (int axis = end - 1; axis >= n->n_spatial; axis--) {
     Refs outer = {0};
-    emit_loop(s, &outer, SERIAL, n->vars->kid[axis], n->extents->kid[axis], &body);
+    emit_for(s, &outer, SERIAL, n->vars->kid[axis], n->extents->kid[axis], &body);
     body = outer;
   }
   push_all(s->c, out, list_of(s->c, &body));
@@ -137,13 +152,18 @@ static Ref reduce_points(Scheduler *s, Refs *out, const Plan *p, Ref copies, con
   Ctx *c = s->c;
   const Nest *n = &p->n;
   Refs totals = {0}, updates = {0}, body = {0}, terms = {0};
-  EACH (init, vectorize(s, part_of_each(c, copies, INIT), lanes)) PUSH(c, &totals, new_local(s, out, "total", init));
+  EACH (init, vectorize(s, part_of_each(c, copies, INIT), lanes))
+    PUSH(c, &totals, new_local(s, out, "total", init));
   Ref each = part_of_each(c, copies, TERM), guard = boolean(c, true), window = last_of(n->extents);
-  const bool unrolls = n->n_spatial < n->vars->n && window->kind == K_INT && window->i <= MAX_WINDOW;
+  const bool unrolls =
+      n->n_spatial < n->vars->n && window->kind == K_INT && window->i <= MAX_WINDOW;
   if (unrolls) guard = hoist_guard(s, p, &each);
   for (int i = 0; i < (unrolls ? window->i : 1); i++)
-    push_all(c, &terms, unrolls ? simplify(c, &s->facts, substitute_one(c, each, last_of(n->vars), i64(c, i))) : each);
-  emit_updates(s, &updates, n->combiner, list_of(c, &totals), vectorize(s, list_of(c, &terms), lanes));
+    push_all(c, &terms,
+             unrolls ? simplify(c, &s->facts, substitute_one(c, each, last_of(n->vars), i64(c, i)))
+                     : each);
+  emit_updates(s, &updates, n->combiner, list_of(c, &totals),
+               vectorize(s, list_of(c, &terms), lanes));
   emit_if(s, &body, guard, &updates);
   wrap_in_reduction(s, out, n, n->vars->n - unrolls, body);
   return list_of(c, &totals);
@@ -158,30 +178,42 @@ static void step_chain(Scheduler *s, Refs *out, const Lanes *lanes, void *chain)
   Ctx *c = s->c;
   const Chain *ch = chain;
   Ref term = vectorize(s, LIST(c, ch->term), lanes)->kid[0];
-  if (lanes->count) term = select_of(c, false, lane_mask(c, lanes), term, identity_of(c, ch->combiner, term->dtype));
+  if (lanes->count)
+    term =
+        select_of(c, false, lane_mask(c, lanes), term, identity_of(c, ch->combiner, term->dtype));
   emit_updates(s, out, ch->combiner, LIST(c, ch->total), LIST(c, term));
 }
 
 // The lanes share one point's reduction. Gives its total.
 static Ref reduce_across(Scheduler *s, Refs *out, const Plan *p, Ref copy) {
-  static const Intrinsic folds[] = {[K_ADD] = I_REDUCE_ADD, [K_MUL] = I_REDUCE_MUL, [K_MIN] = I_REDUCE_MIN, [K_MAX] = I_REDUCE_MAX};
+  static const Intrinsic folds[] = {[K_ADD] = I_REDUCE_ADD,
+                                    [K_MUL] = I_REDUCE_MUL,
+                                    [K_MIN] = I_REDUCE_MIN,
+                                    [K_MAX] = I_REDUCE_MAX};
   Ctx *c = s->c;
   const Nest *n = &p->n;
-  Ref extent = last_of(n->extents), identity = identity_of(c, n->combiner, with_lanes(n->total->dtype, p->lanes));
+  Ref extent = last_of(n->extents),
+      identity = identity_of(c, n->combiner, with_lanes(n->total->dtype, p->lanes));
   const int chains = estimate(c, extent) >= (int64_t)CHAINS * p->lanes ? CHAINS : 1;
-  Ref width = i64(c, (int64_t)chains * p->lanes), rounds = simplify(c, &s->facts, chains > 1 ? floordiv(c, extent, width) : i64(c, 0));
+  Ref width = i64(c, (int64_t)chains * p->lanes),
+      rounds = simplify(c, &s->facts, chains > 1 ? floordiv(c, extent, width) : i64(c, 0));
   Ref round = new_counter(s, "round", rounds), sum = NULL;
   Refs step = {0}, body = {0};
   Chain chain = {n->combiner, copy->kid[TERM], NULL};
   for (int i = 0; i < chains; i++) {
     chain.total = new_local(s, out, "total", identity);
     sum = sum ? binary(c, n->combiner, sum, chain.total) : chain.total;
-    step_chain(s, &step, &(Lanes){p->vector, add(c, mul(c, round, width), i64(c, (int64_t)i * p->lanes)), NULL, p->lanes}, &chain);
+    step_chain(s, &step,
+               &(Lanes){p->vector, add(c, mul(c, round, width), i64(c, (int64_t)i * p->lanes)),
+                        NULL, p->lanes},
+               &chain);
   }
-  emit_loop(s, &body, SERIAL, round, rounds, &step);
-  emit_vector_loop(s, &body, p->vector, mul(c, rounds, width), chains > 1 ? floormod(c, extent, width) : extent, p->lanes, step_chain, &chain);
+  emit_for(s, &body, SERIAL, round, rounds, &step);
+  emit_vector_loop(s, &body, p->vector, mul(c, rounds, width),
+                   chains > 1 ? floormod(c, extent, width) : extent, p->lanes, step_chain, &chain);
   wrap_in_reduction(s, out, n, n->vars->n - 1, body);
-  return emit_let(s, out, "total", binary(c, n->combiner, copy->kid[INIT], INTRIN(c, folds[n->combiner], sum)));
+  return emit_let(s, out, "total",
+                  binary(c, n->combiner, copy->kid[INIT], INTRIN(c, folds[n->combiner], sum)));
 }
 
 static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
@@ -193,20 +225,24 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   Ref first = p->copies->kid[0]->kid[WHERE];
   const bool one_guard = part_of_each(c, p->copies, WHERE) == list_repeat(c, first, p->copies->n);
   Refs totals = {0};
-  if (p->across) EACH (copy, p->copies) PUSH(c, &totals, reduce_across(s, &work, p, copy));
+  if (p->across)
+    EACH (copy, p->copies) PUSH(c, &totals, reduce_across(s, &work, p, copy));
   if (n->combiner && !p->across) push_all(c, &totals, reduce_points(s, &work, p, p->copies, lanes));
   Refs values = {0};
   EACH (copy, p->copies) {
     Ref value = copy->kid[VALUE];
     if (n->combiner) {  // a stand-in that varies with the lanes, until it is a vector
-      PUSH(c, &marks, load(c, new_buffer(c, "total", n->total->dtype, INTS(c, 1), NULL), LIST(c, lanes->var ? lanes->var : i64(c, 0))));
+      PUSH(c, &marks,
+           load(c, new_buffer(c, "total", n->total->dtype, INTS(c, 1), NULL),
+                LIST(c, lanes->var ? lanes->var : i64(c, 0))));
       value = substitute_one(c, value, n->total, marks.at[copy_at]);
     }
     PUSH(c, &values, value);
     PUSH(c, &places, load(c, n->buffer, copy->kid[AT]));
   }
   Ref results = vectorize(s, list_of(c, &values), lanes);
-  results = substitute_all(c, results, vectorize(s, list_of(c, &marks), lanes), list_of(c, &totals));
+  results =
+      substitute_all(c, results, vectorize(s, list_of(c, &marks), lanes), list_of(c, &totals));
   EACH (place, vectorize(s, list_of(c, &places), lanes)) {
     Ref cond = one_guard ? boolean(c, true) : p->copies->kid[place_at]->kid[WHERE];
     Ref statement = assign(c, place, results->kid[place_at]);
@@ -215,7 +251,7 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   if (stores.n) emit_shared(s, &work, list_of(c, &stores));
   emit_if(s, &body, one_guard ? first : boolean(c, true), &work);
   if (p->inner)
-    emit_loop(s, out, SERIAL, p->inner, extent_of(n, p->inner), &body);
+    emit_for(s, out, SERIAL, p->inner, extent_of(n, p->inner), &body);
   else
     push_all(c, out, list_of(c, &body));
 }
@@ -225,7 +261,9 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
 static Ref copies_along(Scheduler *s, Ref copies, Ref var, Ref start, int64_t count) {
   Refs all = {0};
   for (int64_t i = 0; i < count; i++)
-    push_all(s->c, &all, simplify(s->c, &s->facts, substitute_one(s->c, copies, var, add(s->c, start, i64(s->c, i)))));
+    push_all(s->c, &all,
+             simplify(s->c, &s->facts,
+                      substitute_one(s->c, copies, var, add(s->c, start, i64(s->c, i)))));
   return list_of(s->c, &all);
 }
 
@@ -235,18 +273,23 @@ static void emit_innermost(Scheduler *s, Refs *out, Plan *p, Ref start, Ref leng
   Refs body = {0};
   Ref steps = i64(c, 1), step = NULL;
   p->copies = LIST(c, nest_parts(c, &p->n));
-  for (int i = 0; i < p->unrolled.n; i++) p->copies = copies_along(s, p->copies, p->unrolled.at[i], i64(c, 0), extent_of(&p->n, p->unrolled.at[i])->i);
+  for (int i = 0; i < p->unrolled.n; i++)
+    p->copies = copies_along(s, p->copies, p->unrolled.at[i], i64(c, 0),
+                             extent_of(&p->n, p->unrolled.at[i])->i);
   if (p->strip) {
     Ref extent = extent_of(&p->n, p->strip), size = i64(c, p->strip_size);
     step = new_counter(s, "strip", steps = ceildiv(c, extent, size));
-    p->copies = copies_along(s, p->copies, p->strip, emit_let(s, &body, "first", EXPR(c, "min($0 * $1, $2 - $1)", step, size, extent)), p->strip_size);
+    p->copies = copies_along(
+        s, p->copies, p->strip,
+        emit_let(s, &body, "first", EXPR(c, "min($0 * $1, $2 - $1)", step, size, extent)),
+        p->strip_size);
   }
   if (p->vector && !p->across)
     emit_vector_loop(s, &body, p->vector, start, length, p->lanes, emit_step, p);
   else
     emit_step(s, &body, &(Lanes){.lanes = 1}, p);
   if (step)
-    emit_loop(s, out, SERIAL, step, steps, &body);
+    emit_for(s, out, SERIAL, step, steps, &body);
   else
     push_all(c, out, list_of(c, &body));
 }
@@ -269,14 +312,16 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   choose_unrolling(s, &p);
   int64_t work = 1;
   walk(c, n->combiner ? n->term : n->value, add_work, &work);
-  parallel &= (double)estimate(c, product(c, n->extents)) * (double)MIN(work, 16) >= 2 * PARALLEL_WORK;
+  parallel &=
+      (double)estimate(c, product(c, n->extents)) * (double)MIN(work, 16) >= 2 * PARALLEL_WORK;
 
   // The outer axes make up the tasks until there are surely enough; the others stay loops.
   Refs shared = {0}, sizes = {0}, serial = {0}, task = {0}, body = {0};
   int64_t tasks = 1;
   for (int i = 0; i < n->n_spatial; i++) {
     Ref var = n->vars->kid[i], extent = n->extents->kid[i];
-    if (var == p.vector || var == p.inner || var == p.strip || refs_find(&p.unrolled, var) >= 0) continue;
+    if (var == p.vector || var == p.inner || var == p.strip || refs_find(&p.unrolled, var) >= 0)
+      continue;
     PUSH(c, parallel && tasks < ENOUGH_TASKS ? &shared : &serial, var);
     if (shared.n == sizes.n) continue;
     PUSH(c, &sizes, extent);
@@ -288,16 +333,19 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
     PUSH(c, &sizes, simplify(c, &s->facts, ceildiv(c, length, chunk)));
     PUSH(c, &shared, new_counter(s, "chunk", sizes.at[sizes.n - 1]));
     start = mul(c, shared.at[shared.n - 1], chunk);
-    length = divide_exactly(c, length, chunk) ? chunk : simplify(c, &s->facts, min_of(c, sub(c, length, start), chunk));
+    length = divide_exactly(c, length, chunk)
+                 ? chunk
+                 : simplify(c, &s->facts, min_of(c, sub(c, length, start), chunk));
   }
   emit_innermost(s, &body, &p, start, length);
   for (int i = serial.n - 1; i >= 0; i--) {
     Refs outer = {0};
-    emit_loop(s, &outer, SERIAL, serial.at[i], extent_of(n, serial.at[i]), &body);
+    emit_for(s, &outer, SERIAL, serial.at[i], extent_of(n, serial.at[i]), &body);
     body = outer;
   }
   Ref count = product(c, list_of(c, &sizes)), index = new_counter(s, "task", count);
-  EACH (digit, unravel(c, list_of(c, &sizes), index)) PUSH(c, &task, let(c, shared.at[digit_at], simplify(c, &s->facts, digit)));
+  EACH (digit, unravel(c, list_of(c, &sizes), index))
+    PUSH(c, &task, let(c, shared.at[digit_at], simplify(c, &s->facts, digit)));
   push_all(c, &task, list_of(c, &body));
-  emit_loop(s, out, PARALLEL, index, count, &task);
+  emit_for(s, out, PARALLEL, index, count, &task);
 }

@@ -14,7 +14,8 @@ const Product *product_of(const Scheduler *s, const Nest *n) {
 
 Ref peel_guard(Ctx *c, Ref e, Ref *guard) {
   *guard = boolean(c, true);
-  for (; e->kind == K_SELECT && last_of(e) == number(c, e->dtype, 0); e = e->kid[SELECT_THEN]) *guard = both(c, *guard, e->kid[SELECT_IF]);
+  for (; e->kind == K_SELECT && last_of(e) == number(c, e->dtype, 0); e = e->kid[SELECT_THEN])
+    *guard = both(c, *guard, e->kid[SELECT_IF]);
   return e;
 }
 
@@ -41,8 +42,17 @@ static bool is_known_ahead(const Scheduler *s, Ref e) {
 static Nest copying_nest(Ctx *c, const char *name, Ref vars, Ref extents, Ref value) {
   Ref own = vars;
   EACH (var, vars) own = with_kid(c, own, var_at, fresh_copy(c, var));
-  Nest n = {.name = name, .pos = c->pos, .vars = own, .extents = extents, .n_spatial = vars->n, .total = NONE, .init = NONE, .term = NONE,
-            .where = boolean(c, true), .at = own, .value = substitute_all(c, value, vars, own)};
+  Nest n = {.name = name,
+            .pos = c->pos,
+            .vars = own,
+            .extents = extents,
+            .n_spatial = vars->n,
+            .total = NONE,
+            .init = NONE,
+            .term = NONE,
+            .where = boolean(c, true),
+            .at = own,
+            .value = substitute_all(c, value, vars, own)};
   n.buffer = new_buffer(c, name, value->dtype, extents, "global");
   simplify_nest(c, &n);
   return n;
@@ -63,20 +73,25 @@ static void add_temp_nest(Scheduler *s, NestList *nests, Nest n) {
   PUSH(s->c, nests, n);
 }
 
-// Makes the last axis of the reduction one along which `rows` is a run in memory, copying if need be.
+// Makes the last axis of the reduction one along which `rows` is a run in memory, copying if need
+// be.
 static Ref prepare_rows(Scheduler *s, NestList *nests, Nest *n, Ref rows) {
   Ctx *c = s->c;
   Ref guard = NULL, source = peel_guard(c, rows, &guard);
   Facts facts = nest_facts(c, n);
   for (int axis = n->vars->n - 1; source->kind == K_LOAD && axis >= n->n_spatial; axis--) {
     Ref var = n->vars->kid[axis];
-    if (mentions(c, guard, var) || !has_unit_stride(c, simplify(c, &facts, load_position(c, source)), var)) continue;
+    if (mentions(c, guard, var) ||
+        !has_unit_stride(c, simplify(c, &facts, load_position(c, source)), var))
+      continue;
     move_axis(c, n, axis, n->vars->n - 1);
     return rows;
   }
   Ref axes = axes_in(c, n, rows, -1);
-  for (int axis = n->n_spatial; axis < n->vars->n; axis++) axes = list_insert(c, axes, axes->n, i64(c, axis));
-  const Nest copy = copying_nest(c, "rows", list_pick(c, n->vars, axes), list_pick(c, n->extents, axes), rows);
+  for (int axis = n->n_spatial; axis < n->vars->n; axis++)
+    axes = list_insert(c, axes, axes->n, i64(c, axis));
+  const Nest copy =
+      copying_nest(c, "rows", list_pick(c, n->vars, axes), list_pick(c, n->extents, axes), rows);
   add_temp_nest(s, nests, copy);
   return load(c, copy.buffer, list_pick(c, n->vars, axes));
 }
@@ -84,18 +99,30 @@ static Ref prepare_rows(Scheduler *s, NestList *nests, Nest *n, Ref rows) {
 static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref columns, int axis) {
   Ctx *c = s->c;
   const DType dtype = columns->dtype;
-  const int lanes = lanes_for(s->target, dtype), vectors = choose_vectors(s, n->extents->kid[axis], lanes);
-  Ref count = n->extents->kid[axis], width = i64(c, (int64_t)vectors * lanes), batch = axes_in(c, n, columns, axis);
+  const int lanes = lanes_for(s->target, dtype),
+            vectors = choose_vectors(s, n->extents->kid[axis], lanes);
+  Ref count = n->extents->kid[axis], width = i64(c, (int64_t)vectors * lanes),
+      batch = axes_in(c, n, columns, axis);
   Ref reduced = list_slice(c, n->extents, n->n_spatial, n->vars->n);
-  const bool ahead = is_known_ahead(s, columns) && is_static(list_join(c, list_pick(c, n->extents, batch), list_insert(c, reduced, 0, count)));
+  const bool ahead =
+      is_known_ahead(s, columns) &&
+      is_static(list_join(c, list_pick(c, n->extents, batch), list_insert(c, reduced, 0, count)));
   // Weights stay as small as they came.
-  if (ahead && columns->kind == K_CAST && !is_bool(columns->kid[0]->dtype) && dtype_bits(columns->kid[0]->dtype) < dtype_bits(dtype)) columns = columns->kid[0];
-  if (ahead && columns->dtype == F32 && s->options->weight_dtype) columns = cast(c, s->options->weight_dtype, columns);
-  Ref panel = new_sym(c, "panel", I64), lane = new_sym(c, "lane", I64), column = add(c, mul(c, panel, width), lane);
-  Ref value = EXPR(c, "$2 if $0 < $1 else 0", column, count, substitute_one(c, columns, n->vars->kid[axis], column));
-  Ref vars = list_join(c, list_pick(c, n->vars, batch), list_insert(c, list_slice(c, n->vars, n->n_spatial, n->vars->n), 0, panel));
-  Ref extents = list_join(c, list_pick(c, n->extents, batch), list_insert(c, reduced, 0, simplify_dim(c, ceildiv(c, count, width))));
-  const Nest pack = copying_nest(c, "packed", list_insert(c, vars, vars->n, lane), list_insert(c, extents, extents->n, width), value);
+  if (ahead && columns->kind == K_CAST && !is_bool(columns->kid[0]->dtype) &&
+      dtype_bits(columns->kid[0]->dtype) < dtype_bits(dtype))
+    columns = columns->kid[0];
+  if (ahead && columns->dtype == F32 && s->options->weight_dtype)
+    columns = cast(c, s->options->weight_dtype, columns);
+  Ref panel = new_sym(c, "panel", I64), lane = new_sym(c, "lane", I64),
+      column = add(c, mul(c, panel, width), lane);
+  Ref value = EXPR(c, "$2 if $0 < $1 else 0", column, count,
+                   substitute_one(c, columns, n->vars->kid[axis], column));
+  Ref vars = list_join(c, list_pick(c, n->vars, batch),
+                       list_insert(c, list_slice(c, n->vars, n->n_spatial, n->vars->n), 0, panel));
+  Ref extents = list_join(c, list_pick(c, n->extents, batch),
+                          list_insert(c, reduced, 0, simplify_dim(c, ceildiv(c, count, width))));
+  const Nest pack = copying_nest(c, "packed", list_insert(c, vars, vars->n, lane),
+                                 list_insert(c, extents, extents->n, width), value);
   Refs inputs = {0};
   bool closed = true;
   EACH (var, free_vars(c, nest_statement(c, &pack))) {
@@ -103,11 +130,16 @@ static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref column
     if (var != pack.buffer) PUSH(c, &inputs, var);
   }
   if (ahead && closed && inputs.n)
-    PUSH(c, &s->result.packings, ((Packing){list_of(c, &inputs), pack.buffer, LIST(c, nest_statement(c, &pack))}));
+    PUSH(c, &s->result.packings,
+         ((Packing){list_of(c, &inputs), pack.buffer, LIST(c, nest_statement(c, &pack))}));
   else
     add_temp_nest(s, nests, pack);
-  map_put(c, &s->products, pack.buffer, memcpy(NEW(c, Product, 1), &(Product){n->vars->kid[axis], vectors}, sizeof(Product)));
-  return cast(c, dtype, load(c, pack.buffer, list_join(c, list_pick(c, n->vars, batch), list_repeat(c, i64(c, 0), reduced->n + 2))));
+  map_put(c, &s->products, pack.buffer,
+          memcpy(NEW(c, Product, 1), &(Product){n->vars->kid[axis], vectors}, sizeof(Product)));
+  return cast(
+      c, dtype,
+      load(c, pack.buffer,
+           list_join(c, list_pick(c, n->vars, batch), list_repeat(c, i64(c, 0), reduced->n + 2))));
 }
 
 static void pack_product(Scheduler *s, NestList *nests, Nest *original) {
@@ -121,7 +153,8 @@ static void pack_product(Scheduler *s, NestList *nests, Nest *original) {
   Ref column = n.vars->kid[axis];
   const int side = mentions(c, n.term->kid[RIGHT], column) ? RIGHT : LEFT;
   Ref rows = n.term->kid[!side], columns = n.term->kid[side];
-  if (mentions(c, rows, column) || !(rows->flags & HAS_LOAD) || !(columns->flags & HAS_LOAD)) return;
+  if (mentions(c, rows, column) || !(rows->flags & HAS_LOAD) || !(columns->flags & HAS_LOAD))
+    return;
   // Packing at run time pays only if enough rows use what was packed.
   Ref uses = i64(c, 1);
   for (int i = 0; i < n.n_spatial; i++)

@@ -15,7 +15,8 @@ static Ref count_flops(Scheduler *s) {
   for (int i = 0; i < s->k.nests.n; i++) {
     const Nest *n = &s->k.nests.at[i];
     if (n->statement || (!n->combiner && n->value->kind == K_LOAD)) continue;
-    total = simplify_dim(c, add(c, total, mul(c, product(c, n->extents), i64(c, 1 + is_sum_of_products(n)))));
+    total = simplify_dim(
+        c, add(c, total, mul(c, product(c, n->extents), i64(c, 1 + is_sum_of_products(n)))));
   }
   return total;
 }
@@ -40,22 +41,31 @@ static Ref schedule_nests(Scheduler *s) {
   bool *taken = NEW(c, bool, s->k.nests.n);
   for (int i = s->k.nests.n - 1; i >= 0; i--) {
     Refs part = {0};
-    if (!taken[i] && !schedule_band(s, &part, i, taken)) schedule_nest(s, &part, &s->k.nests.at[i], true);
+    if (!taken[i] && !schedule_band(s, &part, i, taken))
+      schedule_nest(s, &part, &s->k.nests.at[i], true);
     code = list_join(c, list_of(c, &part), code);
   }
   code = list_join(c, list_of(c, &s->prelude), code);
   Refs body = s->k.checks;
   Ref used = used_vars(c, code);
   for (int i = 0; i < s->k.temps.n; i++)
-    if (list_find(used, s->k.temps.at[i]) >= 0) PUSH(c, &body, allocate(c, ALLOC_PLAIN, s->k.temps.at[i]));
+    if (list_find(used, s->k.temps.at[i]) >= 0)
+      PUSH(c, &body, allocate(c, ALLOC_PLAIN, s->k.temps.at[i]));
   push_all(c, &body, code);
-  return body.n ? LIST(c, NODE(c, K_ATTR, 0, int_of(c, I32, 0), str(c, FLOPS), flops, list_of(c, &body))) : code;
+  return body.n ? LIST(c, NODE(c, K_ATTR, 0, int_of(c, I32, 0), str(c, FLOPS), flops,
+                               list_of(c, &body)))
+                : code;
 }
 
 Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
   Ctx *c = m->c;
   kernel = mark_values(c, kernel);
-  Scheduler s = {.c = c, .mod = m, .options = options, .target = options->target, .k = read_nests(c, kernel), .facts.sizes = true};
+  Scheduler s = {.c = c,
+                 .mod = m,
+                 .options = options,
+                 .target = options->target,
+                 .k = read_nests(c, kernel),
+                 .facts.sizes = true};
   Ref body = s.k.opaque ? kernel->kid[KERNEL_BODY] : schedule_nests(&s);
   Refs params = {0};
   for (int i = 0; i < s.result.packings.n; i++) PUSH(c, &params, s.result.packings.at[i].output);

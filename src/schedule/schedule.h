@@ -9,6 +9,7 @@ typedef struct {
   const Target *target;
   DType weight_dtype;  // how packed float32 weights are stored; VOID leaves them
   Ref weights;         // the kernel's parameters that are known at build time
+  Map *tiles;          // the shared kernels made so far
 } ScheduleOptions;
 
 // Lays out weights as the scheduled kernel reads them.
@@ -19,7 +20,7 @@ typedef struct {
 
 typedef struct {
   // Takes the packings' outputs, then those of the old parameters that it still needs.
-  Ref kernel;
+  Ref kernel, old_params;
   VEC(Packing) packings;
 } Scheduled;
 

@@ -55,11 +55,12 @@ Ref new_counter(Scheduler *s, const char *name, Ref extent);  // known to be in 
 // Appends a let unless the value is trivial, and gives what stands for it.
 Ref emit_let(Scheduler *s, Refs *out, const char *name, Ref value);
 // Appends a loop, or just its body if it runs once.
-void emit_loop(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body);
+void emit_for(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body);
 void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body);
 // Lets the coordinates of `position` within `extents`, and gives the list of them.
 Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position);
-// Lets what `values` (a list) share, and gives the list in terms of those.
+// Lets what a list of values shares, and gives the list in terms of those. A list of statements is
+// appended as well.
 Ref emit_shared(Scheduler *s, Refs *out, Ref values);
 Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value);  // a mutable; gives its load
 Ref assign(Ctx *c, Ref place, Ref value);                             // `place` is a load
@@ -80,12 +81,13 @@ Ref vectorize(Scheduler *s, Ref values, const Lanes *lanes);
 Ref lane_mask(Ctx *c, const Lanes *lanes);
 // Appends a loop over `var` in whole vectors, and a last partial one. `body` appends one step.
 typedef void (*VectorBody)(Scheduler *s, Refs *out, const Lanes *lanes, void *arg);
-void emit_vector_loop(Scheduler *s, Refs *out, Ref var, Ref start, Ref extent, int lanes, VectorBody body, void *arg);
+void emit_vector_loop(Scheduler *s, Refs *out, Ref var, Ref start, Ref extent, int lanes,
+                      VectorBody body, void *arg);
 
 // ---- The schedules. Each appends the code for one nest, or for several. ----
 
 void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel);  // loops.c: any nest
-void schedule_as_written(Scheduler *s, Refs *out, Ref statement);         // written.c
+void schedule_as_written(Scheduler *s, Refs *out, Ref statement);        // written.c
 
 // Gives the matrix products their packed operands, adding the nests that make them (pack.c).
 void pack_operands(Scheduler *s);

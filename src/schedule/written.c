@@ -13,7 +13,8 @@ static bool iterations_are_apart(Ctx *c, Ref loop, Ref names) {
     for (int axis = 0; axis < rank_of(buffer) && !apart; axis++) {
       apart = true;
       EACH (access, accesses)
-        if (access->kid[0] == buffer) apart &= list_find(names, access->kid[LOAD_INDICES]->kid[axis]) >= 0;
+        if (access->kid[0] == buffer)
+          apart &= list_find(names, access->kid[LOAD_INDICES]->kid[axis]) >= 0;
     }
     if (!apart) return false;
   }
@@ -25,13 +26,18 @@ static bool iterations_are_apart(Ctx *c, Ref loop, Ref names) {
 static Ref parallelize(Ctx *c, Ref s) {
   if (s->kind != K_FOR || s->i != SERIAL || s->kid[FOR_STEP] != NONE) return s;
   Ref body = s->kid[FOR_BODY];
-  if (is_int(s->kid[FOR_EXTENT], 1) && body->n == 1) return with_kid(c, s, FOR_BODY, LIST(c, parallelize(c, body->kid[0])));
+  if (is_int(s->kid[FOR_EXTENT], 1) && body->n == 1)
+    return with_kid(c, s, FOR_BODY, LIST(c, parallelize(c, body->kid[0])));
   Ref names = LIST(c, s->kid[FOR_VAR]);
   EACH (iter, find_all(c, s, K_ITER))
-    if (list_find(names, iter->kid[ITER_VALUE]) >= 0) names = list_insert(c, names, 0, iter->kid[ITER_VAR]);
+    if (list_find(names, iter->kid[ITER_VALUE]) >= 0)
+      names = list_insert(c, names, 0, iter->kid[ITER_VAR]);
   double work = 1;
   EACH (inner, find_all(c, s, K_FOR)) work *= (double)estimate(c, inner->kid[FOR_EXTENT]);
-  return work >= PARALLEL_WORK / 8.0 && iterations_are_apart(c, s, names) ? with_i(c, s, PARALLEL) : s;
+  return work >= PARALLEL_WORK / 8.0 && iterations_are_apart(c, s, names) ? with_i(c, s, PARALLEL)
+                                                                          : s;
 }
 
-void schedule_as_written(Scheduler *s, Refs *out, Ref statement) { PUSH(s->c, out, parallelize(s->c, statement)); }
+void schedule_as_written(Scheduler *s, Refs *out, Ref statement) {
+  PUSH(s->c, out, parallelize(s->c, statement));
+}
