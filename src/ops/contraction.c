@@ -1,4 +1,5 @@
 // Matrix products and convolutions.
+#include "ops/axes.h"
 #include "ops/ops.h"
 
 // Narrow floats arrive as float32, which is also what they accumulate in.
@@ -236,12 +237,12 @@ static Ref lower_conv_transpose(Call *k) {
   "out_dtype: dtype = None"
 #define CONVS(rank, space, pads, letters)                                                         \
   {"nn.conv" #space "d", CONV_SIGNATURE(rank, space, pads, "", "NC" letters, "OI" letters),       \
-   .lower = lower_conv},                                                                          \
+   .lower = lower_conv, .complete = complete_out_layout},                                         \
   {                                                                                               \
     "nn.conv" #space "d_transpose",                                                               \
         CONV_SIGNATURE(rank, space, pads, "output_padding: ints[" #space "] = 0, ", "NC" letters, \
                        "IO" letters),                                                             \
-        .lower = lower_conv_transpose                                                             \
+        .lower = lower_conv_transpose, .complete = complete_out_layout                            \
   }
 
 static const Op rows[] = {
