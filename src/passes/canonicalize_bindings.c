@@ -60,14 +60,8 @@ static Ref canonical_value(Builder *b, Ref binding, Ref value, void *written) {
   return replace_by(b, binding, is_constant ? value : copy);
 }
 
-static Ref mark_exactly(Mod *m, Ref seq, void *arg) {
-  (void)arg;
-  return mark_outputs(m->c, seq, false);
-}
-
 Ref canonicalize_function(Mod *m, const Map *written, Ref func) {
-  return map_seqs(m, rewrite_function(m, func, canonical_value, (void *)written), mark_exactly,
-                  NULL);
+  return mark_all_outputs(m, rewrite_function(m, func, canonical_value, (void *)written));
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {

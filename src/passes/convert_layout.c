@@ -100,6 +100,7 @@ static Ref layout_between(Conversion *k, const char *name, Ref wanted) {
 
 static bool convert_convolution(Conversion *k) {
   Ctx *c = k->c;
+
   Ref desired = dict_get(k->converter->desired, format(c, "relax.%s", op_of(k->call)->name));
   k->wanted[1] = spelt_out(c, layout_of(k->converter, c, operand(k->call, 1)), k->layout->n);
   if (desired) {

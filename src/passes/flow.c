@@ -9,7 +9,10 @@ Ref new_binding(Ctx *c, Ref var, Ref value, BindKind kind) {
 }
 
 static Ref inputs_of(Ctx *c, Ref binding) {
-  return free_vars(c, LIST(c, bound_value(binding), type_of(c, bound_var(binding))));
+  Ref var = bound_var(binding), value = bound_value(binding);
+  Ref inputs = free_vars(c, LIST(c, value, type_of(c, var)));
+  const int self = value->kind == K_FUNC ? list_find(inputs, var) : -1;
+  return self < 0 ? inputs : list_drop(c, inputs, self);
 }
 
 Flow flow_of(Ctx *c, Ref seq, Ref params) {
@@ -85,6 +88,13 @@ Ref mark_outputs(Ctx *c, Ref seq, bool keep_outputs) {
   }
   return with_kid(c, seq, SEQ_BINDINGS, list(c, flow.n, marked));
 }
+
+static Ref mark_exactly(Mod *m, Ref seq, void *arg) {
+  (void)arg;
+  return mark_outputs(m->c, seq, false);
+}
+
+Ref mark_all_outputs(Mod *m, Ref func) { return map_seqs(m, func, mark_exactly, NULL); }
 
 Ref definitions_first(Ctx *c, Ref bindings) {
   // The flow knows only of definitions that come before their uses.

@@ -33,6 +33,7 @@ Ref map_seqs(Mod *m, Ref e, Ref (*fn)(Mod *m, Ref seq, void *arg), void *arg);
 // Makes each dataflow variable an output of its block just if it is used beyond it. With
 // `keep_outputs`, those that are outputs already stay so.
 Ref mark_outputs(Ctx *c, Ref seq, bool keep_outputs);
+Ref mark_all_outputs(Mod *m, Ref func);  // exactly, in every scope
 // The same bindings, with each moved up just far enough to stand before its variable's first use.
 Ref definitions_first(Ctx *c, Ref bindings);
 // A copy of a function in which every variable and symbol, bound or free, is new.

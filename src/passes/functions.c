@@ -179,16 +179,19 @@ Ref specialize_function(Mod *m, Ref func, Ref from, Ref to) {
 }
 
 void tidy_functions(Mod *m, Ref names) {
-  Map written = find_written(m);
+  const Map written = find_written(m);
   EACH (name, names) mod_set(m, name, canonicalize_function(m, &written, mod_get(m, name)));
-  written = find_written(m);
-  EACH (name, names) mod_set(m, name, remove_unused(m, &written, mod_get(m, name)));
+  const Map still_written = find_written(m);
+  EACH (name, names) {
+    Ref func = remove_unused(m, &still_written, mod_get(m, name));
+    mod_set(m, name, mark_all_outputs(m, func));
+  }
 }
 
 Ref clean_module(Ctx *c, Ref module) {
   Mod *m = mod_open(c, module);
-  const Map written = find_written(m);
-  EACH (name, relax_function_names(m))
-    mod_set(m, name, canonicalize_function(m, &written, mod_get(m, name)));
-  return eliminate_dead_code(c, mod_close(m), empty_list(c));
+  mod_prune(m);
+  tidy_functions(m, relax_function_names(m));
+  mod_prune(m);
+  return mod_close(m);
 }

@@ -39,7 +39,7 @@ static Ref wrap_composites(Mod *m, Ref seq, Fuser *s) {
     group[binding_at] = made ? s->names.n : -1;
     if (made) PUSH(m->c, &s->names, backend_of_call(m, value));
   }
-  return outline_with(m, seq, group, &(Outliner){install_region, s, true});
+  return outline_with(m, seq, group, &(Outliner){install_region, s, true, true});
 }
 
 static Ref fuse_seq(Mod *m, Ref seq, void *arg) {
@@ -60,7 +60,7 @@ static Ref fuse_seq(Mod *m, Ref seq, void *arg) {
       for (int i = 0; i < members.n; i++) group[members.at[i]] = s->names.n;
       PUSH(c, &s->names, s->patterns.at[p].name);
     }
-  seq = outline_with(m, seq, group, &(Outliner){install_composite, s, !s->bind_constants});
+  seq = outline_with(m, seq, group, &(Outliner){install_composite, s, !s->bind_constants, true});
   return s->annotate_codegen ? wrap_composites(m, seq, s) : seq;
 }
 

@@ -2,7 +2,7 @@
 
 // A function of more bindings is inlined only where it has one caller, so that a tower of functions
 // that each call the next twice cannot fill the memory.
-enum { LARGEST_COPIED = 20000 };
+enum { LARGEST_COPIED = 20000, MOST_ROUNDS = 8 };
 
 typedef struct {
   Map inlined;  // name -> function
@@ -27,9 +27,9 @@ static bool hides_effects(Mod *m, Ref func) {
   return false;
 }
 
-static Ref run(Ctx *c, Ref module, Ref args) {
-  (void)args;
-  Mod *m = mod_open(c, module);
+// Gives whether any function changed.
+static bool inline_once(Mod *m) {
+  Ctx *c = m->c;
   Map recursive = {0};
   const Map calls = calls_by_callee(m);
   Inliner s = {0};
@@ -57,6 +57,15 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     else
       add_to_set(c, &needed, find_all(c, mod_get(m, name), K_GLOBAL));
   }
+  return changed.n > 0;
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  (void)args;
+  Mod *m = mod_open(c, module);
+  // A function that was passed as an argument is called directly in the next round.
+  for (int round = 0; round < MOST_ROUNDS; round++)
+    if (!inline_once(m)) break;
   return mod_close(m);
 }
 

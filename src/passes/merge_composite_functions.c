@@ -109,7 +109,7 @@ static Ref merge_seq(Mod *m, Ref seq, void *written) {
   }
   int *group = NEW(c, int, flow.n);
   for (int at = 0; at < flow.n; at++) group[at] = g.units[at].backend ? unit_of(&g, at) : -1;
-  return outline_with(m, seq, group, &(Outliner){install, &g, true});
+  return outline_with(m, seq, group, &(Outliner){install, &g, true, true});
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {

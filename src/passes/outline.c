@@ -66,6 +66,16 @@ static Ref take_inputs(const Outlining *o, int at, Inputs *inputs) {
   return o->outliner->pass_constants ? rewrite(c, value, constant_to_param, inputs) : value;
 }
 
+static void pass_dims(Ctx *c, Ref body, Inputs *inputs) {
+  Ref types = list_join(c, find_all(c, body, K_TENSOR_TYPE), find_all(c, body, K_SHAPE_TYPE));
+  Refs dims = {0};
+  EACH (symbol, undefined_symbols(c, list_of(c, &inputs->symbols), list_of(c, &inputs->params)))
+    if (mentions(c, types, symbol)) PUSH(c, &dims, symbol);
+  if (!dims.n) return;
+  PUSH(c, &inputs->args, shape_value(c, list_of(c, &dims)));
+  PUSH(c, &inputs->params, new_var(c, "dims", shape_type(c, list_of(c, &dims))));
+}
+
 static void call_group(Outlining *o, int unit) {
   Ctx *c = o->m->c;
   const Positions *members = &o->members[unit];
@@ -88,6 +98,7 @@ static void call_group(Outlining *o, int unit) {
     PUSH(c, &body, new_binding(c, bound_var(binding), value, kind));
     put_callee(c, &callees, value);
   }
+  if (o->outliner->dims_in_shape) pass_dims(c, list_of(c, &body), &inputs);
   Ref params = list_of(c, &inputs.params);
   Ref scalars = undefined_symbols(c, list_of(c, &inputs.symbols), params);
   Ref result = results.n == 1 ? results.at[0] : tuple(c, results.n, results.at);

@@ -21,6 +21,7 @@ typedef struct {
   Ref (*install)(Mod *m, int group, const char *callees, Ref func, void *arg);
   void *arg;
   bool pass_constants;  // as arguments
+  bool dims_in_shape;   // the symbols that types use come as one shape, as a local function needs
 } Outliner;
 Ref outline_with(Mod *m, Ref seq, const int *group, const Outliner *outliner);
 
