@@ -2,6 +2,7 @@
 #include "ir/poly.h"
 
 enum { BUDGET = 2000, PROOF_STEPS = 48 };
+static const int64_t HUGE_BOUND = INT64_C(1) << 56;
 static const Interval EVERYTHING = {INT64_MIN, INT64_MAX};
 
 void assume_bounds(Ctx *c, Facts *facts, Ref var, Ref lower, Ref upper) {
@@ -122,6 +123,9 @@ static bool holds(Proof *proof, Poly p);
 
 static bool holds_with(Proof *proof, Poly scale, Ref value, Poly rest) {
   Ctx *c = proof->c;
+  // A bound such as a slice's "to the end" would wrap in the sum.
+  if (value && value->kind == K_INT && (value->i > HUGE_BOUND || value->i < -HUGE_BOUND))
+    return false;
   return value && holds(proof, poly_add(c, rest, 1, poly_mul(c, scale, poly_of(c, value))));
 }
 

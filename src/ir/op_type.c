@@ -221,9 +221,9 @@ Ref emit_definition(Builder *b, Ref e) {
 
 typedef struct {
   Call k;
-  int guessed_rank;
+  int guessed_rank, n_guessed_ranks;
   DType guessed_dtype;
-  bool guessed_a_rank, guessed_a_dtype;
+  bool guessed_a_dtype;
   Ref device, result;
 } Derivation;
 
@@ -236,7 +236,7 @@ static Ref filled_in(Derivation *d, const Param *param, Ref type) {
   }
   if (type->kind != K_TENSOR_TYPE && type->kind != K_SHAPE_TYPE) return type;
   if (rank_of(type) < 0 && param->size < 0) {
-    d->guessed_a_rank = true;
+    d->n_guessed_ranks++;
     type = with_i(c, with_kid(c, type, 0, NONE), d->guessed_rank);
   }
   if (type->kind == K_SHAPE_TYPE) return type;
@@ -260,8 +260,7 @@ static Ref forget_guesses(Ctx *c, Ref type, void *derivation) {
   if (type->kind != K_TENSOR_TYPE) return type;
   const bool stated = has_arg(&d->k, "dtype") || has_arg(&d->k, "out_dtype");
   const bool guessed = d->guessed_a_dtype && type->dtype == d->guessed_dtype && !stated;
-  const bool scalar = type->i == 0 && d->guessed_rank > 1;
-  const int rank = d->guessed_a_rank && !scalar ? -1 : rank_of(type);
+  const int rank = rank_of(type);
   Ref shape = rank < 0 || (d->k.vague && rank) ? NONE : type->kid[TENSOR_SHAPE];
   return node(c, K_TENSOR_TYPE, guessed ? VOID : type->dtype, rank, REFS(shape, d->device));
 }
@@ -293,20 +292,37 @@ static void derive(Ctx *c, void *derivation) {
   d->result = forget_guesses(c, forget_shapes(c, type, &gone), d);
 }
 
+static Ref forget_ranks(Ctx *c, Ref type, void *unused) {
+  if (type->kind == K_TUPLE_TYPE) return map_kids(c, type, forget_ranks, unused);
+  return is_tensor(type) ? with_i(c, with_kid(c, type, TENSOR_SHAPE, NONE), -1) : type;
+}
+
+// An unknown rank is tried at every value up to a little above those known. What holds for all
+// that the operator accepts is the type.
 static Ref derive_type(const Call *k) {
-  enum { MAX_GUESS = 5 };
   Ctx *c = k->c;
-  Derivation first = {.k = *k, .guessed_rank = 2, .guessed_dtype = F32, .device = NONE};
+  Derivation first = {.k = *k, .guessed_dtype = F32, .device = NONE};
+  int top = 6;
   EACH (type, find_all(c, k->args, K_TENSOR_TYPE)) {
     if (type->dtype && !is_bool(type->dtype) && k->op->scalar) first.guessed_dtype = type->dtype;
-    first.guessed_rank = MAX(first.guessed_rank, rank_of(type));
+    top = MAX(top, MIN(rank_of(type) + 2, MAX_RANK));
   }
-  for (int attempt = 0;; attempt++) {
+  Ref common = NULL;
+  int accepted = 0;
+  bool doubtful = false;
+  for (int rank = top; rank >= 0; rank--) {
     Derivation d = first;
-    if (attempt) d.guessed_rank = attempt;
-    if (protect(c, derive, &d)) return d.result;
-    if (!d.guessed_a_rank || attempt == MAX_GUESS || c->out_of_memory) fail_again(c);
+    d.guessed_rank = rank;
+    if (!protect(c, derive, &d)) {
+      if (!d.n_guessed_ranks || c->out_of_memory || (!rank && !common)) fail_again(c);
+      continue;
+    }
+    if (!d.n_guessed_ranks) return d.result;
+    common = common ? common_type(c, common, d.result) : d.result;
+    // A lone success proves little if it is the last tried, or if several ranks were made equal.
+    doubtful = !accepted++ && (rank == top || d.n_guessed_ranks > 1);
   }
+  return doubtful ? forget_ranks(c, common, NULL) : common;
 }
 
 static Ref as_type_key(Ctx *c, Ref e, void *unused) {

@@ -103,6 +103,8 @@ static Ref simplify_order(Ctx *c, Facts *facts, Ref e) {
   const bool swapped = e->kind == K_GT || e->kind == K_GE;
   const Poly a = poly_of(c, e->kid[swapped]), b = poly_of(c, e->kid[!swapped]);
   if (e->kind == K_MIN || e->kind == K_MAX) {
+    EACH (side, e)
+      if (side == (e->kind == K_MIN ? highest : lowest)(c, e->dtype)) return e->kid[!side_at];
     if (at_most(c, facts, a, 0, b)) return e->kid[e->kind == K_MAX];
     if (at_most(c, facts, b, 0, a)) return e->kid[e->kind == K_MIN];
     const bool swap = e->kid[LEFT]->kind == K_INT ||

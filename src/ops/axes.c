@@ -160,7 +160,15 @@ Ref layout_axes(const Call *k, const char *name, int rank, const char *letters) 
   return list_of(k->c, &positions);
 }
 
+bool ranks_known(const Call *k) {
+  EACH (type, find_all(k->c, k->args, K_TENSOR_TYPE))
+    if (rank_of(type) < 0) return false;
+  return true;
+}
+
 Ref type_of_first(Call *k) { return type_of(k->c, input(k, 0)); }
+
+Ref checked_type_of_first(Call *k) { return ranks_known(k) ? NULL : type_of_first(k); }
 
 Ref retyped(Ctx *c, Ref type, DType dtype) {
   return node(c, K_TENSOR_TYPE, dtype, type->i, type->n, type->kid);

@@ -41,7 +41,10 @@ Ref layout_axes(const Call *k, const char *name, int rank, const char *letters);
 static inline const char *spatial_letters(int n) { return &"DHW"[3 - n]; }
 
 // Type rules.
+bool ranks_known(const Call *k);  // of all tensor operands
 Ref type_of_first(Call *k);
+// The same, but leaves the call to its definition, and its checks, if all ranks are known.
+Ref checked_type_of_first(Call *k);
 Ref retyped(Ctx *c, Ref type, DType dtype);
 // The type of a tensor whose shape is the operand `shape`.
 Ref type_shaped_by(Ctx *c, DType dtype, Ref shape);

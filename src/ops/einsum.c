@@ -83,12 +83,17 @@ static Ref lower_einsum(Call *k) {
   return reduce(&s, combiner_for(K_ADD, dtype), value);
 }
 
+static Ref infer_einsum(Call *k) {
+  if (ranks_known(k)) return NULL;
+  return tensor_type_ranked(k->c, type_of_first(k)->kid[0]->dtype, -1);
+}
+
 static Ref expand_outer(Call *k) {
   return OP(k->b, "multiply", OP(k->b, "expand_dims", input(k, 0), i64(k->c, 1)), input(k, 1));
 }
 
 static const Op rows[] = {
-    {"einsum", "operands: tensors, subscripts: str", .lower = lower_einsum},
+    {"einsum", "operands: tensors, subscripts: str", .lower = lower_einsum, .infer = infer_einsum},
     {"outer", "x1: tensor[1], x2: tensor[1]", .expand = expand_outer},
 };
 const OpTable einsum_ops = {rows, COUNT(rows)};

@@ -87,6 +87,12 @@ static Ref lower_gather_nd(Call *k) {
   return yield(&s, load(c, x, list_join(c, at, list_slice(c, s.at, lead, s.at->n))));
 }
 
+static Ref infer_gather_nd(Call *k) {
+  Ref dims = dims_of(input(k, 1));
+  if (dims && (!dims->n || last_of(dims)->kind == K_INT)) return NULL;
+  return tensor_type_ranked(k->c, dtype_of(input(k, 0)), -1);
+}
+
 // NumPy's `x[i, j, ...]`: gives the broadcast shape of the index tensors.
 static Ref advanced_shape(Call *k, Ref x, Ref indices) {
   if (indices->n < 1 || indices->n > rank_of(x))
@@ -158,7 +164,11 @@ static Ref lower_scatter_elements(Call *k) {
 static Ref lower_scatter_nd(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), indices = input(k, 1), updates = input(k, 2), dims = dims_of(x);
-  const int depth = index_depth(k, indices, dims->n);
+  const int depth = dims->n + rank_of(indices) - 1 - rank_of(updates);
+  if (rank_of(indices) < 1 || depth < 0 || depth > dims->n)
+    refuse(k, "the ranks of data, indices and updates do not agree");
+  require_equal(k, last_of(dims_of(indices)), i64(c, depth),
+                "the last dimension of indices and the number that updates leaves for it");
   arg_choice(k, "reduction", "update|add|mul|min|max");
   Ref lead = list_drop(c, dims_of(indices), rank_of(indices) - 1);
   Ref rest = list_slice(c, dims, depth, dims->n);
@@ -215,22 +225,31 @@ static Ref lower_take_backward(Call *k) {
   return flat ? reshape_stage(k, result, dims_of(x)) : result;
 }
 
+// TVM prints a mode that its gradient neither takes nor uses.
+static void complete_take_backward(Call *k) { set_arg(k, "mode", NONE); }
+
+static Ref infer_take_backward(Call *k) {
+  return ranks_known(k) ? NULL : type_of(k->c, input(k, 1));
+}
+
 static const Op rows[] = {
     {"take", "x: tensor, indices: value, axis: axis = None, mode: str = 'fast'",
      .lower = lower_take, .flags = MOVES},
     {"gather_elements", "data: tensor, indices: integer, axis: axis = 0",
      .lower = lower_gather_elements, .flags = MOVES},
     {"gather_nd", "data: tensor, indices: integer, batch_dims: int = 0", .lower = lower_gather_nd,
-     .flags = MOVES},
+     .infer = infer_gather_nd, .flags = MOVES},
     {"index_tensor", "data: tensor, indices: tensors", .lower = lower_index_tensor, .flags = MOVES},
     {"scatter_elements",
      "data: tensor, indices: integer, updates: tensor, axis: axis = 0, reduction: str = 'update'",
-     .lower = lower_scatter_elements},
+     .lower = lower_scatter_elements, .infer = checked_type_of_first},
     {"scatter_nd", "data: tensor, indices: integer, updates: tensor, reduction: str = 'update'",
-     .lower = lower_scatter_nd},
+     .lower = lower_scatter_nd, .infer = checked_type_of_first},
     {"index_put", "data: tensor, indices: tensors, values: tensor, accumulate: bool = False",
-     .lower = lower_index_put},
-    {"grad.take_backward", "output_grad: numeric, x: numeric, indices: integer, axis: int = None",
-     .lower = lower_take_backward},
+     .lower = lower_index_put, .infer = checked_type_of_first},
+    {"grad.take_backward",
+     "output_grad: numeric, x: numeric, indices: integer, axis: int = None, mode: value = None",
+     .lower = lower_take_backward, .infer = infer_take_backward,
+     .complete = complete_take_backward},
 };
 const OpTable gather_ops = {rows, COUNT(rows)};

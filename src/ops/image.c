@@ -115,6 +115,13 @@ static void complete_size(Call *k) {
   set_arg(k, "size", shape_value(k->c, list_repeat(k->c, dim_at(size, 0), n)));
 }
 
+static void complete_resize(Call *k) {
+  Ref roi = arg(k, "roi");
+  EACH (edge, roi) roi = with_kid(k->c, roi, edge_at, f64(k->c, (float)edge->f));
+  set_arg(k, "roi", roi);
+  complete_size(k);
+}
+
 static Ref resize(Call *k, int n_spatial) {
   Ctx *c = k->c;
   Ref x = input(k, 0), axes = layout_axes(k, "layout", rank_of(x), spatial_letters(n_spatial));
@@ -194,6 +201,11 @@ static Ref lower_grid_sample(Call *k) {
   return yield(&s, cast(c, dtype_of(x), interpolate(c, x, s.at, axes, taps, real)));
 }
 
+static Ref infer_grid_sample(Call *k) {
+  if (ranks_known(k)) return NULL;
+  return tensor_type_ranked(k->c, dtype_of(input(k, 0)), strchr(arg_str(k, "layout"), 'D') ? 5 : 4);
+}
+
 static Ref lower_affine_grid(Call *k) {
   Ctx *c = k->c;
   Ref theta = input(k, 0), sizes = as_sizes(k, dims_of(input(k, 1)));
@@ -223,14 +235,14 @@ static Ref lower_affine_grid(Call *k) {
   "extrapolation_value: float = 0.0, out_dtype: dtype = None"
 
 static const Op rows[] = {
-    {"image.resize2d", RESIZE(4, NCHW, "round"), .lower = lower_resize2d, .complete = complete_size,
-     .flags = MOVES},
-    {"image.resize3d", RESIZE(6, NCDHW, ""), .lower = lower_resize3d, .complete = complete_size,
+    {"image.resize2d", RESIZE(4, NCHW, "round"), .lower = lower_resize2d,
+     .complete = complete_resize, .flags = MOVES},
+    {"image.resize3d", RESIZE(6, NCDHW, ""), .lower = lower_resize3d, .complete = complete_resize,
      .flags = MOVES},
     {"image.grid_sample",
      "data: numeric, grid: floating, method: str = 'bilinear', layout: str = 'NCHW', "
      "padding_mode: str = 'zeros', align_corners: bool = False",
-     .lower = lower_grid_sample, .flags = MOVES},
+     .lower = lower_grid_sample, .infer = infer_grid_sample, .flags = MOVES},
     {"image.affine_grid", "data: floating[3], size: shape, align_corners: bool = True",
      .lower = lower_affine_grid, .complete = complete_size},
 };

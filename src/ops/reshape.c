@@ -90,6 +90,11 @@ static Ref expand_squeeze(Call *k) {
   return reshape_first(k, list_of(c, &kept));
 }
 
+static Ref infer_squeeze(Call *k) {
+  if (has_arg(k, "axis") || is_static(dims_of(input(k, 0))) || !rank_of(input(k, 0))) return NULL;
+  return tensor_type_ranked(k->c, dtype_of(input(k, 0)), -1);
+}
+
 static Ref lower_permute_dims(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), axes = arg_axes(k, "axes");
@@ -261,13 +266,20 @@ static Ref lower_layout_transform(Call *k) {
   return yield(&s, load(c, x, s.at));
 }
 
+static void complete_layout_transform(Call *k) {
+  Ref x = input(k, 0), filler = arg(k, "pad_value");
+  if (is_literal(filler) && is_tensor(x) && dtype_of(x))
+    set_arg(k, "pad_value", cast(k->c, dtype_of(x), filler));
+}
+
 static const Op rows[] = {
     {"reshape", "x: tensor, shape: shape", .lower = lower_reshape, .infer = infer_reshape,
      .complete = complete_reshape, .flags = MOVES},
     {"flatten", "x: tensor", .expand = expand_flatten, .flags = MOVES},
     {"nn.batch_flatten", "data: tensor", .expand = expand_batch_flatten, .flags = MOVES},
     {"expand_dims", "x: tensor, axis: ints", .expand = expand_expand_dims, .flags = MOVES},
-    {"squeeze", "x: tensor, axis: axes = None", .expand = expand_squeeze, .flags = MOVES},
+    {"squeeze", "x: tensor, axis: axes = None", .expand = expand_squeeze, .infer = infer_squeeze,
+     .flags = MOVES},
     {"permute_dims", "x: tensor, axes: axes = None", .lower = lower_permute_dims, .flags = MOVES},
     {"broadcast_to", "x: tensor, shape: shape", .lower = lower_broadcast_to,
      .infer = infer_shaped_by_second, .flags = MOVES},
@@ -285,6 +297,6 @@ static const Op rows[] = {
     {"nn.pixel_shuffle", "data: tensor, upscale_factor: int", .lower = lower_pixel_shuffle,
      .flags = MOVES},
     {"layout_transform", "x: tensor, index_map: attr, pad_value: prim = None",
-     .lower = lower_layout_transform, .flags = MOVES},
+     .lower = lower_layout_transform, .complete = complete_layout_transform, .flags = MOVES},
 };
 const OpTable reshape_ops = {rows, COUNT(rows)};

@@ -82,6 +82,18 @@ static Ref lower_nll_loss_backward(Call *k) {
                                  s.at->kid[axis], share)));
 }
 
+static Ref infer_nll_loss(Call *k) {
+  if (ranks_known(k)) return NULL;
+  const DType dtype = dtype_of(input(k, 0));
+  if (arg_choice(k, "reduction", "mean|sum|none") != UNREDUCED)
+    return tensor_type(k->c, dtype, empty_list(k->c));
+  return retyped(k->c, type_of(k->c, arg(k, "targets")), dtype);
+}
+
+static Ref infer_nll_loss_backward(Call *k) {
+  return ranks_known(k) ? NULL : type_of(k->c, arg(k, "predictions"));
+}
+
 static Ref expand_to_first(Call *k) { return input(k, 0); }
 
 #define NLL                                                                                 \
@@ -94,8 +106,9 @@ static Ref expand_to_first(Call *k) { return input(k, 0); }
 static const Op rows[] = {
     {"nn.cross_entropy_with_logits", "predictions: floating, labels: floating",
      .expand = expand_cross_entropy},
-    {"nn.nll_loss", NLL, .lower = lower_nll_loss},
-    {"grad.nll_loss_backward", "output_grad: floating, " NLL, .lower = lower_nll_loss_backward},
+    {"nn.nll_loss", NLL, .lower = lower_nll_loss, .infer = infer_nll_loss},
+    {"grad.nll_loss_backward", "output_grad: floating, " NLL, .lower = lower_nll_loss_backward,
+     .infer = infer_nll_loss_backward},
     {"grad.no_grad", MARK},
     {"grad.start_checkpoint", MARK},
     {"grad.end_checkpoint", MARK},
