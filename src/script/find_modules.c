@@ -6,6 +6,7 @@
 typedef struct {
   Reader *r;
   Definitions classes, functions, holders;  // a holder is a plain def or class
+  Map counts;
 } Search;
 
 static Names *with_name(Reader *r, Names *scope, const char *name, Val value) {
@@ -14,7 +15,7 @@ static Names *with_name(Reader *r, Names *scope, const char *name, Val value) {
   return scope;
 }
 
-static Val uncertain(Reader *r, const Syntax *cause) {
+Val uncertain(Reader *r, const Syntax *cause) {
   const char *place = describe_pos(r->c, pos_at(r->c, r->source, cause->offset));
   return unknown_value(
       r, format(r->c,
@@ -28,8 +29,12 @@ static void forget_target(Reader *r, const Syntax *target, Names *scope) {
   while (target->kind == S_INDEX || target->kind == S_ATTR) target = target->kid[0];
   if (target->kind == S_NAME) {
     Val old = find_name(r, scope, target->text);
-    if (!changes || (old && old->kind == V_THUNK))
-      define_name(r, scope, target->text, uncertain(r, target));
+    if (!changes) define_name(r, scope, target->text, uncertain(r, target));
+    // The value changes, under each of its names.
+    while (changes && old && old->kind == V_THUNK && !map_get(&r->changed, old)) {
+      map_put(r->c, &r->changed, old, target);
+      old = old->tree->kind == S_NAME ? find_name(r, old->scope, old->tree->text) : NULL;
+    }
   } else if (target->kind != S_CALL) {
     for (int i = 0; i < target->n; i++) forget_target(r, target->kid[i], scope);
   }
@@ -84,15 +89,14 @@ Names *note_statement(Reader *r, const Syntax *statement, Names *scope) {
   return next->names.n ? next : scope;
 }
 
-// A later definition of a name replaces an earlier one, as in Python.
-static void add_definition(Reader *r, Definitions *to, Definition definition) {
-  spend(r, to->n / 64);
-  for (int i = 0; i < to->n; i++)
-    if (same(to->at[i].name, definition.name)) {
-      to->at[i] = definition;
-      return;
-    }
-  PUSH(r->c, to, definition);
+// A name that is used again becomes "Module.2".
+static void add_definition(Search *s, Definitions *to, Definition definition) {
+  Ctx *c = s->r->c;
+  const Ref name = str(c, definition.name);
+  const int64_t count = map_int(&s->counts, name) + 1;
+  map_put_int(c, &s->counts, name, count);
+  if (count > 1) definition.name = format(c, "%s.%d", definition.name, (int)count);
+  PUSH(c, to, definition);
 }
 
 static bool has_script_functions(Reader *r, const Syntax *class, Names *scope) {
@@ -115,9 +119,9 @@ static Names *search_body(Search *s, const Syntax *body, Names *scope, const cha
       const char *decorator = decorator_of(r, statement, before, NULL);
       const Definition found = {format(r->c, "%s%s", prefix, statement->text), statement, scope};
       if (statement->kind == S_CLASS && (*decorator || has_script_functions(r, statement, before)))
-        add_definition(r, &s->classes, found);
+        add_definition(s, &s->classes, found);
       else if (word_in("R.function T.prim_func", decorator))
-        add_definition(r, &s->functions, found);
+        add_definition(s, &s->functions, found);
       else if (!*decorator)
         PUSH(r->c, &s->holders, found);
     } else if (statement->kind == S_OTHER ||
@@ -153,9 +157,25 @@ static _Noreturn void ambiguous(Reader *r, const Definitions *all) {
        list_names(r->c, all));
 }
 
-Definitions choose_module(Reader *r, const Syntax *file, const char *name) {
+// Collects the strings that hold scripts, each at the line where it stands.
+static void collect_quoted(Reader *r, const Syntax *tree, Text *text, size_t *done) {
+  for (int i = 0; i < tree->n; i++) collect_quoted(r, tree->kid[i], text, done);
+  if (tree->kind != S_STRING || tree->offset < *done || !strstr(tree->text, "def ") ||
+      !(strstr(tree->text, "@R.function") || strstr(tree->text, "@T.prim_func")))
+    return;
+  int64_t lines = 0;
+  for (size_t at = 0; at < tree->offset; at++) lines += r->source->text[at] == '\n';
+  for (size_t at = 0; at < text->n; at++) lines -= text->at[at] == '\n';
+  spend(r, (int64_t)(tree->offset + text->n) / 64);
+  while (lines-- > 0) put(r->c, text, "\n");
+  put(r->c, text, "%s\n", tree->text);
+  *done = tree->offset + 1;
+}
+
+static Search search_file(Reader *r, const Syntax *file) {
   Ctx *c = r->c;
   Search s = {.r = r};
+  r->marks = find_marks(file);
   r->globals = search_body(&s, file, new_scope(r, NULL), "");
   for (int i = 0; i < s.holders.n; i++) {
     const Definition holder = s.holders.at[i];
@@ -168,6 +188,19 @@ Definitions choose_module(Reader *r, const Syntax *file, const char *name) {
               r, format(c, "is a parameter of %s(), which is not run; assign it a plain value",
                         holder.name)));
     search_body(&s, holder.tree->kid[DEF_BODY], scope, format(c, "%s.", holder.name));
+  }
+  return s;
+}
+
+Definitions choose_module(Reader *r, const char *name) {
+  Ctx *c = r->c;
+  const Syntax *file = parse_file(c, r->source);
+  Search s = search_file(r, file);
+  Text quoted = {0};
+  if (!s.classes.n && !s.functions.n) collect_quoted(r, file, &quoted, &(size_t){0});
+  if (quoted.n) {
+    r->source = new_source(c, r->source->path, quoted.at, quoted.n);
+    s = search_file(r, parse_file(c, r->source));
   }
   c->pos = pos_at(c, r->source, 0);
   const Definitions *all = s.classes.n ? &s.classes : &s.functions;

@@ -166,6 +166,15 @@ static Val data_operator(Reader *r, const char *symbol, Val a, Val b) {
     spend(r, (int64_t)(a->node->bytes->size + b->node->bytes->size));
     return python_string(r, format(c, "%s%s", str_of(a->node), str_of(b->node)));
   }
+  if (same(symbol, "*") && (is_node(a, K_STR) || is_node(b, K_STR))) {
+    const char *part = to_text(r, is_node(a, K_STR) ? a : b);
+    Text text = {0};
+    for (int64_t times = to_int(r, is_node(a, K_STR) ? b : a); times > 0 && *part; times--) {
+      spend(r, (int64_t)strlen(part));
+      put(c, &text, "%s", part);
+    }
+    return python_string(r, text_of(&text));
+  }
   Vals items = {0};
   if (same(symbol, "+") && a->kind == V_SEQUENCE && b->kind == V_SEQUENCE) {
     items = items_of(r, a);

@@ -142,6 +142,10 @@ static void print_class(Printer *p, Ref module) {
   print_class_call(p, "I.module_global_infos", module->kid[MODULE_INFOS]);
   for (int i = 0; i < funcs->n; i += 2)
     if (identifier(c, str_of(funcs->kid[i])) == funcs->kid[i]) function_name(p, funcs->kid[i]);
+  EACH (function, funcs) {
+    p->variables = (Naming){0};
+    if (function->kind == K_FUNC) name_signature(p, function);
+  }
   static const Kind order[] = {K_KERNEL, K_EXTERN, K_FUNC, K_FUNC};  // and `main` last
   int printed = 0;
   for (int group = 0; group < COUNT(order); group++)

@@ -181,6 +181,21 @@ static void print_regions(Printer *p, const char *name, Ref regions, Ref body) {
   print_clause(p, name, regions, print_region);
 }
 
+// TVM works out the regions that a block does not state, and takes the block's own allocations for
+// outer buffers as it does. Such a block states whole buffers instead. `access` is LOAD or STORE.
+static Ref regions_of(Ctx *c, Ref block, Ref stated, Kind access) {
+  bool allocates = false;
+  EACH (s, stated == NONE ? find_all(c, block, K_ALLOC) : NONE) allocates |= s->i != ALLOC_OF_BLOCK;
+  if (!allocates) return stated;
+  const Ref outer = free_vars(c, block);
+  Refs regions = {0};
+  EACH (use, list_join(c, find_all(c, block, access), find_all(c, block, K_ADDRESS))) {
+    const Ref buffer = use->kid[0], region = whole_region(c, buffer);
+    if (list_find(outer, buffer) >= 0 && refs_find(&regions, region) < 0) PUSH(c, &regions, region);
+  }
+  return list_of(c, &regions);
+}
+
 static void print_block(Printer *p, Ref s) {
   Ctx *c = p->c;
   const int mark = p->variables.stack.n;
@@ -191,8 +206,8 @@ static void print_block(Printer *p, Ref s) {
   print_iters(p, s->kid[BLOCK_ITERS]);
   if (s->kid[BLOCK_WHERE] != NONE)
     print_clause(p, "where", LIST(c, s->kid[BLOCK_WHERE]), print_scalar);
-  print_regions(p, "reads", s->kid[BLOCK_READS], s->kid[BLOCK_BODY]);
-  print_regions(p, "writes", s->kid[BLOCK_WRITES], s->kid[BLOCK_BODY]);
+  print_regions(p, "reads", regions_of(c, s, s->kid[BLOCK_READS], K_LOAD), s->kid[BLOCK_BODY]);
+  print_regions(p, "writes", regions_of(c, s, s->kid[BLOCK_WRITES], K_STORE), s->kid[BLOCK_BODY]);
   if (s->kid[BLOCK_ATTRS]->n)
     print_clause(p, "sblock_attr", LIST(c, s->kid[BLOCK_ATTRS]), print_attribute);
   if (s->kid[BLOCK_INIT] != NONE) {
@@ -259,7 +274,7 @@ static void print_statement(Printer *p, Ref s) {
       break;
     case K_LET:
       print_text(p, "%s: T.let", python_name_for(p, s->kid[LET_VAR]));
-      if (s->kid[LET_VAR]->dtype != HANDLE)
+      if (s->kid[LET_VAR]->dtype != HANDLE && dtype_lanes(s->kid[LET_VAR]->dtype) == 1)
         print_text(p, "[T.%s]", dtype_name(p->c, s->kid[LET_VAR]->dtype));
       print_text(p, " = ");
       print_scalar(p, s->kid[LET_VALUE]);

@@ -60,14 +60,22 @@ static void print_tensor_type(Printer *p, Ref type) {
   if (*next == ',') print_text(p, ")");
 }
 
+// TVM takes T.int64 as a whole annotation, but not as part of one.
+static void print_inner_type(Printer *p, Ref type) {
+  if (type->kind == K_PRIM_TYPE)
+    print_text(p, "R.Prim(\"%s\")", dtype_name(p->c, type->dtype));
+  else
+    print_type(p, type);
+}
+
 static void print_function_type(Printer *p, Ref type) {
   const Ref params = type->kid[FUNC_TYPE_PARAMS], result = type->kid[FUNC_TYPE_RESULT];
   print_text(p, "R.Callable");
   if (params == NONE && result->kind == K_ANY_TYPE && !type->i) return;
   print_text(p, params == NONE ? "(None" : "(");
-  if (params != NONE) print_tuple(p, params, print_type);
+  if (params != NONE) print_tuple(p, params, print_inner_type);
   print_text(p, ", ");
-  print_type(p, result);
+  print_inner_type(p, result);
   print_text(p, type->i ? ", True)" : ", False)");
 }
 
@@ -89,7 +97,7 @@ void print_type(Printer *p, Ref type) {
     if (type->kind == K_SHAPE_TYPE)
       print_list(p, dims_of(type), print_dim);
     else
-      print_each(p, type, print_type);
+      print_each(p, type, print_inner_type);
     print_text(p, ")");
   }
 }
@@ -255,12 +263,22 @@ static void print_branch(Printer *p, Ref branch, Ref var) {
 typedef struct {
   Mod *mod;
   Ref value, type;
+  Map defined;
 } Guess;
 
 static void guess_type(Ctx *c, void *arg) {
   (void)c;
   Guess *guess = arg;
-  guess->type = infer(guess->mod, guess->value);
+  guess->type = guess->value->kind == K_SEQ ? seq_type(guess->mod, guess->value, &guess->defined)
+                                            : infer(guess->mod, guess->value);
+}
+
+// The type that the reader would infer, or NULL if the value is ill-typed. `symbols` have values.
+static Ref inferred_type(Printer *p, Ref value, Ref symbols) {
+  Guess guess = {.mod = p->mod, .value = value};
+  EACH (symbol, symbols) map_put(p->c, &guess.defined, symbol, symbol);
+  if (!protect(p->c, guess_type, &guess) && p->c->out_of_memory) fail_again(p->c);
+  return guess.type;
 }
 
 // Whether a call already spells out its variable's type, or gives nothing.
@@ -269,9 +287,7 @@ static bool type_is_evident(Printer *p, Ref call, Ref type) {
   const Signature *signature = op_of(call) ? signature_of(p->c, op_of(call)) : NULL;
   for (int i = 0; signature && i < signature->n; i++)
     says_it |= same(signature->params[i].name, "out_ty");
-  Guess guess = {p->mod, call, NULL};
-  if (says_it && !protect(p->c, guess_type, &guess) && p->c->out_of_memory) fail_again(p->c);
-  return guess.type == type;
+  return says_it && inferred_type(p, call, NONE) == type;
 }
 
 static void print_binding(Printer *p, Ref binding) {
@@ -323,18 +339,27 @@ Ref free_symbols(Ctx *c, Ref function) {
   return list_of(c, &symbols);
 }
 
-// The signature's symbols become TypeVars; gives those that are left for the body to declare.
-static Ref introduce_symbols(Printer *p, Ref func) {
+void name_signature(Printer *p, Ref func) {
   Ctx *c = p->c;
-  const Ref params = func->kid[FUNC_PARAMS];
-  Refs types = {0}, rest = {0};
-  EACH (param, params) PUSH(c, &types, type_of(c, param));
+  Refs types = {0};
+  EACH (param, func->kid[FUNC_PARAMS]) {
+    variable_name(p, param);
+    PUSH(c, &types, type_of(c, param));
+  }
   PUSH(c, &types, func->kid[FUNC_RESULT]);
-  EACH (param, params) variable_name(p, param);
   EACH (var, used_vars(c, list_of(c, &types))) {
     const Ref name = str(c, variable_name(p, var));
     if (var->kind == K_SYM && refs_find(&p->type_vars, name) < 0) PUSH(c, &p->type_vars, name);
   }
+}
+
+// Gives the symbols that are left for the body to declare. TVM lets none of them hide a TypeVar.
+static Ref introduce_symbols(Printer *p, Ref func) {
+  Ctx *c = p->c;
+  Refs rest = {0};
+  name_signature(p, func);
+  for (int i = 0; i < p->type_vars.n; i++)
+    map_put_int(c, &p->variables.taken, p->type_vars.at[i], 1);
   EACH (symbol, free_symbols(c, func))
     if (!map_get(&p->variables.of, symbol)) PUSH(c, &rest, symbol);
   count_uses(c, func, &p->uses);
@@ -348,7 +373,11 @@ static void print_param(Printer *p, Ref param) {
 
 void print_function(Printer *p, Ref name, const char *python_name, Ref func) {
   const Ref symbols = name ? introduce_symbols(p, func) : NONE;
-  const bool private = name && !is_public(func);
+  const Ref result = func->kid[FUNC_RESULT];
+  const Ref found = inferred_type(
+      p, func->kid[FUNC_BODY],
+      name ? definable_symbols(p->c, func->kid[FUNC_PARAMS]) : free_symbols(p->c, func));
+  const bool private = name && !is_public(func), loose = found && says_more(p->c, found, result);
   begin_line(p);
   print_text(p, "@R.function%s",
              private && !func->i ? "(pure=False, private=True)"
@@ -359,11 +388,15 @@ void print_function(Printer *p, Ref name, const char *python_name, Ref func) {
   print_text(p, "def %s(", python_name);
   p->in_signature = true;
   print_each(p, func->kid[FUNC_PARAMS], print_param);
-  print_text(p, ") -> ");
-  print_type(p, func->kid[FUNC_RESULT]);
-  p->in_signature = false;
+  print_text(p, loose ? ")" : ") -> ");
+  if (!loose) print_type(p, result);
   print_text(p, ":");
   p->indent++;
+  if (loose) {
+    begin_line(p);
+    print_wrapped(p, "R.func_ret_ty", result, print_type);
+  }
+  p->in_signature = false;
   print_function_attrs(p, 'R', name, func);
   if (name && (func->flags & HAS_GLOBAL)) {
     begin_line(p);

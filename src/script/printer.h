@@ -62,6 +62,7 @@ void print_range_end(Printer *p, Ref first, Ref extent);
 void print_region(Printer *p, Ref region);
 void print_kernel(Printer *p, Ref name, Ref kernel);
 Ref free_symbols(Ctx *c, Ref function);
+void name_signature(Printer *p, Ref func);  // its symbols become TypeVars
 void print_type(Printer *p, Ref type);
 void print_relax(Printer *p, Ref value);
 void print_function(Printer *p, Ref name, const char *python_name, Ref func);

@@ -45,16 +45,20 @@ bool decorator_flag(Reader *r, const Syntax *def, Names *scope, const char *flag
   return fallback;
 }
 
-// R.func_name gives a function a name that Python could not spell.
-static const char *name_in_module(const Syntax *def, const char *fallback) {
+const Syntax *find_call(const Syntax *def, const char *names) {
   const Syntax *body = def->kid[DEF_BODY];
   for (int i = 0; i < body->n; i++) {
     const Syntax *call = body->kid[i];
-    if (call->kind == S_CALL && call->n == 2 && same(call->kid[0]->text, "func_name") &&
-        call->kid[1]->kind == S_STRING)
-      return call->kid[1]->text;
+    if (call->kind == S_CALL && call->n == 2 && word_in(names, call->kid[0]->text))
+      return call->kid[1];
   }
-  return fallback;
+  return NULL;
+}
+
+// R.func_name gives a function a name that Python could not spell.
+static const char *name_in_module(const Syntax *def, const char *fallback) {
+  const Syntax *name = find_call(def, "func_name");
+  return name && name->kind == S_STRING ? name->text : fallback;
 }
 
 static Ref claim_name(Reader *r, const char *python_name, const char *name) {
@@ -194,13 +198,12 @@ Ref read_script(Ctx *c, const Source *source, const ReadOptions *options) {
   const Pos pos = c->pos;
   const ReadOptions given = options ? *options : (ReadOptions){0};
   Reader r = begin_reading(c, decode_source(c, source), given.captured);
-  const Syntax *file = parse_file(c, r.source);
-  r.marks = find_marks(file);
-  const Definitions chosen = choose_module(&r, file, given.module);
+  const Definitions chosen = choose_module(&r, given.module);
   Members members = {0};
   for (int i = 0; i < chosen.n; i++) {
     const Definition part = chosen.at[i];
     locate(&r, part.tree);
+    r.offset = part.tree->offset;
     if (part.tree->kind == S_CLASS)
       read_class(&r, &members, part);
     else

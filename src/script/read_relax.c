@@ -224,8 +224,10 @@ static void read_local_function(Reader *r, const Syntax *def) {
   Ref var = new_var(c, def->text, type_of(c, signature));
   define_name(r, fn->symbols, def->text, node_value(r, var));
   fn->defined = map_copy(c, &outer->defined);
-  const Ref func = read_function_body(r, fn, signature);
-  if (type_of(c, func) != type_of(c, var) && !mentions(c, func, var))
+  Ref func = read_function_body(r, fn, signature);
+  if (mentions(c, func, var))
+    func = with_kid(c, func, FUNC_RESULT, signature->kid[FUNC_RESULT]);
+  else
     var = new_var(c, def->text, type_of(c, func));
   r->fn = outer;
   set_scope(r, scope);
@@ -299,12 +301,16 @@ void read_params(Reader *r, Ref (*read_one)(Reader *, const Syntax *)) {
     }
 }
 
+static const Syntax *pinned_result(const Syntax *def) {
+  return find_call(def, "func_ret_ty func_ret_type func_ret_struct_info");
+}
+
 Ref read_signature(Reader *r, Function *fn, const Syntax *def) {
   Ctx *c = r->c;
   const bool pure = decorator_flag(r, def, r->scope, "pure", true);
   begin_script_function(r, fn, def, false);
   read_params(r, read_param);
-  fn->result = read_annotation(r, def->kid[DEF_RESULT]);
+  fn->result = read_annotation(r, pinned_result(def) ? pinned_result(def) : def->kid[DEF_RESULT]);
   locate(r, def);
   return NODE(c, K_FUNC, pure, list_of(c, &fn->params), fn->attrs,
               NODE(c, K_SEQ, 0, empty_list(c), tuple(c, 0, NULL)),
@@ -329,6 +335,7 @@ Ref read_function_body(Reader *r, Function *fn, Ref signature) {
   const Ref body = NODE(c, K_SEQ, 0, list_of(c, &bindings), result);
   fn->defined = defined;
   fn->body = NULL;
-  return with_kids(c, signature,
-                   (Ref[]){params, fn->attrs, body, fn->result ? fn->result : type_for(r, body)});
+  const Ref found = type_for(r, body);
+  const bool declared = fn->result && (pinned_result(fn->def) || !says_more(c, found, fn->result));
+  return with_kids(c, signature, (Ref[]){params, fn->attrs, body, declared ? fn->result : found});
 }

@@ -84,6 +84,8 @@ typedef struct {
   int64_t fuel;
   int symbol_uses;  // a thunk that raises this has a different value in each function
   Map forced;
+  Map changed;    // a thunk -> the first code that changes its value in place
+  size_t offset;  // of the module in its file
   Mod *mod;
   const Syntax *module_tree;
   Map members;            // Python name -> global; a def -> global
@@ -234,7 +236,7 @@ Val emit_return(Reader *r, Val value);
 BUILTIN(emit_assert);
 void add_statement(Reader *r, Ref statement);
 Val define_in_kernel(Reader *r, Val definition, const char *name);  // gives the variable
-Ref to_index_map(Reader *r, Val closure);
+Ref to_index_map(Reader *r, Val closure, int rank);        // `rank` sizes `*indices`; -1 if unknown
 Val read_macro_statements(Reader *r, const Syntax *body);  // gives what is returned, or NULL
 Ref read_kernel_signature(Reader *r, Function *fn, const Syntax *def);
 Ref read_kernel_body(Reader *r, Function *fn, Ref signature);
@@ -263,11 +265,14 @@ typedef struct {
   Names *scope;
 } Definition;
 typedef VEC(Definition) Definitions;
+Val uncertain(Reader *r, const Syntax *cause);  // a V_UNKNOWN
 // The class that `name` picks, or else the functions that stand outside any class.
-Definitions choose_module(Reader *r, const Syntax *file, const char *name);
+Definitions choose_module(Reader *r, const char *name);
 // Notes what a statement outside script functions defines; gives the scope that follows it.
 Names *note_statement(Reader *r, const Syntax *statement, Names *scope);
 
+// The argument of a call to one of `names` among a def's own statements; NULL if there is none.
+const Syntax *find_call(const Syntax *def, const char *names);
 bool decorator_flag(Reader *r, const Syntax *def, Names *scope, const char *flag, bool fallback);
 
 #endif

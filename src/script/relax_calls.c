@@ -86,10 +86,12 @@ static BUILTIN(lookup_vdevice) {
 }
 
 // DLPack's numbers.
-#define DEVICES(X)                                                                                \
-  X(cpu, 1)                                                                                       \
-  X(cuda, 2) X(gpu, 2) X(opencl, 4) X(vulkan, 7) X(metal, 8) X(vpi, 9) X(rocm, 10) X(ext_dev, 12) \
-      X(webgpu, 15) X(hexagon, 16)
+#define DEVICES(X)                                                                         \
+  X(cpu, 1)                                                                                \
+  X(cuda, 2)                                                                               \
+  X(gpu, 2)                                                                                \
+  X(opencl, 4) X(vulkan, 7) X(metal, 8) X(vpi, 9) X(rocm, 10) X(ext_dev, 12) X(webgpu, 15) \
+      X(hexagon, 16)
 
 static Val device_of_type(Reader *r, const Val *a, int type) {
   Ctx *c = r->c;
@@ -258,11 +260,6 @@ static BUILTIN(output) {
   return &none_value;
 }
 
-static BUILTIN(result_type) {
-  current_function(r)->result = to_type(r, a[0]);
-  return &none_value;
-}
-
 // ---- The module's own statements. ----
 
 static BUILTIN(module_attrs) {
@@ -297,7 +294,7 @@ const Builtin relax_builtins[] = {
     {"R.emit", "value annotate_ty?", emit_value, 0},
     {"R.dataflow", "", dataflow, 0},
     {"R.output", "*vars", output, 0},
-    {"R.func_ret_ty R.func_ret_type R.func_ret_struct_info", "ret_ty", result_type, 0},
+
     {"I.module_attrs", "attrs allow_overwrite?", module_attrs, 0},
     {"I.module_global_infos", "global_infos", global_infos, 0},
     {"I.dummy_global_info", "", dummy_info, 0},

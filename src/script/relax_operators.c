@@ -167,7 +167,10 @@ Val call_operator(Reader *r, const char *name, const Arguments *args) {
   Refs nodes = {0};
   for (int i = 0; i < givens.n; i++) {
     const Given given = givens.at[i];
-    const Ref value = to_argument(r, param_for(signature, given.keyword, i), given.value);
+    const bool maps_first = given.value->kind == V_CLOSURE && nodes.n;
+    const Ref value = maps_first
+                          ? to_index_map(r, given.value, rank_of(nodes.at[0]))
+                          : to_argument(r, param_for(signature, given.keyword, i), given.value);
     PUSH(c, &nodes, given.keyword ? KW(c, given.keyword, value) : value);
   }
   const Ref call = call_op(c, name, nodes.n, nodes.at);

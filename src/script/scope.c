@@ -135,6 +135,8 @@ Val find_name(Reader *r, const Names *scope, const char *name) {
 Val look_up(Reader *r, const char *name) {
   Val value = find_name(r, r->scope, name);
   if (!value) undefined(r, name);
+  const Syntax *change = map_get(&r->changed, value);
+  if (change && change->offset < r->offset) value = uncertain(r, change);
   if (value->kind == V_UNKNOWN) fail(r->c, "'%s' %s", name, value->text);
   if (value->kind == V_THUNK) return force(r, value);
   if (value->kind != V_CLOSURE) return value;

@@ -25,6 +25,18 @@ static inline Ref extent_between(Ctx *c, Ref first, Ref stop) {
   return simplify(c, NULL, sub(c, stop, first));
 }
 
+static inline Ref whole_region(Ctx *c, Ref buffer) {
+  Refs mins = {0};
+  EACH (dim, buffer->kid[BUFFER_SHAPE]) PUSH(c, &mins, number(c, dim->dtype, 0));
+  return NODE(c, K_REGION, 0, buffer, list_of(c, &mins), buffer->kid[BUFFER_SHAPE]);
+}
+
+// As in TVM, a function's result has its body's type where that says more than its annotation.
+// R.func_ret_ty keeps a looser one.
+static inline bool says_more(Ctx *c, Ref type, Ref declared) {
+  return fits(c, type, declared) == YES && fits(c, declared, type) != YES;
+}
+
 // The declared vdevices.
 static inline Ref vdevices_of(Ctx *c, Ref infos) {
   const Ref declared = dict_get(infos, "vdevice");

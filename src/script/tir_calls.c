@@ -149,8 +149,8 @@ static BUILTIN(access_pointer) {
 static Val folding(Reader *r, const Val *a, int kind) {
   Ref left = NULL, right = NULL;
   to_operands(r, a[0], a[1], &left, &right);
-  return node_value(r,
-                    kind == K_NONE ? ceildiv(r->c, left, right) : arith(r->c, kind, left, right));
+  return node_value(r, kind == K_NONE ? EXPR(r->c, "($0 + $1 - 1) // $1", left, right)
+                                      : arith(r->c, kind, left, right));
 }
 
 static Val exact(Reader *r, const Val *a, int kind) {
@@ -381,15 +381,17 @@ Val call_tir_name(Reader *r, const char *name, const Arguments *args) {
   return node_value(r, apply_intrinsic(r, id, operands->n, operands->items));
 }
 
-Ref to_index_map(Reader *r, Val closure) {
+Ref to_index_map(Reader *r, Val closure, int rank) {
   Ctx *c = r->c;
   if (closure->kind != V_CLOSURE || closure->tree->kind == S_CLASS)
     mismatch(r, "a lambda", closure);
   const Syntax *params = closure->tree->kid[closure->tree->kind == S_LAMBDA ? 0 : DEF_PARAMS];
   Refs vars = {0}, indices = {0};
   for (int i = 0; i < params->n; i++) {
-    if (*params->kid[i]->text == '*') fail(c, "an index map must name each of its indices");
-    PUSH(c, &vars, new_sym(c, params->kid[i]->text, I64));
+    const char *name = params->kid[i]->text;
+    if (*name == '*' && rank < 0) fail(c, "this index map must name each of its indices");
+    if (*name != '*') PUSH(c, &vars, new_sym(c, name, I64));
+    while (*name == '*' && vars.n < rank) PUSH(c, &vars, new_sym(c, name + 1, I64));
   }
   r->symbol_uses++;
   const Arguments args = {.n = vars.n, .values = from_dims(r, list_of(c, &vars))->items};
@@ -398,7 +400,7 @@ Ref to_index_map(Reader *r, Val closure) {
   return NODE(c, K_INDEX_MAP, 0, list_of(c, &vars), list_of(c, &indices));
 }
 
-static BUILTIN(index_map) { return node_value(r, to_index_map(r, a[0])); }
+static BUILTIN(index_map) { return node_value(r, to_index_map(r, a[0], -1)); }
 static BUILTIN(unchanged) { return a[0]; }
 
 #define EXACT(name, kind) \

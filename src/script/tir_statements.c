@@ -120,10 +120,7 @@ static Ref to_region(Reader *r, Val v) {
   Ctx *c = r->c;
   if (is_node(v, K_REGION)) return v->node;
   Refs mins = {0}, extents = {0};
-  if (is_node(v, K_BUFFER)) {
-    EACH (dim, v->node->kid[BUFFER_SHAPE]) PUSH(c, &mins, number(c, dim->dtype, 0));
-    return NODE(c, K_REGION, 0, v->node, list_of(c, &mins), v->node->kid[BUFFER_SHAPE]);
-  }
+  if (is_node(v, K_BUFFER)) return whole_region(c, v->node);
   const Ref access = is_scalar_value(v) ? to_scalar(r, v) : NONE;
   if (access->kind != K_LOAD) mismatch(r, "a region of a buffer", v);
   EACH (index, access->kid[LOAD_INDICES]) {
@@ -418,7 +415,9 @@ const Builtin tir_statement_builtins[] = {
     {"T.continue_loop T.Continue", "", jump, K_CONTINUE},
     {"T.Assert", "condition message error_kind?", emit_assert, 0},
     {"T.func_attr R.func_attr", "attrs", func_attr, 0},
-    // A function's name is read before its body, and the others are only hints.
-    {"T.func_name R.func_name T.assume T.prefetch", "*arguments", nothing, 0},
+    // These are read with the function's signature.
+    {"T.func_name R.func_name R.func_ret_ty R.func_ret_type R.func_ret_struct_info", "value",
+     nothing, 0},
+    {"T.assume T.prefetch", "*arguments", nothing, 0},
     {0},
 };

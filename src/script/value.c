@@ -260,7 +260,7 @@ Ref to_attribute(Reader *r, Val v) {
   Ctx *c = r->c;
   spend(r, 1);
   if (v->kind <= V_NUMBER) return v->node;
-  if (v->kind == V_CLOSURE && v->tree->kind != S_CLASS) return to_index_map(r, v);
+  if (v->kind == V_CLOSURE && v->tree->kind != S_CLASS) return to_index_map(r, v, -1);
   if (v->kind == V_PATH && starts_with(v->text, "np.")) return dtype_node(c, to_dtype(r, v));
   if (v->kind == V_PATH) return to_type(r, v);
   if (v->kind != V_SEQUENCE && v->kind != V_DICT) return to_scalar(r, v);

@@ -328,6 +328,12 @@ static bool at_line_start(const Lexer *l) {
   return !l->tokens.n || l->tokens.at[l->tokens.n - 1].kind == TOKEN_NEWLINE;
 }
 
+// A Markdown fence, or a notebook's `!command` or `%magic`.
+static bool at_foreign_line(const Lexer *l) {
+  return l->is_file && at_line_start(l) &&
+         (starts_with(l->at, "```") || (!l->indent.wide && (*l->at == '!' || *l->at == '%')));
+}
+
 static void end_line(Lexer *l) {
   if (l->is_file && !l->brackets.n && !at_line_start(l))
     add_token(l, TOKEN_NEWLINE, l->at, "", NULL);
@@ -341,7 +347,7 @@ const Token *tokenize(Ctx *c, const Source *source, bool is_file) {
     if (at_line_start(&l)) l.indent = indent;
     if (l.at >= l.end) break;
     const char ch = *l.at;
-    if (ch == '#' || (at_line_start(&l) && starts_with(l.at, "```"))) {  // or a Markdown fence
+    if (ch == '#' || at_foreign_line(&l)) {
       while (l.at < l.end && !is_line_end(*l.at)) l.at++;
     } else if (is_line_end(ch)) {
       end_line(&l);
