@@ -86,12 +86,12 @@ static BUILTIN(lookup_vdevice) {
 }
 
 // DLPack's numbers.
-#define DEVICES(X)                                                                         \
-  X(cpu, 1)                                                                                \
-  X(cuda, 2)                                                                               \
-  X(gpu, 2)                                                                                \
-  X(opencl, 4) X(vulkan, 7) X(metal, 8) X(vpi, 9) X(rocm, 10) X(ext_dev, 12) X(webgpu, 15) \
-      X(hexagon, 16)
+#define DEVICES(X) \
+  X(cpu, 1)        \
+  X(cuda, 2)       \
+  X(gpu, 2)        \
+  X(opencl, 4)     \
+  X(vulkan, 7) X(metal, 8) X(vpi, 9) X(rocm, 10) X(ext_dev, 12) X(webgpu, 15) X(hexagon, 16)
 
 static Val device_of_type(Reader *r, const Val *a, int type) {
   Ctx *c = r->c;

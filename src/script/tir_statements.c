@@ -138,6 +138,26 @@ static Ref to_region(Reader *r, Val v) {
   return NODE(c, K_REGION, 0, access->kid[LOAD_BUFFER], list_of(c, &mins), list_of(c, &extents));
 }
 
+// A buffer over a region has the strides of the region's source, whether or not it says so.
+static Ref with_region_strides(Ctx *c, Ref buffer, Ref source) {
+  const Ref shape = buffer->kid[BUFFER_SHAPE], outer = source->kid[BUFFER_SHAPE];
+  Refs strides = {0};
+  bool dense = true;
+  EACH (dim, shape) {
+    const int axis = outer->n - shape->n + dim_at;
+    const Ref stated = source->kid[BUFFER_STRIDES];
+    const Ref stride =
+        stated->n ? stated->kid[axis] : product(c, list_slice(c, outer, axis + 1, outer->n));
+    dense &=
+        is_int(dim, 1) || dims_equal(c, cast(c, I64, stride),
+                                     product(c, list_slice(c, shape, dim_at + 1, shape->n))) == YES;
+    PUSH(c, &strides, stride);
+  }
+  return dense || buffer->kid[BUFFER_STRIDES]->n
+             ? buffer
+             : with_kid(c, buffer, BUFFER_STRIDES, list_of(c, &strides));
+}
+
 // A view of a handle parameter becomes the parameter itself; see define_in_kernel.
 static BUILTIN(match_buffer) {
   Ctx *c = r->c;
@@ -163,7 +183,7 @@ static BUILTIN(match_buffer) {
     fail(c, "a %s buffer of shape %s does not match a %s region of shape %s",
          dtype_name(c, buffer->dtype), show(c, shape), dtype_name(c, source->dtype),
          show(c, extents));
-  return view_of(r, region, buffer);
+  return view_of(r, region, with_region_strides(c, buffer, source));
 }
 
 // ---- Loops. ----
