@@ -148,7 +148,7 @@ static Ref simplify_intrinsic(Ctx *c, Facts *facts, Ref e) {
 
 static Ref simplify_step(Ctx *c, Ref e, void *arg) {
   Facts *facts = arg;
-  if (!e->n || e->kind == K_SYM) return e;
+  if (!e->n || has_trait(e, VARIABLE)) return e;  // a simpler shape would make another variable
   Ref result = map_get(&facts->memo, e);
   if (result) return result;
   result = map_kids(c, e, simplify_step, facts);
