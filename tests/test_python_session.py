@@ -192,6 +192,7 @@ def test_a_pickle_needs_no_compiler_cache_or_model_file(session, tmp_path, monke
         "import pickle, sys; session, feed = pickle.load(sys.stdin.buffer); "
         "pickle.dump(session.run(None, feed), sys.stdout.buffer)"
     )
+    monkeypatch.setattr("builtins.print", lambda *args: None)  # as Ray does
     given = pickle.dumps((session, FEED))
     done = subprocess.run([sys.executable, "-c", program], input=given, capture_output=True)
     assert done.returncode == 0, done.stderr

@@ -15,6 +15,11 @@ HostFunctions = Mapping[str, Callable[..., Any]]
 Printer = Callable[[str], object]
 
 
+def _print(line: str) -> None:
+    """Unlike `print` itself, this pickles even where that has been replaced, as Ray does."""
+    print(line)
+
+
 @dataclass(frozen=True)
 class Port:
     """An input or output. A dimension is a size, a symbol's name, or None if it is unknown."""
@@ -68,7 +73,7 @@ class Settings:
 
     threads: int = 0
     host_functions: HostFunctions | None = None
-    on_print: Printer = print
+    on_print: Printer = _print
     weights: str | None = None
 
 
@@ -159,7 +164,7 @@ def build(
     *,
     threads: int = 0,
     host_functions: HostFunctions | None = None,
-    on_print: Printer = print,
+    on_print: Printer = _print,
     **options: Any,
 ) -> Model:
     """Compiles a module or a file, or finds it in the cache. `options` are `relaxc build`'s."""
@@ -172,7 +177,7 @@ def load_library(
     *,
     threads: int = 0,
     host_functions: HostFunctions | None = None,
-    on_print: Printer = print,
+    on_print: Printer = _print,
     weights: FilePath | None = None,
 ) -> Model:
     """Loads a built library. `weights` names its weights file, if that is not beside it."""
@@ -182,7 +187,7 @@ def load_library(
 
 
 def interpret(
-    module: Module, *, host_functions: HostFunctions | None = None, on_print: Printer = print
+    module: Module, *, host_functions: HostFunctions | None = None, on_print: Printer = _print
 ) -> Model:
     """Gives a model that runs in the reference interpreter, and so needs no C compiler."""
     return Model(module, Settings(1, host_functions, on_print))
