@@ -28,6 +28,15 @@ class Module:
     def ask(x: R.Tensor((3,), "float32")):
         return R.call_pure_packed("oracle", x, ty_args=R.Tensor((3,), "float32"))
 
+    @R.function
+    def lend():
+        return R.call_pure_packed("negate", R.const([1, 2, 3], "float32"), ty_args=R.Tensor)
+
+    @R.function(pure=False)
+    def standard(x: R.Tensor((3,), "float32")):
+        y = R.call_packed("vm.builtin.reshape", x + x, R.shape([3, 1]), ty_args=R.Tensor)
+        return (y, x * x, R.call_packed("vm.builtin.shape_of", y, ty_args=R.Shape))
+
     @R.function(private=True)
     def subtract(a: R.Tensor((3,), "float32"), b: R.Tensor((3,), "float32")):
         return a - b
@@ -105,6 +114,15 @@ def test_host_functions_work_in_place(make):
     inplace, x = make(host_functions=HOST)["inplace"], X.copy()
     np.testing.assert_equal(inplace(x), (-X, [-1, -2, -3]))
     np.testing.assert_equal(inplace(x), (X, [-1, -2, -3]))
+
+
+def test_a_host_function_cannot_change_a_constant(make):
+    lend = make(host_functions=HOST)["lend"]
+    np.testing.assert_equal([lend(), lend()], [[-1, -2, -3]] * 2)
+
+
+def test_tvms_own_functions_need_no_registering(make):
+    np.testing.assert_equal(make()["standard"](X), (2 * X[:, None], X * X, (3, 1)))
 
 
 def test_the_host_may_keep_its_arguments_and_call_the_model(make):

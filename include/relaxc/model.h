@@ -122,7 +122,8 @@ typedef struct {
 typedef struct rx_instance rx_instance;
 
 // Serves R.call_packed and its kin. It gets `result` empty; on failure it may set *message, which
-// is copied at once. Memory in a result without an owner is copied too.
+// is copied at once. Memory in a result without an owner is copied too. It must not write to a
+// tensor that has an owner, which may be a weight.
 typedef struct {
   const char *name;
   rx_status (*call)(void *user, const rx_value *args, int32_t n_args, rx_value *result,
@@ -131,8 +132,8 @@ typedef struct {
 } rx_host_function;
 
 typedef struct {
-  uint32_t size;    // sizeof(rx_options)
-  int32_t threads;  // 0: RELAXC_THREADS, or else one per CPU that the process may use
+  uint32_t size;             // sizeof(rx_options)
+  int32_t threads;           // 0: RELAXC_THREADS, or else one per CPU that the process may use
   const char *weights_path;  // for weights kept outside the library; NULL looks beside it
   void (*print)(void *user, const char *line);  // receives R.print; NULL drops it
   void *print_user;
@@ -211,7 +212,8 @@ static inline void rx_release(rx_value *value) {
 static inline rx_value rx_tensor_value(void *data, int code, int bits, int32_t ndim,
                                        const int64_t *shape) {
   rx_value value;
-  const rx_tensor tensor = {data, {RX_CPU, 0}, ndim, {(uint8_t)code, (uint8_t)bits, 1}, shape, 0, 0};
+  const rx_tensor tensor = {data,  {RX_CPU, 0}, ndim, {(uint8_t)code, (uint8_t)bits, 1},
+                            shape, 0,           0};
   value.kind = RX_VALUE_TENSOR;
   value.owner = NULL;
   value.as.tensor = tensor;

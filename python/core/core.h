@@ -38,7 +38,8 @@ rx_value *to_values(Holder *holder, PyObject *tuple, const rx_port *ports);
 // Arrays share the value's memory and keep `base` alive; with a NULL base they are copies.
 PyObject *from_value(const rx_value *value, PyObject *base);
 PyObject *from_values(const rx_value *values, int64_t count, PyObject *base);
-// Copies into `value` whatever has changed in the arrays of `copy`, which from_value() made of it.
+// Copies into the ownerless tensors of `value` what has changed in the arrays of `copy`, which
+// from_value() made of it.
 void copy_changes_back(const rx_value *value, PyObject *copy);
 static inline long dtype_key(rx_dtype dtype) { return dtype.code | dtype.bits << 8; }
 

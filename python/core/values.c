@@ -259,7 +259,7 @@ PyObject *from_value(const rx_value *value, PyObject *base) {
 void copy_changes_back(const rx_value *value, PyObject *copy) {
   for (Py_ssize_t i = 0; value->kind == RX_VALUE_TUPLE && i < value->as.tuple.count; i++)
     copy_changes_back(&value->as.tuple.fields[i], PyTuple_GetItem(copy, i));
-  if (value->kind != RX_VALUE_TENSOR) return;
+  if (value->kind != RX_VALUE_TENSOR || value->owner) return;
   const size_t bytes = tensor_bytes(&value->as.tensor);
   const char *now = ((const Array *)copy)->data;
   if (bytes && memcmp(value->as.tensor.data, now, bytes) != 0)

@@ -39,21 +39,24 @@ static int rt_call_standard(rt_thread *t, const char *name, int64_t count, const
   return rt_fail(t, "the host has registered no function named '%s'", name);
 }
 
+static const rx_host_function *rt_find_host(const rt_thread *t, const char *name) {
+  const rx_options *options = &t->instance->options;
+  for (int32_t i = 0; i < options->n_host_functions; i++)
+    if (strcmp(options->host_functions[i].name, name) == 0) return &options->host_functions[i];
+  return NULL;
+}
+
 RT_API int rt_call_host(rt_thread *t, const char *name, int64_t count, const rx_value *args,
                         rx_value *out) {
-  const rx_options *options = &t->instance->options;
-  for (int32_t i = 0; i < options->n_host_functions; i++) {
-    const rx_host_function *function = &options->host_functions[i];
-    if (strcmp(function->name, name) != 0) continue;
-    rx_value result = {0};
-    const char *message = NULL;
-    const int status = function->call(function->user, args, (int32_t)count, &result, &message)
-                           ? rt_fail(t, "%s: %s", name, message ? message : "failed")
-                           : rt_import(t, &result, true, "the result of a host function", out);
-    if (result.owner && !rt_is_lent(result.owner, count, args, 0)) rx_release(&result);
-    return status;
-  }
-  return rt_call_standard(t, name, count, args, out);
+  const rx_host_function *function = rt_find_host(t, name);
+  if (!function) return rt_call_standard(t, name, count, args, out);
+  rx_value result = {0};
+  const char *message = NULL;
+  const int status = function->call(function->user, args, (int32_t)count, &result, &message)
+                         ? rt_fail(t, "%s: %s", name, message ? message : "failed")
+                         : rt_import(t, &result, true, "the result of a host function", out);
+  if (result.owner && !rt_is_lent(result.owner, count, args, 0)) rx_release(&result);
+  return status;
 }
 
 // The operators take a name and a tuple.
@@ -65,14 +68,18 @@ RT_API int rt_call_pure_packed(rt_thread *t, const rx_value *args, rx_value *out
 }
 
 // Calls with copies of the constants that may be written to: those at `indices`, or all if that is
-// NULL. `operands` receives what was passed.
+// NULL. `operands` receives what was passed, and then the same as the host saw it: such a tensor
+// has no owner.
 static int rt_call_writing(rt_thread *t, const rx_value *args, const rx_value *indices,
                            rx_value *operands, rx_value *out) {
   if (rt_expect(t, &args[1], RX_VALUE_TUPLE, (rx_dtype){0}, -1, "the arguments")) return 1;
   const rx_value *given = args[1].as.tuple.fields;
-  rx_value *fields = rt_blank_tuple(t, args[1].as.tuple.count, operands);
+  const int64_t count = args[1].as.tuple.count;
+  rx_value *fields = rt_blank_tuple(t, 2 * count, operands);
   if (!fields) return 1;
-  for (int64_t i = 0; i < args[1].as.tuple.count; i++) {
+  // Any other callee may keep its arguments, and so needs their owners.
+  const bool is_hosts = args->kind == RX_VALUE_STRING && rt_find_host(t, args->as.string);
+  for (int64_t i = 0; i < count; i++) {
     bool written = !indices;
     for (int64_t k = 0; indices && k < indices->as.tuple.count; k++)
       written |= indices->as.tuple.fields[k].as.integer == i;
@@ -80,8 +87,13 @@ static int rt_call_writing(rt_thread *t, const rx_value *args, const rx_value *i
       rt_share(&given[i], &fields[i]);
     else if (rt_writable(t, &given[i], &fields[i]))
       return 1;
+    if (written && given[i].kind == RX_VALUE_TENSOR && is_hosts)
+      fields[count + i] = (rx_value){RX_VALUE_TENSOR, NULL, fields[i].as};
+    else
+      rt_share(&fields[i], &fields[count + i]);
   }
-  return rt_call_pure_packed(t, (const rx_value[]){*args, *operands}, out);
+  const rx_value call[] = {*args, {RX_VALUE_TUPLE, NULL, {.tuple = {fields + count, count}}}};
+  return rt_call_pure_packed(t, call, out);
 }
 
 RT_API int rt_call_packed(rt_thread *t, const rx_value *args, rx_value *out) {
