@@ -155,14 +155,41 @@ static Ref combine_seq(Mod *m, Ref seq, void *arg) {
   return with_kid(c, seq, SEQ_BINDINGS, definitions_first(c, list_of(c, &bindings)));
 }
 
+static bool has_parallel_matmuls(Ctx *c, Ref func) {
+  Map seen = {0};
+  EACH (binding, find_all(c, func, K_BIND)) {
+    if (!is_call(bound_value(binding), "matmul")) continue;
+    if (map_get(&seen, operand(bound_value(binding), 0))) return true;
+    map_put(c, &seen, operand(bound_value(binding), 0), binding);
+  }
+  return false;
+}
+
+// As in TVM, a function with parallel products is also rid of aliases, repeats and dead code.
+static void combine_tidily(Combiner *s, Ref name) {
+  Mod *m = s->m;
+  for (Ref before = NULL; !before || !equal(m->c, before, mod_get(m, name), NULL);) {
+    before = mod_get(m, name);
+    mod_set(m, name, map_seqs(m, before, combine_seq, s));
+    tidy_functions(m, LIST(m->c, name));
+    s->written = find_written(m);
+    mod_set(m, name, merge_repeats(m, &s->written, mod_get(m, name), false));
+  }
+}
+
 static Ref run(Ctx *c, Ref module, Ref args) {
   if (args->kid[0] != NONE) fail(c, "a check function is not supported");
   Mod *m = mod_open(c, module);
   Combiner s = {.m = m, .weights_only = args->kid[1]->i, .written = find_written(m)};
   EACH (name, relax_function_names(m)) {
     Ref func = mod_get(m, name);
-    if (s.weights_only) s.stages = find_stages(m, &s.written, func);
-    mod_set(m, name, map_seqs(m, func, combine_seq, &s));
+    if (!has_parallel_matmuls(c, func)) continue;
+    if (s.weights_only) {
+      s.stages = find_stages(m, &s.written, func);
+      mod_set(m, name, map_seqs(m, func, combine_seq, &s));
+    } else {
+      combine_tidily(&s, name);
+    }
   }
   return mod_close(m);
 }

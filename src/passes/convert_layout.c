@@ -225,7 +225,7 @@ static const struct {
      " image.resize3d ",
      convert_named_layout},
     {" nn.softmax nn.log_softmax nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
-     " nn.dropout concat split strided_slice flip repeat astype clip ",
+     " nn.dropout concat split strided_slice flip repeat astype  ",
      convert_axes},
     {" nn.batch_norm ", convert_batch_norm},
     {" sum prod min max mean variance std squeeze ", convert_reduction},
@@ -250,6 +250,7 @@ static bool apply_rule(Conversion *k) {
   for (int i = 0; i < COUNT(rules); i++)
     if (strstr(rules[i].operators, format(k->c, " %s ", op->name)))
       return rank_of(type) && rules[i].convert(k);
+  if (same(op->name, "clip")) return false;  // as in TVM
   return (op->scalar || (op->flags & ELEMENTWISE)) && convert_elementwise(k);
 }
 
@@ -292,6 +293,10 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *arg) {
   Ctx *c = b->c;
   if (binding->i == PLAIN) return value;
   Ref var = bound_var(binding), layout = NONE;
+  if (value->kind == K_ITEM && binding->i == DATAFLOW_OUTPUT) {
+    Ref whole = in_original_layout(b, s, value->kid[ITEM_TUPLE]);
+    return whole->kind == K_TUPLE ? emit(b, whole->kid[value->i], name_of(var)) : value;
+  }
   Ref result = convert_value(b, s, value, is_movable(b->mod, &s->written, binding), &layout);
   if (is_original(layout)) return result;
   const bool restore =

@@ -61,20 +61,27 @@ static Ref merge_within(Ctx *c, Ref e, void *arg) {
     Ref value = merge_binding(s, binding, merge_within(c, bound_value(binding), s));
     PUSH(c, &bindings, with_kid(c, binding, BIND_VALUE, value));
     if (binding_at + 1 < binding_of->n && binding_of->kid[binding_at + 1]->i != PLAIN) continue;
-    for (; ended < bindings.n; ended++)
-      if (bindings.at[ended]->i == DATAFLOW_LOCAL)
-        map_put(c, &s->gone, bound_var(bindings.at[ended]), NONE);
+    for (; ended < bindings.n; ended++) {
+      Ref var = bound_var(bindings.at[ended]);
+      if (bindings.at[ended]->i == DATAFLOW_LOCAL) map_put(c, &s->gone, var, NONE);
+      if (bindings.at[ended]->i == DATAFLOW_OUTPUT) map_put(c, &s->originals, var, NULL);
+    }
   }
   Ref result = use_originals(c, e->kid[SEQ_RESULT], s);
   EACH (binding, e->kid[SEQ_BINDINGS]) map_put(c, &s->gone, bound_var(binding), NONE);
   return NODE(c, K_SEQ, 0, list_of(c, &bindings), result);
 }
 
+Ref merge_repeats(Mod *m, const Map *written, Ref func, bool calls_only) {
+  return merge_within(m->c, func, &(Merger){.m = m, .written = written, .calls_only = calls_only});
+}
+
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
   const Map written = find_written(m);
-  Merger s = {.m = m, .written = &written, .calls_only = args->kid[0]->i};
-  EACH (name, relax_function_names(m)) mod_set(m, name, merge_within(c, mod_get(m, name), &s));
+
+  EACH (name, relax_function_names(m))
+    mod_set(m, name, merge_repeats(m, &written, mod_get(m, name), args->kid[0]->i));
   return mod_close(m);
 }
 

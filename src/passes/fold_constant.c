@@ -45,13 +45,13 @@ static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
     map_put(c, &b->scope->renamed, bound_var(binding), value);
     return NULL;
   }
-  if (value->kind == K_ITEM) {
+  // Like TVM's, the unlimited pass leaves items alone, and operators outside dataflow blocks.
+  if (value->kind == K_ITEM && s->max_elements >= 0) {
     Ref fields = value_of(b, value->kid[ITEM_TUPLE]);
     const bool known = fields->kind == K_TUPLE && fields->kid[value->i]->kind == K_CONST;
     return known ? fields->kid[value->i] : value;
   }
   if (!op_of(value)) return value;
-  // Like TVM's, the unlimited pass leaves operators outside dataflow blocks alone.
   if (s->max_elements < 0 && !b->dataflow && !is_call(value, "call_tir")) return value;
   Ref closed = see_through(c, value, b);
   if ((closed->flags & HAS_VAR) && free_vars(c, closed)->n) return value;

@@ -33,9 +33,11 @@ Ref specialize_function(Mod *m, Ref func, Ref from, Ref to);
 
 // Removes aliases, items of known tuples and casts that check nothing (canonicalize_bindings.c).
 Ref canonicalize_function(Mod *m, const Map *written, Ref func);
+// Binds each repeated value to its first variable (eliminate_common_subexpr.c).
+Ref merge_repeats(Mod *m, const Map *written, Ref func, bool calls_only);
 // Removes the bindings that nothing needs and that have no effect (dead_code_elimination.c).
 Ref remove_unused(Mod *m, const Map *written, Ref func);
-// Both of these, on each of the named functions.
+// Canonicalizes, and removes what is unused, in each of the named functions.
 void tidy_functions(Mod *m, Ref names);
 
 // DeadCodeElimination; and that after CanonicalizeBindings.

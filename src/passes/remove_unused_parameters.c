@@ -61,21 +61,34 @@ static Ref update_call(Ctx *c, Ref e, void *calls) {
   return map_get(calls, e) ? map_get(calls, e) : e;
 }
 
+// Gives whether any function changed.
+static bool drop_once(Mod *m) {
+  Ctx *c = m->c;
+  const Map values = functions_used_as_values(m), callers = calls_by_callee(m);
+  Map calls = {0}, changed = {0};
+  Ref names = relax_function_names(m);
+  EACH (name, names) {
+    Ref func = mod_get(m, name);
+    if (is_public(func) || map_get(&values, name)) continue;
+    Ref smaller = drop_parameters(c, func, map_get(&callers, name), &calls);
+    if (smaller) mod_set(m, name, map_put(c, &changed, name, smaller));
+  }
+  if (!changed.n) return false;
+  EACH (name, names) {
+    Ref func = rewrite(c, mod_get(m, name), update_call, &calls);
+    if (func != mod_get(m, name)) mod_set(m, name, map_put(c, &changed, name, func));
+  }
+  const Map written = find_written(m);
+  EACH (name, names)
+    if (map_get(&changed, name)) mod_set(m, name, remove_unused(m, &written, mod_get(m, name)));
+  return true;
+}
+
 static Ref run(Ctx *c, Ref module, Ref args) {
   (void)args;
   Mod *m = mod_open(c, module);
-  const Map values = functions_used_as_values(m), callers = calls_by_callee(m);
-  Map recursive = {0}, calls = {0};
-  // A parameter that is only passed on to be dropped goes too.
-  EACH (name, callees_first(m, &recursive)) {
-    Ref func = mod_get(m, name);
-    if (func->kind != K_FUNC || is_public(func) || map_get(&values, name)) continue;
-    Ref updated = map_get(&recursive, name) ? func : rewrite(c, func, update_call, &calls);
-    Ref smaller = drop_parameters(c, updated, map_get(&callers, name), &calls);
-    if (smaller) mod_set(m, name, with_kid(c, smaller, FUNC_BODY, func->kid[FUNC_BODY]));
-  }
-  EACH (name, relax_function_names(m))
-    mod_set(m, name, rewrite(c, mod_get(m, name), update_call, &calls));
+  // A parameter that was only passed on to be dropped goes in the next round.
+  while (drop_once(m)) continue;
   return mod_close(m);
 }
 

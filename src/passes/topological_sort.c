@@ -29,15 +29,19 @@ static Graph graph_of(Ctx *c, const Flow *flow, Ref params) {
   g.needs = NEW(c, Positions, g.n);
   for (int at = flow->n + 1; at < g.start; at++) add_edge(c, &g, g.start, at);
   for (int at = 0; at <= flow->n; at++) {
+    // What nothing uses counts as needed by the result, ahead of what that names.
+    for (int other = 0; at == flow->n && other < g.start; other++)
+      if (other != at && !g.users[other].n && (other > at || !flow->users[other].n))
+        add_edge(c, &g, other, at);
     EACH (input, flow->inputs[at]) {
-      if (definer_of(flow, input) >= 0) add_edge(c, &g, definer_of(flow, input), at);
+      const int from = definer_of(flow, input);
+      if (from >= 0 && from < at) add_edge(c, &g, from, at);
       if (input->kind == K_VAR && map_int(&outer, input))
         add_edge(c, &g, (int)map_int(&outer, input), at);
     }
     if (!g.needs[at].n) add_edge(c, &g, g.start, at);
   }
-  for (int at = 0; at < g.n; at++)
-    if (!g.users[at].n && at != flow->n) add_edge(c, &g, at, flow->n);
+
   return g;
 }
 
@@ -47,8 +51,8 @@ static Positions traverse(Ctx *c, const Graph *g, int result, const Options *opt
   int *arrived = NEW(c, int, g->n);
   Positions pending = {0}, order = {0};
   PUSH(c, &pending, options->from_inputs ? g->start : result);
-  // Ties keep the order of the text: a stack reverses them, and so does walking backwards.
-  const bool reversed = options->depth_first == options->from_inputs;
+  // Ties fall as they do in TVM.
+  const bool reversed = options->depth_first && options->from_inputs;
   for (int head = 0; head < pending.n;) {
     const int at = options->depth_first ? pending.at[--pending.n] : pending.at[head++];
     PUSH(c, &order, at);
