@@ -225,6 +225,8 @@ static const char *c_division(Writer *w, Ref e, const char *a, const char *b) {
   }
   const bool natural = !is_signed(e->dtype) || (bounds_of(c, &w->facts, e->kid[LEFT]).lo >= 0 &&
                                                 bounds_of(c, &w->facts, e->kid[RIGHT]).lo >= 0);
+  if (natural && e->kid[RIGHT]->kind == K_INT && e->kid[RIGHT]->i > 0)
+    return format(c, "((uint64_t)%s %c %s)", a, rest ? '%' : '/', b);
   return format(c, "rt_%s%s(%s, %s)", natural ? "u" : floors ? "floor" : "", word, a, b);
 }
 
@@ -232,7 +234,10 @@ static const char *c_binary(Writer *w, Ref e) {
   Ctx *c = w->c;
   const DType t = e->kid[LEFT]->dtype;
   const char *a = c_expr(w, e->kid[LEFT]), *b = c_expr(w, e->kid[RIGHT]);
-  const char *plain = format(c, "(%s %s %s)", a, c_operator(e->kind), b);
+  // Conditions on indices are cheaper to evaluate than to branch around.
+  const bool eager = (e->kind == K_AND || e->kind == K_OR) && !(e->flags & HAS_LOAD) &&
+                     !find_all(c, e, K_INTRIN)->n;
+  const char *plain = format(c, "(%s %.*s %s)", a, eager ? 1 : 2, c_operator(e->kind), b);
   if (has_trait(e, COMPARE) || e->kind == K_AND || e->kind == K_OR) return plain;
   if (e->kind == K_MIN || e->kind == K_MAX) {
     const char *family = is_float(t) ? "" : is_signed(t) ? "i" : "u";
@@ -272,9 +277,39 @@ static const char *c_vector_binary(Writer *w, Ref e) {
                                : plain;
 }
 
+// The name of a constant that holds a broadcast number.
+static const char *c_vector_literal(Writer *w, Ref e) {
+  Ctx *c = w->c;
+  Emitter *em = w->emitter;
+  if (map_get(&em->vector_literals, e)) return map_get(&em->vector_literals, e);
+  const char *type = type_for(w, e), *name = format(c, "all%zu", em->vector_literals.n);
+  put(c, &em->types, "RT_UNUSED static const %s %s = {", type, name);
+  for (int i = 0; i < lanes_of(e); i++) put(c, &em->types, "%s, ", c_expr(w, e->kid[0]));
+  put(c, &em->types, "};\n");
+  return map_put(c, &em->vector_literals, e, name);
+}
+
+// A vector from memory or else a constant, as at the border of a window, needs no branch.
+static const char *c_padded_load(Writer *w, Ref e) {
+  Ctx *c = w->c;
+  Ref then = e->kid[SELECT_THEN], fill = e->kid[SELECT_ELSE];
+  if (e->kid[SELECT_IF]->dtype != BOOL || !is_fast_vector(e->dtype) || then->kind != K_LOAD ||
+      (last_of(then) != NONE) || (then->kid[LOAD_INDICES]->flags & HAS_LOAD) ||
+      fill->kind != K_BROADCAST || !is_literal(fill->kid[0]) ||
+      dtype_lanes(then->kid[LOAD_BUFFER]->dtype) > 1)
+    return NULL;
+  const char *run = run_address(w, then->kid[LOAD_BUFFER], then->kid[LOAD_INDICES]);
+  if (!run) return NULL;
+  const char *type = type_for(w, e), *name = c_vector_literal(w, fill);
+  return format(c, "(*(const %s_at *)rt_pick(%s, %s, &%s))", type, c_expr(w, e->kid[SELECT_IF]),
+                run, name);
+}
+
 static const char *c_select(Writer *w, Ref e) {
   Ctx *c = w->c;
   Ref cond = e->kid[SELECT_IF];
+  const char *padded = c_padded_load(w, e);
+  if (padded) return padded;
   const char *test = c_expr(w, cond), *a = c_expr(w, e->kid[SELECT_THEN]),
              *b = c_expr(w, e->kid[SELECT_ELSE]);
   if (lanes_of(cond) == 1) return format(c, "(%s ? %s : %s)", test, a, b);
@@ -411,6 +446,7 @@ static const char *c_intrinsic(Writer *w, Ref e) {
 }
 
 static const char *c_broadcast(Writer *w, Ref e) {
+  if (e->kid[0]->kind == K_FLOAT) return c_vector_literal(w, e);
   const char *value = c_expr(w, e->kid[0]), *type = type_for(w, e);
   if (is_bool(e->dtype)) return format(w->c, "((%s){0} - %s)", type, value);
   // Subtracting zero keeps a minus zero, which adding it would not.

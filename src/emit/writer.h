@@ -10,7 +10,7 @@ typedef struct {
   const Target *target;
   Program program;
   Text types, prototypes;
-  Map vector_types, kernel_numbers, symbols, weight_offsets;
+  Map vector_types, vector_literals, kernel_numbers, symbols, weight_offsets;
   Refs pending;  // the Relax functions that are used, in order of first use
 } Emitter;
 

@@ -32,14 +32,20 @@ static Ref accumulate(Ctx *c, Ref sum, double factor, Ref x) {
 
 // Neighbours with factors of one size are added or subtracted first, which rows then share.
 static Ref combine(Ctx *c, const double *factors, int n, const Ref *x) {
-  Ref sum = NULL;
+  double scales[WINOGRAD_MAX_SIZE] = {0};
+  Ref terms[WINOGRAD_MAX_SIZE] = {0}, sum = NULL;
   for (int i = n - 1; i >= 0; i--) {
     const bool paired = i % 2 == 0 && i > 0 && fabs(factors[i]) == fabs(factors[i - 1]);
     Ref term =
         paired ? arith(c, factors[i] == factors[i - 1] ? K_ADD : K_SUB, x[i - 1], x[i]) : x[i];
     i -= paired;
-    sum = accumulate(c, sum, factors[i], term);
+    terms[i] = term;
+    scales[i] = factors[i];
   }
+  // Starting from a term that needs no scaling leaves one multiply-add for each other.
+  for (int plain = 1; plain >= 0; plain--)
+    for (int i = 0; i < n; i++)
+      if (terms[i] && (scales[i] == 1) == plain) sum = accumulate(c, sum, scales[i], terms[i]);
   return sum;
 }
 
@@ -53,13 +59,14 @@ static Ref transform(Ctx *c, const double (*matrix)[WINOGRAD_MAX_SIZE], int rows
   return result;
 }
 
-static Ref transform_tile(const Stage *s, const double (*matrix)[WINOGRAD_MAX_SIZE], int n,
-                          Ref tile[][WINOGRAD_MAX_SIZE]) {
-  const int rows = (int)s->shape->kid[1]->i;
-  Ref partial[WINOGRAD_MAX_SIZE] = {0};
-  for (int j = 0; j < n; j++)
-    partial[j] = transform(s->k->c, matrix, rows, n, s->at->kid[1], tile[j]);
-  return transform(s->k->c, matrix, rows, n, s->at->kid[2], partial);
+// A stage over [tile, row, column, channel] that transforms `source` along one of the middle axes.
+static Ref transform_along(const Stage *s, const double (*matrix)[WINOGRAD_MAX_SIZE], Ref source,
+                           int axis) {
+  Ctx *c = s->k->c;
+  const int n = (int)dims_of(source)->kid[axis]->i;
+  Ref x[WINOGRAD_MAX_SIZE] = {0};
+  for (int i = 0; i < n; i++) x[i] = load(c, source, with_kid(c, s->at, axis, i64(c, i)));
+  return transform(c, matrix, (int)s->shape->kid[axis]->i, n, s->at->kid[axis], x);
 }
 
 // The data is NHWC, and the weight is [size, size, inputs per group, outputs], already transformed.
@@ -81,19 +88,19 @@ static Ref lower_winograd(Call *k) {
           "the window is larger than the padded data");
   Ref grid = simplify_dim(c, LIST(c, dx[0], ceildiv(c, height, m), ceildiv(c, width, m))),
       tiles = product(c, grid);
-  Ref tile[WINOGRAD_MAX_SIZE][WINOGRAD_MAX_SIZE] = {{0}};
 
-  Stage s = stage(k, "spread", LIST(c, tiles, du[0], du[0], dx[3]));
+  Stage s = stage(k, "columns", LIST(c, tiles, du[0], du[0], dx[3]));
   const Ref *corner = unravel(c, grid, s.at->kid[0])->kid;
-  for (int j = 0; j < f->size; j++)
-    for (int i = 0; i < f->size; i++) {
-      Ref row = EXPR(c, "$0 * $1 + $2 - $3", corner[1], m, i64(c, i), padding->kid[0]);
-      Ref column = EXPR(c, "$0 * $1 + $2 - $3", corner[2], m, i64(c, j), padding->kid[1]);
-      tile[j][i] =
-          EXPR(c, "$0[$1, $2, $3, $4] if 0 <= $2 and $2 < $5 and 0 <= $3 and $3 < $6 else 0", x,
-               corner[0], row, column, last_of(s.at), dx[1], dx[2]);
-    }
-  Ref spread = yield(&s, transform_tile(&s, f->inputs, f->size, tile));
+  Ref window[WINOGRAD_MAX_SIZE] = {0};
+  Ref column = EXPR(c, "$0 * $1 + $2 - $3", corner[2], m, s.at->kid[2], padding->kid[1]);
+  for (int i = 0; i < f->size; i++) {
+    Ref row = EXPR(c, "$0 * $1 + $2 - $3", corner[1], m, i64(c, i), padding->kid[0]);
+    window[i] = EXPR(c, "$0[$1, $2, $3, $4] if 0 <= $3 and $3 < $6 and 0 <= $2 and $2 < $5 else 0",
+                     x, corner[0], row, column, last_of(s.at), dx[1], dx[2]);
+  }
+  Ref half = yield(&s, transform(c, f->inputs, f->size, f->size, s.at->kid[1], window));
+  s = stage(k, "spread", dims_of(half));
+  Ref spread = yield(&s, transform_along(&s, f->inputs, half, 2));
 
   s = stage(k, "products", LIST(c, tiles, du[0], du[0], du[3]));
   Ref r = reduce_axis(&s, du[2]), channel = r;
@@ -103,16 +110,15 @@ static Ref lower_winograd(Call *k) {
                         EXPR(c, "$0[$1, $2] * $3[$4, $5, $6]", spread, list_slice(c, s.at, 0, 3),
                              channel, u, list_slice(c, s.at, 1, 3), r, last_of(s.at)));
 
+  s = stage(k, "rows", LIST(c, tiles, m, du[0], du[3]));
+  half = yield(&s, transform_along(&s, f->results, products, 1));
   s = stage(k, "winograd", LIST(c, tiles, m, m, du[3]));
   corner = unravel(c, grid, s.at->kid[0])->kid;
-  for (int j = 0; j < f->size; j++)
-    for (int i = 0; i < f->size; i++)
-      tile[j][i] = load(c, products, LIST(c, s.at->kid[0], i64(c, i), i64(c, j), last_of(s.at)));
   s.target = temporary(k, "conv", F32, LIST(c, dx[0], height, width, du[3]));
   s.target_at = LIST(c, corner[0], EXPR(c, "$0 * $1 + $2", corner[1], m, s.at->kid[1]),
                      EXPR(c, "$0 * $1 + $2", corner[2], m, s.at->kid[2]), last_of(s.at));
   s.where = EXPR(c, "$0 < $1 and $2 < $3", s.target_at->kid[1], height, s.target_at->kid[2], width);
-  return yield(&s, transform_tile(&s, f->results, f->size, tile));
+  return yield(&s, transform_along(&s, f->results, half, 2));
 }
 
 static const Op rows[] = {

@@ -23,6 +23,11 @@ static const struct {
     {"nn.group_norm", {"channel_axis", "axes"}},
 };
 
+typedef struct {
+  Map written;
+  Map settled;  // the set of tensors whose order is worth keeping: convolutions' and what follows
+} Layouts;
+
 static Ref counting(Ctx *c, int n) {
   Refs axes = {0};
   for (int i = 0; i < n; i++) PUSH(c, &axes, i64(c, i));
@@ -61,6 +66,30 @@ static Ref emit_transposed(Builder *b, Ref x, Ref order) {
   return emit_atom(b, transposed(b, x, order));
 }
 
+// Binds `call`, whose order is worth keeping if `settled`, and gives it in the program's order.
+static Ref restored(Builder *b, Layouts *l, Ref call, bool settled, Ref order) {
+  Ref result = emit(b, call, NULL);
+  if (settled) map_put(b->c, &l->settled, result, result);
+  return transposed(b, result, order);
+}
+
+// The transpose to sink through an operator with these inputs, or NULL. One that the program wrote
+// sinks only if no other input of that rank has to be transposed for it.
+static Ref sinking_transpose(Builder *b, const Layouts *l, Ref inputs, Ref dims) {
+  Ref chosen = NULL;
+  EACH (x, inputs) {
+    Ref source = value_of(b, x);
+    if (!is_tensor(x) || !order_of(b->c, source) || (dims && dims_of(x) != dims)) continue;
+    if (map_get(&l->settled, operand(source, 0))) return source;
+    if (!chosen) chosen = source;
+  }
+  EACH (x, chosen ? inputs : NONE)
+    if (x->kind == K_VAR && rank_of(x) > 1 &&
+        order_of(b->c, value_of(b, x)) != order_of(b->c, chosen))
+      return NULL;
+  return chosen;
+}
+
 static Ref with_operand(Ctx *c, Ref call, int at, Ref value) {
   return with_kid(c, call, CALL_ARGS, with_kid(c, call->kid[CALL_ARGS], at, value));
 }
@@ -97,7 +126,7 @@ static Ref pad_narrow_input(Builder *b, Ref conv) {
   return with_arg(c, with_operand(c, conv, 0, padded), "padding", zero);
 }
 
-static Ref convert_layout(Builder *b, Ref call, const char *param) {
+static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ctx *c = b->c;
   const char *layout = str_of(call_arg(c, call, param));
   const int rank = (int)strlen(layout);
@@ -119,37 +148,7 @@ static Ref convert_layout(Builder *b, Ref call, const char *param) {
     converted = pad_narrow_input(
         b, with_arg(c, with_operand(c, converted, 1, weight), "kernel_layout", str(c, taps)));
   }
-  return back == counting(c, rank) ? converted : transposed(b, emit(b, converted, NULL), back);
-}
-
-static Ref sink_elementwise(Builder *b, Ref call) {
-  Ctx *c = b->c;
-  Ref type = infer(b->mod, call), order = NULL;
-  EACH (x, call->kid[CALL_ARGS]) {
-    if (is_tensor(x) && !dims_of(x)) return call;
-    if (!order && is_tensor(x) && dims_of(x) == dims_of(type)) order = order_of(c, value_of(b, x));
-  }
-  if (!order || !is_tensor(type)) return call;
-  EACH (x, call->kid[CALL_ARGS]) {
-    if (!is_tensor(x) || !rank_of(x)) continue;
-    Ref full = x;
-    if (rank_of(x) < order->n)
-      full = OP(b, "reshape", x,
-                list_join(c, list_repeat(c, i64(c, 1), order->n - rank_of(x)), dims_of(x)));
-    call = with_operand(c, call, x_at, emit_transposed(b, full, inverse(c, order)));
-  }
-  return transposed(b, emit(b, call, NULL), order);
-}
-
-// NULL unless all the axes are constants.
-static Ref moved_axes(Ctx *c, Ref axes, Ref order) {
-  if (axes->kind == K_INT) return order->kid[(axes->i + order->n) % order->n];
-  Refs moved = {0};
-  EACH (axis, axes) {
-    if (axis->kind != K_INT) return NULL;
-    PUSH(c, &moved, moved_axes(c, axis, order));
-  }
-  return axes->kind == K_LIST || axes->kind == K_TUPLE ? list_of(c, &moved) : NULL;
+  return back == counting(c, rank) ? converted : restored(b, l, converted, true, back);
 }
 
 // What is left of `order` when some axes of its source are gone.
@@ -163,13 +162,65 @@ static Ref order_without(Ctx *c, Ref order, Ref gone) {
   return list_of(c, &left);
 }
 
-static Ref sink_by_axis(Builder *b, Ref call, const char *const *params) {
+// A reshape that joins neighbours which are neighbours in the transpose's source too.
+static Ref sink_reshape(Builder *b, Layouts *l, Ref call) {
   Ctx *c = b->c;
-  Ref data = operand(call, 0), inputs = data->kind == K_TUPLE ? data : LIST(c, data), order = NULL,
-      moved = call, axes = NULL;
-  EACH (x, inputs)
-    if (!order) order = order_of(c, value_of(b, x));
-  if (!order) return call;
+  Ref source = value_of(b, operand(call, 0)), order = order_of(c, source);
+  Ref from = dims_of(operand(call, 0)), to = dims_of(infer(b->mod, call));
+  if (!order || !from || !to || to->n >= from->n) return call;
+  const int joined = from->n - to->n;
+  for (int first = 0; first < to->n; first++) {
+    Ref rest = list_slice(c, order, first + 1, first + joined + 1);
+    Ref size = product(c, list_slice(c, from, first, first + joined + 1));
+    Ref dims = list_join(c, list_insert(c, list_slice(c, from, 0, first), first, size),
+                         list_slice(c, from, first + joined + 1, from->n));
+    bool adjacent = true;
+    EACH (axis, rest) adjacent &= axis->i == order->kid[first]->i + 1 + axis_at;
+    if (!adjacent || shapes_equal(c, dims, to) != YES) continue;
+    Ref left = order_without(c, order, rest), x = operand(source, 0);
+    return restored(b, l, CALL_OP(c, "reshape", x, list_pick(c, to, inverse(c, left))),
+                    map_get(&l->settled, x), left);
+  }
+  return call;
+}
+
+static Ref sink_elementwise(Builder *b, Layouts *l, Ref call) {
+  Ctx *c = b->c;
+  Ref type = infer(b->mod, call);
+  EACH (x, call->kid[CALL_ARGS])
+    if (is_tensor(x) && !dims_of(x)) return call;
+  Ref source = dims_of(type) ? sinking_transpose(b, l, call->kid[CALL_ARGS], dims_of(type)) : NULL;
+  if (!source) return call;
+  Ref order = order_of(c, source);
+  EACH (x, call->kid[CALL_ARGS]) {
+    if (!is_tensor(x) || !rank_of(x)) continue;
+    Ref full = x;
+    if (rank_of(x) < order->n)
+      full = OP(b, "reshape", x,
+                list_join(c, list_repeat(c, i64(c, 1), order->n - rank_of(x)), dims_of(x)));
+    call = with_operand(c, call, x_at, emit_transposed(b, full, inverse(c, order)));
+  }
+  return restored(b, l, call, map_get(&l->settled, operand(source, 0)), order);
+}
+
+// NULL unless all the axes are constants.
+static Ref moved_axes(Ctx *c, Ref axes, Ref order) {
+  if (axes->kind == K_INT) return order->kid[(axes->i + order->n) % order->n];
+  Refs moved = {0};
+  EACH (axis, axes) {
+    if (axis->kind != K_INT) return NULL;
+    PUSH(c, &moved, moved_axes(c, axis, order));
+  }
+  return axes->kind == K_LIST || axes->kind == K_TUPLE ? list_of(c, &moved) : NULL;
+}
+
+static Ref sink_by_axis(Builder *b, Layouts *l, Ref call, const char *const *params) {
+  Ctx *c = b->c;
+  Ref data = operand(call, 0), inputs = data->kind == K_TUPLE ? data : LIST(c, data), moved = call,
+      axes = NULL;
+  Ref source = sinking_transpose(b, l, inputs, NULL);
+  if (!source) return call;
+  Ref order = order_of(c, source);
   for (int i = 0; params && i < 2 && params[i]; i++) {
     if (!(axes = moved_axes(c, call_arg(c, call, params[i]), order))) return call;
     moved = with_arg(c, moved, params[i], axes);
@@ -182,44 +233,44 @@ static Ref sink_by_axis(Builder *b, Ref call, const char *const *params) {
   }
   Refs sources = {0};
   EACH (x, inputs) PUSH(c, &sources, emit_transposed(b, x, inverse(c, order)));
-  Ref result =
-      emit(b,
-           with_operand(c, moved, 0,
-                        data->kind == K_TUPLE ? tuple(c, sources.n, sources.at) : sources.at[0]),
-           NULL);
-  return transposed(b, result,
-                    axes && rank_of(result) < order->n ? order_without(c, order, axes) : order);
+  moved = with_operand(c, moved, 0,
+                       data->kind == K_TUPLE ? tuple(c, sources.n, sources.at) : sources.at[0]);
+  if (axes && rank_of(infer(b->mod, moved)) < order->n) order = order_without(c, order, axes);
+  return restored(b, l, moved, map_get(&l->settled, operand(source, 0)), order);
 }
 
-static Ref convert(Builder *b, Ref binding, Ref value, void *written) {
+static Ref convert(Builder *b, Ref binding, Ref value, void *layouts) {
   Ctx *c = b->c;
+  Layouts *l = layouts;
+  const Map *written = &l->written;
   if (!op_of(value) || !is_movable(b->mod, written, binding)) return value;
   // Looking through a transpose reads its source later than the program did.
   EACH (x, used_vars(c, value))
     if (is_call(value_of(b, x), "permute_dims") && map_get(written, operand(value_of(b, x), 0)))
       return value;
   if (order_of(c, value)) return transposed(b, operand(value, 0), order_of(c, value));
-  if (has_param(c, value, "data_layout")) return convert_layout(b, value, "data_layout");
+  if (has_param(c, value, "data_layout")) return convert_layout(b, l, value, "data_layout");
   if (has_param(c, value, "layout") && call_arg(c, value, "layout")->kind == K_STR)
-    return convert_layout(b, value, "layout");
+    return convert_layout(b, l, value, "layout");
   if (is_call(value, "nn.pad") && operand(value, 1)->n == 2 * rank_of(operand(value, 0)))
-    return sink_by_axis(b, value, NULL);
+    return sink_by_axis(b, l, value, NULL);
   for (int i = 0; i < COUNT(by_axis); i++)
-    if (is_call(value, by_axis[i].name)) return sink_by_axis(b, value, by_axis[i].params);
-  return has_op_flag(value, ELEMENTWISE) ? sink_elementwise(b, value) : value;
+    if (is_call(value, by_axis[i].name)) return sink_by_axis(b, l, value, by_axis[i].params);
+  if (is_call(value, "reshape")) return sink_reshape(b, l, value);
+  return has_op_flag(value, ELEMENTWISE) ? sink_elementwise(b, l, value) : value;
 }
 
-static Ref convert_function(Mod *m, Ref name, Ref func, void *written) {
+static Ref convert_function(Mod *m, Ref name, Ref func, void *layouts) {
   (void)name;
   if (attr(func, "Codegen") || attr(func, "Composite")) return func;
-  Ref converted = rewrite_function(m, func, convert, written);
+  Ref converted = rewrite_function(m, func, convert, layouts);
   return converted == func ? func : drop_dead_bindings(m, converted);
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   (void)args;
-  Map written = find_written(mod_open(c, module));
-  return map_functions(c, module, convert_function, &written);
+  Layouts layouts = {.written = find_written(mod_open(c, module))};
+  return map_functions(c, module, convert_function, &layouts);
 }
 
 const Pass channels_last_pass = {

@@ -39,6 +39,12 @@ static inline void *rt_scratch(rt_thread *t, int slot, int64_t size) {
 typedef int (*rt_loop_body)(rt_thread *t, const void *shared, int64_t begin, int64_t end);
 RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count);
 
+// `a` if `first` is 1 and `b` if it is 0. Dozens of branches in one loop would take the C compiler
+// seconds to thread.
+static inline const void *rt_pick(int first, const void *a, const void *b) {
+  return (const void *)((uintptr_t)b + (((uintptr_t)a - (uintptr_t)b) & (0 - (uintptr_t)first)));
+}
+
 // A bad index fails the call and reads as 0, so the kernel can finish without leaving its buffers.
 static inline int64_t rt_checked_index(rt_thread *t, int64_t index, int64_t size) {
   if (__builtin_expect((uint64_t)index < (uint64_t)size, 1)) return index;

@@ -57,7 +57,7 @@ static Ref flat_view(Scheduler *s, Ref buffer) {
   if (map_get(&s->views, buffer)) return map_get(&s->views, buffer);
   Ref view = new_buffer(c, name_of(buffer), buffer->dtype,
                         LIST(c, simplify_dim(c, product(c, dims_of(buffer)))), "global");
-  PUSH(c, &s->prelude, NODE(c, K_VIEW, 0, address(c, buffer, NONE), view));
+
   return map_put(c, &s->views, buffer, view);
 }
 

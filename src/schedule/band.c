@@ -5,13 +5,14 @@
 // the cache. Softmax, norms, attention and Winograd's convolution are all bands.
 #include "schedule/scheduler.h"
 
-enum { MOST_ROWS = 48, LEAST_ROWS = 12 };
+enum { MOST_ROWS = 48, LEAST_ROWS = 12, MOST_VECTORS = 4 };
 
 // One shared axis: its variable in each nest of the band.
 typedef struct {
   Ref *var;
   Ref extent;
   int64_t size;  // of a slice, at most
+  bool in_vectors;
 } Shared;
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
   int last;
   bool *member;
   VEC(Shared) axes;
+  bool has_products;
 } Band;
 
 // The producer's variable for a shared axis. NONE if the band's reads do not follow that axis, and
@@ -77,6 +79,17 @@ static void try_to_join(Band *b, int at) {
   b->member[at] = true;
 }
 
+static void slice_by_vectors(const Scheduler *s, Shared *axis) {
+  axis->in_vectors = true;
+  axis->size = (int64_t)MOST_VECTORS * s->target->lanes;
+  for (int64_t size = axis->size; size >= 2L * s->target->lanes && axis->extent->kind == K_INT;
+       size -= s->target->lanes)
+    if (axis->extent->i % size == 0) {
+      axis->size = size;
+      return;
+    }
+}
+
 // Chooses the slices. Gives false if the nests do better one after the other.
 static bool choose_slices(Band *b) {
   Scheduler *s = b->s;
@@ -86,13 +99,18 @@ static bool choose_slices(Band *b) {
   for (int i = 0; i <= b->last; i++) {
     const Nest *n = &s->k.nests.at[i];
     if (!b->member[i]) continue;
-    if (i < b->last) between += (double)estimate(c, byte_size(c, n->buffer));
+    b->has_products |= product_of(s, n) != NULL;
+    // Only the buffers on either side of a product are whole slices; bands within hold the others.
+    for (int j = i; j <= b->last && i < b->last; j++)
+      if (b->member[j] && product_of(s, &s->k.nests.at[j]) &&
+          (j == i || mentions(c, s->k.nests.at[j].term, n->buffer)))
+        between += (double)estimate(c, byte_size(c, n->buffer));
     const int contiguous = contiguous_axis(c, n);
     bool common = product_of(s, n);
     for (Shared *axis = b->axes.at; axis < b->axes.at + b->axes.n; axis++) {
       // An axis that every point of the nest runs along in memory is sliced by vectors.
       const bool runs = contiguous >= 0 && n->vars->kid[contiguous] == axis->var[i];
-      if (runs && i == b->last) axis->size = 4L * s->target->lanes;
+      if (runs && i == b->last) slice_by_vectors(s, axis);
       const bool batch = product_of(s, n) && mentions(c, n->term->kid[RIGHT], axis->var[i]);
       if (product_of(s, n) && !batch) rows = axis;
       common &= !batch;
@@ -115,10 +133,11 @@ typedef struct {
 } Slices;
 
 static Ref sliced_indices(Ctx *c, const Slices *sl, Ref buffer, Ref indices) {
-  Ref slice = map_get(&sl->buffers, buffer), starts = map_get(&sl->starts, buffer);
+  Ref starts = map_get(&sl->starts, buffer);
   EACH (start, starts)
-    indices = with_kid(c, indices, start_at, sub(c, indices->kid[start_at], start));
-  return LIST(c, ravel(c, map_get(&sl->starts, slice), indices));
+    indices =
+        with_kid(c, indices, start_at, simplify(c, NULL, sub(c, indices->kid[start_at], start)));
+  return indices;
 }
 
 static Ref read_slice(Ctx *c, Ref e, void *slices) {
@@ -129,7 +148,7 @@ static Ref read_slice(Ctx *c, Ref e, void *slices) {
 }
 
 // Narrows a nest to the task's slice, given as lists of starts and lengths.
-static Nest narrow_nest(const Band *b, Refs *out, Slices *sl, int at, Ref starts, Ref lengths) {
+static Nest narrow_nest(const Band *b, Refs *temps, Slices *sl, int at, Ref starts, Ref lengths) {
   Ctx *c = b->s->c;
   Nest n = b->s->k.nests.at[at];
   Ref dims = dims_of(n.buffer), origin = list_repeat(c, i64(c, 0), dims->n);
@@ -152,18 +171,17 @@ static Nest narrow_nest(const Band *b, Refs *out, Slices *sl, int at, Ref starts
   }
   set_nest_parts(&n, rewrite(c, substitute(c, nest_parts(c, &n), &moved), read_slice, sl));
   if (at == b->last) return n;
-  Ref slice = new_buffer(c, name_of(n.buffer), n.buffer->dtype,
-                         LIST(c, simplify_dim(c, product(c, dims))), "local");
-  PUSH(c, out, allocate(c, ALLOC_PLAIN, slice));
+  Ref slice = new_buffer(c, name_of(n.buffer), n.buffer->dtype, dims, "local");
+  PUSH(c, temps, slice);
   map_put(c, &sl->buffers, n.buffer, slice);
   map_put(c, &sl->starts, n.buffer, origin);
-  map_put(c, &sl->starts, slice, dims);
+
   n.at = sliced_indices(c, sl, n.buffer, n.at);
   n.buffer = slice;
   return n;
 }
 
-static void emit_band(const Band *b, Refs *out) {
+static void emit_band(const Band *b, Refs *out, bool parallel) {
   Scheduler *s = b->s;
   Ctx *c = s->c;
   Refs counts = {0}, starts = {0}, lengths = {0}, body = {0};
@@ -171,7 +189,7 @@ static void emit_band(const Band *b, Refs *out) {
     const Shared *axis = &b->axes.at[i];
     Ref count = simplify(c, &s->facts, ceildiv(c, axis->extent, i64(c, axis->size)));
     // An even number of slices keeps two threads, or any even number, busy to the end.
-    if (b->axes.n == 1 && axis->size > 1 && count->kind == K_INT && count->i > 1)
+    if (b->axes.n == 1 && b->has_products && count->kind == K_INT && count->i > 1)
       count = i64(c, count->i + count->i % 2);
     PUSH(c, &counts, count);
   }
@@ -180,6 +198,12 @@ static void emit_band(const Band *b, Refs *out) {
     const Shared *axis = &b->axes.at[index_at];
     Ref start = part_start(s, axis->extent, counts.at[index_at], index);
     Ref end = part_start(s, axis->extent, counts.at[index_at], add(c, index, i64(c, 1)));
+    if (axis->in_vectors) {
+      Ref size = i64(c, axis->size);
+      start = mul(c, index, size);
+      end = divide_exactly(c, axis->extent, size) ? add(c, start, size)
+                                                  : min_of(c, add(c, start, size), axis->extent);
+    }
     PUSH(c, &starts, axis->size == 1 ? index : emit_let(s, &body, "start", start));
     Ref length = axis->size == 1 ? i64(c, 1) : emit_let(s, &body, "length", sub(c, end, start));
     if (length->kind == K_SYM && length != axis->extent)
@@ -187,33 +211,41 @@ static void emit_band(const Band *b, Refs *out) {
     PUSH(c, &lengths, length);
   }
   Slices slices = {0};
+  Nests inner = {0};
   double work = 0;
   for (int i = 0; i <= b->last; i++) {
     if (!b->member[i]) continue;
     work += (double)estimate(c, product(c, s->k.nests.at[i].extents));
-    const Nest n = narrow_nest(b, &body, &slices, i, list_of(c, &starts), list_of(c, &lengths));
-    schedule_nest(s, &body, &n, false);
+    PUSH(c, &inner.nests,
+         narrow_nest(b, &inner.temps, &slices, i, list_of(c, &starts), list_of(c, &lengths)));
   }
-  emit_for(s, out, work >= PARALLEL_WORK ? PARALLEL : SERIAL, task, tasks, &body);
+  // Between the products of a band, the other nests may make narrower bands.
+  const Nests outer = s->k;
+  s->k = inner;
+  schedule_nests(s, &body, b->has_products ? BANDS_WITHOUT_PRODUCTS : NO_BANDS, false);
+  s->k = outer;
+  emit_for(s, out, parallel && work >= PARALLEL_WORK ? PARALLEL : SERIAL, task, tasks, &body);
 }
 
-bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken) {
+bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding banding, bool parallel) {
   Ctx *c = s->c;
   const Nest *n = &s->k.nests.at[last];
-  Band b = {s, last, NEW(c, bool, s->k.nests.n), {0}};
+  if (banding != ALL_BANDS && product_of(s, n)) return false;
+  Band b = {.s = s, .last = last, .member = NEW(c, bool, s->k.nests.n)};
   for (int i = 0; !n->statement && i < n->n_spatial; i++) {
-    const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1};
+    const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1, false};
     axis.var[last] = n->vars->kid[i];
     if (!is_column(s, n, axis.var[last])) PUSH(c, &b.axes, axis);
   }
   b.member[last] = true;
   int joined = 0;
   for (int i = last - 1; i >= 0 && b.axes.n; i--) {
-    if (!taken[i]) try_to_join(&b, i);
+    if (!taken[i] && (banding == ALL_BANDS || !product_of(s, &s->k.nests.at[i])))
+      try_to_join(&b, i);
     joined += b.member[i];
   }
   if (!joined || !choose_slices(&b)) return false;
-  emit_band(&b, out);
+  emit_band(&b, out, parallel);
   for (int i = 0; i <= last; i++) taken[i] |= b.member[i];
   return true;
 }

@@ -47,8 +47,15 @@ Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position) {
 
 typedef struct {
   Refs *out;
-  Map uses, done;
+  Map uses, done, places, indices;
 } Sharing;
+
+// Divisions and tests of indices can be computed anywhere, and are worth a name.
+static bool is_index_step(Ref e) {
+  return !(e->flags & HAS_LOAD) &&
+         (e->kind == K_FLOORDIV || e->kind == K_FLOORMOD || e->kind == K_LT || e->kind == K_LE) &&
+         dtype_lanes(e->dtype) == 1;
+}
 
 // Of a conditional, only the condition is sure to be evaluated.
 static int strict_kids(Ref e) {
@@ -63,20 +70,43 @@ static void count_sharing(Ctx *c, Ref e, Map *uses) {
     count_sharing(c, e->kid[i], uses);
 }
 
+static Ref share_step(Ctx *c, Ref e, void *sharing);
+
+static Ref name_value(Ctx *c, Sharing *sh, const char *name, Ref value) {
+  Ref var = new_var(c, name, prim_type(c, value->dtype));
+  PUSH(c, sh->out, let(c, var, value));
+  return var;
+}
+
+// Unrolled code reads at many constant distances from few places. Naming those places saves the C
+// compiler most of its time.
+static Ref share_place(Ctx *c, Sharing *sh, Ref index) {
+  if (index->kind == K_RAMP)
+    return with_kid(c, index, RAMP_BASE, share_place(c, sh, index->kid[RAMP_BASE]));
+  if ((index->flags & HAS_LOAD) || !has_trait(index, BINARY) || find_all(c, index, K_INTRIN)->n)
+    return share_step(c, index, sh);
+  if ((index->kind == K_ADD || index->kind == K_SUB) && index->kid[RIGHT]->kind == K_INT)
+    return with_kid(c, index, LEFT, share_place(c, sh, index->kid[LEFT]));
+  Ref known = map_get(&sh->places, index);
+  return known ? known
+               : map_put(c, &sh->places, index, name_value(c, sh, "at", share_step(c, index, sh)));
+}
+
 static Ref share_step(Ctx *c, Ref e, void *sharing) {
   Sharing *sh = sharing;
+  if (e->kind == K_LIST && map_get(&sh->indices, e)) return LIST(c, share_place(c, sh, e->kid[0]));
+  if ((e->kind == K_LOAD || e->kind == K_STORE) && e->kid[LOAD_INDICES]->n == 1)
+    map_put(c, &sh->indices, e->kid[LOAD_INDICES], e);
   if (!e->n || has_trait(e, VARIABLE)) return e;
   if (map_get(&sh->done, e)) return map_get(&sh->done, e);
   Ref result = map_kids(c, e, share_step, sh);
   // The C compiler does better with index arithmetic left in place.
   const bool plain_index =
       (e->dtype == I64 || e->dtype == BOOL) && !(e->flags & HAS_LOAD) && e->height < 16;
-  if (map_int(&sh->uses, e) > 1 && has_trait(e, SCALAR) && !plain_index && e->kind != K_BROADCAST &&
-      e->kind != K_RAMP) {
-    Ref var = new_var(c, "x", prim_type(c, e->dtype));
-    PUSH(c, sh->out, let(c, var, result));
-    result = var;
-  }
+  const bool repeated = map_int(&sh->uses, e) > 1 && has_trait(e, SCALAR) && !plain_index &&
+                        e->kind != K_BROADCAST && e->kind != K_RAMP;
+  if (repeated || (is_index_step(e) && !find_all(c, e, K_INTRIN)->n))
+    result = name_value(c, sh, "x", result);
   return map_put(c, &sh->done, e, result);
 }
 

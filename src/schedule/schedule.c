@@ -1,7 +1,7 @@
 // Scheduling one kernel: inline, pack, then give each nest or band its loops.
 #include "schedule/scheduler.h"
 
-void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
+static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
   if (n->pos) s->c->pos = n->pos;
   if (n->statement)
     schedule_as_written(s, out, n->statement);
@@ -33,28 +33,47 @@ static Ref mark_values(Ctx *c, Ref kernel) {
   return marked.n ? substitute(c, kernel, &marked) : kernel;
 }
 
-static Ref schedule_nests(Scheduler *s) {
+static void emit_view(const Scheduler *s, Refs *out, Ref buffer) {
+  Ref view = map_get(&s->views, buffer);
+  if (view) PUSH(s->c, out, NODE(s->c, K_VIEW, 0, address(s->c, buffer, NONE), view));
+}
+
+void schedule_nests(Scheduler *s, Refs *out, Banding banding, bool parallel) {
   Ctx *c = s->c;
-  inline_nests(s);
-  Ref flops = count_flops(s), code = empty_list(c);
-  pack_operands(s);
+  Ref code = empty_list(c);
   bool *taken = NEW(c, bool, s->k.nests.n);
   for (int i = s->k.nests.n - 1; i >= 0; i--) {
     Refs part = {0};
-    if (!taken[i] && !schedule_band(s, &part, i, taken))
-      schedule_nest(s, &part, &s->k.nests.at[i], true);
+    bool done = taken[i];
+    for (Banding kind = banding; !done && kind > NO_BANDS; kind--)
+      done = schedule_band(s, &part, i, taken, kind, parallel);
+    if (!done) schedule_nest(s, &part, &s->k.nests.at[i], parallel);
     code = list_join(c, list_of(c, &part), code);
   }
-  code = list_join(c, list_of(c, &s->prelude), code);
-  Refs body = s->k.checks;
   Ref used = used_vars(c, code);
-  for (int i = 0; i < s->k.temps.n; i++)
-    if (list_find(used, s->k.temps.at[i]) >= 0)
-      PUSH(c, &body, allocate(c, ALLOC_PLAIN, s->k.temps.at[i]));
-  push_all(c, &body, code);
+  for (int i = 0; i < s->k.temps.n; i++) {
+    Ref temp = s->k.temps.at[i];
+    if (map_get(&s->views, temp) || list_find(used, temp) >= 0)
+      PUSH(c, out, allocate(c, ALLOC_PLAIN, temp));
+    emit_view(s, out, temp);
+  }
+  push_all(c, out, code);
+}
+
+static Ref schedule_body(Scheduler *s) {
+  Ctx *c = s->c;
+  inline_nests(s);
+  Ref flops = count_flops(s);
+  pack_operands(s);
+  Refs body = s->k.checks, code = {0};
+  schedule_nests(s, &code, ALL_BANDS, true);
+  for (int i = 0; i < s->result.packings.n; i++)
+    emit_view(s, &body, s->result.packings.at[i].output);
+  EACH (param, s->k.params) emit_view(s, &body, param);
+  push_all(c, &body, list_of(c, &code));
   return body.n ? LIST(c, NODE(c, K_ATTR, 0, int_of(c, I32, 0), str(c, FLOPS), flops,
                                list_of(c, &body)))
-                : code;
+                : empty_list(c);
 }
 
 Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
@@ -66,7 +85,7 @@ Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
                  .target = options->target,
                  .k = read_nests(c, kernel),
                  .facts.sizes = true};
-  Ref body = s.k.opaque ? kernel->kid[KERNEL_BODY] : schedule_nests(&s);
+  Ref body = s.k.opaque ? kernel->kid[KERNEL_BODY] : schedule_body(&s);
   Refs params = {0};
   for (int i = 0; i < s.result.packings.n; i++) PUSH(c, &params, s.result.packings.at[i].output);
   EACH (param, s.k.params)

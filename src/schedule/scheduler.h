@@ -20,7 +20,6 @@ typedef struct {
   Scheduled result;
   Map products;  // packed buffer -> Product
   Map views;     // buffer -> the same as one dimension
-  Refs prelude;  // statements for the top of the kernel
   Facts facts;
 } Scheduler;
 
@@ -106,7 +105,9 @@ int tile_rows(const Target *target, int vectors);
 
 // Appends the nests that end at `last` and are computed together, a few rows at a time, and marks
 // them in `taken`. Does nothing and gives false if `last` stands alone (band.c).
-bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken);
-void schedule_nest(Scheduler *s, Refs *out, const Nest *nest, bool parallel);
+typedef enum { NO_BANDS, BANDS_WITHOUT_PRODUCTS, ALL_BANDS } Banding;
+bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding banding, bool parallel);
+// Appends all of s->k's nests, and the buffers between them (schedule.c).
+void schedule_nests(Scheduler *s, Refs *out, Banding banding, bool parallel);
 
 #endif
