@@ -72,6 +72,30 @@ def test_dimensions_that_may_be_one_broadcast(agrees):
     )
 
 
+def test_a_mask_as_long_as_a_cache_keeps_the_shape(agrees):
+    text = """
+    g (float[2, past] old, float[2, n] new, float[1, total] mask) => (float[] y) {
+      all = Concat<axis = 1>(old, new)
+      y = Add(all, mask)
+    }"""
+    assert "ndim" not in script(text)
+    sizes = [(3, 1, 4), (0, 1, 1), (2, 2, 1)]
+    agrees(
+        text,
+        *({"old": normal(2, a), "new": normal(2, b), "mask": normal(1, c)} for a, b, c in sizes),
+    )
+
+
+def test_a_bound_that_turns_negative_counts_from_the_end(agrees):
+    text = """
+    g (float[5] x, float[past] old) => (float[] y) <int64[1] one = {1}, int64[1] end = {5}> {
+      n = Shape(old)
+      start = Sub(n, one)
+      y = Slice(x, start, end)
+    }"""
+    agrees(text, *({"x": normal(5), "old": normal(n)} for n in [0, 1, 3, 9]))
+
+
 def test_shapes_as_outputs_and_through_floats(agrees):
     text = """
     g (float[1, 1, h, w] x) => (float[] y, int64[] sizes, float[] root)

@@ -30,6 +30,7 @@ def case(op, *inputs, opset=18, outputs=1, free=None, atol=1e-5, **attributes):
     wanted = tuple(range(outputs)) if isinstance(outputs, int) else outputs
     free = tuple(range(np.ndim(inputs[0]))) if free is None else free
     arrays = tuple(x if x is None else np.asarray(x) for x in inputs)
+    attributes = {name.rstrip("_"): value for name, value in attributes.items()}
     CASES.append(Case(op, arrays, attributes, opset, wanted, free, atol))
 
 
@@ -298,6 +299,19 @@ ms("QLinearSigmoid", codes(3, 4), scale, zero, np.float32(1 / 256), np.uint8(0))
 ms("QLinearLeakyRelu", codes(3, 4), scale, zero, *other, alpha=0.2)
 ms("QLinearGlobalAveragePool", codes(1, 3, 4, 5), scale, zero, *other, channels_last=1)
 ms("QLinearAveragePool", codes(1, 3, 4, 5), scale, zero, *other, kernel_shape=[3, 3])
+ms("QLinearSoftmax", codes(3, 4), scale, zero, np.float32(1 / 256), np.uint8(0), opset_=13)
+ms(
+    "QLinearWhere",
+    normal(3, 4) > 0,
+    codes(3, 4),
+    scale,
+    zero,
+    codes(3, 4)[::-1] + 0,
+    *other,
+    *other,
+)
+ms("QuantizeLinear", tokens, scale, zero)
+ms("DequantizeLinear", codes(3, 4), scale, zero)
 ms("QLinearConcat", *other, codes(2, 3), scale, zero, codes(2, 1), *other, axis=1)
 
 

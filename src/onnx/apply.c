@@ -19,9 +19,8 @@ void demand(Importer *im, Ref cond, const char *message) {
   Ctx *c = im->c;
   const Verdict verdict = dims_hold(c, cond);
   if (verdict == NO) fail(c, "%s", message);
-  bool on_data = false;
-  EACH (var, used_vars(c, cond)) on_data |= map_get(&im->data_symbols, var) != NULL;
-  if (verdict == MAYBE && on_data) PUSH(c, &im->demands, LIST(c, cond, str(c, message)));
+  if (verdict == MAYBE && depends_on_data(im, cond))
+    PUSH(c, &im->demands, LIST(c, cond, str(c, message)));
 }
 
 Ref with_demands(Importer *im, Ref value, int first) {
@@ -79,19 +78,54 @@ Ref broadcast_dim(Ctx *c, Ref a, Ref b) {
   return presumed ? presumed : simplify_dim(c, EXPR(c, "select($0 == 1, $1, $0)", a, b));
 }
 
-// Casts `tensor` to the dimensions that it must share with `other`; the model checks them as it
-// runs.
-static Ref align_with(Importer *im, Ref tensor, Ref other) {
+static bool is_sum(Ref dim) {
+  return dim->kind == K_ADD && dim->kid[LEFT]->kind == K_SYM &&
+         !(dim->kid[RIGHT]->kind == K_INT && dim->kid[RIGHT]->i < 0);
+}
+
+// What two dimensions broadcast to. A sum of sizes, such as a cache's length plus a step's, is
+// taken not to be the one that is stretched; the model checks that as it runs.
+static Ref shared_dim(Importer *im, Ref a, Ref b) {
   Ctx *c = im->c;
-  if (!is_tensor_value(tensor) || !is_tensor_value(other)) return tensor;
-  Ref dims = dims_of(tensor), theirs = dims_of(other), aligned = dims;
-  if (!dims || !theirs) return tensor;
-  for (int back = 1; back <= MIN(dims->n, theirs->n); back++) {
-    Ref dim = presumed_dim(c, theirs->kid[theirs->n - back], dims->kid[dims->n - back]);
-    if (dim) aligned = with_kid(c, aligned, dims->n - back, dim);
+  if (is_int(a, 1) || is_int(b, 1) || a == b) return is_int(a, 1) ? b : a;
+  const bool plain = is_literal(a) || is_literal(b) || presumed_dim(c, a, b);
+  if (!plain && is_sum(a) != is_sum(b)) return is_sum(a) ? a : b;
+  return name_dims(im, LIST(c, broadcast_dim(c, a, b)))->kid[0];
+}
+
+static Ref dim_from_back(Ctx *c, Ref tensor, int back) {
+  const bool has = is_tensor_value(tensor) && dims_of(tensor) && back <= rank_of(tensor);
+  return has ? dims_of(tensor)->kid[rank_of(tensor) - back] : i64(c, 1);
+}
+
+// Brings the operands to the very same expression wherever their dimensions meet, so that the
+// result keeps its shape. The last `skipped` dimensions are left alone.
+static Ref aligned_operands(Importer *im, Ref args, int skipped) {
+  Ctx *c = im->c;
+  Refs shared = {0}, aligned = {0};
+  int rank = 0;
+  EACH (x, args) rank = MAX(rank, is_tensor_value(x) ? rank_of(x) : 0);
+  for (int back = rank; back > skipped; back--) {
+    Ref dim = i64(c, 1);
+    EACH (x, args) dim = shared_dim(im, dim, dim_from_back(c, x, back));
+    PUSH(c, &shared, dim);
   }
-  if (aligned == dims) return tensor;
-  return emit(im->b, match_cast(c, tensor, tensor_type(c, dtype_of(tensor), aligned)), NULL);
+  EACH (x, args) {
+    Ref dims = is_tensor_value(x) && dims_of(x) ? dims_of(x) : empty_list(c);
+    Ref presumed = dims, stretched = dims;
+    for (int i = 0; i < dims->n - skipped; i++) {
+      Ref dim = dims->kid[i], wanted = shared.at[rank - dims->n + i];
+      if (is_literal(dim) || dim == wanted) continue;
+      if (presumed_dim(c, dim, wanted)) presumed = with_kid(c, presumed, i, wanted);
+      stretched = with_kid(c, stretched, i, wanted);
+    }
+    Ref value = x;
+    if (presumed != dims)
+      value = emit(im->b, match_cast(c, x, tensor_type(c, dtype_of(x), presumed)), NULL);
+    if (stretched != presumed) value = OP(im->b, "broadcast_to", value, shape_value(c, stretched));
+    PUSH(c, &aligned, value);
+  }
+  return list_of(c, &aligned);
 }
 
 // ---- Calls. ----
@@ -122,10 +156,8 @@ static Ref make_call(Importer *im, const char *name, Ref args, Ref keywords) {
   Ctx *c = im->c;
   const Op *op = find_op(c, name);
   if (!op) fail(c, "there is no operator '%s'", name);
-  if (op->scalar || op->flags & ELEMENTWISE)
-    for (int i = 0; i < args->n; i++)
-      for (int j = 0; j < args->n; j++)
-        if (i != j) args = with_kid(c, args, i, align_with(im, args->kid[i], args->kid[j]));
+  if (op->scalar || op->flags & ELEMENTWISE) args = aligned_operands(im, args, 0);
+  if (same(name, "matmul")) args = aligned_operands(im, args, 2);
   const Signature *signature = signature_of(c, op);
   const DType dtype = operand_dtype(args);
   Refs converted = {0};

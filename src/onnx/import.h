@@ -117,6 +117,7 @@ Ref fold_call(Importer *im, Ref call);  // the result, if it can be known; else 
 // The list of int64 expressions in a tensor, a list or a number. Those that depend on data are read
 // into new symbols when the model runs.
 Ref integers_of(Importer *im, Ref value);
+bool depends_on_data(Importer *im, Ref e);  // whether it mentions such a symbol
 // The same dimensions, with a new symbol for each that is too intricate to reason about.
 Ref name_dims(Importer *im, Ref dims);
 

@@ -302,15 +302,22 @@ Ref integers_of(Importer *im, Ref value) {
   return read_integers(im, value, (int)element_count(c, dims));
 }
 
-static bool is_intricate(Ctx *c, Ref dim) {
-  return dim->height > MAX_DIM_HEIGHT || find_all(c, dim, K_SELECT)->n ||
-         find_all(c, dim, K_CAST)->n;
+bool depends_on_data(Importer *im, Ref e) {
+  EACH (var, used_vars(im->c, e))
+    if (map_get(&im->data_symbols, var)) return true;
+  return false;
+}
+
+static bool is_intricate(Importer *im, Ref dim) {
+  Ctx *c = im->c;
+  return depends_on_data(im, dim) || dim->height > MAX_DIM_HEIGHT ||
+         find_all(c, dim, K_SELECT)->n || find_all(c, dim, K_CAST)->n;
 }
 
 Ref name_dims(Importer *im, Ref dims) {
   Ctx *c = im->c;
   EACH (dim, dims) {
-    if (!is_intricate(c, dim)) continue;
+    if (!is_intricate(im, dim)) continue;
     // One symbol per expression, so that equal dimensions stay equal.
     Ref size = map_get(&im->known, dim);
     if (!size) size = map_put(c, &im->known, dim, new_sizes(im, shape_value(c, LIST(c, dim)), 1));

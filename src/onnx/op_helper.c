@@ -56,6 +56,17 @@ static Ref helper_surely(Use *u) {
   return boolean(u->c, is_int(as_condition(u->c, given(u, "condition")), 1));
 }
 
+// Whether a condition holds if the tensor `x` is not empty or, without one, if no size is 0.
+static Ref helper_likely(Use *u) {
+  Ctx *c = u->c;
+  Facts facts = {.sizes = true};
+  Ref cond = as_condition(c, given(u, "condition"));
+  EACH (size, given(u, "x") == NONE ? used_vars(c, cond) : dims_of(given_tensor(u, "x")))
+    if (size->kind == K_SYM && !map_get(&u->im->data_symbols, size))
+      assume_bounds(c, &facts, size, i64(c, 1), NULL);
+  return boolean(c, prove(c, &facts, cond));
+}
+
 // Whether a number, or every one in a list, is known before the model runs.
 static Ref helper_fixed(Use *u) {
   Ref value = given(u, "value");
@@ -154,6 +165,7 @@ static const OnnxOp rows[] = {
     {"most", 0, "a, b", .import = helper_most},
     {"root", 0, "x", .import = helper_root},
     {"surely", 0, "condition=None", .import = helper_surely},
+    {"likely", 0, "condition, x=None", .import = helper_likely},
     {"fixed", 0, "value=None", .import = helper_fixed},
     {"plain", 0, "x=None", .import = helper_plain},
     {"whole", 0, "x=None", .import = helper_whole},
@@ -189,7 +201,9 @@ static const OnnxOp rows[] = {
     {"widen", 0, "x=None", "astype(x, float32) if x and is_float(x) and width(x) < 32 else x"},
     {"single", 0, "x=None", "tensor(x, float32)"},
     {"real", 0, "x", "widen(x) if is_float(x) else astype(x, float64)"},
-    {"iota", 0, "n, like=7", "tensor(arange(0, named([n])[0], 1, int64), like)"},
+    {"iota", 0, "n, like=7",
+     "n = named([n])[0]; tensor(arange(0, n, 1, int64) if surely(n >= 0) else relaxc.positions(n), "
+     "like)"},
     // A vector that broadcasts along one axis.
     {"along", 0, "x=None, axis, rank",
      "x and reshape(x, replaced([1] * rank, axis, volume(x.shape)))"},

@@ -30,11 +30,12 @@ static const OnnxOp rows[] = {
     {"Reshape", 1, "data, shape; allowzero=0",
      "dims = integers(shape);"
      "check(total(each(1 if surely(d == -1) else 0, d=dims)) <= 1, 'only one dimension can be -1');"
-     "dims = dims if allowzero else "
-     "       each(d if not fixed(d) and surely(d >= 0) or i >= data.ndim else "
-     "            data.shape[i] if d == 0 else d, d=dims, i=range(len(dims)));"
-     "known = volume(each(1 if d == -1 else d, d=dims));"
-     "reshape(data, each(volume(data.shape) // known if d == -1 else d, d=dims))"},
+     "sized = each(not fixed(d) and likely(d >= 0), d=dims);"
+     "dims = each(d if s or allowzero or i >= data.ndim else data.shape[i] if d == 0 else d,"
+     "            d=dims, s=sized, i=range(len(dims)));"
+     "open = each(not s and d == -1, d=dims, s=sized); known = volume(each(1 if o else d, d=dims, "
+     "o=open));"
+     "reshape(data, each(volume(data.shape) // known if o else d, d=dims, o=open))"},
     {"Flatten", 1, "X; axis=1",
      "check(-X.ndim <= axis and axis <= X.ndim, 'the axis is out of range');"
      "reshape(X, [volume(X.shape[:axis]), volume(X.shape[axis:])])"},
@@ -106,14 +107,17 @@ static const OnnxOp rows[] = {
      "check(step != 0, 'a step must not be 0');"
      "n = x.shape[axis]; step = most(least(step, 2147483647), -2147483647);"
      "back = 1 if step < 0 else 0;"
-     "first = clamped(start, n, 0, n - back); last = clamped(end, n, -back, n - back);"
+     "onward = surely(step > 0) and likely(start >= 0, x) and not surely(start > 2147483647);"
+     "first = most(start, 0) if onward else clamped(start, n, 0, n - back); last = clamped(end, n, "
+     "-back, n - back);"
      "length = ceiling(first - last, -step) if step < 0 else ceiling(last - first, step);"
-     "cut(x, axis, first, most(length, 0), step)"},
+     "cut(x, axis, first, n if [length] == [n] else most(length, 0), step)"},
     // Exporters write the largest 32-bit or 64-bit integer for "the end".
     {"clamped", 0, "at, n, low, high",
      "far = 4611686018427387904;"
-     "high if fixed(at) and (at == 2147483647 or at >= far) else "
+     "high if [at] == [n] or fixed(at) and (at == 2147483647 or at >= far) else "
      "least(low, high) if fixed(at) and at <= -far else "
+     "least(most(at, 0), high) if likely(at >= 0, x) else "
      "least(most(at + n, low), high) if at < 0 else least(at, high)"},
 
     {"Pad", 1, "data; paddings, mode='constant', value=0.0",
@@ -131,15 +135,12 @@ static const OnnxOp rows[] = {
      "x if widths == [0] * len(widths) else "
      "nn.pad(x, widths, ['constant', 'reflect', 'replicate', 'circular'][kind], value * 1.0) "
      "if fixed(widths + [value]) and (is_float(x) or value == 0) else "
-     "fold(padded(y, i, widths[2 * i], widths[2 * i + 1]), y=x, i=range(x.ndim))"},
+     "fold(padded(y, i, widths[2 * i], widths[2 * i + 1]), y=x, i=range(x.ndim)) if kind else "
+     "relaxc.place(x, before, each(d + b + a, d=x.shape, b=before, a=after), value)"},
     {"padded", 0, "x, axis, before, after",
-     "x if [before, after] == [0, 0] else padded_at(iota(x.shape[axis] + before + after) - "
-     "before)"},
-    {"padded_at", 0, "at",
      "n = x.shape[axis];"
-     "where(along((at >= 0) & (at < n), axis, x.ndim),"
-     "      take(x if surely(n > 0) else nn.pad(x, replaced([0] * (2 * x.ndim), 2 * axis + 1, 1)),"
-     "           at, axis, 'clip'), value) if kind == 0 else "
+     "x if [before, after] == [0, 0] else padded_at(iota(n + before + after) - before)"},
+    {"padded_at", 0, "at",
      "take(x, n - 1 - abs(at % most(2 * n - 2, 1) - (n - 1)), axis, 'raise') if kind == 1 else "
      "take(x, at, axis, 'clip' if kind == 2 else 'wrap')"},
     {"CenterCropPad", 18, "X, shape; axes=None",

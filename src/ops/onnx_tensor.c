@@ -19,6 +19,30 @@ static Ref lower_tensor_of(Call *k) {
       &s, select_value(c, arg_dtype(k, "dtype", I64), values, ravel(c, dims, s.at), 0, values->n));
 }
 
+static Ref lower_positions(Call *k) {
+  Stage s = stage(k, "positions", as_sizes(k, LIST(k->c, arg(k, "count"))));
+  return yield(&s, s.at->kid[0]);
+}
+
+static Ref lower_place(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), offsets = arg(k, "offsets"), inside = boolean(c, true);
+  require_rank(k, arg(k, "shape"), rank_of(x), "the shape");
+  require_same_dtype(k, x, arg(k, "filler"));
+  if (offsets->n != rank_of(x)) refuse(k, "there must be one offset per dimension");
+  Stage s = stage(k, "place", as_sizes(k, dims_of(arg(k, "shape"))));
+  Refs source = {0};
+  EACH (dim, dims_of(x)) {
+    Ref offset = as_index(k, offsets->kid[dim_at]), at = sub(c, s.at->kid[dim_at], offset);
+    if (!is_int(offset, 0)) inside = both(c, inside, EXPR(c, "$0 >= 0", at));
+    if (dims_hold(c, EXPR(c, "$0 <= $1 + $2", s.shape->kid[dim_at], offset, dim)) != YES)
+      inside = both(c, inside, EXPR(c, "$0 < $1", at, dim));
+    PUSH(c, &source, at);
+  }
+  return yield(&s, if_then_else(c, inside, load(c, x, list_of(c, &source)),
+                                load(c, arg(k, "filler"), empty_list(c))));
+}
+
 static Ref lower_checked(Call *k) {
   require(k, cast(k->c, BOOL, arg(k, "condition")), "%s", arg_str(k, "message"));
   return copy_stage(k, input(k, 0));
@@ -172,6 +196,10 @@ static const Op rows[] = {
      .flags = MOVES | ELEMENTWISE},
     {"relaxc.checked", "x: tensor, condition: prim, message: str", .lower = lower_checked,
      .infer = type_of_first, .flags = MOVES},
+    {"relaxc.positions", "count: prim", .lower = lower_positions},
+    // Padding by any amounts: `x` at `offsets` within `shape`.
+    {"relaxc.place", "x: tensor, offsets: prims, shape: shape, filler: tensor[0]",
+     .lower = lower_place, .flags = MOVES},
     {"relaxc.uniform", "shape: shape, seed: int", .lower = lower_uniform},
     // Along the middle axis.
     {"relaxc.log_cumsum_exp", "x: floating[3]", .lower = lower_log_cumsum_exp},
