@@ -197,3 +197,21 @@ def test_misuse_is_refused_when_read(call, message):
         relaxc.parse(
             f'@R.function(pure=False)\ndef f(x: R.Tensor((3,), "float32")):\n  return {call}'
         )
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        (
+            'R.call_py_func("f", x, x, out_ty=R.Tensor)',
+            'R.call_py_func(R.str("f"), (x, x), ty_args=(R.Tensor,))',
+        ),
+        (
+            'R.memory.view(x, dtype="int32")',
+            'R.memory.view(x, R.tuple(), R.dtype("int32"), R.tuple())',
+        ),
+    ],
+)
+def test_what_tvm_prints_is_what_was_written(written, printed):
+    head = '@R.function\ndef f(x: R.Tensor((3,), "float32")):\n  return '
+    relaxc.assert_structural_equal(relaxc.parse(head + written), relaxc.parse(head + printed))

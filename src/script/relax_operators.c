@@ -134,6 +134,16 @@ static void respell(Reader *r, const char *name, Givens *givens) {
     memmove(&givens->at[2], &givens->at[positional], (givens->n - positional) * sizeof(Given));
     givens->n -= positional - 2;
   }
+  // TVM prints R.call_py_func with a tuple of operands, and what R.memory.view leaves out as one.
+  Val types =
+      same(name, "call_py_func") && positional == 2 ? take_keyword(givens, "ty_args") : NULL;
+  if (types) {
+    givens->at[1].keyword = "args";
+    PUSH(r->c, givens, ((Given){"out_ty", types}));
+  }
+  for (int i = 1; i < givens->n && same(name, "memory.view"); i++)
+    if (is_node(givens->at[i].value, K_TUPLE) && !givens->at[i].value->node->n)
+      givens->at[i].value = &none_value;
   if (same(name, "layout_transform")) {
     take_keyword(givens, "axis_separators");
     take_keyword(givens, "input_axis_separators");
