@@ -1,6 +1,5 @@
 // ScheduleKernels: each call of a kernel becomes a call of one that is tiled, vectorised and
 // threaded for the target. The packing of weights becomes calls of its own, for HoistConstants.
-#include "emit/emit.h"
 #include "passes/constants.h"
 #include "passes/pass.h"
 #include "schedule/schedule.h"
