@@ -67,6 +67,7 @@ static const char *line(Ctx *c, const char *text) {
 }
 
 static const char *brief_type(Ctx *c, Ref type) {
+  if (type->kind == K_TUPLE_TYPE) return format(c, "tuple of %d", type->n);
   if (!is_tensor(type) || !dims_of(type)) return show(c, type);
   Text out = {0};
   EACH (dim, dims_of(type)) put(c, &out, "%s%s", dim_at ? ", " : "", show(c, dim));

@@ -167,9 +167,11 @@ Job *start_compiling(Ctx *c, Compiler compiler, const char *flags, const char *s
                         format(c, "%s.log", stem));
 }
 
+// Without a build id, for which the linker would hash all the weights.
 void link_shared(Ctx *c, Compiler compiler, const Words *inputs, const char *output,
                  const char *log) {
-  finish_job(c, start_compiler(c, compiler, "-shared -pthread -Wl,--gc-sections,--as-needed",
+  finish_job(c, start_compiler(c, compiler,
+                               "-shared -pthread -Wl,--gc-sections,--as-needed,--build-id=none",
                                inputs, "-lm -ldl", output, log));
 }
 
