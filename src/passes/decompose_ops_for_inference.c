@@ -1,8 +1,8 @@
 #include "passes/functions.h"
 
 typedef struct {
-  Ref only;  // a function's name, or NONE
-  bool keep_training;
+  Ref only;            // a function's name, or NONE
+  bool keep_training;  // the build's mode, which touches only inference batch norms
 } Options;
 
 static Ref decompose_batch_norm(Builder *b, Ref value) {
@@ -26,11 +26,28 @@ static Ref decompose_batch_norm(Builder *b, Ref value) {
   return TUPLE(c, result, mean, variance);
 }
 
+// The dimensions get names, through the host function that TVM uses.
+static Ref decompose_tensor_to_shape(Builder *b, Ref value) {
+  Ctx *c = b->c;
+  Ref type = infer(b->mod, value),
+      host = NODE(c, K_EXTERN, 0, str(c, "vm.builtin.tensor_to_shape"));
+  if (rank_of(type) < 1) return value;
+  Ref shape = OP(b, "call_pure_packed", host, operand(value, 0), KW(c, "ty_args", type));
+  Refs dims = {0};
+  for (int i = 0; i < rank_of(type); i++) PUSH(c, &dims, new_sym(c, "x", I64));
+  Ref named = new_var(c, "y", shape_type(c, list_of(c, &dims)));
+  emit_as(b, named, match_cast(c, shape, type_of(c, named)), b->dataflow ? DATAFLOW_OUTPUT : PLAIN);
+  return shape_value(c, list_of(c, &dims));
+}
+
 static Ref decompose(Builder *b, Ref binding, Ref value, void *arg) {
   const Options *options = arg;
-  if (!is_call(value, "nn.batch_norm")) return value;
-  if (options->keep_training && call_arg(b->c, value, "training")->i) return value;
-  Ref parts = decompose_batch_norm(b, value);
+  Ref parts = value;
+  if (is_call(value, "nn.batch_norm") &&
+      !(options->keep_training && call_arg(b->c, value, "training")->i))
+    parts = decompose_batch_norm(b, value);
+  if (is_call(value, "tensor_to_shape") && !options->keep_training)
+    parts = decompose_tensor_to_shape(b, value);
   if (parts == value) return value;
   Ref var = new_var(b->c, name_of(bound_var(binding)), infer(b->mod, parts));
   return emit_as(b, var, parts, (BindKind)binding->i);

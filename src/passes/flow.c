@@ -76,6 +76,8 @@ Ref mark_outputs(Ctx *c, Ref seq, bool keep_outputs) {
     }
     const Positions *users = &flow.users[at];
     bool escapes = keep_outputs && binding->i == DATAFLOW_OUTPUT;
+    escapes |= bound_value(binding)->kind == K_FUNC &&
+               mentions(c, bound_value(binding), bound_var(binding));
     for (int u = 0; u < users->n && !escapes; u++) {
       const int user = users->at[u];
       // A local function may not capture a dataflow variable.

@@ -16,6 +16,7 @@ static Ref inline_call(Builder *b, Ref binding, Ref value, void *arg) {
   Ref func = callee->kind == K_GLOBAL ? map_get(&s->inlined, callee->kid[GLOBAL_NAME]) : NULL;
   if (!func) return value;
   s->changed = true;
+  b->dataflow = false;  // as in TVM, the bindings keep the blocks that they had
   return emit_inlined(b, func, value->kid[CALL_ARGS]);
 }
 
