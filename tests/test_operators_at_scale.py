@@ -35,18 +35,22 @@ def outcome(function, inputs):
         return None
 
 
+def compare_case(compiled, interpreted, case, all_sizes):
+    for sizes in all_sizes:
+        inputs, where = case.inputs(sizes), f"{case.key} at {sizes}"
+        results, expected = outcome(compiled, inputs), outcome(interpreted, inputs)
+        assert (results is None) == (expected is None), where
+        for result, wanted in zip(results or [], expected or [], strict=True):
+            assert result.shape == wanted.shape, where
+            tolerance = TOLERANCES.get(str(wanted.dtype), 0)
+            np.testing.assert_allclose(result, wanted, tolerance, tolerance, err_msg=where)
+
+
 def compare(cases, form, all_sizes):
     parsed = relaxc.parse(module(cases, form, LARGE))
     compiled, interpreted = relaxc.build(parsed), relaxc.interpret(parsed)
     for i, case in enumerate(cases):
-        for sizes in all_sizes:
-            inputs, where = case.inputs(sizes), f"{case.key} at {sizes}"
-            results, expected = (outcome(m[f"f{i}"], inputs) for m in (compiled, interpreted))
-            assert (results is None) == (expected is None), where
-            for result, wanted in zip(results or [], expected or [], strict=True):
-                assert result.shape == wanted.shape, where
-                tolerance = TOLERANCES.get(str(wanted.dtype), 0)
-                np.testing.assert_allclose(result, wanted, tolerance, tolerance, err_msg=where)
+        compare_case(compiled[f"f{i}"], interpreted[f"f{i}"], case, all_sizes)
 
 
 @pytest.mark.parametrize("start", range(0, len(SIZED), BATCH))
