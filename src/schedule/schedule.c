@@ -5,7 +5,7 @@ static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel)
   if (n->pos) s->c->pos = n->pos;
   if (n->statement)
     schedule_as_written(s, out, n->statement);
-  else
+  else if (list_find(list_slice(s->c, n->extents, 0, n->n_spatial), i64(s->c, 0)) < 0)
     (product_of(s, n) ? schedule_product : schedule_loops)(s, out, *n, parallel);
 }
 
