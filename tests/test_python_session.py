@@ -3,9 +3,11 @@
 import gc
 import multiprocessing
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -193,6 +195,10 @@ def test_a_pickle_needs_no_compiler_cache_or_model_file(session, tmp_path, monke
         "pickle.dump(session.run(None, feed), sys.stdout.buffer)"
     )
     monkeypatch.setattr("builtins.print", lambda *args: None)  # as Ray does
+    # A sanitizer that this Python was started with must come first in the next one too.
+    sanitizers = re.findall(r"/\S*/libasan\.so\S*", Path("/proc/self/maps").read_text())
+    if sanitizers:
+        monkeypatch.setenv("LD_PRELOAD", f"{sanitizers[0]} libstdc++.so.6")
     given = pickle.dumps((session, FEED))
     done = subprocess.run([sys.executable, "-c", program], input=given, capture_output=True)
     assert done.returncode == 0, done.stderr
