@@ -20,6 +20,7 @@ static const Step steps[] = {
     {.spelling = "InlinePrivateFunctions"},
     {.spelling = "CanonicalizeBindings"},
     {.spelling = "DeadCodeElimination"},
+    {.spelling = "CheckIndices"},
     // Rewrites that span operators.
     {.spelling = "FoldBatchnormToConv2D"},
     {.spelling = "DecomposeOpsForInference(keep_training=True)"},

@@ -139,14 +139,14 @@ static void write_loop(KernelWriter *k, Ref s, const char *begin, const char *en
 static void write_parallel_loop(KernelWriter *k, Ref s) {
   Ctx *c = k->w.c;
   const char *symbol = format(c, "%s_part%d", k->symbol, (*k->n_helpers)++);
-  KernelWriter part = {
-      .w = {c, k->w.emitter, .indent = 1, .facts = k->w.facts, .on_failure = "return 1"},
-      .helpers = k->helpers,
-      .in_parallel = true};
+  KernelWriter part = {.w = {c, k->w.emitter, .indent = 1, .on_failure = "return 1"},
+                       .helpers = k->helpers,
+                       .in_parallel = true};
   Text fields = {0}, values = {0};
   line(&part.w, "RT_UNUSED const struct %s *const from = shared;", symbol);
-  EACH (var, used_vars(c, s)) {
-    if (!map_get(&k->w.names, var) || list_find(free_vars(c, s), var) < 0) continue;
+  EACH (var, free_vars(c, s)) {
+    if (!map_get(&k->w.names, var)) continue;
+    if (map_get(&k->w.facts.lower, var)) assume_bounds(c, &part.w.facts, var, i64(c, 0), NULL);
     put(c, &fields, " %sf%d;", declared_type(&k->w, var), var_at);
     put(c, &values, ", %s", c_expr(&k->w, var));
     declare(&part.w, var, format(c, "from->f%d", var_at));

@@ -40,12 +40,23 @@ RT_API void rt_free(void *memory) { (void)memory; }
 
 #else
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 enum { RT_MAY_FREE = 1 };
 
 static void *rt_allocate_raw(rt_workspace *workspace, int64_t size) {
   (void)workspace;
   if ((uint64_t)size > SIZE_MAX / 2) return NULL;
-  return aligned_alloc(RT_ALIGNMENT, ((size_t)size + RT_ALIGNMENT - 1) & -(size_t)RT_ALIGNMENT);
+  // Tiles walk large tensors in strides that would each need another small page's translation.
+  const size_t huge_page = 2 << 20, unit = (size_t)size >= huge_page / 2 ? huge_page : RT_ALIGNMENT;
+  const size_t rounded = ((size_t)size + unit - 1) & -unit;
+  void *memory = aligned_alloc(unit, rounded);
+#ifdef MADV_HUGEPAGE
+  if (memory && unit == huge_page) madvise(memory, rounded, MADV_HUGEPAGE);
+#endif
+  return memory;
 }
 
 RT_API void rt_free(void *memory) { free(memory); }

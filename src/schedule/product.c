@@ -24,6 +24,7 @@ typedef struct {
   Ref depth;                  // the extent of its last
   Ref source, guard, packed;  // loads, and when the first is not zero
   Ref zeros;
+  bool crowds_cache;  // the result does
 } Plan;
 
 // Makes the first axis of the reduction the one over blocks, if a panel would crowd the cache.
@@ -147,6 +148,30 @@ static void emit_finish(const Plan *p, Refs *out, Ref sums, Ref offset, Ref firs
   emit_for(s, out, SERIAL, i, height, &body);
 }
 
+// Asks for the lines that finishing a tile will read and write, so that they arrive while it is
+// being summed.
+static void emit_prefetches(const Plan *p, Refs *out, Ref first, Ref height, Ref start) {
+  Scheduler *s = p->s;
+  Ctx *c = s->c;
+  const Nest *n = &p->n;
+  if (!p->crowds_cache) return;
+  Refs body = {0};
+  Ref i = new_counter(s, "i", height), row = emit_row_number(p, &body, add(c, first, i));
+  EACH (access, list_insert(c, find_all(c, n->value, K_LOAD), 0, load(c, n->buffer, n->at))) {
+    Ref position = at_row(p, access->kid[LOAD_INDICES]->kid[0], row);
+    if ((position->flags & HAS_LOAD) || !mentions(c, position, row) ||
+        !has_unit_stride(c, position, p->column))
+      continue;
+    for (int64_t column = 0; column < p->width->i;
+         column += CACHE_LINE / dtype_bytes(access->dtype)) {
+      Ref at = simplify(c, &s->facts,
+                        substitute_one(c, position, p->column, add(c, start, i64(c, column))));
+      PUSH(c, &body, prefetch(c, access->kid[LOAD_BUFFER], at));
+    }
+  }
+  emit_for(s, out, SERIAL, i, height, &body);
+}
+
 // The stride between rows of the result if tiles can be computed right there; else NULL.
 static Ref direct_stride(const Plan *p) {
   Ctx *c = p->s->c;
@@ -210,10 +235,13 @@ static void emit_task(const Plan *p, Refs *out, Ref panel, Ref tiles, Ref begin,
       LIST(c, address(c, table, NONE), taps, p->depth, address(c, buffer, LIST(c, here)), place,
            stride ? stride : p->width, blocked ? EXPR(c, "$0 > 0", p->block) : boolean(c, false),
            address(c, buffer, LIST(c, ahead)), step);
+  Ref is_last = blocked ? EXPR(c, "$0 == $1 - 1", p->block, p->blocks) : boolean(c, true);
+  Refs prefetches = {0};
+  emit_prefetches(p, &prefetches, first, height, start);
+  emit_if(s, &body, is_last, &prefetches);
   emit_tile_call(p, &body, tiles, height, simplify(c, &s->facts, args));
   if (!stride) emit_finish(p, &finish, sums, offset, first, height, start);
-  emit_if(s, &body, blocked ? EXPR(c, "$0 == $1 - 1", p->block, p->blocks) : boolean(c, true),
-          &finish);
+  emit_if(s, &body, is_last, &finish);
   emit_for(s, &per_block, SERIAL, t, count, &body);
   emit_for(s, out, SERIAL, p->block, p->blocks, &per_block);
 }
@@ -231,6 +259,7 @@ static Ref emit_zeros(const Plan *p, Refs *out) {
 void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Ctx *c = s->c;
   Plan p = make_plan(s, nest);
+  p.crowds_cache = parallel && estimate(c, byte_size(c, p.n.buffer)) > s->target->l2_bytes / 4;
   if (!is_int(p.guard, 1)) p.zeros = emit_zeros(&p, out);
   Ref panels = simplify(c, &s->facts, ceildiv(c, p.columns, p.width)),
       batches = list_of(c, &p.batch_extents);

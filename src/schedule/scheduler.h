@@ -25,6 +25,7 @@ typedef struct {
 
 // Work below this many operations is not worth waking other threads for.
 enum { PARALLEL_WORK = 1 << 15 };
+enum { CACHE_LINE = 64 };
 
 // ---- inline.c ----
 
@@ -63,6 +64,7 @@ Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position);
 Ref emit_shared(Scheduler *s, Refs *out, Ref values);
 Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value);  // a mutable; gives its load
 Ref assign(Ctx *c, Ref place, Ref value);                             // `place` is a load
+Ref prefetch(Ctx *c, Ref buffer, Ref position);
 // Where part `index` starts when `total` is cut into `parts` that differ by at most one.
 Ref part_start(Scheduler *s, Ref total, Ref parts, Ref index);
 

@@ -1,7 +1,7 @@
 // The register tiles that all matrix products of a module share.
 #include "schedule/scheduler.h"
 
-enum { CACHE_LINE = 64 };
+enum { STREAM_LEAD = 1024 };  // bytes; the hardware does not prefetch across pages
 
 // One register per total, one per vector of the panel, and one for an element of a row.
 int tile_rows(const Target *target, int vectors) {
@@ -34,6 +34,10 @@ static void emit_products(const Tile *t, Refs *out, int stream, Ref tap, Ref k) 
   const Ref *totals = t->totals.at + (ptrdiff_t)stream * t->rows * t->vectors;
   Ref start =
       EXPR(c, "($0 * $1 + $2) * $3", tap, t->depth, k, i64(c, (int64_t)t->vectors * t->lanes));
+  const int size = dtype_bytes(t->panel->dtype);
+  for (int at = 0; t->totals.n > t->rows * t->vectors && at < t->vectors * t->lanes * size;
+       at += CACHE_LINE)
+    PUSH(c, out, prefetch(c, t->panel, add(c, start, i64(c, (STREAM_LEAD + at) / size))));
   Refs columns = {0};
   for (int v = 0; v < t->vectors; v++)
     PUSH(c, &columns,
@@ -81,7 +85,7 @@ static Ref build_tile(Scheduler *s, DType dtype, DType panel_dtype, int rows, in
   for (int i = 0; i < prefetches; i++) {
     Ref offset =
         EXPR(c, "($0 * $1 + $2) * $3 + $4 * ($3 // 2)", tap, p[DEPTH], k, p[STEP], i64(c, i));
-    PUSH(c, &step, NODE(c, K_EVAL, 0, INTRIN(c, I_PREFETCH, address(c, ahead, LIST(c, offset)))));
+    PUSH(c, &step, prefetch(c, ahead, offset));
   }
   emit_for(s, &per_tap, SERIAL, k, length, &step);
   Ref left = floormod(c, p[DEPTH], i64(c, streams)), extra = new_counter(s, "k", left);
