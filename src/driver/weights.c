@@ -142,6 +142,10 @@ static const char *map_image(Build *b, const Output *out) {
   image->size = RT_WEIGHTS_HEADER_BYTES + b->program.weight_bytes;
   image->data = mmap(NULL, image->size, PROT_READ | PROT_WRITE, MAP_SHARED, out->fd, 0);
   if (image->data == MAP_FAILED) fail(c, "cannot map '%s': %s", out->path, strerror(errno));
+#ifdef MADV_HUGEPAGE
+  madvise((void *)image->data, image->size,
+          MADV_HUGEPAGE);  // so that it can be mapped in huge pages later
+#endif
   defer(c, unmap_image, image);
   return image->data + RT_WEIGHTS_HEADER_BYTES;
 }

@@ -453,6 +453,16 @@ static const char *c_broadcast(Writer *w, Ref e) {
   return format(w->c, "((%s)%s - (%s){0})", type_for(w, e->kid[0]), value, type);
 }
 
+static const char *c_ramp(Writer *w, Ref e) {
+  if (!is_integer(e->dtype)) return lane_by_lane(w, e);
+  Text steps = {0};
+  for (int i = 0; i < lanes_of(e); i++) put(w->c, &steps, "%d, ", i);
+  const char *base = c_expr(w, e->kid[RAMP_BASE]), *stride = c_expr(w, e->kid[RAMP_STRIDE]);
+  const char *element = type_for(w, e->kid[0]);
+  return format(w->c, "((%s)%s + (%s)%s * (%s){%s})", element, base, element, stride,
+                type_for(w, e), text_of(&steps));
+}
+
 static const char *c_shuffle(Writer *w, Ref e) {
   Ctx *c = w->c;
   Text head = {0}, picked = {0};
@@ -486,7 +496,7 @@ const char *c_expr(Writer *w, Ref e) {
     case K_NOT: return format(c, "(%s%s)", lanes_of(e) > 1 ? "~" : "!", c_expr(w, e->kid[0]));
     case K_CAST: return c_cast(w, e);
     case K_SELECT: return c_select(w, e);
-    case K_RAMP: return lane_by_lane(w, e);
+    case K_RAMP: return c_ramp(w, e);
     case K_BROADCAST: return c_broadcast(w, e);
     case K_SHUFFLE: return c_shuffle(w, e);
     case K_LOAD: return c_load(w, e);

@@ -109,6 +109,9 @@ RT_API int rt_map_weights(rt_thread *t, const char *path, bool beside_model) {
   close(fd);
   if (!usable) return rt_fail(t, "%s does not hold relaxc weights", path);
   if (image == MAP_FAILED) return rt_fail(t, "cannot map %s: %s", path, strerror(cause));
+#ifdef MADV_HUGEPAGE
+  if (image) madvise(image, (size_t)status.st_size, MADV_HUGEPAGE);  // where the file system can
+#endif
   t->instance->mapping = image;
   t->instance->mapping_size = (size_t)status.st_size;
   return 0;

@@ -5,7 +5,7 @@
 // the cache. Softmax, norms, attention and Winograd's convolution are all bands.
 #include "schedule/scheduler.h"
 
-enum { MOST_ROWS = 48, LEAST_ROWS = 12, MOST_VECTORS = 4 };
+enum { MOST_ROWS = 48, LEAST_ROWS = 12, MOST_VECTORS = 4, SHORT_ROWS = 2048 };
 
 // One shared axis: its variable in each nest of the band.
 typedef struct {
@@ -123,6 +123,12 @@ static bool choose_slices(Band *b) {
   if (rows)
     rows->size = (int64_t)fmax(
         fmin(s->target->l2_bytes / 3.0 / (between / fmax(slices, 1)), MOST_ROWS), LEAST_ROWS);
+  // A short row's steps wait on each other, so a few rows go through each step together.
+  Shared *innermost = &b->axes.at[b->axes.n - 1];
+  const double row =
+      (double)estimate(c, product(c, s->k.nests.at[b->last].extents)) / fmax(slices, 1);
+  if (!b->has_products && !innermost->in_vectors)
+    innermost->size = (int64_t)fmax(fmin(SHORT_ROWS / fmax(row, 1), 8), 1);
   // Every slice reads all the weights, which is too much if they outweigh what it saves.
   return weights <= between;
 }

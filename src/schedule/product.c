@@ -189,6 +189,9 @@ static void emit_tile_call(const Plan *p, Refs *out, Ref tiles, Ref height, Ref 
   const int least = fixed ? (int)(p->rows->i / MAX(tiles->i, 1)) : 1;
   const int most = fixed ? least + (p->rows->i % MAX(tiles->i, 1) != 0) : p->height;
   Ref calls = NULL;
+  EACH (given, args)
+    args = with_kid(c, args, given_at,
+                    given->kind == K_ADDRESS ? emit_let(p->s, out, "at", given) : given);
   for (int rows = MAX(least, 1); rows <= most; rows++) {
     Ref all = list_insert(c, args, 0,
                           tile_kernel(p->s, p->n.total->dtype, p->packed->dtype, rows, p->vectors));
@@ -273,7 +276,10 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   // into parts as well if there would be too few tasks to keep the threads evenly busy.
   const int64_t most_tiles =
       (weights <= s->target->l2_bytes / 4.0 ? RESIDENT_ROWS : STREAMED_ROWS) / p.height;
-  Ref stretches = emit_let(s, out, "stretches", ceildiv(c, tiles, i64(c, most_tiles)));
+  const bool short_enough = bounds_of(c, &s->facts, tiles).hi <= most_tiles && !parallel;
+  Ref stretches = short_enough
+                      ? i64(c, 1)
+                      : emit_let(s, out, "stretches", ceildiv(c, tiles, i64(c, most_tiles)));
   const int64_t sure =
       MAX(bounds_of(c, &s->facts, mul(c, mul(c, panels, stretches), product(c, batches))).lo, 1);
   const int64_t known = panels->kind == K_INT ? MAX(sure, panels->i) : sure;
