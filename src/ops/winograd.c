@@ -59,13 +59,25 @@ static Ref transform(Ctx *c, const double (*matrix)[WINOGRAD_MAX_SIZE], int rows
   return result;
 }
 
+// Around the products, each position within a tile has a matrix of its own: [row, column, tile,
+// channel].
+static Ref by_position(Ctx *c, Ref items) { return list_pick(c, items, INTS(c, 1, 2, 0, 3)); }
+
+static void store_by_position(Stage *s) {
+  s->target = temporary(s->k, s->name, F32, by_position(s->k->c, s->shape));
+  s->target_at = by_position(s->k->c, s->at);
+}
+
 // A stage over [tile, row, column, channel] that transforms `source` along one of the middle axes.
 static Ref transform_along(const Stage *s, const double (*matrix)[WINOGRAD_MAX_SIZE], Ref source,
-                           int axis) {
+                           int axis, bool from_products) {
   Ctx *c = s->k->c;
-  const int n = (int)dims_of(source)->kid[axis]->i;
+  const int n = (int)dims_of(source)->kid[axis - from_products]->i;
   Ref x[WINOGRAD_MAX_SIZE] = {0};
-  for (int i = 0; i < n; i++) x[i] = load(c, source, with_kid(c, s->at, axis, i64(c, i)));
+  for (int i = 0; i < n; i++) {
+    Ref at = with_kid(c, s->at, axis, i64(c, i));
+    x[i] = load(c, source, from_products ? by_position(c, at) : at);
+  }
   return transform(c, matrix, (int)s->shape->kid[axis]->i, n, s->at->kid[axis], x);
 }
 
@@ -100,25 +112,28 @@ static Ref lower_winograd(Call *k) {
   }
   Ref half = yield(&s, transform(c, f->inputs, f->size, f->size, s.at->kid[1], window));
   s = stage(k, "spread", dims_of(half));
-  Ref spread = yield(&s, transform_along(&s, f->inputs, half, 2));
+  store_by_position(&s);
+  Ref spread = yield(&s, transform_along(&s, f->inputs, half, 2, false));
 
   s = stage(k, "products", LIST(c, tiles, du[0], du[0], du[3]));
+  store_by_position(&s);
   Ref r = reduce_axis(&s, du[2]), channel = r;
   if (groups->i > 1)
     channel = EXPR(c, "$0 // ($1 // $2) * $3 + $4", last_of(s.at), du[3], groups, du[2], r);
-  Ref products = reduce(&s, K_ADD,
-                        EXPR(c, "$0[$1, $2] * $3[$4, $5, $6]", spread, list_slice(c, s.at, 0, 3),
-                             channel, u, list_slice(c, s.at, 1, 3), r, last_of(s.at)));
+  Ref products =
+      reduce(&s, K_ADD,
+             EXPR(c, "$0[$1, $2] * $3[$4, $5, $6]", spread, list_slice(c, s.target_at, 0, 3),
+                  channel, u, list_slice(c, s.at, 1, 3), r, last_of(s.at)));
 
   s = stage(k, "rows", LIST(c, tiles, m, du[0], du[3]));
-  half = yield(&s, transform_along(&s, f->results, products, 1));
+  half = yield(&s, transform_along(&s, f->results, products, 1, true));
   s = stage(k, "winograd", LIST(c, tiles, m, m, du[3]));
   corner = unravel(c, grid, s.at->kid[0])->kid;
   s.target = temporary(k, "conv", F32, LIST(c, dx[0], height, width, du[3]));
   s.target_at = LIST(c, corner[0], EXPR(c, "$0 * $1 + $2", corner[1], m, s.at->kid[1]),
                      EXPR(c, "$0 * $1 + $2", corner[2], m, s.at->kid[2]), last_of(s.at));
   s.where = EXPR(c, "$0 < $1 and $2 < $3", s.target_at->kid[1], height, s.target_at->kid[2], width);
-  return yield(&s, transform_along(&s, f->results, half, 2));
+  return yield(&s, transform_along(&s, f->results, half, 2, false));
 }
 
 static const Op rows[] = {

@@ -81,7 +81,8 @@ static void note_variable(Ctx *c, Checker *k, Ref s) {
 
 static Ref check(Ctx *c, Ref e, void *checker) {
   Checker *k = checker;
-  if (e->kind == K_FOR || e->kind == K_LET || e->kind == K_ITER) note_variable(c, k, e);
+  if (e->kind == K_FOR || e->kind == K_LET) note_variable(c, k, e);
+  EACH (iter, e->kind == K_BLOCK ? e->kid[BLOCK_ITERS] : NONE) note_variable(c, k, iter);
   if (!(e->flags & (HAS_LOAD | HAS_PLACE)) || e->kind == K_REGION) return e;
   if (e->kind == K_IF || (e->kind == K_SELECT && e->i)) {
     e = check_under(c, k, check_under(c, k, e, IF_THEN, e->kid[0], true), IF_ELSE, e->kid[0],

@@ -6,6 +6,15 @@ bool has_unit_stride(Ctx *c, Ref position, Ref var) {
   return stride && is_int(stride, 1);
 }
 
+bool is_switch(Ctx *c, const Nest *n, Ref var) {
+  enum { MAX_CASES = 8 };
+  Ref extent = n->extents->kid[list_find(n->vars, var)];
+  if (extent->kind != K_INT || extent->i > MAX_CASES) return false;
+  EACH (test, find_all(c, n->value, K_EQ))
+    if (test->kid[LEFT] == var && test->kid[RIGHT]->kind == K_INT) return true;
+  return false;
+}
+
 int contiguous_axis(Ctx *c, const Nest *n) {
   Facts facts = nest_facts(c, n);
   Ref position = simplify(c, &facts, store_position(c, n));

@@ -49,8 +49,8 @@ static Ref follow(const Band *b, const Shared *axis, const Nest *producer) {
   return found ? found : NONE;
 }
 
-static bool is_column(Scheduler *s, const Nest *n, Ref var) {
-  return product_of(s, n) && product_of(s, n)->column == var;
+static bool is_sliceable(Scheduler *s, const Nest *n, Ref var) {
+  return !(product_of(s, n) && product_of(s, n)->column == var) && !is_switch(s->c, n, var);
 }
 
 static void try_to_join(Band *b, int at) {
@@ -72,7 +72,7 @@ static void try_to_join(Band *b, int at) {
     Ref var = follow(b, &b->axes.at[i], n);
     if (!var) return;
     b->axes.at[i].var[at] = var;
-    if (var != NONE && !is_column(s, n, var)) PUSH(s->c, &kept, b->axes.at[i]);
+    if (var != NONE && is_sliceable(s, n, var)) PUSH(s->c, &kept, b->axes.at[i]);
   }
   if (!kept.n) return;
   b->axes = kept;
@@ -241,7 +241,7 @@ bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding bandi
   for (int i = 0; !n->statement && i < n->n_spatial; i++) {
     const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1, false};
     axis.var[last] = n->vars->kid[i];
-    if (!is_column(s, n, axis.var[last])) PUSH(c, &b.axes, axis);
+    if (is_sliceable(s, n, axis.var[last])) PUSH(c, &b.axes, axis);
   }
   b.member[last] = true;
   int joined = 0;

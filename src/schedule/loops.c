@@ -4,7 +4,7 @@
 enum {
   ENOUGH_TASKS = 32,
   CHUNK = 512,     // elements of the vector axis in one task, when other axes give too few
-  MAX_SWITCH = 8,  // the longest axis that is unrolled because the value depends on which it is
+  MAX_TINY = 4, // an innermost axis this short is unrolled if it is not in vectors
   MAX_COPIES = 64,
   MAX_STRIP = 8,   // neighbouring outputs of a window that are computed together
   MAX_WINDOW = 7,  // the longest innermost reduction that is unrolled
@@ -73,16 +73,12 @@ static void choose_vector(Scheduler *s, Plan *p) {
 static void choose_unrolling(Scheduler *s, Plan *p) {
   Ctx *c = s->c;
   const Nest *n = &p->n;
-  Ref tests = find_all(c, n->value, K_EQ);
+  
   int64_t copies = 1;
   for (int i = n->n_spatial - 1; i >= 0; i--) {
     Ref var = n->vars->kid[i], extent = n->extents->kid[i];
-    bool wanted =
-        !p->vector && i == n->n_spatial - 1 && extent->i <= 4 && nest_parts(c, n)->height < 24;
-    EACH (test, tests) wanted |= test->kid[LEFT] == var && test->kid[RIGHT]->kind == K_INT;
-    if (!wanted || var == p->vector || var == p->inner || extent->kind != K_INT ||
-        extent->i > MAX_SWITCH || copies * extent->i > MAX_COPIES)
-      continue;
+    const bool tiny = !p->vector && i == n->n_spatial - 1 && extent->kind == K_INT && extent->i <= MAX_TINY;
+    if (!(tiny || is_switch(c, n, var)) || var == p->vector || var == p->inner || copies * extent->i > MAX_COPIES) continue;
     copies *= extent->i;
     PUSH(c, &p->unrolled, var);
   }

@@ -291,14 +291,18 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
       groups = mul(c, stretches, parts);
 
   Refs body = {0}, work = {0};
-  Ref extents = list_join(c, batches, LIST(c, stretches, panels, parts)),
-      tasks = product(c, extents), task = new_counter(s, "task", tasks);
-  Ref point = emit_coordinates(s, &body, extents, task);
+  // The groups of a convolution lie side by side in each row, so they take turns within a stretch.
+  const bool all_resident = weights * (double)estimate(c, product(c, batches)) <= s->target->l2_bytes / 4.0;
+  const int outermost = all_resident ? 0 : batches->n;
+  Ref extents = list_insert(c, list_join(c, batches, LIST(c, panels, parts)), outermost, stretches);
+  Ref tasks = product(c, extents), task = new_counter(s, "task", tasks);
+  Ref point = emit_coordinates(s, &body, extents, task), stretch = point->kid[outermost];
+  point = list_drop(c, point, outermost);
   for (int i = 0; i < p.batch_vars.n; i++)
     PUSH(c, &body, let(c, p.batch_vars.at[i], point->kid[i]));
-  Ref group = EXPR(c, "$0 * $1 + $2", point->kid[batches->n], parts, last_of(point));
+  Ref group = EXPR(c, "$0 * $1 + $2", stretch, parts, last_of(point));
   Ref begin = emit_let(s, &body, "begin", part_start(s, tiles, groups, group));
-  emit_task(&p, &work, point->kid[batches->n + 1], tiles, begin,
+  emit_task(&p, &work, point->kid[batches->n], tiles, begin,
             part_start(s, tiles, groups, add(c, group, i64(c, 1))), most_tiles * p.height);
   push_all(c, &body, list_of(c, &work));
   emit_for(s, out, parallel ? PARALLEL : SERIAL, task, tasks, &body);

@@ -47,6 +47,8 @@ void merge_axes(Scheduler *s, Nest *n, int first, int last);
 void move_axis(Ctx *c, Nest *n, int from, int to);
 // The spatial axis along which the nest writes neighbouring elements; -1 if there is none.
 int contiguous_axis(Ctx *c, const Nest *n);
+// Whether a short axis chooses among formulas for the value, so that it should be unrolled.
+bool is_switch(Ctx *c, const Nest *n, Ref var);
 bool has_unit_stride(Ctx *c, Ref position, Ref var);
 
 // ---- code.c: writing loops. ----
