@@ -27,6 +27,8 @@ KINDS = {
     "x": ("int64", -3, 3),
     "y": ("int64", 0, 3),
     "b": ("bool", 0, 2),
+    "l": ("int64", -(2**40), 2**40),
+    "w": ("uint8", 0, 256),
 }
 TVM = "what TVM's own build gave; see record_operator_results.py"
 RECORDED = Path(__file__).parent / "data" / "operator_results.npz"
@@ -53,7 +55,9 @@ class Case:
 
     @property
     def key(self):
-        return f"{self.call} on " + " ".join(t + str(dims).replace("'", "") for t, dims in self.described())
+        return f"{self.call} on " + " ".join(
+            t + str(dims).replace("'", "") for t, dims in self.described()
+        )
 
     def described(self):
         """The dtype and the dimensions, as text, of each operand."""
@@ -140,7 +144,9 @@ def standardized(x, axes, epsilon=1e-5):
 EDGES = f32([NAN, INF, -INF, 0.0, -0.0, 0.5, 1.5, -2.5, 100, -100])
 erf = np.vectorize(math.erf)
 
-for name in "cos cosh exp sin sinh tan tanh abs negative square sign ceil floor round trunc".split():
+for (
+    name
+) in "cos cosh exp sin sinh tan tanh abs negative square sign ceil floor round trunc".split():
     case(f"{name}(a)", "f[n,m]", getattr(np, name))
 for name in "abs negative square sign".split():
     case(f"{name}(a)", "i[n,m]", getattr(np, name))
@@ -362,7 +368,11 @@ case(
     lambda a, b, c: updated(np.add, a, b, c) / updated(np.add, np.ones_like(a), b, 1),
 )
 case("scatter_nd(a, b, c)", "f[0] x[0,1] f[0]", lambda a, b, c: a)
-case("index_put(a, (b, c), d)", "f[n,m] x[k] x[k] f[k]", lambda a, b, c, d: updated(None, a, (b, c), d))
+case(
+    "index_put(a, (b, c), d)",
+    "f[n,m] x[k] x[k] f[k]",
+    lambda a, b, c, d: updated(None, a, (b, c), d),
+)
 case(
     "index_put(a, (b, c), d, True)",
     "f[n,m] x[k] x[k] f[k]",
@@ -380,6 +390,7 @@ case("sum(a, 0)", "f[0,m]", lambda a: a.sum(0))
 case("sum(a, 0)", "i[n,m]", lambda a: a.sum(0, "int32"))
 case("max(a, 1)", "b[n,2]", lambda a: a.any(1))
 case("max(a, 1)", [EDGES.reshape(5, 2)], lambda a: a.max(1))
+case("mean(a, 1)", [np.int8([[-3, -4], [100, 101]])], lambda a: np.int8([-3, 100]))
 case("mean(a, 1)", "q[n,m]", lambda a: np.trunc(a.mean(1)).astype("int8"))
 for name in ("argmax", "argmin"):
     function = getattr(np, name)
@@ -399,7 +410,9 @@ for subscripts, operands in {
     "i,ij,j->": "f[n] f[n,m] f[m]",
 }.items():
     names = "".join(f"{letter}, " for letter in "abc"[: operands.count("[")])
-    case(f'einsum(({names}), "{subscripts}")', operands, lambda *xs, s=subscripts: np.einsum(s, *xs))
+    case(
+        f'einsum(({names}), "{subscripts}")', operands, lambda *xs, s=subscripts: np.einsum(s, *xs)
+    )
 case("outer(a, b)", "f[n] f[m]", np.outer)
 
 # ---- Sorting and searching. ----
@@ -437,13 +450,19 @@ case(
 case("unique(a)", "i[n,m]", np.unique)
 case("unique(a, True, True, True, True)", "i[20]", lambda a: np.unique(a, True, True, True))
 case("unique(a, False, True, True, True)", "i[20]", in_arrival_order)
-case("unique(a, return_counts=True, axis=1)", "b[2,9]", lambda a: np.unique(a, False, False, True, 1))
+case(
+    "unique(a, return_counts=True, axis=1)", "b[2,9]", lambda a: np.unique(a, False, False, True, 1)
+)
 case("unique(a)", "f[0]", np.unique)
 case("nonzero(a)", "y[n,m]", lambda a: np.array(np.nonzero(a)))
 case("nonzero(a)", [f32([0, 0])], lambda a: np.array(np.nonzero(a)))
 case(
     "multinomial_from_uniform(a, b, c)",
-    [f32([[0.2, 0.3, 0.5], [0.6, 0.1, 0.3]]), f32([[0.4], [0.4], [1], [0]]), i64([[0], [1], [1], [0]])],
+    [
+        f32([[0.2, 0.3, 0.5], [0.6, 0.1, 0.3]]),
+        f32([[0.4], [0.4], [1], [0]]),
+        i64([[0], [1], [1], [0]]),
+    ],
     lambda *_: i64([[1], [0], [2], [0]]),
 )
 
@@ -486,7 +505,11 @@ case(
     lambda a, b, c: standardized(a.reshape(3, 5, 2, 3), (1, 3)).reshape(a.shape) * b + c,
 )
 STATISTICS = "f[n,m,k] f[m] f[m] f[m] g[m]"
-case("nn.batch_norm(a, b, c, d, e, 1, training=False)", STATISTICS, lambda *x: (batch_norm(*x), *x[3:]))
+case(
+    "nn.batch_norm(a, b, c, d, e, 1, training=False)",
+    STATISTICS,
+    lambda *x: (batch_norm(*x), *x[3:]),
+)
 case(
     "nn.batch_norm(a, b, c, d, e, 1)",
     STATISTICS,
@@ -499,7 +522,11 @@ case(
 QKV = "f[2,n,2,k] f[2,m,2,k] f[2,m,2,3]"
 case("nn.attention(a, b, c)", QKV, attend)
 case("nn.attention(a, b, c)", "h[1,n,4,8] h[1,m,2,8] h[1,m,2,8]", wide(attend))
-case("nn.attention_bias(a, b, c, d, T.float32(0.25))", QKV + " f[2,1,n,m]", lambda *x: attend(*x, 0.25))
+case(
+    "nn.attention_bias(a, b, c, d, T.float32(0.25))",
+    QKV + " f[2,1,n,m]",
+    lambda *x: attend(*x, 0.25),
+)
 for corner, shift in (("TopLeft", 0), ("BottomRight", 2)):
     case(
         f'nn.attention(a, b, c, causal_mask="{corner}")',
@@ -520,7 +547,11 @@ case("nn.cross_entropy_with_logits(a, b)", "f[n,m] p[n,m]", lambda a, b: -(a * b
 case("nn.nll_loss(a, b)", "f[m,n] y[m]", lambda a, b: -a[range(5), b].mean())
 for reduction, gradient in (("mean", "f[]"), ("sum", "f[]"), ("none", "f[m,2]")):
     case(f'nn.nll_loss(a, b, c, "{reduction}", 1)', "f[m,n,2] y[m,2] p[n]", TVM)
-    case(f'grad.nll_loss_backward(a, b, c, d, "{reduction}")', gradient + " f[m,n,2] y[m,2] p[n]", TVM)
+    case(
+        f'grad.nll_loss_backward(a, b, c, d, "{reduction}")',
+        gradient + " f[m,n,2] y[m,2] p[n]",
+        TVM,
+    )
 case(
     "grad.take_backward(a, b, c, 0)",
     "f[m,2] f[n,2] y[m]",
@@ -540,7 +571,11 @@ for kind in ("max", "avg"):
     case(f'nn.{kind}_pool2d(a, 3, 2, 1, ceil_mode=True, layout="NHWC")', "f[n,m,k,2]", TVM)
     case(f'nn.{kind}_pool2d(a, 2, layout="NCHW4c")', "f[n,2,m,k,4]", TVM)
     case(f"nn.{kind}_pool3d(a, 2, 2, 1)", "f[1,2,n,m,k]", TVM)
-    case(f"grad.{kind}_pool2d_backward(a, b, (3, 3), (2, 2), (1, 1, 1, 1))", "f[n,2,3,2] f[n,2,5,4]", TVM)
+    case(
+        f"grad.{kind}_pool2d_backward(a, b, (3, 3), (2, 2), (1, 1, 1, 1))",
+        "f[n,2,3,2] f[n,2,5,4]",
+        TVM,
+    )
 case("nn.avg_pool2d(a, 3, 2, 1, ceil_mode=True, count_include_pad=True)", "f[n,2,m,k]", TVM)
 case("nn.max_pool1d(a, 1, 2, ceil_mode=True)", "q[n,2,k]", lambda a: a[:, :, ::2])
 case('nn.max_pool2d(a, out_layout="NHWC")', "f[n,2,m,k]", lambda a: a.transpose(0, 2, 3, 1))
@@ -558,7 +593,11 @@ for mode in "half_pixel align_corners asymmetric pytorch_half_pixel".split():
 NEAREST = 'method="nearest_neighbor"'
 for rounding in "round round_prefer_floor round_prefer_ceil ceil".split():
     case(f'image.resize2d(a, (3, 2), {NEAREST}, rounding_method="{rounding}")', IMAGE, TVM)
-case(f"image.resize2d(a, (m * 2, k * 3), {NEAREST})", "q[n,2,m,k]", lambda a: a.repeat(2, 2).repeat(3, 3))
+case(
+    f"image.resize2d(a, (m * 2, k * 3), {NEAREST})",
+    "q[n,2,m,k]",
+    lambda a: a.repeat(2, 2).repeat(3, 3),
+)
 case('image.resize2d(a, 7, layout="NHWC", method="cubic", cubic_exclude=1)', "f[n,m,k,2]", TVM)
 case(
     "image.resize2d(a, 4, (0.1, 0.2, 0.9, 1.2), extrapolation_value=9.0, "

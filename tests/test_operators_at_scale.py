@@ -62,3 +62,23 @@ def test_static(start):
 def test_symbolic(start):
     cases = [between_neighbours(case) for case in SIZED[start : start + BATCH]]
     compare(cases, "symbolic", [LARGE, *OTHER_SIZES])
+
+
+def with_kind(old, new):
+    """The cases whose operands of one kind may be of another."""
+    for case in SIZED:
+        operands = [re.sub(f"^[{old}]", new, x) if isinstance(x, str) else x for x in case.operands]
+        changed = dataclasses.replace(case, operands=tuple(operands))
+        try:
+            relaxc.parse(module([changed], "static"))
+        except relaxc.Error:
+            continue
+        if changed.key != case.key:
+            yield changed
+
+
+@pytest.mark.parametrize("old, new", [("f", "h"), ("f", "d"), ("fiq", "l"), ("fiq", "w")])
+def test_other_dtypes(old, new):
+    cases = list({case.operators[0]: case for case in with_kind(old, new)}.values())
+    for start in range(0, len(cases), BATCH):
+        compare(cases[start : start + BATCH], "static", [LARGE])

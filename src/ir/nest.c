@@ -173,7 +173,7 @@ static bool read_reduction(Ctx *c, const Reader *r, Nest *n) {
   n->combiner = kind;
   n->term = update->kid[update->kid[LEFT] == self ? RIGHT : LEFT];
   n->init = r->init ? r->init->kid[STORE_VALUE] : self;
-  n->value = n->total = new_sym(c, "total", self->dtype);
+  n->value = n->total = new_var(c, "total", prim_type(c, self->dtype));
   if (r->init && (r->init->kid[STORE_BUFFER] != n->buffer || r->init->kid[STORE_INDICES] != n->at))
     return false;
   EACH (var, n->vars) {

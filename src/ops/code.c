@@ -54,7 +54,7 @@ void code_increment(Code *code, Ref place) {
 }
 
 Ref code_let(Code *code, const char *name, Ref value) {
-  Ref var = new_sym(code->c, name, value->dtype);
+  Ref var = new_var(code->c, name, prim_type(code->c, value->dtype));  // no size: may be negative
   PUSH(code->c, &code->body, let(code->c, var, value));
   return var;
 }
