@@ -72,6 +72,7 @@ SAVED = {
     "no last newline": SAMPLE.rstrip(),
     "indented": textwrap.indent(SAMPLE, "      "),
     "indented but the first line": textwrap.indent(SAMPLE[SAMPLE.index("@") :], "    ").lstrip(),
+    "coloured": re.sub(r"(def|return|with)", "\x1b[92;01m\\1\x1b[39;00m", SAMPLE),
     "fenced": f"```python\n{SAMPLE}```\n",
     "no imports": SAMPLE[SAMPLE.index("@") :],
     "commented imports": SAMPLE.replace("from", "# from"),

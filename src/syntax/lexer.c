@@ -96,7 +96,7 @@ static uint32_t join_surrogates(uint32_t high, uint32_t low) {
   return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
 }
 
-const Source *decode_source(Ctx *c, const Source *source) {
+static const Source *from_utf16(Ctx *c, const Source *source) {
   const bool big = starts_with(source->text, "\xFE\xFF");
   if (!big && !starts_with(source->text, "\xFF\xFE")) return source;
   const unsigned char *bytes = (const unsigned char *)source->text;
@@ -109,6 +109,20 @@ const Source *decode_source(Ctx *c, const Source *source) {
       i += 2;
     }
     put_utf8(c, &text, point);
+  }
+  return new_source(c, source->path, text_of(&text), text.n);
+}
+
+const Source *decode_source(Ctx *c, const Source *source) {
+  source = from_utf16(c, source);
+  if (!strstr(source->text, "\x1B[")) return source;
+  Text text = {0};
+  for (const char *at = source->text; at < source->text + source->size; at++) {
+    const char *last = starts_with(at, "\x1B[") ? at + 2 + strspn(at + 2, "0123456789;") : NULL;
+    if (last && (*last == 'm' || *last == 'K'))
+      at = last;
+    else
+      put_bytes(c, &text, at, 1);
   }
   return new_source(c, source->path, text_of(&text), text.n);
 }

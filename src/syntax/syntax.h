@@ -67,7 +67,8 @@ const Syntax *keep_syntax(Ctx *c, const Syntax *tree);
 
 // The length of the well-formed UTF-8 character at `text`, or 0.
 int utf8_length(const char *text, size_t size);
-// The same source in UTF-8, if a byte order mark says that it is UTF-16.
+// The same source in UTF-8, if a byte order mark says that it is UTF-16, and without a terminal's
+// colour codes.
 const Source *decode_source(Ctx *c, const Source *source);
 
 #endif
