@@ -203,6 +203,11 @@ static Val eval_conditional(Reader *r, const Syntax *tree) {
   return node_value(r, select_of(r->c, true, to_scalar(r, cond), a, b));
 }
 
+static Val eval_subscript(Reader *r, const Syntax *index) {
+  const Syntax *subscript = index->kid[1];
+  return eval(r, is_starred(subscript) ? subscript->kid[0] : subscript);
+}
+
 static Val eval_call(Reader *r, const Syntax *tree) {
   Val callee = eval(r, tree->kid[0]);
   const Arguments args = eval_arguments(r, tree);
@@ -240,7 +245,7 @@ static Val eval_kind(Reader *r, const Syntax *tree) {
       return eval_call(r, tree);
     case S_INDEX: {
       Val object = eval(r, tree->kid[0]);
-      return apply_index(r, object, eval(r, tree->kid[1]));
+      return apply_index(r, object, eval_subscript(r, tree));
     }
     case S_UNARY:
       return apply_unary(r, tree->text, eval(r, tree->kid[0]));
@@ -300,11 +305,13 @@ void assign_target(Reader *r, const Syntax *target, Val value, NameHook hook, co
   if (target->kind == S_INDEX && r->fn && r->fn->is_kernel) {
     value = settle(r, value);
     const Ref buffer = to_buffer(r, eval(r, target->kid[0]));
-    script_store(r, buffer, eval(r, target->kid[1]), value, NULL);
+    script_store(r, buffer, eval_subscript(r, target), value, NULL);
     return;
   }
   if (target->kind != S_TUPLE && target->kind != S_LIST)
     fail(r->c, "only names, and in TensorIR a buffer's elements, can be assigned to");
+  // T.axis.remap gives a lone axis by itself, and people unpack it all the same.
+  if (value->kind == V_DEFINITION) value = sequence(r, 1, &value);
   const bool alias = value->kind == V_ALIAS;
   const Vals items = items_of(r, value->kind == V_SEQUENCE ? value : settle(r, value));
   int star = -1;

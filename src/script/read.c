@@ -117,7 +117,7 @@ static void read_class(Reader *r, Members *members, Definition class) {
       if (statement->kind == S_DEF || !read_class_assignment(r, members, statement))
         r->scope = note_statement(r, statement, r->scope);
     } else if (statement->kind < S_OTHER) {
-      if (!same(statement->text, "...")) eval(r, statement);
+      eval(r, statement);
     } else if (!same(statement->text, "pass")) {
       refuse_statement(r, statement, "a module's class");
     }

@@ -237,7 +237,8 @@ static void read_with(Reader *r, const Syntax *statement) {
     read_frame(r, value, target, body);
     return;
   }
-  if (value->kind != V_DEFINITION && !is_node(value, K_SYM) && !is_node(value, K_NONE))
+  if (value->kind != V_DEFINITION && value->kind != V_ALIAS && !is_node(value, K_SYM) &&
+      !is_node(value, K_NONE))
     mismatch(r, "a block, an attribute or an allocation after 'with'", value);
   set_scope(r, new_scope(r, r->scope));
   if (target)

@@ -42,7 +42,7 @@ static void note_symbols(Reader *r, Ref e) {
   EACH (symbol, definable_symbols(r->c, e)) map_put(r->c, &r->fn->defined, symbol, symbol);
 }
 
-static Ref bind_variable(Reader *r, Ref var, Ref value) {
+Ref bind_variable(Reader *r, Ref var, Ref value) {
   Ctx *c = r->c;
   Function *fn = current_function(r);
   PUSH(c, fn->body, NODE(c, K_BIND, fn->dataflow ? DATAFLOW_LOCAL : PLAIN, value, var));

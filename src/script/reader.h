@@ -251,6 +251,7 @@ Ref to_vdevice(Reader *r, Val v);
 Val call_operator(Reader *r, const char *name, const Arguments *args);
 Val apply_operator(Reader *r, const char *name, Val a, Val b);      // `b` may be NULL
 Ref add_binding(Reader *r, Ref value, const char *name, Ref type);  // `type` may be NULL
+Ref bind_variable(Reader *r, Ref var, Ref value);
 Val read_relax_statements(Reader *r, const Syntax *body);  // gives what is returned, or NULL
 void read_params(Reader *r, Ref (*read_one)(Reader *, const Syntax *));
 // Gives a stand-in with the function's type, for calls that are read before its body.

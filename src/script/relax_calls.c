@@ -238,7 +238,14 @@ static BUILTIN(cast_to_type) {
   Val type = a[1] ? a[1] : a[2];
   if (!type) fail(r->c, "R.match_cast needs a type");
   const Ref value = to_relax(r, a[0]);
-  return computed(r, match_cast(r->c, value, to_type(r, type)));
+  const Ref cast = match_cast(r->c, value, to_type(r, type));
+  const Ref symbol = is_node(type, K_PRIM_TYPE) && type->text
+                         ? symbol_named(r, type->text, type->node->dtype)
+                         : NULL;
+  if (!symbol || map_get(&current_function(r)->defined, symbol)) return computed(r, cast);
+  map_put(r->c, &r->fn->outputs, symbol, symbol);
+  Val bound = node_value(r, bind_variable(r, symbol, cast));
+  return container(r, V_ALIAS, 1, &bound);
 }
 
 static BUILTIN(emit_value) {

@@ -168,6 +168,9 @@ Val call_operator(Reader *r, const char *name, const Arguments *args) {
     PUSH(c, &givens, given);
   }
   respell(r, name, &givens);
+  // TVM also prints the result's type on some calls whose operator decides it.
+  if (!param_for(signature, "ty_args", 0) && !param_for(signature, "out_ty", 0))
+    take_keyword(&givens, "ty_args");
   Val tir_vars = starts_with(name, "call_tir") ? take_keyword(&givens, "tir_vars") : NULL;
   for (int i = 0; i < COUNT(old_defaults) && written_before(r, BEFORE_24); i++)
     if (word_in(old_defaults[i].operators, name) &&

@@ -72,7 +72,7 @@ Val path_value(Reader *r, const char *path) {
 // What a name means when nothing defines it, as imports are often left out.
 static Val predefined(Reader *r, const char *name) {
   if (word_in("True False", name)) return python_bool(r, *name == 'T');
-  if (same(name, "None")) return &none_value;
+  if (word_in("None ...", name)) return &none_value;
   if (word_in("tvm I T R np numpy math TypeVar relaxc", name) || find_builtin(name))
     return path_value(r, name);
   if (word_in("ir tir tirx relax ir_module", name))

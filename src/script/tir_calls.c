@@ -326,8 +326,12 @@ static Val typed_intrinsic(Reader *r, Intrinsic id, DType dtype, int n, const Va
   return node_value(r, intrinsic_as(c, id, dtype, n, operands));
 }
 
+// Older scripts give the value first, and the type as a keyword.
 static BUILTIN(reinterpret) {
-  return typed_intrinsic(r, I_REINTERPRET, to_dtype(r, a[0]), 1, a + 1);
+  Val dtype = a[1] ? a[1] : a[0]->n ? a[0]->items[0] : NULL;
+  Val value = a[2] ? a[2] : a[0]->n ? a[0]->items[a[0]->n - 1] : NULL;
+  if (a[0]->n + !!a[1] + !!a[2] != 2) fail(r->c, "T.reinterpret takes a data type and a value");
+  return typed_intrinsic(r, I_REINTERPRET, to_dtype(r, dtype), 1, &value);
 }
 
 // The result's type comes first, or in older scripts as a keyword.
@@ -401,6 +405,7 @@ Ref to_index_map(Reader *r, Val closure, int rank) {
 }
 
 static BUILTIN(index_map) { return node_value(r, to_index_map(r, a[0], -1)); }
+static BUILTIN(any_value) { return convert(r, python_int(r, 0), a[0] ? to_dtype(r, a[0]) : I32); }
 static BUILTIN(unchanged) { return a[0]; }
 
 #define EXACT(name, kind) \
@@ -436,6 +441,7 @@ const Builtin tir_builtins[] = {
     {"T.Cast", "dtype value", exact_cast, 0},
     {"T.cast", "value dtype", folding_cast, false},
     {"T.IntImm T.FloatImm", "dtype value", folding_cast, true},
+    {"T.undef", "dtype?", any_value, 0},
     {"T.const", "value dtype?", literal, 0},
     {"T.StringImm I.StringImm", "value", unchanged, 0},
     {"T.Select", "condition true_value false_value", selection, false},
@@ -452,7 +458,7 @@ const Builtin tir_builtins[] = {
     {"T.fma", "x y z", derived, FMA},
     {"T.ldexp", "x1 x2", derived, LDEXP},
     {"T.Let", "expr where", let_expression, 0},
-    {"T.reinterpret", "dtype value", reinterpret, 0},
+    {"T.reinterpret", "*args dtype? value?", reinterpret, 0},
     {"T.call_extern", "*args dtype?", external_call, I_CALL_EXTERN},
     {"T.call_pure_extern", "*args dtype?", external_call, I_CALL_PURE_EXTERN},
     {"T.call_intrin", "*args dtype?", external_call, -1},

@@ -81,6 +81,22 @@ static BUILTIN(old_allocate) {
                               .text = "data"});
 }
 
+static BUILTIN(old_allocate_const) {
+  Ctx *c = r->c;
+  Val definition = old_allocate(r, (Val[]){a[2], a[1], NULL, NULL, a[3]}, 0);
+  Val data = define_in_kernel(r, definition, "constant");
+  const Ref buffer = data->node->kid[ADDRESS_BUFFER], shape = buffer->kid[BUFFER_SHAPE];
+  const Ref values = to_constant(r, a[0], buffer->dtype);
+  const int64_t count = element_count(c, dims_of(values));
+  if (!is_int(product(c, shape), count))
+    fail(c, "%lld values do not fill the shape %s", (long long)count, show(c, shape));
+  spend(r, 16 * count);
+  for (int64_t i = 0; i < count; i++)
+    add_statement(r,
+                  store(c, buffer, unravel(c, shape, i64(c, i)), constant_element(c, values, i)));
+  return container(r, V_ALIAS, 1, &data);
+}
+
 Val mutable_scalar(Reader *r, DType dtype) {
   if (!dtype) fail(r->c, "a scalar needs a data type");
   const Ref buffer = new_buffer(r->c, "scalar", dtype, INTS(r->c, 1), "local");
@@ -404,6 +420,7 @@ const Builtin tir_statement_builtins[] = {
     {"T.alloc_shared", BUFFER_PARAMS, declare_buffer, SHARED_BUFFER},
     {"T.match_buffer", "param " BUFFER_PARAMS, match_buffer, 0},
     {"T.allocate", "extents dtype scope? condition? annotations?", old_allocate, 0},
+    {"T.allocate_const", "data dtype extents annotations?", old_allocate_const, 0},
     {"T.local_scalar", "dtype?", local_scalar, 0},
     {".view", "buffer *shape", buffer_view, 0},
     {"range", "start stop? step? annotations?", range, 0},
@@ -438,6 +455,6 @@ const Builtin tir_statement_builtins[] = {
     // These are read with the function's signature.
     {"T.func_name R.func_name R.func_ret_ty R.func_ret_type R.func_ret_struct_info", "value",
      nothing, 0},
-    {"T.assume T.prefetch", "*arguments", nothing, 0},
+    {"T.assume T.prefetch T.realize", "*arguments", nothing, 0},
     {0},
 };
