@@ -1,5 +1,7 @@
 """The TVMScript reader and printer."""
 
+# ruff: noqa: E501
+
 import base64
 import json
 import random
@@ -322,26 +324,39 @@ def random_expression(rng, depth, kind):
     if depth <= 0:
         leaves = {
             "int": ["B[0]", "B[1]", "0", "1", "-3"],
-            "float": ["A[0]", "T.float32(1)", "T.float32(-0.0)", "T.float32('nan')", "T.float32(1e-40)"],
+            "float": [
+                "A[0]",
+                "T.float32(1)",
+                "T.float32(-0.0)",
+                "T.float32('nan')",
+                "T.float32(1e-40)",
+            ],
             "bool": ["T.bool(True)", "T.LT(B[0], 1)"],
         }
         return rng.choice(leaves[kind])
     if rng.random() < 0.15:
-        return f"T.{rng.choice(['Select', 'if_then_else'])}({sub('bool')}, {sub(kind)}, {sub(kind)})"
+        return (
+            f"T.{rng.choice(['Select', 'if_then_else'])}({sub('bool')}, {sub(kind)}, {sub(kind)})"
+        )
     if kind == "bool":
         name = rng.choice("EQ NE LT LE GT GE And Or Not".split())
         of = "bool" if name in ("And", "Or") else rng.choice(["int", "float", "bool"])
         return f"T.Not({sub('bool')})" if name == "Not" else f"T.{name}({sub(of)}, {sub(of)})"
     if rng.random() < 0.1:
         return f"T.Cast('{kind}32', {sub(rng.choice(['int', 'float']))})"
-    names = "Add Sub Mul Div Min Max" + (" Mod FloorDiv FloorMod shift_left" if kind == "int" else " pow")
+    names = "Add Sub Mul Div Min Max" + (
+        " Mod FloorDiv FloorMod shift_left" if kind == "int" else " pow"
+    )
     return f"T.{rng.choice(names.split())}({sub(kind)}, {sub(kind)})"
 
 
 def test_random_expressions_read_back():
     rng = random.Random(0)
     for _ in range(300):
-        lines = [f"B[2] = {random_expression(rng, 5, 'int')}", f"A[2] = {random_expression(rng, 5, 'float')}"]
+        lines = [
+            f"B[2] = {random_expression(rng, 5, 'int')}",
+            f"A[2] = {random_expression(rng, 5, 'float')}",
+        ]
         reads_back(relaxc.parse(kernel("\n".join(lines))))
 
 
@@ -399,9 +414,12 @@ def test_tall_and_long_modules():
     deep = kernel(nested("if B[0]:", 190, "A[0] = 1"))
     long = relax("x = R.add(x, x)\n" * 20000 + "return x")
     calls = "".join(
-        f"    @R.function\n    def f{i}(x: R.Tensor):\n        return M.f{i + 1}(x)\n" for i in range(2000)
+        f"    @R.function\n    def f{i}(x: R.Tensor):\n        return M.f{i + 1}(x)\n"
+        for i in range(2000)
     )
-    chain = f"@I.ir_module\nclass M:\n{calls}" + textwrap.indent(relax("return x", "x: R.Tensor"), "    ")
+    chain = f"@I.ir_module\nclass M:\n{calls}" + textwrap.indent(
+        relax("return x", "x: R.Tensor"), "    "
+    )
 
     def round_trip(text):
         module = relaxc.parse(text)

@@ -1,5 +1,7 @@
 """We read what TVM prints, and TVM reads what we print."""
 
+# ruff: noqa: E501
+
 import importlib.metadata
 import re
 from pathlib import Path
@@ -18,7 +20,9 @@ WRITES_JSON = importlib.metadata.version("apache-tvm-ffi").startswith("0.1.14")
 
 
 def wrap(body, params):
-    return f"@I.ir_module\nclass Module:\n    @R.function\n    def main({params}):\n        {body}\n"
+    return (
+        f"@I.ir_module\nclass Module:\n    @R.function\n    def main({params}):\n        {body}\n"
+    )
 
 
 def source_of(case):
@@ -129,7 +133,9 @@ def test_kernels_from_tvm(fused):
     relaxc.assert_structural_equal(ours, relaxc.parse(ours.script()))
     from_source(ours.script())
     for make in relaxc.interpret, relaxc.build:
-        for (call, reference), got in zip(LEGALIZED.items(), make(ours)["main"](*inputs), strict=True):
+        for (call, reference), got in zip(
+            LEGALIZED.items(), make(ours)["main"](*inputs), strict=True
+        ):
             np.testing.assert_allclose(got, reference(*inputs), rtol=1e-4, atol=1e-5, err_msg=call)
 
 
