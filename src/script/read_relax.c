@@ -137,7 +137,8 @@ static void read_dataflow(Reader *r, const Syntax *statement) {
          "block");
   set_scope(r, outer);
   fn->dataflow = false;
-  for (Ref *binding = fn->body->at + first; binding < fn->body->at + fn->body->n; binding++) {
+  for (int i = first; i < fn->body->n; i++) {
+    Ref *binding = &fn->body->at[i];
     const Ref var = (*binding)->kid[BIND_VAR];
     if (map_get(&fn->outputs, var))
       *binding = with_i(c, *binding, DATAFLOW_OUTPUT);
