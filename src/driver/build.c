@@ -6,7 +6,7 @@
 #define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
 #define HOST_FLAGS "-O1"
 // Without contraction, so that prepared weights do not depend on the machine that prepared them.
-#define QUICK_FLAGS "-O1 -ffp-contract=off"
+#define QUICK_FLAGS "-Og -ffp-contract=off"
 
 // Linking takes about a second per 100 MB; a C compiler reads a string far more slowly.
 enum { MOST_LINKED_WEIGHTS = 256 << 20, MOST_WEIGHTS_AS_C = 8 << 20 };
