@@ -70,7 +70,7 @@ class Case:
     def inputs(self, sizes=SIZES):
         random = np.random.RandomState(zlib.crc32(self.call.encode()))
         arrays = []
-        for operand, (dtype, dims) in zip(self.operands, self.described()):
+        for operand, (dtype, dims) in zip(self.operands, self.described(), strict=False):
             if isinstance(operand, str):
                 draw = random.uniform if "float" in dtype else random.randint
                 operand = draw(*KINDS[operand[0]][1:], [eval(d, dict(sizes)) for d in dims])
@@ -80,7 +80,7 @@ class Case:
     def function(self, name, form, sizes):
         """`form` is "static", "symbolic", "rank" (dimensions unknown) or "unknown" (rank too)."""
         params, symbols = [], set()
-        for letter, (dtype, dims) in zip("abcdefg", self.described()):
+        for letter, (dtype, dims) in zip("abcdefg", self.described(), strict=False):
             symbols |= set(dims) & set(SIZES) if form == "symbolic" else set()
             shape = [d if set(re.findall("[a-z]", d)) & set(SIZES) else int(d) for d in dims]
             if form == "static":

@@ -254,6 +254,7 @@ int main(int argc, char **argv) {
 #define RUN(name) \
   if (argc == 2 && strcmp(argv[1], #name) == 0) return check_##name(), 0;
   RUN(loops)
-  RUN(fork) RUN(reuse) RUN(results_outlive_the_instance) RUN(supplied_outputs) RUN(refusals)
+  RUN(fork)
+  RUN(reuse) RUN(results_outlive_the_instance) RUN(supplied_outputs) RUN(refusals)
       RUN(running_out_of_memory) RUN(weights) return 2;
 }

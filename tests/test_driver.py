@@ -143,7 +143,7 @@ def test_a_failing_compiler_leaves_the_old_output(cli, cache, compiler, message)
 
 
 def test_an_interrupted_build_leaves_nothing(cli, cache):
-    Path("interrupt").write_text('#!/bin/sh\nmkdir sent && kill -INT $PPID\nexit 1')
+    Path("interrupt").write_text("#!/bin/sh\nmkdir sent && kill -INT $PPID\nexit 1")
     Path("interrupt").chmod(0o755)
     os.mkdir("out")
     cli("build", "m.onnx", "-o", "out/m.so", "--cc=./interrupt", status=-signal.SIGINT)

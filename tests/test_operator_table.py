@@ -24,7 +24,7 @@ def table(cli):
 
 def test_every_operator_of_tvm_is_known(table):
     tvm = pytest.importorskip("tvm")
-    import tvm.relax
+    pytest.importorskip("tvm.relax")
 
     names = {name[6:] for name in tvm.ir.Op.list_op_names() if name.startswith("relax.")}
     assert names - table.keys() == UNKNOWN

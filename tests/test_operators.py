@@ -29,7 +29,7 @@ def expected_of(case):
 def check(function, case):
     results, expected = flattened(function(*case.inputs())), expected_of(case)
     assert len(results) == len(expected), case.key
-    for result, wanted in zip(results, expected):
+    for result, wanted in zip(results, expected, strict=False):
         assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape), case.key
         tolerance = TOLERANCES.get(str(wanted.dtype), 0)
         np.testing.assert_allclose(result, wanted, tolerance, tolerance / 4, err_msg=case.key)

@@ -8,8 +8,9 @@ import subprocess
 import numpy as np
 import onnxruntime
 import pytest
-import relaxc
 from onnx import TensorProto, helper, numpy_helper
+
+import relaxc
 
 X86 = platform.machine() == "x86_64"
 TARGETS = ["native", "x86-64-v3", "x86-64"] if X86 else ["native"]

@@ -42,7 +42,6 @@ Ref data_index(const Stage *s, Ref index, Ref extent);
 Ref block_nest(Ctx *c, const char *name, Ref vars, Ref extents, int n_spatial, Ref where, Ref init,
                Ref body);
 
-
 // A block's init runs in its first iteration, which a reduction over nothing lacks. This puts a
 // copy of the init after each loop nest whose reduction may be empty. Back ends call it.
 Ref with_empty_reductions(Ctx *c, Ref body);

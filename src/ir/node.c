@@ -62,7 +62,8 @@ static Ref store_node(Ctx *c, const Node *head, const Ref *kids) {
   return e;
 }
 
-static Ref make_node(Ctx *c, Node head, const Ref *kids) {
+static Ref make_node(Ctx *c, const Node *like, const Ref *kids) {
+  Node head = *like;
   if (head.kind == K_NONE) return NONE;
   const int traits = kind_info[head.kind].traits;
   head.flags = (traits & VARIABLE ? HAS_VAR : 0) | (traits & PLACED ? HAS_PLACE : 0) |
@@ -96,10 +97,10 @@ static Ref make_node(Ctx *c, Node head, const Ref *kids) {
 }
 
 Ref node(Ctx *c, Kind kind, DType dtype, int64_t i, int n, const Ref *kids) {
-  return make_node(c, (Node){.kind = kind, .n = n, .dtype = dtype, .pos = c->pos, .i = i}, kids);
+  return make_node(c, &(Node){.kind = kind, .n = n, .dtype = dtype, .pos = c->pos, .i = i}, kids);
 }
 
-Ref with_kids(Ctx *c, Ref e, const Ref *kids) { return make_node(c, *e, kids); }
+Ref with_kids(Ctx *c, Ref e, const Ref *kids) { return make_node(c, e, kids); }
 
 Ref with_kid(Ctx *c, Ref e, int slot, Ref kid) {
   if (e->kid[slot] == kid) return e;
@@ -111,7 +112,7 @@ Ref with_kid(Ctx *c, Ref e, int slot, Ref kid) {
 Ref with_i(Ctx *c, Ref e, int64_t i) {
   Node head = *e;
   head.i = i;
-  return e->i == i ? e : make_node(c, head, e->kid);
+  return e->i == i ? e : make_node(c, &head, e->kid);
 }
 
 Ref str_sized(Ctx *c, const char *text, size_t size) {

@@ -5,14 +5,13 @@
 #include "ir/define.h"
 
 // Each is an OpTable named <family>_ops, in the file <family>.c.
+// clang-format off
 #define OP_FAMILIES(X)                                                                             \
-  X(kernel_call)                                                                                   \
-  X(builtin)                                                                                       \
-  X(builtin_blas)                                                                                  \
-  X(contraction)                                                                                   \
-  X(winograd) X(elementwise) X(create) X(reshape) X(slice) X(gather) X(reduction) X(normalization) \
-      X(pool) X(image) X(sort) X(attention) X(einsum) X(training) X(collective) X(detection)       \
-          X(roi) X(onnx_tensor) X(onnx_sequence)
+  X(kernel_call) X(builtin) X(builtin_blas) X(contraction) X(winograd) X(elementwise) X(create)    \
+  X(reshape) X(slice) X(gather) X(reduction) X(normalization) X(pool) X(image) X(sort)             \
+  X(attention) X(einsum) X(training) X(collective) X(detection) X(roi) X(onnx_tensor)              \
+  X(onnx_sequence)
+// clang-format on
 
 #define DECLARE_FAMILY(family) extern const OpTable family##_ops;
 OP_FAMILIES(DECLARE_FAMILY)

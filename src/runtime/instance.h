@@ -117,7 +117,8 @@ struct rx_instance {
   size_t mapping_size;
   // Ends each closure, to tell those that this instance can call from those of other models.
   const void *closure_mark;
-  const rt_code *callee;  // of the closure being called, since the interpreter has one `run` for all
+  const rt_code
+      *callee;  // of the closure being called, since the interpreter has one `run` for all
   int64_t frame_bytes;
   uintptr_t stack_low, stack_high, stack_thread;
   atomic_bool busy, failed;

@@ -3,8 +3,8 @@
 
 enum {
   ENOUGH_TASKS = 32,
-  CHUNK = 512,     // elements of the vector axis in one task, when other axes give too few
-  MAX_TINY = 4, // an innermost axis this short is unrolled if it is not in vectors
+  CHUNK = 512,   // elements of the vector axis in one task, when other axes give too few
+  MAX_TINY = 4,  // an innermost axis this short is unrolled if it is not in vectors
   MAX_COPIES = 64,
   MAX_STRIP = 8,   // neighbouring outputs of a window that are computed together
   MAX_WINDOW = 7,  // the longest innermost reduction that is unrolled
@@ -73,12 +73,15 @@ static void choose_vector(Scheduler *s, Plan *p) {
 static void choose_unrolling(Scheduler *s, Plan *p) {
   Ctx *c = s->c;
   const Nest *n = &p->n;
-  
+
   int64_t copies = 1;
   for (int i = n->n_spatial - 1; i >= 0; i--) {
     Ref var = n->vars->kid[i], extent = n->extents->kid[i];
-    const bool tiny = !p->vector && i == n->n_spatial - 1 && extent->kind == K_INT && extent->i <= MAX_TINY;
-    if (!(tiny || is_switch(c, n, var)) || var == p->vector || var == p->inner || copies * extent->i > MAX_COPIES) continue;
+    const bool tiny =
+        !p->vector && i == n->n_spatial - 1 && extent->kind == K_INT && extent->i <= MAX_TINY;
+    if (!(tiny || is_switch(c, n, var)) || var == p->vector || var == p->inner ||
+        copies * extent->i > MAX_COPIES)
+      continue;
     copies *= extent->i;
     PUSH(c, &p->unrolled, var);
   }

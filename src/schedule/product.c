@@ -292,7 +292,8 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
 
   Refs body = {0}, work = {0};
   // The groups of a convolution lie side by side in each row, so they take turns within a stretch.
-  const bool all_resident = weights * (double)estimate(c, product(c, batches)) <= s->target->l2_bytes / 4.0;
+  const bool all_resident =
+      weights * (double)estimate(c, product(c, batches)) <= s->target->l2_bytes / 4.0;
   const int outermost = all_resident ? 0 : batches->n;
   Ref extents = list_insert(c, list_join(c, batches, LIST(c, panels, parts)), outermost, stretches);
   Ref tasks = product(c, extents), task = new_counter(s, "task", tasks);
