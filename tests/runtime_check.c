@@ -252,9 +252,14 @@ static void check_weights(void) {
 
 int main(int argc, char **argv) {
 #define RUN(name) \
-  if (argc == 2 && strcmp(argv[1], #name) == 0) return check_##name(), 0;
-  RUN(loops)
-  RUN(fork)
-  RUN(reuse) RUN(results_outlive_the_instance) RUN(supplied_outputs) RUN(refusals)
-      RUN(running_out_of_memory) RUN(weights) return 2;
+  if (argc == 2 && strcmp(argv[1], #name) == 0) return check_##name(), 0
+  RUN(loops);
+  RUN(fork);
+  RUN(reuse);
+  RUN(results_outlive_the_instance);
+  RUN(supplied_outputs);
+  RUN(refusals);
+  RUN(running_out_of_memory);
+  RUN(weights);
+  return 2;
 }
