@@ -1,5 +1,5 @@
-# Shortcuts over CMake. Only `test`, `sanitize` and `lint` download anything: Python packages, into
-# .venv/. Pass arguments to pytest with ARGS, as in `make test ARGS="-k cache --full"`.
+# Shortcuts over CMake. `all` and `demo` download nothing; the others install Python packages, into
+# .venv*/. Pass arguments to pytest with ARGS, as in `make test ARGS="-k cache --full"`.
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= $(shell nproc)
@@ -14,7 +14,7 @@ WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 compile = cmake -B $(1) $(2) --log-level=WARNING && cmake --build $(1) -j $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test sanitize lint format clean
+.PHONY: all demo bench test sanitize lint format clean
 
 all:
 	$(call compile,build)
@@ -33,6 +33,16 @@ $(VENV)/installed: tests/requirements.txt
 test: $(VENV)/installed
 	$(call compile,build,$(WITH_PYTHON))
 	$(VENV)/bin/python -m pytest -q $(ARGS)
+
+# The peers and PyTorch, which exports the models, get an environment of their own.
+.venv-bench/installed: bench/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+bench: .venv-bench/installed
+	$(call compile,build,-DPython_EXECUTABLE=$(abspath .venv-bench)/bin/python)
+	PYTHONPATH=build/python .venv-bench/bin/python bench/run.py $(ARGS)
 
 # The sanitizer's library must load before Python does. ld.so arranges that for this process alone,
 # where LD_PRELOAD would reach every compiler that the tests start.

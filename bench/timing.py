@@ -1,0 +1,52 @@
+"""Timing several engines side by side, so that a change in the machine's load hits all alike."""
+
+from __future__ import annotations
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+Run = Callable[[], object]
+TOLERANCE = 1e-4
+IDLE_SECONDS = 0.06  # longer than any engine's threads keep spinning
+TURN_SECONDS = 0.02
+
+
+def error_between(got: Iterable[np.ndarray], wanted: Iterable[np.ndarray]) -> float:
+    """The largest error over the largest output, for the worst output."""
+    return max(
+        float(np.abs(a - b).max() / np.abs(b).max()) if a.shape == b.shape else np.inf
+        for a, b in zip(got, wanted, strict=True)
+    )
+
+
+def take_turn(run: Run, threads: int) -> float:
+    """Seconds per call, after the last engine's threads have gone idle and these have woken."""
+    if threads > 1:
+        time.sleep(IDLE_SECONDS)
+    start = time.perf_counter()
+    run()
+    calls = max(1, int(TURN_SECONDS / (time.perf_counter() - start)))
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    return (time.perf_counter() - start) / calls
+
+
+def interleave(runs: Mapping[str, Run], threads: int, rounds: int) -> dict[str, list[float]]:
+    """Each round gives every engine one turn, in a shuffled order."""
+    order, shuffler = list(runs), random.Random(0)
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        shuffler.shuffle(order)
+        for name in order:
+            times[name].append(take_turn(runs[name], threads))
+    return times
+
+
+def ratio(theirs: list[float], ours: list[float]) -> float:
+    """The median, over rounds, of their time over ours."""
+    return statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
