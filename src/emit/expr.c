@@ -144,14 +144,7 @@ static const char *run_address(Writer *w, Ref buffer, Ref indices) {
       c_element(w, buffer, with_kid(w->c, indices, indices->n - 1, index->kid[RAMP_BASE])));
 }
 
-// If the mask keeps just the first lanes of a fast vector of 32-bit values, their count; else NULL.
-static const char *leading_lanes(Writer *w, Ref mask, DType dtype) {
-  if (mask->kind != K_LT || dtype_bits(dtype) != 32 || !has_fast_width(dtype)) return NULL;
-  Ref lanes = mask->kid[LEFT], limit = mask->kid[RIGHT];
-  if (lanes->kind != K_RAMP || !is_int(lanes->kid[RAMP_STRIDE], 1) || limit->kind != K_BROADCAST)
-    return NULL;
-  return c_expr(w, sub(w->c, limit->kid[0], lanes->kid[RAMP_BASE]));
-}
+static bool has_fast_mask(Ref mask, DType dtype) { return mask != NONE && dtype_bits(dtype) == 32 && has_fast_width(dtype); }
 
 static const char *c_load(Writer *w, Ref e) {
   Ctx *c = w->c;
@@ -165,8 +158,12 @@ static const char *c_load(Writer *w, Ref e) {
   }
   as_scalar_buffer(w, &buffer, &indices);
   const char *run = run_address(w, buffer, indices), *type = type_for(w, e);
-  const char *count = run ? leading_lanes(w, mask, e->dtype) : NULL;
-  if (count) return format(c, "((%s)rt_load_first_x%d(%s, %s))", type, lanes_of(e), run, count);
+  if (run && has_fast_mask(mask, e->dtype))
+    return format(c, "((%s)rt_load_masked_x%d(%s, %s))", type, lanes_of(e), run, c_expr(w, mask));
+  if (run && mask == NONE && element_of(e->dtype) == BF16) {
+    const char *halves = stored_type(w->emitter, e->dtype), *words = stored_type(w->emitter, with_lanes(U32, lanes_of(e)));
+    return format(c, "((%s)(__builtin_convertvector(*(const %s_at *)%s, %s) << 16))", type, halves, run, words);
+  }
   if (run && mask == NONE && element_of(e->dtype) == F16 && has_fast_width(e->dtype))
     return format(c, "rt_load_halves_x%d(%s)", lanes_of(e), run);
   if (!run || mask != NONE || is_narrow_float(e->dtype))
@@ -189,10 +186,10 @@ void write_store(Writer *w, Ref s) {
   }
   as_scalar_buffer(w, &buffer, &indices);
   const char *run = is_narrow_float(t) ? NULL : run_address(w, buffer, indices);
-  const char *count = run ? leading_lanes(w, mask, t) : NULL, *type = stored_type(w->emitter, t);
-  if (count) {
-    line(w, "rt_store_first_x%d(%s, (rt_f32x%d)%s, %s);", dtype_lanes(t), run, dtype_lanes(t),
-         c_expr(w, value), count);
+  const char *type = stored_type(w->emitter, t);
+  if (run && has_fast_mask(mask, t)) {
+    const char *kept = c_expr(w, mask);
+    line(w, "rt_store_masked_x%d(%s, (rt_f32x%d)%s, %s);", dtype_lanes(t), run, dtype_lanes(t), c_expr(w, value), kept);
   } else if (run && mask == NONE) {
     const char *code = c_expr(w, value);
     line(w, "*(%s_at *)%s = %s;", type, run,
@@ -481,6 +478,13 @@ static const char *c_shuffle(Writer *w, Ref e) {
         : lanes_of(e) > 1  ? "-!!%s, "
                            : "!!%s, ",
         lanes.at[lane->i]);
+  }
+  Ref sources = e->kid[SHUFFLE_VECTORS];
+  if (sources->n == 2 && is_fast_vector(e->dtype) && sources->kid[0]->dtype == e->dtype && sources->kid[1]->dtype == e->dtype) {
+    Text order = {0};
+    EACH (lane, e->kid[SHUFFLE_LANES]) put(c, &order, ", %d", (int)lane->i);
+    const char *first = c_expr(w, sources->kid[0]);
+    return format(c, "RT_SHUFFLE(rt_i32x%d, %s, %s%s)", lanes_of(e), first, c_expr(w, sources->kid[1]), text_of(&order));
   }
   return format(c, "({ %s(%s){%s}; })", text_of(&head), type_for(w, e), text_of(&picked));
 }

@@ -9,6 +9,13 @@
 #pragma GCC diagnostic ignored "-Wpsabi"
 #define RT_INLINE static inline __attribute__((always_inline, unused))
 
+// Picks lanes of two vectors; `I` is a vector of integers of their shape.
+#ifdef __clang__
+#define RT_SHUFFLE(I, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define RT_SHUFFLE(I, a, b, ...) __builtin_shuffle(a, b, (I){__VA_ARGS__})
+#endif
+
 #define RT_VECTOR_TYPES(n)                                                          \
   typedef float rt_f32x##n __attribute__((vector_size(4 * (n))));                   \
   typedef int32_t rt_i32x##n __attribute__((vector_size(4 * (n))));                 \
@@ -34,21 +41,17 @@ RT_VECTOR_TYPES(16)
     return x;                                                             \
   }
 
-#define RT_PORTABLE_MEMORY(n)                                                 \
-  RT_INLINE rt_f32x##n rt_load_first_x##n(const void *from, int64_t count) {  \
-    rt_f32x##n x = {0};                                                       \
-    if (count >= (n))                                                         \
-      memcpy(&x, from, sizeof x);                                             \
-    else if (count > 0)                                                       \
-      memcpy(&x, from, 4 * count);                                            \
-    return x;                                                                 \
-  }                                                                           \
-  RT_INLINE void rt_store_first_x##n(void *to, rt_f32x##n x, int64_t count) { \
-    if (count >= (n))                                                         \
-      memcpy(to, &x, sizeof x);                                               \
-    else if (count > 0)                                                       \
-      memcpy(to, &x, 4 * count);                                              \
-  }                                                                           \
+#define RT_PORTABLE_MEMORY(n) \
+  RT_INLINE rt_f32x##n rt_load_masked_x##n(const void *from, rt_i32x##n mask) { \
+    rt_f32x##n x = {0}; \
+    for (int i = 0; i < (n); i++) \
+      if (mask[i]) x[i] = ((const float *)from)[i]; \
+    return x; \
+  } \
+  RT_INLINE void rt_store_masked_x##n(void *to, rt_f32x##n x, rt_i32x##n mask) { \
+    for (int i = 0; i < (n); i++) \
+      if (mask[i]) ((float *)to)[i] = x[i]; \
+  } \
   RT_INLINE rt_f32x##n rt_load_halves_x##n(const uint16_t *from) {            \
     rt_f32x##n x = {0};                                                       \
     for (int i = 0; i < (n); i++) x[i] = rt_widen(RX_FLOAT, from[i]);         \
@@ -94,34 +97,24 @@ RT_PORTABLE_MEMORY(4)
 
 #if defined(__AVX2__) && defined(__F16C__)
 RT_X86(8)
-RT_INLINE rt_i32x8 rt_first_x8(int64_t count) {
-  return (rt_i32x8){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)rt_imin(count, 8);
+RT_INLINE rt_f32x8 rt_load_masked_x8(const void *from, rt_i32x8 mask) {
+  return __builtin_ia32_maskloadps256((const rt_f32x8 *)from, mask);
 }
-RT_INLINE rt_f32x8 rt_load_first_x8(const void *from, int64_t count) {
-  return __builtin_ia32_maskloadps256((const rt_f32x8 *)from, rt_first_x8(count));
-}
-// A masked store is slow on some processors, so whole vectors go around it.
-RT_INLINE void rt_store_first_x8(void *to, rt_f32x8 x, int64_t count) {
-  if (count >= 8)
-    memcpy(to, &x, sizeof x);
-  else
-    __builtin_ia32_maskstoreps256((rt_f32x8 *)to, rt_first_x8(count), x);
+RT_INLINE void rt_store_masked_x8(void *to, rt_f32x8 x, rt_i32x8 mask) {
+  __builtin_ia32_maskstoreps256((rt_f32x8 *)to, mask, x);
 }
 #else
 RT_PORTABLE_ARITHMETIC(8)
 RT_PORTABLE_MEMORY(8)
 #endif
 
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) && defined(__AVX512DQ__)
 RT_X86(16)
-RT_INLINE uint16_t rt_first_x16(int64_t count) {
-  return (uint16_t)((1U << rt_imax(rt_imin(count, 16), 0)) - 1);
+RT_INLINE rt_f32x16 rt_load_masked_x16(const void *from, rt_i32x16 mask) {
+  return __builtin_ia32_loadups512_mask((const float *)from, (rt_f32x16){0}, __builtin_ia32_cvtd2mask512(mask));
 }
-RT_INLINE rt_f32x16 rt_load_first_x16(const void *from, int64_t count) {
-  return __builtin_ia32_loadups512_mask((const float *)from, (rt_f32x16){0}, rt_first_x16(count));
-}
-RT_INLINE void rt_store_first_x16(void *to, rt_f32x16 x, int64_t count) {
-  __builtin_ia32_storeups512_mask((float *)to, x, rt_first_x16(count));
+RT_INLINE void rt_store_masked_x16(void *to, rt_f32x16 x, rt_i32x16 mask) {
+  __builtin_ia32_storeups512_mask((float *)to, x, __builtin_ia32_cvtd2mask512(mask));
 }
 #else
 RT_PORTABLE_ARITHMETIC(16)
