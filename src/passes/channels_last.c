@@ -126,6 +126,16 @@ static Ref pad_narrow_input(Builder *b, Ref conv) {
   return with_arg(c, with_operand(c, conv, 0, padded), "padding", zero);
 }
 
+// Reducing each pixel to a few channels costs less than transposing the input for it.
+static bool is_thin_projection(Builder *b, Ref call) {
+  Ctx *c = b->c;
+  Ref taps = has_param(c, call, "kernel_layout") ? dims_of(operand(call, 1)) : NULL;
+  if (!is_static(taps) || order_of(c, value_of(b, operand(call, 0))) ||
+      !starts_with(str_of(call_arg(c, call, "kernel_layout")), "OI"))
+    return false;
+  return taps->kid[0]->i <= 4 && element_count(c, list_slice(c, taps, 2, taps->n)) == 1;
+}
+
 static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ctx *c = b->c;
   const char *layout = str_of(call_arg(c, call, param));
@@ -137,7 +147,8 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ref stated = has_param(c, call, "out_layout") ? call_arg(c, call, "out_layout") : NONE;
   Ref order = reordering(c, layout, wanted),
       back = reordering(c, wanted, stated == NONE ? layout : str_of(stated));
-  if (!order || !back || is_call(call, "image.grid_sample")) return call;
+  if (!order || !back || is_thin_projection(b, call) || is_call(call, "image.grid_sample"))
+    return call;
   Ref converted = with_arg(c, with_operand(c, call, 0, emit_transposed(b, operand(call, 0), order)),
                            param, str(c, wanted));
   if (stated != NONE) converted = with_arg(c, converted, "out_layout", str(c, wanted));

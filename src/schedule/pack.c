@@ -4,7 +4,7 @@
 // result is contiguous. That factor's rows are read where they lie; the other is packed in panels.
 #include "schedule/scheduler.h"
 
-enum { MIN_DEPTH = 2, FEW_ROWS = 2 };
+enum { MIN_DEPTH = 2, FEW_ROWS = 4 };
 
 const Product *product_of(const Scheduler *s, const Nest *n) {
   Ref packed = is_sum_of_products(n) ? n->term->kid[RIGHT] : NONE;

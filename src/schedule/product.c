@@ -128,6 +128,17 @@ static void finish_vector(Scheduler *s, Refs *out, const Lanes *lanes, void *fin
   emit_shared(s, out, LIST(s->c, assign(s->c, both_sides->kid[0], both_sides->kid[1])));
 }
 
+// A sum's last bit already depends on its order, so a reciprocal may stand in for a divisor.
+static Ref avoid_division(Ctx *c, Ref e, void *total) {
+  if (e->kind != K_DIV || e->dtype != F32 || e->kid[RIGHT]->kind != K_FLOAT ||
+      !mentions(c, e, total))
+    return e;
+  Ref reciprocal = EXPR(c, "1 / $0", e->kid[RIGHT]);
+  return reciprocal->kind == K_FLOAT && isnormal((float)reciprocal->f)
+             ? mul(c, e->kid[LEFT], reciprocal)
+             : e;
+}
+
 // Takes the sums in `sums`, from its row `offset` on, through the rest of the nest.
 static void emit_finish(const Plan *p, Refs *out, Ref sums, Ref offset, Ref first, Ref height,
                         Ref start) {
@@ -142,7 +153,10 @@ static void emit_finish(const Plan *p, Refs *out, Ref sums, Ref offset, Ref firs
   Ref total = EXPR(c, "$0[($1 + $2) * $3 + $4 - $5]", sums, offset, i, p->width, p->column, start);
   if (n->init != number(c, total->dtype, 0)) total = add(c, total, n->init);
   Finish f = {at_row(p, load(c, n->buffer, n->at), row),
-              at_row(p, substitute_one(c, n->value, n->total, total), row)};
+              at_row(p,
+                     substitute_one(c, rewrite(c, n->value, avoid_division, (void *)n->total),
+                                    n->total, total),
+                     row)};
   const int lanes = can_vectorize(c, LIST(c, f.place, f.value), p->column) ? p->lanes : 1;
   emit_vector_loop(s, &body, p->column, start, count, lanes, finish_vector, &f);
   emit_for(s, out, SERIAL, i, height, &body);
