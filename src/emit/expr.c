@@ -322,6 +322,10 @@ static const char *c_cast(Writer *w, Ref e) {
   Ctx *c = w->c;
   const DType to = e->dtype, from = e->kid[0]->dtype;
   const bool saturates = is_float(from) && is_integer(to);
+  if (saturates && is_fast_vector(from) && dtype_bits(to) <= 16)
+    return format(c, "__builtin_convertvector(rt_to_int_x%d(%s, %lld, %lld), %s)", lanes_of(e),
+                  c_expr(w, e->kid[0]), (long long)lowest(c, element_of(to))->i,
+                  (long long)highest(c, element_of(to))->i, type_for(w, e));
   if (lanes_of(e) > 1 && (saturates || is_narrow_float(to))) return lane_by_lane(w, e);
   if (lanes_of(e) > 1 && is_bool(to))
     return c_expr(w, binary(c, K_NE, e->kid[0], number(c, from, 0)));
@@ -397,6 +401,8 @@ static const char *c_vector_intrinsic(Writer *w, Ref e) {
       [I_EXP] = true,  [I_ERF] = true,   [I_TANH] = true, [I_SIGMOID] = true,
       [I_SQRT] = true, [I_RSQRT] = true, [I_FABS] = true, [I_ROUND] = true};
   if (e->i == I_ISNAN) return c_expr(w, binary(w->c, K_NE, e->kid[0], e->kid[0]));
+  if (e->i == I_DOT && element_of(e->dtype) == I32 && is_fast_vector(with_lanes(F32, lanes_of(e))))
+    return format(w->c, "rt_add_byte_products_x%d(%s)", lanes_of(e), c_arguments(w, e, 0));
   if (!fast[e->i] || !is_fast_vector(e->dtype)) return lane_by_lane(w, e);
   return format(w->c, "rt_%s_x%d(%s)", intrinsic_info[e->i].name, lanes_of(e),
                 c_expr(w, e->kid[0]));
@@ -431,6 +437,8 @@ static const char *c_intrinsic(Writer *w, Ref e) {
   const char *const *form = forms[e->i], *code = NULL;
   if (info->class == MATH)
     code = format(c, "%s%s(%s)", info->libm, float_suffix(t), c_arguments(w, e, 0));
+  else if (e->i == I_DOT)
+    code = format(c, "(%s + rt_byte_products(%s))", c_expr(w, e->kid[0]), c_arguments(w, e, 1));
   else if (e->i == I_SHIFT_RIGHT && !is_signed(t))
     code = format(c, "rt_ushift_right(%s)", c_arguments(w, e, 0));
   else if (!form[0])

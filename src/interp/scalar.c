@@ -225,6 +225,8 @@ RUN(run_bits) {
     case I_SHIFT_RIGHT:
       return is_signed(dtype) ? (Word){.i = rt_shift_right(a.i, b.u)}
                               : (Word){.u = rt_ushift_right(a.u, b.u)};
+    case I_DOT:
+      return wrapped(dtype, a.u + (uint64_t)rt_byte_products((uint32_t)b.u, (uint32_t)KID(2).u));
     case I_POPCOUNT:
       return wrapped(dtype, rt_popcount(a.u, dtype_bits(e->kid[0]->dtype)));
     case I_CLZ:

@@ -26,6 +26,7 @@
   X(SHIFT_LEFT, "shift_left", 2, BITS, ) X(SHIFT_RIGHT, "shift_right", 2, BITS, )                  \
   X(POPCOUNT, "popcount", 1, BITS, ) X(CLZ, "clz", 1, BITS, )                                      \
   X(IPOW, "integer_pow", 2, BITS, )                                                                \
+  X(DOT, "add_byte_products", 3, BITS, ) /* (sum, 4 unsigned bytes, 4 signed bytes), as int32 */   \
   X(ISNAN, "isnan", 1, SPECIAL, )                                                                  \
   X(REINTERPRET, "reinterpret", 1, SPECIAL, )                                                      \
   X(LIKELY, "likely", 1, SPECIAL, )                                                                \

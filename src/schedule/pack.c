@@ -19,6 +19,14 @@ Ref peel_guard(Ctx *c, Ref e, Ref *guard) {
   return e;
 }
 
+Ref bytes_in(Ctx *c, Ref e, DType dtype) {
+  if (e->kind == K_CAST) return e->kid[0]->dtype == dtype ? e->kid[0] : NULL;
+  if (e->kind == K_INT) return int_of(c, dtype, e->i)->i == e->i ? int_of(c, dtype, e->i) : NULL;
+  if (e->kind != K_SELECT) return NULL;
+  Ref then = bytes_in(c, e->kid[SELECT_THEN], dtype), otherwise = bytes_in(c, last_of(e), dtype);
+  return then && otherwise ? select_of(c, e->i, e->kid[SELECT_IF], then, otherwise) : NULL;
+}
+
 // The panel width, in vectors, that wastes least on padding and on loads.
 static int choose_vectors(Scheduler *s, Ref columns, int lanes) {
   int best = s->target->registers / 8;
@@ -96,9 +104,10 @@ static Ref prepare_rows(Scheduler *s, NestList *nests, Nest *n, Ref rows) {
   return load(c, copy.buffer, list_pick(c, n->vars, axes));
 }
 
-static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref columns, int axis) {
+static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref columns, int axis,
+                        bool bytes) {
   Ctx *c = s->c;
-  const DType dtype = columns->dtype;
+  const DType dtype = n->term->dtype;
   const int lanes = lanes_for(s->target, dtype),
             vectors = choose_vectors(s, n->extents->kid[axis], lanes);
   Ref count = n->extents->kid[axis], width = i64(c, (int64_t)vectors * lanes),
@@ -108,13 +117,19 @@ static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref column
       is_known_ahead(s, columns) &&
       is_static(list_join(c, list_pick(c, n->extents, batch), list_insert(c, reduced, 0, count)));
   // Weights stay as small as they came.
-  if (ahead && columns->kind == K_CAST && !is_bool(columns->kid[0]->dtype) &&
+  if (ahead && !bytes && columns->kind == K_CAST && !is_bool(columns->kid[0]->dtype) &&
       dtype_bits(columns->kid[0]->dtype) < dtype_bits(dtype))
     columns = columns->kid[0];
   if (ahead && columns->dtype == F32 && s->options->weight_dtype)
     columns = cast(c, s->options->weight_dtype, columns);
   Ref panel = new_sym(c, "panel", I64), lane = new_sym(c, "lane", I64),
       column = add(c, mul(c, panel, width), lane);
+  if (bytes) {
+    Ref k = last_of(n->vars), group = i64(c, BYTE_GROUP),
+        place = EXPR(c, "$0 % $1 * $2 + $3", k, group, width, lane);
+    column = EXPR(c, "$0 * $1 + $2 // $3", panel, width, place, group);
+    columns = substitute_one(c, columns, k, EXPR(c, "$0 // $1 * $1 + $2 % $1", k, group, lane));
+  }
   Ref value = EXPR(c, "$2 if $0 < $1 else 0", column, count,
                    substitute_one(c, columns, n->vars->kid[axis], column));
   Ref vars = list_join(c, list_pick(c, n->vars, batch),
@@ -134,8 +149,9 @@ static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref column
          ((Packing){list_of(c, &inputs), pack.buffer, LIST(c, nest_statement(c, &pack))}));
   else
     add_temp_nest(s, nests, pack);
-  map_put(c, &s->products, pack.buffer,
-          memcpy(NEW(c, Product, 1), &(Product){n->vars->kid[axis], vectors}, sizeof(Product)));
+  map_put(
+      c, &s->products, pack.buffer,
+      memcpy(NEW(c, Product, 1), &(Product){n->vars->kid[axis], vectors, bytes}, sizeof(Product)));
   return cast(
       c, dtype,
       load(c, pack.buffer,
@@ -161,8 +177,21 @@ static void pack_product(Scheduler *s, NestList *nests, Nest *original) {
     if (!mentions(c, columns, n.vars->kid[i])) uses = mul(c, uses, n.extents->kid[i]);
   if (uses->kind == K_INT && uses->i <= FEW_ROWS && !is_known_ahead(s, columns)) return;
   if (estimate(c, product(c, list_slice(c, n.extents, n.n_spatial, n.vars->n))) < MIN_DEPTH) return;
-  rows = prepare_rows(s, nests, &n, rows);
-  n.term = binary(c, K_MUL, rows, pack_columns(s, nests, &n, columns, axis));
+  const bool narrow = dtype == I32 && bytes_in(c, rows, U8) && bytes_in(c, columns, I8);
+  Nest grouped = n;
+  const int n_nests = nests->n, n_temps = s->k.temps.n;
+  Ref row_bytes = narrow ? prepare_rows(s, nests, &grouped, bytes_in(c, rows, U8)) : NULL;
+  const bool bytes = narrow && divide_exactly(c, last_of(grouped.extents), i64(c, BYTE_GROUP));
+  if (bytes) {
+    n = grouped;
+    rows = cast(c, dtype, row_bytes);
+    columns = bytes_in(c, columns, I8);
+  } else {
+    nests->n = n_nests;
+    s->k.temps.n = n_temps;
+    rows = prepare_rows(s, nests, &n, rows);
+  }
+  n.term = binary(c, K_MUL, rows, pack_columns(s, nests, &n, columns, axis, bytes));
   *original = n;
 }
 

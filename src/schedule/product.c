@@ -16,6 +16,7 @@ typedef struct {
   Scheduler *s;
   Nest n;
   int lanes, vectors, height;
+  int group;  // the steps of the reduction that a tile takes at once
   Ref column, columns, width;
   Refs row_vars, row_extents, batch_vars, batch_extents;
   Ref rows;                   // their count
@@ -40,7 +41,7 @@ static void choose_blocks(Plan *p) {
   else if (length > limit && extents->n == 1)
     for (int64_t parts = (length + limit - 1) / limit; !blocked && parts <= 4 * length / limit;
          parts++) {
-      blocked = length % parts == 0;
+      blocked = length % (parts * p->group) == 0;
       if (blocked) split_axis(c, n, n->n_spatial, i64(c, length / parts));
     }
   p->blocks = blocked ? n->extents->kid[n->n_spatial] : i64(c, 1);
@@ -59,6 +60,7 @@ static Plan make_plan(Scheduler *s, Nest nest) {
             .lanes = lanes_for(s->target, nest.total->dtype),
             .vectors = product_info->vectors,
             .height = tile_rows(s->target, product_info->vectors),
+            .group = product_info->bytes ? BYTE_GROUP : 1,
             .column = product_info->column};
   Nest *n = &p.n;
   flatten_accesses(s, n);
@@ -75,7 +77,9 @@ static Plan make_plan(Scheduler *s, Nest nest) {
   }
   p.rows = simplify(c, &s->facts, product(c, list_of(c, &p.row_extents)));
   choose_blocks(&p);
-  p.source = peel_guard(c, n->term->kid[LEFT], &p.guard);
+
+  p.source = peel_guard(c, p.group > 1 ? bytes_in(c, n->term->kid[LEFT], U8) : n->term->kid[LEFT],
+                        &p.guard);
   return p;
 }
 
@@ -207,8 +211,9 @@ static void emit_tile_call(const Plan *p, Refs *out, Ref tiles, Ref height, Ref 
     args = with_kid(c, args, given_at,
                     given->kind == K_ADDRESS ? emit_let(p->s, out, "at", given) : given);
   for (int rows = MAX(least, 1); rows <= most; rows++) {
-    Ref all = list_insert(c, args, 0,
-                          tile_kernel(p->s, p->n.total->dtype, p->packed->dtype, rows, p->vectors));
+    Ref all = list_insert(
+        c, args, 0,
+        tile_kernel(p->s, p->n.total->dtype, p->packed->dtype, p->group > 1, rows, p->vectors));
     Ref one = LIST(c, NODE(c, K_EVAL, 0, intrinsic(c, I_CALL, all->n, all->kid)));
     calls =
         calls ? LIST(c, NODE(c, K_IF, 0, arith(c, K_EQ, height, i64(c, rows)), one, calls)) : one;
@@ -243,15 +248,16 @@ static void emit_task(const Plan *p, Refs *out, Ref panel, Ref tiles, Ref begin,
   // Between them, the tiles fetch what follows this part of the panel.
   Ref ahead = EXPR(c, "$0 + $1 * $2 + $3 * $1 * $4 // $5", here, length, p->width, t, step,
                    i64(c, dtype_bytes(buffer->dtype)));
+  Ref group = i64(c, p->group);
   Ref offset = blocked ? mul(c, t, i64(c, p->height)) : i64(c, 0);
   Ref place = stride ? address(c, p->n.buffer,
                                at_row(p, substitute_one(c, p->n.at, p->column, start),
                                       emit_row_number(p, &body, first)))
                      : address(c, sums, LIST(c, mul(c, offset, p->width)));
-  Ref args =
-      LIST(c, address(c, table, NONE), taps, p->depth, address(c, buffer, LIST(c, here)), place,
-           stride ? stride : p->width, blocked ? EXPR(c, "$0 > 0", p->block) : boolean(c, false),
-           address(c, buffer, LIST(c, ahead)), step);
+  Ref args = LIST(c, address(c, table, NONE), taps, floordiv(c, p->depth, group),
+                  address(c, buffer, LIST(c, here)), place, stride ? stride : p->width,
+                  blocked ? EXPR(c, "$0 > 0", p->block) : boolean(c, false),
+                  address(c, buffer, LIST(c, ahead)), mul(c, step, group));
   Ref is_last = blocked ? EXPR(c, "$0 == $1 - 1", p->block, p->blocks) : boolean(c, true);
   Refs prefetches = {0};
   emit_prefetches(p, &prefetches, first, height, start);

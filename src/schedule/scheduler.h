@@ -9,7 +9,11 @@
 typedef struct {
   Ref column;   // the axis that runs across panels
   int vectors;  // in a panel
+  // Whether unsigned bytes meet signed ones. A tile then takes BYTE_GROUP steps of the reduction at
+  // once, and in the panel each column has that many bytes together.
+  bool bytes;
 } Product;
+enum { BYTE_GROUP = 4 };
 
 typedef struct {
   Ctx *c;
@@ -97,6 +101,8 @@ void pack_operands(Scheduler *s);
 const Product *product_of(const Scheduler *s, const Nest *n);  // NULL for any other nest
 // Splits `if_then_else(guard, x, 0)`, however nested, and gives x.
 Ref peel_guard(Ctx *c, Ref e, Ref *guard);
+// The value of type `dtype` that `e` only widens; NULL if there is none.
+Ref bytes_in(Ctx *c, Ref e, DType dtype);
 void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel);  // product.c
 
 // The kernel that computes a tile of `rows` by `vectors` in registers (tile.c). Its arguments:
@@ -104,7 +110,7 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel);  // pr
 // tile's address and its row stride; whether to add to it; an address to prefetch from, and by how
 // many bytes to advance that for each element of a row.
 enum { MAX_TILE_ROWS = 8 };
-Ref tile_kernel(Scheduler *s, DType dtype, DType panel_dtype, int rows, int vectors);
+Ref tile_kernel(Scheduler *s, DType dtype, DType panel_dtype, bool bytes, int rows, int vectors);
 int tile_rows(const Target *target, int vectors);
 
 // Appends the nests that end at `last` and are computed together, a few rows at a time, and marks

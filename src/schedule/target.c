@@ -5,6 +5,8 @@
 #define V4_FEATURES V3_FEATURES " avx512f avx512bw avx512cd avx512dq avx512vl"
 
 const Target targets[] = {
+    {"x86-64-v4-vnni", "x86_64", "-march=x86-64-v4 -mavx512vnni -mprefer-vector-width=512",
+     V4_FEATURES " avx512_vnni", 16, 32, 32 << 10, 1 << 20},
     {"x86-64-v4", "x86_64", "-march=x86-64-v4 -mprefer-vector-width=512", V4_FEATURES, 16, 32,
      32 << 10, 1 << 20},
     {"x86-64-v3", "x86_64", "-march=x86-64-v3", V3_FEATURES, 8, 16, 32 << 10, 512 << 10},
@@ -22,7 +24,7 @@ static const char *native_name(void) {
   if (!HAS("sse4.2") || !HAS("popcnt")) return "x86-64";
   if (!HAS("avx2") || !HAS("fma") || !HAS("bmi2")) return "x86-64-v2";
   const bool wide = HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl");
-  return wide ? "x86-64-v4" : "x86-64-v3";
+  return !wide ? "x86-64-v3" : HAS("avx512vnni") ? "x86-64-v4-vnni" : "x86-64-v4";
 #elif defined(__aarch64__)
   return "aarch64";
 #else

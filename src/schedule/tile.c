@@ -12,6 +12,7 @@ typedef struct {
   Scheduler *s;
   int rows, vectors, lanes;
   Ref depth, panel, sources[MAX_TILE_ROWS];
+  bool bytes;
   Refs totals;  // by stream, row and vector
 } Tile;
 
@@ -45,11 +46,15 @@ static void emit_products(const Tile *t, Refs *out, int stream, Ref tap, Ref k) 
   for (int row = 0; row < t->rows; row++) {
     Ref a = emit_let(t->s, out, "a", broadcast(c, load(c, t->sources[row], LIST(c, k)), t->lanes));
     for (int v = 0; v < t->vectors; v++, totals++)
-      PUSH(c, out, assign(c, *totals, add(c, *totals, mul(c, a, columns.at[v]))));
+      PUSH(c, out,
+           assign(c, *totals,
+                  t->bytes ? INTRIN(c, I_DOT, *totals, a, columns.at[v])
+                           : add(c, *totals, mul(c, a, columns.at[v]))));
   }
 }
 
-static Ref build_tile(Scheduler *s, DType dtype, DType panel_dtype, int rows, int vectors) {
+static Ref build_tile(Scheduler *s, DType dtype, DType panel_dtype, bool bytes, int rows,
+                      int vectors) {
   Ctx *c = s->c;
   static const char *const names[] = {"rows",   "taps", "depth", "panel", "tile",
                                       "stride", "adds", "ahead", "step"};
@@ -57,7 +62,7 @@ static Ref build_tile(Scheduler *s, DType dtype, DType panel_dtype, int rows, in
   enum { ROWS, TAPS, DEPTH, PANEL, TILE, STRIDE, ADDS, AHEAD, STEP };
   Ref p[COUNT(names)];
   for (int i = 0; i < COUNT(names); i++) p[i] = new_sym(c, names[i], types[i]);
-  Tile t = {s, rows, vectors, lanes_for(s->target, dtype), p[DEPTH], NULL, {0}, {0}};
+  Tile t = {s, rows, vectors, lanes_for(s->target, dtype), p[DEPTH], NULL, {0}, bytes, {0}};
   Ref width = i64(c, (int64_t)vectors * t.lanes), zero = number(c, with_lanes(dtype, t.lanes), 0);
   // With few rows the panel's speed from memory is the limit, and several distant streams raise it.
   const int streams = rows == 1 ? 4 : rows == 2 ? 2 : 1;
@@ -108,14 +113,15 @@ static Ref build_tile(Scheduler *s, DType dtype, DType panel_dtype, int rows, in
                     dict_set(c, empty_dict(c), SCHEDULED, boolean(c, true)), list_of(c, &body));
 }
 
-Ref tile_kernel(Scheduler *s, DType dtype, DType panel_dtype, int rows, int vectors) {
+Ref tile_kernel(Scheduler *s, DType dtype, DType panel_dtype, bool bytes, int rows, int vectors) {
   Ctx *c = s->c;
   const char *name = format(c, "tile_%dx%d_%s_%s", rows, vectors * lanes_for(s->target, dtype),
-                            dtype_name(c, dtype), dtype_name(c, panel_dtype));
+                            dtype_name(c, dtype), bytes ? "bytes" : dtype_name(c, panel_dtype));
   Map *known = s->options->tiles;
   Ref key = str(c, name), shared = map_get(known, key);
-  return shared
-             ? shared
-             : map_put(c, known, key,
-                       mod_share(s->mod, name, build_tile(s, dtype, panel_dtype, rows, vectors)));
+  return shared ? shared
+                : map_put(c, known, key,
+                          mod_share(s->mod, name,
+                                    build_tile(s, dtype, bytes ? dtype : panel_dtype, bytes, rows,
+                                               vectors)));
 }

@@ -148,7 +148,7 @@ static void print_address(Printer *p, Ref e) {
 }
 
 static bool tvm_lacks(Intrinsic id) {
-  return id == I_EXPM1 || id == I_IPOW || (id >= I_CHECKED && id <= I_PREFETCH);
+  return id == I_EXPM1 || id == I_IPOW || id == I_DOT || (id >= I_CHECKED && id <= I_PREFETCH);
 }
 
 static void print_intrinsic(Printer *p, Ref e) {
