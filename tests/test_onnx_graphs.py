@@ -292,3 +292,16 @@ def test_random_numbers_have_their_distribution():
     assert 1 <= u.min() < 1.01 and 2.99 < u.max() <= 3
     np.testing.assert_allclose([u.mean(), n.mean(), n.std()], [2, 5, 2], atol=0.05)
     assert abs(np.corrcoef(u, n)[0, 1]) < 0.03
+
+
+@pytest.mark.parametrize("target", ["native", "generic"])
+def test_integer_products_are_exact_at_the_extremes(target):
+    text = """
+    g (uint8[n, 1028] a, int8[1028, 37] b, uint8 zero) => (int32[] y) {
+      y = MatMulInteger(a, b, zero)
+    }"""
+    rng = np.random.default_rng(0)
+    a = rng.choice(np.array([0, 1, 254, 255], np.uint8), (13, 1028))
+    b = rng.choice(np.array([-128, -1, 126, 127], np.int8), (1028, 37))
+    (y,) = relaxc.backend.prepare(parse_model(text), target=target).run([a, b, np.uint8(3)])
+    np.testing.assert_array_equal(y, (a.astype(np.int64) - 3) @ b)

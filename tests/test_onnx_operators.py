@@ -204,6 +204,12 @@ case(
     pads=[1] * 4,
     free=(2, 3),
 )
+
+for a, b in itertools.product([np.uint8, np.int8], repeat=2):
+    if (a, b) != (np.int8, np.uint8):  # which ONNX Runtime lacks
+        halved = codes(700, 37, dtype=b) // 2  # its AVX2 kernel saturates on larger weights
+        case("MatMulInteger", codes(9, 700, dtype=a), halved, a(7), b(3), free=(0,))
+case("MatMulInteger", codes(6), codes(6, 3), zero)
 small = codes(3, 2, 3, 3, dtype=np.int8) // 2
 quantized = codes(1, 2, 5, 5), scale, zero, small, f32(0.01, 0.02, 0.03), np.zeros(3, np.int8)
 case(

@@ -83,6 +83,13 @@ static Ref helper_plain(Use *u) {
   return cast(c, is_float(dtype_of(x)) ? F64 : I64, constant_element(c, x, 0));
 }
 
+static Ref helper_is_zero(Use *u) {
+  Ref x = given(u, "x");
+  bool zero = x->kind == K_CONST;
+  for (size_t i = 0; zero && i < x->bytes->size; i++) zero = !x->bytes->data[i];
+  return boolean(u->c, zero);
+}
+
 // The integer that a number equals, or None.
 static Ref helper_whole(Use *u) {
   Ref x = given(u, "x");
@@ -144,12 +151,16 @@ static Ref helper_largest(Use *u) {
   return f64(u->c, largest);
 }
 
-// A scalar from a number, or a vector from a list. A tensor is converted.
+// A scalar from a number, or a vector from a list. A tensor is converted; zero points stay
+// constant.
 static Ref helper_tensor(Use *u) {
   Ctx *c = u->c;
   Ref x = given(u, "x");
   const DType dtype = given_dtype(u, "like");
   if (x == NONE) return x;
+  if (x->kind == K_CONST && dtype == I32 && is_integer(dtype_of(x)) && rank_of(x) <= 1 &&
+      element_count(c, dims_of(x)) <= UINT16_MAX)
+    return tensor_of(u->im, dtype, dims_of(x), integers_of(u->im, x));
   if (is_tensor_value(x)) return EVALUATE(u, "astype(x, $0)", dtype_node(c, dtype));
   if (x->kind == K_LIST) return tensor_of(u->im, dtype, INTS(c, x->n), x);
   return tensor_of(u->im, dtype, empty_list(c), LIST(c, x));
@@ -168,6 +179,7 @@ static const OnnxOp rows[] = {
     {"likely", 0, "condition, x=None", .import = helper_likely},
     {"fixed", 0, "value=None", .import = helper_fixed},
     {"plain", 0, "x=None", .import = helper_plain},
+    {"is_zero", 0, "x=None", .import = helper_is_zero},  // a constant, all through
     {"whole", 0, "x=None", .import = helper_whole},
     {"integers", 0, "x=None", .import = helper_integers},
     {"axes_of", 0, "axes, rank", .import = helper_axes},

@@ -150,6 +150,15 @@ static const OnnxOp rows[] = {
     {MS "DynamicQuantizeMatMul", 1, "A, B, b_scale, b_zero=None, bias=None",
      "a, a_scale, a_zero = dynamically_quantized(A);"
      "com.microsoft.MatMulIntegerToFloat(a, B, a_scale, b_scale, a_zero, b_zero, bias)"},
+    // Weights are dequantized, and the activations stay in floating point.
+    {MS "DynamicQuantizeLSTM", 1,
+     "X, W, R, B=None, lengths=None, h0=None, c0=None, P=None, w_scale, w_zero, r_scale, r_zero; "
+     "hidden_size=None, direction='forward', activations=None, activation_alpha=[], "
+     "activation_beta=[], clip=None, input_forget=0",
+     "W, R = each(transposed((single(w) - single(per_way(z))) * per_way(s)), w=[W, R], s=[w_scale, "
+     "r_scale], z=[w_zero, r_zero]);"
+     "layout = 0; recurrent('lstm_cell', ['Sigmoid', 'Tanh', 'Tanh'], [h0, c0])"},
+    {"per_way", 0, "p", "Reshape(p, [p.shape[0], 1, -1])"},
     {MS "QGemm", 1,
      "A, a_scale, a_zero, B, b_scale, b_zero, C=None, y_scale=None, y_zero=None; alpha=1.0, "
      "transA=0, transB=0",

@@ -28,16 +28,28 @@ static const OnnxOp rows[] = {
      "zero = astype(round(clip(0 - low / scale, 0, 255)), uint8);"
      "[QuantizeLinear(x, scale, zero), scale, zero]"},
 
-    // Less their zero points, 8-bit integers fit 16 bits.
-    {"centered", 0, "x, zero=None", "astype(x, int16) - tensor(zero, int16)"},
+    // The fast product takes unsigned bytes times signed ones. This gives a tensor as such bytes,
+    // and its zero point as int32, or None if that is 0.
+    {"as_bytes", 0, "x, zero=None, to",
+     "check(width(x) == 8 and not is_float(x), 'the operands must be 8-bit integers');"
+     "shift = lowest(to) - lowest(x);"
+     "zero = tensor(shift, int32) if shift and not zero else tensor(zero, int32) + shift;"
+     "[astype(astype(x, int32) + shift, to) if shift else x, None if is_zero(zero) else zero]"},
     {"per_row", 0, "p=None",
      "p and (reshape(p, p.shape + [1]) if p.ndim == 1 and p.shape != [1] else p)"},
     {"MatMulInteger", 10, "A, B, a_zero=None, b_zero=None",
-     "matmul(centered(A, per_row(a_zero)), centered(B, b_zero), int32)"},
+     "a, za = as_bytes(A if A.ndim > 1 else Unsqueeze(A, [0]), per_row(a_zero), uint8);"
+     "b, zb = as_bytes(B if B.ndim > 1 else Unsqueeze(B, [1]), b_zero, int8);"
+     "y = matmul(a, b, int32) - (za and za * sum(astype(b, int32), [-2], True)) - "
+     "    (zb and zb * (sum(astype(a, int32), [-1], True) - (za and za * a.shape[-1])));"
+     "reshape(y, y.shape[:-2] + A.shape[-2:-1] + B.shape[1:][-1:])"},
     {"ConvInteger", 10, "X, W, x_zero=None, w_zero=None; " CONV_ATTRIBUTES,
      "integer_convolved(X, W, x_zero, w_zero)"},
     {"integer_convolved", 0, "X, W, x_zero=None, w_zero=None",
-     "convolved(centered(X, spread(x_zero, X, 1)), centered(W, spread(w_zero, W, 0)), int32)"},
+     "x, zx = as_bytes(X, x_zero, uint8); w, zw = as_bytes(W, w_zero, int8);"
+     "w = astype(astype(w, int32) - spread(zw, w, 0), int16) if zw else w;"
+     "convolved(x, w, int32, zx and astype(zx, uint8)) - "
+     "(zx and zx * along(sum(astype(w, int32), range(1, w.ndim)), 1, x.ndim))"},
     {"requantized", 0, "y, zero",
      "astype(clip(round(y) + single(zero), lowest(zero), highest(zero)), zero.dtype)"},
     {"QLinearMatMul", 10, "A, a_scale, a_zero, B, b_scale, b_zero, y_scale, y_zero",

@@ -134,7 +134,7 @@ static const OnnxOp rows[] = {
      "widths = each(most(w, 0), w=widths) if kind else widths;"
      "x if widths == [0] * len(widths) else "
      "nn.pad(x, widths, ['constant', 'reflect', 'replicate', 'circular'][kind], value * 1.0) "
-     "if fixed(widths + [value]) and (is_float(x) or value == 0) else "
+     "if fixed(widths + [value]) and (is_float(x) or width(x) < 64 or value == 0) else "
      "fold(padded(y, i, widths[2 * i], widths[2 * i + 1]), y=x, i=range(x.ndim)) if kind else "
      "relaxc.place(x, before, each(d + b + a, d=x.shape, b=before, a=after), value)"},
     {"padded", 0, "x, axis, before, after",

@@ -27,14 +27,16 @@ static const OnnxOp rows[] = {
      "mode = padding_mode();"
      "shared_out(each(most((ceiling(d, s) - 1) * s + k - d, 0), d=X.shape[2:], s=strides, k=spans),"
      "           mode == 3) if mode >= 2 else pads if pads and mode == 0 else [0] * (2 * n)"},
-    // Gives the operand and its padding attribute. Padding that depends on a size is done apart.
+    // Gives the operand and its padding attribute. Padding that depends on a size, or whose value
+    // is a tensor, is done apart.
     {"prepadded", 0, "x, pads, value",
-     "[x, pads] if fixed(pads) else [Pad(x, pads, value, range(2, x.ndim)), [0] * len(pads)]"},
+     "[x, pads] if fixed(pads) and not is_tensor(value) else [Pad(x, pads, value, range(2, "
+     "x.ndim)), [0] * len(pads)]"},
 
     {"Conv", 1, "X, W, B=None; kernel_shape=None, group=1, " WINDOW,
      "convolved(X, W, None) + along(B, 1, X.ndim)"},
-    {"convolved", 0, "X, W, out_dtype=None",
-     KERNEL_OF_W GEOMETRY "x, pads = prepadded(X, window_pads(), 0);"
+    {"convolved", 0, "X, W, out_dtype=None, filler=None",
+     KERNEL_OF_W GEOMETRY "x, pads = prepadded(X, window_pads(), filler or 0);"
                           "op = ['nn.conv1d', 'nn.conv2d', 'nn.conv3d'][n - 1];"
                           "op(x, W, strides, pads, dilations, group, out_dtype=out_dtype)"},
     {"ConvTranspose", 1,
