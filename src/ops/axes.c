@@ -45,6 +45,13 @@ Ref as_index(const Call *k, Ref value) {
   return cast(k->c, I64, value);
 }
 
+Ref small_arg(const Call *k, const char *name) {
+  Ref given = arg(k, name);
+  EACH (value, given->kind == K_LIST ? given : LIST(k->c, given))
+    if (value->i > INT32_MAX || value->i < INT32_MIN) refuse(k, "'%s' must fit in 32 bits", name);
+  return given;
+}
+
 Ref as_sizes(Call *k, Ref values) {
   Refs sizes = {0};
   EACH (value, values) {

@@ -14,6 +14,8 @@ Ref with_items(Ctx *c, Ref items, Ref positions, Ref values);
 Ref distinct_axes(const Call *k, Ref axes, int rank);
 void require_rank(const Call *k, Ref tensor, int rank, const char *what);
 void require_shape(Call *k, Ref dims, Ref expected, const char *what);
+// An integer argument, or a list of them, small enough for index arithmetic not to wrap.
+Ref small_arg(const Call *k, const char *name);
 // A list of integer expressions as sizes.
 Ref as_sizes(Call *k, Ref values);
 // A scalar operand as an int64; refused unless it is an integer.

@@ -35,11 +35,11 @@ typedef struct {
 } Windows;
 
 static Windows windows_along(const Call *k, PoolLayout layout, int i) {
-  Ref padding = arg(k, "padding");
+  Ref padding = small_arg(k, "padding");
   const Windows w = {dim_at(arg(k, "data"), (int)layout.axes->kid[i]->i),
-                     arg(k, "pool_size")->kid[i],
-                     arg(k, "strides")->kid[i],
-                     arg(k, "dilation")->kid[i],
+                     small_arg(k, "pool_size")->kid[i],
+                     small_arg(k, "strides")->kid[i],
+                     small_arg(k, "dilation")->kid[i],
                      padding->kid[i],
                      padding->kid[layout.axes->n + i],
                      arg_int(k, "ceil_mode")};
@@ -139,7 +139,7 @@ static Ref adaptive_pool(Call *k, int n_spatial) {
   Ctx *c = k->c;
   const PoolLayout layout = pool_layout(k, n_spatial);
   Ref x = input(k, 0), extents = list_pick(c, dims_of(x), layout.axes), point = NULL, start = NULL;
-  Ref sizes = has_arg(k, "output_size") ? arg(k, "output_size") : extents;
+  Ref sizes = has_arg(k, "output_size") ? small_arg(k, "output_size") : extents;
   EACH (size, sizes)
     if (size->kind == K_INT && size->i < 1) refuse(k, "output_size must be positive");
   Stage s = pool_stage(k, "pool", layout, sizes, &point);

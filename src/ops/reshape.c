@@ -168,7 +168,7 @@ static Ref lower_reverse_sequence(Call *k) {
 
 static Ref lower_repeat(Call *k) {
   Ctx *c = k->c;
-  Ref x = input(k, 0), times = as_sizes(k, LIST(c, arg(k, "repeats")))->kid[0];
+  Ref x = input(k, 0), times = as_sizes(k, LIST(c, small_arg(k, "repeats")))->kid[0];
   if (!has_arg(k, "axis")) x = flat_stage(k, x);
   const int axis = has_arg(k, "axis") ? arg_axis(k, "axis") : 0;
   Stage s = stage(k, "repeat", with_kid(c, dims_of(x), axis, mul(c, dim_at(x, axis), times)));
@@ -178,7 +178,7 @@ static Ref lower_repeat(Call *k) {
 
 static Ref lower_tile(Call *k) {
   Ctx *c = k->c;
-  Ref x = input(k, 0), times = as_sizes(k, arg(k, "repeats"));
+  Ref x = input(k, 0), times = as_sizes(k, small_arg(k, "repeats"));
   const int rank = MAX(rank_of(x), times->n), extra = rank - rank_of(x);
   times = list_join(c, list_repeat(c, i64(c, 1), rank - times->n), times);
   Refs shape = {0}, source = {0};

@@ -12,7 +12,7 @@ typedef struct {
 
 static Region open_region(Call *k) {
   Ctx *c = k->c;
-  Ref x = input(k, 0), rois = input(k, 1), sizes = arg(k, "pooled_size");
+  Ref x = input(k, 0), rois = input(k, 1), sizes = small_arg(k, "pooled_size");
   require_equal(k, dim_at(rois, 1), i64(c, 5), "the length of a row of rois");
   if (sizes->kid[0]->i < 1 || sizes->kid[1]->i < 1) refuse(k, "pooled_size must be positive");
   Region r = {.code = {.c = c}, .axes = layout_axes(k, "layout", 4, "HW")};
@@ -66,6 +66,8 @@ static Ref lower_roi_align(Call *k) {
   enum { AVERAGE, GREATEST, GREATEST_TERM };
   const int mode = arg_choice(k, "mode", "avg|max|max_term");
   const Kind combiner = mode == AVERAGE ? K_ADD : K_MAX;
+  if (arg_int(k, "sample_ratio") >= MAX_SAMPLES)
+    refuse(k, "sample_ratio must be below %d", MAX_SAMPLES);
   Region r = open_region(k);
   for (int i = 0; i < 2; i++) {
     Ref length = sub(c, r.end[i], r.start[i]);

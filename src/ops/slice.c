@@ -233,7 +233,7 @@ static Ref lower_slice_scatter(Call *k) {
 static Ref lower_pad(Call *k) {
   enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };
   Ctx *c = k->c;
-  Ref x = input(k, 0), widths = arg(k, "pad_width");
+  Ref x = input(k, 0), widths = small_arg(k, "pad_width");
   const int mode = arg_choice(k, "pad_mode", "constant|reflect|replicate|circular");
   if (widths->n != 2 * rank_of(x))
     refuse(k, "pad_width must hold two numbers per dimension: %d, not %d", 2 * rank_of(x),

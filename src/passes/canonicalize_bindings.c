@@ -61,7 +61,10 @@ static Ref canonical_value(Builder *b, Ref binding, Ref value, void *written) {
 }
 
 Ref canonicalize_function(Mod *m, const Map *written, Ref func) {
-  return mark_all_outputs(m, rewrite_function(m, func, canonical_value, (void *)written));
+  Builder b = begin_function(m, func->kid[FUNC_PARAMS]);
+  Ref result = rewrite_seq(&b, func->kid[FUNC_BODY], canonical_value, (void *)written);
+  return mark_all_outputs(
+      m, end_like(&b, func, func->kid[FUNC_PARAMS], result, func->kid[FUNC_RESULT]));
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {

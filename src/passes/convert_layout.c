@@ -48,6 +48,13 @@ static bool is_original(Ref layout) {
   return true;
 }
 
+static bool is_same_layout(Ref from, Ref to) {
+  if (from->kind != K_TUPLE) return from == to || (is_original(from) && is_original(to));
+  EACH (field, from)
+    if (!is_same_layout(field, field_layout(to, field_at))) return false;
+  return true;
+}
+
 static Ref position_in(Ctx *c, Ref layout, Ref axis) {
   return i64(c, list_find(layout, i64(c, (axis->i + layout->n) % layout->n)));
 }
@@ -61,7 +68,7 @@ static Ref positions_in(Ctx *c, Ref layout, Ref axes) {
 // The value, or a call that is still to be bound, in the layout `to`.
 static Ref in_layout(Builder *b, Ref value, Ref from, Ref to) {
   Ctx *c = b->c;
-  if (from == to || (is_original(from) && is_original(to))) return value;
+  if (is_same_layout(from, to)) return value;
   Ref type = type_of(c, value);
   if (type->kind != K_TUPLE_TYPE) {
     from = spelt_out(c, from, rank_of(value));
@@ -130,6 +137,14 @@ static bool convert_axes(Conversion *k) {
                        (axes->kind == K_INT ? position_in : positions_in)(k->c, k->layout, axes));
   }
   return true;
+}
+
+static bool convert_indexed(Conversion *k) {
+  EACH (given, k->call->kid[CALL_ARGS]) {
+    if (is_tensor(given) && rank_of(given) != k->layout->n) return false;
+    if (is_tensor(given)) k->wanted[given_at] = k->layout;
+  }
+  return convert_axes(k);
 }
 
 static bool convert_batch_norm(Conversion *k) {
@@ -218,19 +233,20 @@ static const struct {
   const char *operators;  // each between spaces
   bool (*convert)(Conversion *);
 } rules[] = {
-    {" nn.conv1d nn.conv2d nn.conv3d nn.conv2d_transpose nn.conv3d_transpose ",
+    {" nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose ",
      convert_convolution},
     {" nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d"
      " nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d image.resize2d"
      " image.resize3d ",
      convert_named_layout},
-    {" nn.softmax nn.log_softmax nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
+    {" nn.softmax  nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
      " nn.dropout concat split strided_slice flip repeat astype  ",
      convert_axes},
     {" nn.batch_norm ", convert_batch_norm},
     {" sum prod min max mean variance std squeeze ", convert_reduction},
     {" expand_dims ", convert_expand_dims},
     {" permute_dims ", convert_permute_dims},
+    {" gather_elements scatter_elements ", convert_indexed},
     {" tile ", convert_tile},
 };
 
@@ -250,7 +266,8 @@ static bool apply_rule(Conversion *k) {
   for (int i = 0; i < COUNT(rules); i++)
     if (strstr(rules[i].operators, format(k->c, " %s ", op->name)))
       return rank_of(type) && rules[i].convert(k);
-  if (same(op->name, "clip")) return false;  // as in TVM
+  if (strstr(" clip where nn.leakyrelu nn.softplus ", format(k->c, " %s ", op->name)))
+    return false;  // as in TVM
   return (op->scalar || (op->flags & ELEMENTWISE)) && convert_elementwise(k);
 }
 
@@ -297,6 +314,8 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *arg) {
     Ref whole = in_original_layout(b, s, value->kid[ITEM_TUPLE]);
     return whole->kind == K_TUPLE ? emit(b, whole->kid[value->i], name_of(var)) : value;
   }
+  if (value->kind == K_MATCH_CAST && binding->i == DATAFLOW_OUTPUT)
+    return with_kid(c, value, MATCH_VALUE, in_original_layout(b, s, value->kid[MATCH_VALUE]));
   Ref result = convert_value(b, s, value, is_movable(b->mod, &s->written, binding), &layout);
   if (is_original(layout)) return result;
   const bool restore =

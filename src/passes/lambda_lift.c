@@ -51,14 +51,32 @@ static Ref untie_recursion(Ctx *c, Ref func, Recursion r) {
   return with_kid(c, func, FUNC_BODY, with_kid(c, func->kid[FUNC_BODY], SEQ_BINDINGS, bindings));
 }
 
+// As in TVM, a function that is only ever called returns a closure without its type.
+static Ref return_bare_closure(Ctx *c, const Lifter *s, Ref func) {
+  Ref closure = map_get(&s->closures, result_of(func));
+  if (!closure) return func;
+  Refs bindings = {0};
+  Map uses = {0};
+  count_uses(c, func, &uses);
+  EACH (binding, bindings_of(func))
+    if (bound_var(binding) != result_of(func)) PUSH(c, &bindings, binding);
+  if (map_int(&uses, result_of(func)) > 1 || bindings.n == bindings_of(func)->n) return func;
+  Ref body = mark_outputs(c, NODE(c, K_SEQ, 0, list_of(c, &bindings), closure), true);
+  return with_kid(c, with_kid(c, func, FUNC_BODY, body), FUNC_RESULT, any_type(c));
+}
+
 static Ref lift_function(Builder *b, Lifter *s, Ref var, Ref func) {
   Ctx *c = b->c;
   Ref self = renamed(b, var), captured = captures_of(b, func, self);
+  if (!map_get(&s->escaping, var) && !mentions(c, func, self))
+    func = return_bare_closure(c, s, func);
   Ref symbol = attr(func, "global_symbol");
   const char *name =
       symbol && symbol->kind == K_STR ? str_of(symbol) : format(c, "%s_%s", s->owner, name_of(var));
   func = with_kid(c, func, FUNC_PARAMS, list_join(c, func->kid[FUNC_PARAMS], captured));
-  Ref callee = mod_add(b->mod, name, func);
+  Ref callee = global(c, name);
+  for (int i = 0; mod_get(b->mod, callee); i++) callee = global(c, format(c, "%s_%d", name, i));
+  mod_set(b->mod, callee, func);
   if (symbol) func = with_attr(c, func, "global_symbol", callee->kid[GLOBAL_NAME]);
   func = untie_recursion(c, func, (Recursion){self, callee, captured});
   mod_set(b->mod, callee, fresh_function(c, func));
@@ -77,6 +95,12 @@ static Ref lift(Builder *b, Ref binding, Ref value, void *arg) {
   Ctx *c = b->c;
   if (value->kind == K_FUNC) return lift_function(b, s, bound_var(binding), value);
   Ref closure = value->kind == K_CALL ? map_get(&s->closures, value->kid[CALL_CALLEE]) : NULL;
+  Ref var = bound_var(binding);
+  if (!closure && value->kind == K_CALL && type_of(c, var)->kind == K_FUNC_TYPE &&
+      !map_get(&s->escaping, var) && infer(b->mod, value) == any_type(c)) {
+    map_put(c, &s->closures, renamed(b, var), emit(b, value, name_of(var)));
+    return NULL;
+  }
   if (!closure) return value;
   Ref args = value->kid[CALL_ARGS];
   return CALL_OP(c, is_pure(b->mod, value) ? "invoke_pure_closure" : "invoke_closure", closure,

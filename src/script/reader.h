@@ -155,6 +155,7 @@ Ref to_dim(Reader *r, Val v);                                      // a string i
 Ref to_dims(Reader *r, Val v);
 Ref to_attribute(Reader *r, Val v);
 Ref merge_attributes(Reader *r, Ref dict, Val more);
+Ref constant_attributes(Reader *r, Ref dict, Val more);  // the same, but refuses variables
 Ref to_buffer(Reader *r, Val v);
 
 // ---- scope.c ----

@@ -215,7 +215,8 @@ Ref to_relax(Reader *r, Val v) {
   const Kind kind = v->kind <= V_NUMBER ? v->node->kind : K_NONE;
   const bool relax =
       kind == K_VAR || kind == K_STR || kind == K_DTYPE || (kind >= K_CONST && kind <= K_SHAPE);
-  if (!relax && !(kind && has_trait(v->node, SCALAR))) mismatch(r, "a Relax value", v);
+  if (!relax && !(kind && has_trait(v->node, SCALAR) && v->node->dtype))
+    mismatch(r, "a Relax value", v);
   return v->node;
 }
 
@@ -270,12 +271,12 @@ static BUILTIN(output) {
 // ---- The module's own statements. ----
 
 static BUILTIN(module_attrs) {
-  r->mod->attrs = merge_attributes(r, r->mod->attrs, a[0]);
+  r->mod->attrs = constant_attributes(r, r->mod->attrs, a[0]);
   return &none_value;
 }
 
 static BUILTIN(global_infos) {
-  r->mod->infos = merge_attributes(r, r->mod->infos, a[0]);
+  r->mod->infos = constant_attributes(r, r->mod->infos, a[0]);
   return &none_value;
 }
 

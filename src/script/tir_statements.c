@@ -380,7 +380,8 @@ static BUILTIN(bind) {
 static BUILTIN(evaluate) {
   if (is_node(a[0], K_NONE) || (a[0]->kind <= V_NUMBER && is_literal(a[0]->node)))
     return &none_value;
-  return emitted(r, NODE(r->c, K_EVAL, 0, to_scalar(r, a[0])));
+  return emitted(r,
+                 NODE(r->c, K_EVAL, 0, is_node(a[0], K_INTRIN) ? a[0]->node : to_scalar(r, a[0])));
 }
 
 Val emit_return(Reader *r, Val value) {
@@ -405,7 +406,7 @@ BUILTIN(emit_assert) {
 
 static BUILTIN(func_attr) {
   if (!r->fn) fail(r->c, "this belongs in a function");
-  r->fn->attrs = merge_attributes(r, r->fn->attrs, a[0]);
+  r->fn->attrs = constant_attributes(r, r->fn->attrs, a[0]);
   return &none_value;
 }
 

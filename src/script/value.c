@@ -223,6 +223,7 @@ Ref to_scalar_as(Reader *r, Val v, DType dtype) {
 Ref to_scalar(Reader *r, Val v) {
   Ctx *c = r->c;
   if (!is_scalar_value(v)) mismatch(r, "a scalar expression", v);
+  if (v->node->kind == K_INTRIN && !v->node->dtype) fail(c, "%s gives no value", show(c, v->node));
   if (v->kind == V_MUTABLE) return load(c, v->node, INTS(c, 0));
   if (v->node->kind == K_REGION) return region_as_load(r, v->node);
   if (v->kind == V_NODE || !r->fn || !r->fn->is_kernel) return v->node;
@@ -282,6 +283,13 @@ Ref merge_attributes(Reader *r, Ref dict, Val more) {
     PUSH(r->c, &pairs, old_key ? str(r->c, format(r->c, "tirx%s", str_of(part) + 3)) : part);
   }
   return dict_of(r->c, &pairs);
+}
+
+Ref constant_attributes(Reader *r, Ref dict, Val more) {
+  dict = merge_attributes(r, dict, more);
+  EACH (var, free_vars(r->c, dict))
+    fail(r->c, "these attributes cannot hold the variable '%s'; name it in a string", name_of(var));
+  return dict;
 }
 
 Ref to_buffer(Reader *r, Val v) {
