@@ -67,7 +67,9 @@ def fault_in(text):
     try:
         module = relaxc.parse(text)
     except relaxc.Error as error:
-        return None if re.match(r"<string>:\d+:\d+: error: (?!internal)", str(error)) else str(error)
+        return (
+            None if re.match(r"<string>:\d+:\d+: error: (?!internal)", str(error)) else str(error)
+        )
     try:
         return relaxc.diff(module, relaxc.parse(module.script()))
     except relaxc.Error as error:

@@ -144,7 +144,9 @@ static const char *run_address(Writer *w, Ref buffer, Ref indices) {
       c_element(w, buffer, with_kid(w->c, indices, indices->n - 1, index->kid[RAMP_BASE])));
 }
 
-static bool has_fast_mask(Ref mask, DType dtype) { return mask != NONE && dtype_bits(dtype) == 32 && has_fast_width(dtype); }
+static bool has_fast_mask(Ref mask, DType dtype) {
+  return mask != NONE && dtype_bits(dtype) == 32 && has_fast_width(dtype);
+}
 
 static const char *c_load(Writer *w, Ref e) {
   Ctx *c = w->c;
@@ -161,8 +163,10 @@ static const char *c_load(Writer *w, Ref e) {
   if (run && has_fast_mask(mask, e->dtype))
     return format(c, "((%s)rt_load_masked_x%d(%s, %s))", type, lanes_of(e), run, c_expr(w, mask));
   if (run && mask == NONE && element_of(e->dtype) == BF16) {
-    const char *halves = stored_type(w->emitter, e->dtype), *words = stored_type(w->emitter, with_lanes(U32, lanes_of(e)));
-    return format(c, "((%s)(__builtin_convertvector(*(const %s_at *)%s, %s) << 16))", type, halves, run, words);
+    const char *halves = stored_type(w->emitter, e->dtype),
+               *words = stored_type(w->emitter, with_lanes(U32, lanes_of(e)));
+    return format(c, "((%s)(__builtin_convertvector(*(const %s_at *)%s, %s) << 16))", type, halves,
+                  run, words);
   }
   if (run && mask == NONE && element_of(e->dtype) == F16 && has_fast_width(e->dtype))
     return format(c, "rt_load_halves_x%d(%s)", lanes_of(e), run);
@@ -189,7 +193,8 @@ void write_store(Writer *w, Ref s) {
   const char *type = stored_type(w->emitter, t);
   if (run && has_fast_mask(mask, t)) {
     const char *kept = c_expr(w, mask);
-    line(w, "rt_store_masked_x%d(%s, (rt_f32x%d)%s, %s);", dtype_lanes(t), run, dtype_lanes(t), c_expr(w, value), kept);
+    line(w, "rt_store_masked_x%d(%s, (rt_f32x%d)%s, %s);", dtype_lanes(t), run, dtype_lanes(t),
+         c_expr(w, value), kept);
   } else if (run && mask == NONE) {
     const char *code = c_expr(w, value);
     line(w, "*(%s_at *)%s = %s;", type, run,
@@ -488,11 +493,13 @@ static const char *c_shuffle(Writer *w, Ref e) {
         lanes.at[lane->i]);
   }
   Ref sources = e->kid[SHUFFLE_VECTORS];
-  if (sources->n == 2 && is_fast_vector(e->dtype) && sources->kid[0]->dtype == e->dtype && sources->kid[1]->dtype == e->dtype) {
+  if (sources->n == 2 && is_fast_vector(e->dtype) && sources->kid[0]->dtype == e->dtype &&
+      sources->kid[1]->dtype == e->dtype) {
     Text order = {0};
     EACH (lane, e->kid[SHUFFLE_LANES]) put(c, &order, ", %d", (int)lane->i);
     const char *first = c_expr(w, sources->kid[0]);
-    return format(c, "RT_SHUFFLE(rt_i32x%d, %s, %s%s)", lanes_of(e), first, c_expr(w, sources->kid[1]), text_of(&order));
+    return format(c, "RT_SHUFFLE(rt_i32x%d, %s, %s%s)", lanes_of(e), first,
+                  c_expr(w, sources->kid[1]), text_of(&order));
   }
   return format(c, "({ %s(%s){%s}; })", text_of(&head), type_for(w, e), text_of(&picked));
 }

@@ -41,21 +41,21 @@ RT_VECTOR_TYPES(16)
     return x;                                                             \
   }
 
-#define RT_PORTABLE_MEMORY(n) \
-  RT_INLINE rt_f32x##n rt_load_masked_x##n(const void *from, rt_i32x##n mask) { \
-    rt_f32x##n x = {0}; \
-    for (int i = 0; i < (n); i++) \
-      if (mask[i]) x[i] = ((const float *)from)[i]; \
-    return x; \
-  } \
+#define RT_PORTABLE_MEMORY(n)                                                    \
+  RT_INLINE rt_f32x##n rt_load_masked_x##n(const void *from, rt_i32x##n mask) {  \
+    rt_f32x##n x = {0};                                                          \
+    for (int i = 0; i < (n); i++)                                                \
+      if (mask[i]) x[i] = ((const float *)from)[i];                              \
+    return x;                                                                    \
+  }                                                                              \
   RT_INLINE void rt_store_masked_x##n(void *to, rt_f32x##n x, rt_i32x##n mask) { \
-    for (int i = 0; i < (n); i++) \
-      if (mask[i]) ((float *)to)[i] = x[i]; \
-  } \
-  RT_INLINE rt_f32x##n rt_load_halves_x##n(const uint16_t *from) {            \
-    rt_f32x##n x = {0};                                                       \
-    for (int i = 0; i < (n); i++) x[i] = rt_widen(RX_FLOAT, from[i]);         \
-    return x;                                                                 \
+    for (int i = 0; i < (n); i++)                                                \
+      if (mask[i]) ((float *)to)[i] = x[i];                                      \
+  }                                                                              \
+  RT_INLINE rt_f32x##n rt_load_halves_x##n(const uint16_t *from) {               \
+    rt_f32x##n x = {0};                                                          \
+    for (int i = 0; i < (n); i++) x[i] = rt_widen(RX_FLOAT, from[i]);            \
+    return x;                                                                    \
   }
 
 // gcc and clang name these builtins differently, but agree on the instructions.
@@ -111,7 +111,8 @@ RT_PORTABLE_MEMORY(8)
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
 RT_X86(16)
 RT_INLINE rt_f32x16 rt_load_masked_x16(const void *from, rt_i32x16 mask) {
-  return __builtin_ia32_loadups512_mask((const float *)from, (rt_f32x16){0}, __builtin_ia32_cvtd2mask512(mask));
+  return __builtin_ia32_loadups512_mask((const float *)from, (rt_f32x16){0},
+                                        __builtin_ia32_cvtd2mask512(mask));
 }
 RT_INLINE void rt_store_masked_x16(void *to, rt_f32x16 x, rt_i32x16 mask) {
   __builtin_ia32_storeups512_mask((float *)to, x, __builtin_ia32_cvtd2mask512(mask));
@@ -123,18 +124,18 @@ RT_PORTABLE_MEMORY(16)
 
 // Adds rt_byte_products() to each lane. Without an instruction for it, the even and the odd bytes
 // are widened to 16 bits, and multiplied and added in pairs.
-#define RT_BYTE_PRODUCTS(n, add_pairs)                                                          \
-  typedef int16_t rt_shorts##n __attribute__((vector_size(4 * (n))));                           \
-  typedef uint16_t rt_ushorts##n __attribute__((vector_size(4 * (n))));                         \
-  RT_INLINE rt_i32x##n rt_pair_products_x##n(rt_shorts##n a, rt_shorts##n b) {                  \
-    rt_i32x##n sum;                                                                             \
-    add_pairs;                                                                                  \
-    return sum;                                                                                 \
-  }                                                                                             \
-  RT_INLINE rt_i32x##n rt_add_byte_products_x##n(rt_i32x##n sum, rt_i32x##n a, rt_i32x##n b) {  \
-    const rt_shorts##n even = (rt_shorts##n)((rt_ushorts##n)b << 8) >> 8;                       \
-    return sum + rt_pair_products_x##n((rt_shorts##n)a & 255, even) +                           \
-           rt_pair_products_x##n((rt_shorts##n)((rt_ushorts##n)a >> 8), (rt_shorts##n)b >> 8);  \
+#define RT_BYTE_PRODUCTS(n, add_pairs)                                                         \
+  typedef int16_t rt_shorts##n __attribute__((vector_size(4 * (n))));                          \
+  typedef uint16_t rt_ushorts##n __attribute__((vector_size(4 * (n))));                        \
+  RT_INLINE rt_i32x##n rt_pair_products_x##n(rt_shorts##n a, rt_shorts##n b) {                 \
+    rt_i32x##n sum;                                                                            \
+    add_pairs;                                                                                 \
+    return sum;                                                                                \
+  }                                                                                            \
+  RT_INLINE rt_i32x##n rt_add_byte_products_x##n(rt_i32x##n sum, rt_i32x##n a, rt_i32x##n b) { \
+    const rt_shorts##n even = (rt_shorts##n)((rt_ushorts##n)b << 8) >> 8;                      \
+    return sum + rt_pair_products_x##n((rt_shorts##n)a & 255, even) +                          \
+           rt_pair_products_x##n((rt_shorts##n)((rt_ushorts##n)a >> 8), (rt_shorts##n)b >> 8); \
   }
 #define RT_PORTABLE_PAIRS(n) \
   for (int i = 0; i < (n); i++) sum[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]

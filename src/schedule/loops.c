@@ -223,9 +223,12 @@ static void transpose_vectors(Scheduler *s, Refs *out, Refs *rows) {
     Refs next = {0};
     for (int i = 0; i < n; i++) {
       Refs order = {0};
-      for (int lane = 0; lane < n; lane++) PUSH(c, &order, int_of(c, I32, i % 2 * (n / 2) + lane / 2 + lane % 2 * n));
+      for (int lane = 0; lane < n; lane++)
+        PUSH(c, &order, int_of(c, I32, i % 2 * (n / 2) + lane / 2 + lane % 2 * n));
       Ref pair = LIST(c, rows->at[i / 2], rows->at[i / 2 + n / 2]);
-      PUSH(c, &next, emit_let(s, out, "mixed", node(c, K_SHUFFLE, rows->at[0]->dtype, 0, REFS(pair, list_of(c, &order)))));
+      PUSH(c, &next,
+           emit_let(s, out, "mixed",
+                    node(c, K_SHUFFLE, rows->at[0]->dtype, 0, REFS(pair, list_of(c, &order)))));
     }
     *rows = next;
   }
@@ -238,16 +241,22 @@ static bool emit_transpose(Scheduler *s, Refs *out, const Plan *p, const Lanes *
   const Nest *n = &p->n;
   Ref extent = p->inner ? extent_of(n, p->inner) : NONE, size = i64(c, p->lanes);
   Ref guard = NULL, source = peel_guard(c, n->value, &guard);
-  if (extent->kind != K_INT || extent->i < p->lanes || source->kind != K_LOAD || source->dtype != F32 || p->copies->n > 1 ||
-      !is_int(n->where, 1) || mentions(c, guard, p->inner) || (source->kid[LOAD_INDICES]->flags & HAS_LOAD) || source->kid[LOAD_BUFFER] == n->buffer)
+  if (extent->kind != K_INT || extent->i < p->lanes || source->kind != K_LOAD ||
+      source->dtype != F32 || p->copies->n > 1 || !is_int(n->where, 1) ||
+      mentions(c, guard, p->inner) || (source->kid[LOAD_INDICES]->flags & HAS_LOAD) ||
+      source->kid[LOAD_BUFFER] == n->buffer)
     return false;
   Refs body = {0}, rows = {0};
   Ref steps = ceildiv(c, extent, size), step = new_counter(s, "block", steps);
   Ref first = emit_let(s, &body, "first", EXPR(c, "min($0 * $1, $2 - $1)", step, size, extent));
   for (int i = 0; i < p->lanes; i++) {
-    Ref row = lanes->count ? EXPR(c, "$0 if $1 < $2 else 0", n->value, i64(c, i), lanes->count) : n->value;
-    row = simplify(c, &s->facts, substitute_one(c, row, p->vector, add(c, lanes->start, i64(c, i))));
-    PUSH(c, &rows, emit_let(s, &body, "row", vectorize(s, LIST(c, row), &(Lanes){p->inner, first, NULL, p->lanes})->kid[0]));
+    Ref row = lanes->count ? EXPR(c, "$0 if $1 < $2 else 0", n->value, i64(c, i), lanes->count)
+                           : n->value;
+    row =
+        simplify(c, &s->facts, substitute_one(c, row, p->vector, add(c, lanes->start, i64(c, i))));
+    PUSH(c, &rows,
+         emit_let(s, &body, "row",
+                  vectorize(s, LIST(c, row), &(Lanes){p->inner, first, NULL, p->lanes})->kid[0]));
   }
   transpose_vectors(s, &body, &rows);
   for (int i = 0; i < p->lanes; i++) {

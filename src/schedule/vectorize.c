@@ -8,7 +8,8 @@ int lanes_for(const Target *target, DType dtype) {
 // Whether a conditional keeps the loads of its first arm in bounds by testing indices, and has none
 // in the other: it then becomes a mask on those loads.
 static bool becomes_mask(Ref e) {
-  return e->kind == K_SELECT && !(e->kid[SELECT_IF]->flags & HAS_LOAD) && !(e->kid[SELECT_ELSE]->flags & HAS_LOAD);
+  return e->kind == K_SELECT && !(e->kid[SELECT_IF]->flags & HAS_LOAD) &&
+         !(e->kid[SELECT_ELSE]->flags & HAS_LOAD);
 }
 
 typedef struct {
@@ -26,8 +27,10 @@ static bool probe(Ctx *c, Ref e, void *arg) {
   if (guards && mentions(c, e->kid[0], p->var))
     for (int arm = 1; arm < e->n; arm++)
       EACH (access, find_all(c, e->kid[arm], K_LOAD)) {
-        const bool on_data = (e->kid[0]->flags & HAS_LOAD) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD);
-        p->possible &= on_data || (becomes_mask(e) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD));
+        const bool on_data =
+            (e->kid[0]->flags & HAS_LOAD) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD);
+        p->possible &=
+            on_data || (becomes_mask(e) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD));
       }
   return e->kind != K_LOAD;
 }
@@ -48,8 +51,8 @@ Ref lane_mask(Ctx *c, const Lanes *l) {
 typedef struct {
   Scheduler *s;
   Lanes lanes;
-  Ref mask; // NONE if all lanes are live
-  bool guarded; // whether it may be that none is
+  Ref mask;      // NONE if all lanes are live
+  bool guarded;  // whether it may be that none is
   Map memo;
 } Vectorizer;
 
@@ -66,10 +69,12 @@ static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer);
 // A bound on the axis is a count of lanes, which needs no vector of 64-bit indices. Else NULL.
 static Ref bound_as_mask(const Vectorizer *v, Ref e) {
   Ctx *c = v->s->c;
-  if (e->kind < K_LT || e->kind > K_GE || e->kid[LEFT]->dtype != I64 || (e->flags & HAS_LOAD)) return NULL;
+  if (e->kind < K_LT || e->kind > K_GE || e->kid[LEFT]->dtype != I64 || (e->flags & HAS_LOAD))
+    return NULL;
   const bool less = e->kind <= K_LE, strict = e->kind == K_LT || e->kind == K_GT;
   // The test is slack > 0.
-  Ref slack = add(c, sub(c, e->kid[less], e->kid[!less]), i64(c, !strict)), stride = stride_of(c, slack, v->lanes.var);
+  Ref slack = add(c, sub(c, e->kid[less], e->kid[!less]), i64(c, !strict)),
+      stride = stride_of(c, slack, v->lanes.var);
   if (!stride || (!is_int(stride, 1) && !is_int(stride, -1))) return NULL;
   Lanes first = v->lanes;
   first.count = at_start(v, stride->i < 0 ? slack : sub(c, i64(c, 1), slack));
@@ -78,17 +83,23 @@ static Ref bound_as_mask(const Vectorizer *v, Ref e) {
 
 static Ref vectorize_select(Vectorizer *v, Ref e) {
   Ctx *c = v->s->c;
-  Ref cond = vectorize_step(c, e->kid[SELECT_IF], v), otherwise = widened(v, vectorize_step(c, e->kid[SELECT_ELSE], v));
+  Ref cond = vectorize_step(c, e->kid[SELECT_IF], v),
+      otherwise = widened(v, vectorize_step(c, e->kid[SELECT_ELSE], v));
   if (cond->dtype == BOOL || !e->i || !becomes_mask(e))
-    return select_of(c, e->i && cond->dtype == BOOL, cond, widened(v, vectorize_step(c, e->kid[SELECT_THEN], v)), otherwise);
-  Vectorizer guarded = {v->s, v->lanes, v->mask == NONE ? cond : binary(c, K_AND, v->mask, cond), true, {0}};
+    return select_of(c, e->i && cond->dtype == BOOL, cond,
+                     widened(v, vectorize_step(c, e->kid[SELECT_THEN], v)), otherwise);
+  Vectorizer guarded = {
+      v->s, v->lanes, v->mask == NONE ? cond : binary(c, K_AND, v->mask, cond), true, {0}};
   Ref then = widened(v, vectorize_step(c, e->kid[SELECT_THEN], &guarded));
-  Ref some = then->kind == K_LOAD && otherwise == number(c, otherwise->dtype, 0) ? then : select_of(c, false, cond, then, otherwise);
+  Ref some = then->kind == K_LOAD && otherwise == number(c, otherwise->dtype, 0)
+                 ? then
+                 : select_of(c, false, cond, then, otherwise);
   Ref test = e->kid[SELECT_IF];
   if (test->kind != K_LT || !bound_as_mask(v, test)) return some;
   // Most vectors lie wholly on one side of a single bound, and need no mask.
   Ref end = substitute_one(c, test, v->lanes.var, add(c, v->lanes.var, i64(c, v->lanes.lanes - 1)));
-  return select_of(c, true, at_start(v, both(c, test, end)), widened(v, vectorize_step(c, e->kid[SELECT_THEN], v)), some);
+  return select_of(c, true, at_start(v, both(c, test, end)),
+                   widened(v, vectorize_step(c, e->kid[SELECT_THEN], v)), some);
 }
 
 static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer) {
@@ -100,8 +111,10 @@ static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer) {
     result = ramp(c, l->start, i64(c, 1), l->lanes);
   } else if (e->kind == K_LOAD) {
     Ref index = last_of(e->kid[LOAD_INDICES]), stride = stride_of(c, index, l->var);
-    result = is_int(stride, 0) && !v->guarded ? e : load_masked(c, e->kid[LOAD_BUFFER],
-                                             LIST(c, ramp(c, at_start(v, index), stride, l->lanes)), v->mask);
+    result = is_int(stride, 0) && !v->guarded
+                 ? e
+                 : load_masked(c, e->kid[LOAD_BUFFER],
+                               LIST(c, ramp(c, at_start(v, index), stride, l->lanes)), v->mask);
   } else if (e->kind == K_SELECT && mentions(c, e, l->var)) {
     result = vectorize_select(v, e);
   } else if (e->kind == K_SYM) {
