@@ -10,7 +10,6 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 CHECKS = [
     "loops",
-    "fork",
     "reuse",
     "results_outlive_the_instance",
     "supplied_outputs",
@@ -47,6 +46,11 @@ def program(tmp_path_factory):
 @pytest.mark.parametrize("check", CHECKS)
 def test_runtime(program, check):
     run(program, check)
+
+
+def test_fork(tmp_path):
+    # GCC's address sanitizer deadlocks in the child if a thread was in its allocator at the fork.
+    run(compile_checks(tmp_path, "undefined"), "fork")
 
 
 @pytest.mark.full
