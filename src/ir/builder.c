@@ -47,8 +47,11 @@ Ref end_seq(Builder *b, Ref result) {
         map_put_int(c, &x.closed, b->bindings.at[start]->kid[BIND_VAR], start + 1);
     if (x.closed.n) walk(c, next, mark_output, &x);
   }
-  for (int i = 0; i < b->new_symbols.n; i++)
-    map_put(c, &b->scope->symbols, b->new_symbols.at[i], NULL);
+  for (int i = 0; i < b->new_symbols.n; i++) {
+    Ref symbol = b->new_symbols.at[i];
+    map_put(c, &b->scope->symbols, symbol, NULL);
+    if (map_get(&b->scope->renamed, symbol)) map_put(c, &b->scope->renamed, symbol, NULL);
+  }
   return NODE(c, K_SEQ, 0, list_of(c, &b->bindings), result);
 }
 
@@ -137,12 +140,25 @@ Ref emit_op(Builder *b, const char *name, int n, const Ref *args) {
 // ---- Rewriting. ----
 
 Ref renamed(Builder *b, Ref e) {
-  return b->scope->renamed.n ? substitute(b->c, e, &b->scope->renamed) : e;
+  return b->scope->renamed.n ? substitute_afresh(b->c, e, &b->scope->renamed) : e;
+}
+
+void replace_symbol(Builder *b, Ref symbol, Ref dim) {
+  map_put(b->c, &b->scope->renamed, symbol, dim);
+  PUSH(b->c, &b->new_symbols, symbol);
 }
 
 // What was declared stays if it says at least as much as what is now inferred.
 static Ref best_type(Ctx *c, Ref declared, Ref inferred) {
   return fits(c, declared, inferred) == YES ? declared : inferred;
+}
+
+// Lowering brings impure calls into a function that, as a whole, stays as pure as it was.
+static Ref with_body(Builder *b, Ref func, Ref params, Ref body, Ref result) {
+  Ctx *c = b->c;
+  func = with_kids(c, func, (Ref[]){params, func->kid[FUNC_ATTRS], body, result});
+  if (!func->i || has_flag(func, "relax.force_pure") || is_pure(b->mod, body)) return func;
+  return with_attr(c, func, "relax.force_pure", boolean(c, true));
 }
 
 static Ref rewrite_body(Builder *b, Ref func, BindingHook hook, void *arg) {
@@ -162,7 +178,7 @@ static Ref rewrite_body(Builder *b, Ref func, BindingHook hook, void *arg) {
   if (fits(c, found, result) == NO ||
       (result == type_of(c, last_of(old)) && fits(c, found, result) == YES))
     result = best_type(c, result, found);
-  return with_kids(c, func, (Ref[]){params, func->kid[FUNC_ATTRS], body, result});
+  return with_body(b, func, params, body, result);
 }
 
 static Ref rewrite_value(Builder *b, Ref value, BindingHook hook, void *arg) {

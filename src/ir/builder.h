@@ -53,6 +53,8 @@ Ref rewrite_function(Mod *m, Ref func, BindingHook hook, void *arg);
 Ref rewrite_seq(Builder *b, Ref seq, BindingHook hook, void *arg);
 // What an old variable, or an expression of them, has become.
 Ref renamed(Builder *b, Ref e);
+// From here to the end of this builder's scope, renamed() gives `dim` for `symbol`.
+void replace_symbol(Builder *b, Ref symbol, Ref dim);
 // Emits a copy of a function's body in place of a call to it; gives its result.
 Ref emit_inlined(Builder *b, Ref func, Ref args);
 

@@ -212,6 +212,8 @@ Ref map_kids(Ctx *c, Ref e, Ref (*fn)(Ctx *, Ref, void *), void *arg);
 Ref rewrite(Ctx *c, Ref e, Ref (*fn)(Ctx *, Ref, void *), void *arg);
 // Replaces variables and globals. `replacements` is also the memo, so fill it before the first use.
 Ref substitute(Ctx *c, Ref e, Map *replacements);
+// Remembers nothing in the map, which may therefore change between calls.
+Ref substitute_afresh(Ctx *c, Ref e, const Map *replacements);
 Ref substitute_one(Ctx *c, Ref e, Ref from, Ref to);
 Ref substitute_all(Ctx *c, Ref e, Ref from_list, Ref to_list);
 // Visits parents first; `fn` returns whether to go on into the children.

@@ -33,18 +33,31 @@ Ref rewrite(Ctx *c, Ref e, Ref (*fn)(Ctx *, Ref, void *), void *arg) {
   return rewrite_step(c, e, &(Rewriter){.fn = fn, .arg = arg});
 }
 
-static Ref substitute_step(Ctx *c, Ref e, void *replacements) {
+typedef struct {
+  const Map *replacements;
+  Map *memo;
+} Substitution;
+
+static Ref substitute_step(Ctx *c, Ref e, void *substitution) {
+  const Substitution *s = substitution;
   if (!(e->flags & (HAS_VAR | HAS_GLOBAL))) return e;
-  Ref hit = map_get(replacements, e);
+  Ref hit = map_get(s->replacements, e);
+  if (!hit && s->memo != s->replacements) hit = map_get(s->memo, e);
   if (hit || e->kind == K_SYM) return hit ? hit : e;
-  Ref result = map_kids(c, e, substitute_step, replacements);
+  Ref result = map_kids(c, e, substitute_step, substitution);
   // A tensor's shape variable may have become a literal shape.
   if (result->kind == K_TENSOR_TYPE && result->kid[TENSOR_SHAPE]->kind == K_SHAPE)
     result = with_kid(c, result, TENSOR_SHAPE, result->kid[TENSOR_SHAPE]->kid[SHAPE_DIMS]);
-  return map_put(c, replacements, e, result);
+  return map_put(c, s->memo, e, result);
 }
 
-Ref substitute(Ctx *c, Ref e, Map *replacements) { return substitute_step(c, e, replacements); }
+Ref substitute(Ctx *c, Ref e, Map *replacements) {
+  return substitute_step(c, e, &(Substitution){replacements, replacements});
+}
+
+Ref substitute_afresh(Ctx *c, Ref e, const Map *replacements) {
+  return substitute_step(c, e, &(Substitution){replacements, &(Map){0}});
+}
 
 Ref substitute_one(Ctx *c, Ref e, Ref from, Ref to) {
   Map replacements = {0};
@@ -144,12 +157,13 @@ bool mentions(Ctx *c, Ref e, Ref part) { return contains(c, e, part, &(Map){0});
 
 Ref clone_bound(Ctx *c, Ref e, Map *replacements) {
   const Variables v = variables_of(c, e);
+  Substitution substitution = {replacements, replacements};
   // Scalars first, since the types of the others may mention them.
   for (int scalars = 1; scalars >= 0; scalars--)
     for (int i = 0; i < v.bound.n; i++) {
       Ref old = v.bound.at[i];
       if ((old->kind == K_SYM) != scalars || map_get(replacements, old)) continue;
-      Ref copy = fresh_copy(c, map_kids(c, old, substitute_step, replacements));
+      Ref copy = fresh_copy(c, map_kids(c, old, substitute_step, &substitution));
       map_put(c, replacements, old, copy);
     }
   return substitute(c, e, replacements);

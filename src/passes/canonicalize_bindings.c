@@ -26,6 +26,9 @@ static Ref resolve_symbols(Builder *b, Ref cast) {
   EACH (symbol, definable_symbols(c, type)) {
     Ref dim = map_get(&solved, symbol);
     if (!dim || map_get(&b->scope->symbols, symbol)) continue;
+    // Types may rely on a symbol's not being negative, which a computed shape has yet to show.
+    if (cast->kid[MATCH_VALUE]->kind == K_SHAPE && dims_hold(c, EXPR(c, "$0 >= 0", dim)) != YES)
+      continue;
     map_put(c, &known, symbol, dim);
   }
   Map memo = map_copy(c, &known);
@@ -33,7 +36,7 @@ static Ref resolve_symbols(Builder *b, Ref cast) {
   // A cast that can only fail keeps its form, and fails when it runs.
   if (fits(c, type_of(c, cast->kid[MATCH_VALUE]), resolved->kid[MATCH_TYPE]) == NO) return cast;
   EACH (symbol, definable_symbols(c, type))
-    if (map_get(&known, symbol)) map_put(c, &b->scope->renamed, symbol, map_get(&known, symbol));
+    if (map_get(&known, symbol)) replace_symbol(b, symbol, map_get(&known, symbol));
   return resolved;
 }
 

@@ -195,7 +195,8 @@ static void emit_band(const Band *b, Refs *out, bool parallel) {
     const Shared *axis = &b->axes.at[i];
     Ref count = simplify(c, &s->facts, ceildiv(c, axis->extent, i64(c, axis->size)));
     // An even number of slices keeps two threads, or any even number, busy to the end.
-    if (b->axes.n == 1 && b->has_products && count->kind == K_INT && count->i > 1)
+    const bool elastic = axis->size > 1 && !axis->in_vectors;
+    if (elastic && b->axes.n == 1 && b->has_products && count->kind == K_INT && count->i > 1)
       count = i64(c, count->i + count->i % 2);
     PUSH(c, &counts, count);
   }

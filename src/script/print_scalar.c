@@ -207,7 +207,7 @@ static void print_within(Printer *p, Ref e, int least) {
       print_text(p, "T.Shuffle(");
       print_list(p, e->kid[SHUFFLE_VECTORS], print_scalar);
       print_text(p, ", ");
-      print_list(p, e->kid[SHUFFLE_LANES], print_attribute);
+      print_list(p, e->kid[SHUFFLE_LANES], print_scalar);
       print_text(p, ")");
       break;
     case K_LOAD:

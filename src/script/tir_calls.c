@@ -231,7 +231,7 @@ static BUILTIN(shuffle) {
   for (int i = 0; i < picks.n; i++) {
     const int64_t lane = to_int(r, picks.at[i]);
     if (lane < 0 || lane >= total) fail(c, "the vectors have no lane %lld", (long long)lane);
-    PUSH(c, &lanes, i64(c, lane));
+    PUSH(c, &lanes, int_of(c, I32, lane));
   }
   if (!lanes.n) fail(c, "a shuffle must pick a lane");
   const DType dtype = broadcast(c, number(c, element_of(vectors.at[0]->dtype), 0), lanes.n)->dtype;
