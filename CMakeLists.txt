@@ -48,3 +48,4 @@ set_source_files_properties(src/cli/peak.c PROPERTIES COMPILE_OPTIONS
 
 include(cmake/install.cmake)
 add_subdirectory(python)
+add_subdirectory(tests/search)

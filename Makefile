@@ -14,7 +14,7 @@ WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 compile = cmake -B $(1) $(2) --log-level=WARNING && cmake --build $(1) -j $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo bench test sanitize lint format clean
+.PHONY: all demo bench test sanitize search-build fuzz lint format clean
 
 all:
 	$(call compile,build)
@@ -55,6 +55,20 @@ sanitize: $(VENV)/installed
 	ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
 	  $(abspath $(VENV))/bin/python -m pytest -q -p no:cacheprovider $(ARGS)
 
+# ---- The long searches; see docs/testing.md. `make test` runs a slice of each. ----
+
+SEARCH = PYTHONPATH=build/python:tests $(VENV)/bin/python -m search
+# C2y allows NULL + 0, which this check of clang's would report.
+FUZZ_FLAGS = $(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow
+
+search-build: $(VENV)/installed
+	$(call compile,build,$(WITH_PYTHON))
+
+fuzz: search-build
+	$(call compile,build-fuzz,-DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_C_FLAGS="$(FUZZ_FLAGS)" -DCMAKE_C_FLAGS_DEBUG="-O1 -g1") --target fuzz
+	$(SEARCH).fuzz build-fuzz -max_total_time=1200 $(ARGS)
+
 # Warnings are errors here, under clang; CI also builds the tests' copy with -Werror under gcc.
 lint: $(VENV)/installed
 	clang-format --dry-run --Werror $(C_FILES)
@@ -73,4 +87,4 @@ format: $(VENV)/installed
 	$(VENV)/bin/ruff format
 
 clean:
-	rm -rf build build-sanitize build-lint
+	rm -rf build build-sanitize build-lint build-fuzz

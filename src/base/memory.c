@@ -5,6 +5,21 @@
 #include "base/base.h"
 #include "base/cleanup.h"
 
+// AddressSanitizer is told which bytes of a chunk are in use, and gets a gap after each allocation.
+#ifdef __has_feature
+#define CLANG_HAS(feature) __has_feature(feature)
+#else
+#define CLANG_HAS(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || CLANG_HAS(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+enum { GAP = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(at, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(at, size) ((void)0)
+enum { GAP = 0 };
+#endif
+
 enum { ALIGNMENT = 16, CHUNK_BYTES = 1 << 17 };
 
 struct Chunk {
@@ -23,17 +38,19 @@ static void *arena_alloc(Ctx *c, Arena *arena, size_t count, size_t size) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) out_of_memory(c);
   if (c->fail_allocation > 0 && --c->fail_allocation == 0) out_of_memory(c);
-  bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-  if (!arena->chunk || bytes > arena->chunk->size - arena->used) {
-    const size_t room = MAX(bytes, (size_t)CHUNK_BYTES);
+  const size_t padded = (bytes + GAP + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+  if (!arena->chunk || padded > arena->chunk->size - arena->used) {
+    const size_t room = MAX(padded, (size_t)CHUNK_BYTES);
     Chunk *chunk = malloc(sizeof(Chunk) + room);
     if (!chunk) out_of_memory(c);
     chunk->previous = arena->chunk;
     chunk->size = room;
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, room);
     *arena = (Arena){chunk, 0};
   }
   void *memory = arena->chunk->bytes + arena->used;
-  arena->used += bytes;
+  arena->used += padded;
+  ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
   return memset(memory, 0, bytes);
 }
 
@@ -43,6 +60,8 @@ static void arena_release(Arena *arena, Arena mark) {
     arena->chunk = chunk->previous;
     free(chunk);
   }
+  if (mark.chunk)
+    ASAN_POISON_MEMORY_REGION(mark.chunk->bytes + mark.used, mark.chunk->size - mark.used);
   arena->used = mark.used;
 }
 

@@ -1,0 +1,83 @@
+"""The smallest input of each kind of fault that the search has found."""
+
+
+import numpy as np
+import pytest
+from onnx_support import ints, normal, parse_model
+
+import relaxc
+from search.programs import PIPELINE, transformed
+
+
+def function(params, *lines):
+    return f"@R.function\ndef main({params}):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def onnx(text):
+    return relaxc.parse(parse_model(text, opset=21).SerializeToString())
+
+
+def assert_reads_back(module):
+    relaxc.assert_structural_equal(relaxc.parse(module.script()), module)
+
+
+@pytest.mark.parametrize(
+    "passes", [["FuseOps"], ["FuseOpsByPattern([('npu.relu', 'nn.relu(x)')], False, True)"]]
+)
+def test_regions_dissolve_after_their_calls_have_been_lowered(passes):
+    module = onnx("g (float[3] x) => (float[] y) { a = Relu(x) y = Neg(a) }")
+    before = ["LegalizeOps"] if passes == ["FuseOps"] else []
+    after = ["LegalizeOps", "CallTIRRewrite", "FuseTIR", "RunCodegen"]
+    lowered = transformed(module, before + passes + after)
+    assert relaxc.interpret(lowered)["main"](np.float32([1, -2, 3])).tolist() == [-1, 0, -3]
+
+
+def test_a_resolved_symbol_is_replaced_everywhere_and_only_in_its_own_branch():
+    source = function(
+        'flag: R.Tensor((), "bool"), a: R.Tensor((2,), "int32"), b: R.Tensor((3,), "int32")',
+        "k = T.int64()",
+        "same = a",
+        "if flag:",
+        '    x = R.match_cast(same, R.Tensor((k,), "int32"))',
+        '    y = R.add(x, R.ones((k,), "int32"))',
+        "else:",
+        '    x = R.match_cast(b, R.Tensor((k,), "int32"))',
+        '    y = R.add(x, R.ones((k,), "int32"))',
+        "return y",
+    )
+    main = relaxc.interpret(transformed(relaxc.parse(source), ["CanonicalizeBindings"]))["main"]
+    a, b = np.int32([1, 2]), np.int32([3, 4, 5])
+    assert main(np.array(True), a, b).tolist() == [2, 3]
+    assert main(np.array(False), a, b).tolist() == [4, 5, 6]
+
+
+def test_sizes_from_data_stay_known_not_to_be_negative():
+    text = """g (float[b, 1, 1, 2] x) => (float[] y) <float[4] by = {1, 1, 1, 2}> {
+      y = Resize<mode = "linear">(x, , by) }"""
+    reduced = (
+        "g (float[2, 3, 4] x, int64[2] axes) => (float[] y) { y = ReduceL2<keepdims = 0>(x, axes) }"
+    )
+    transformed(onnx(text), ["DataflowUseInplaceCalls", "CanonicalizeBindings"])
+    main = relaxc.interpret(transformed(onnx(reduced), PIPELINE))["main"]
+    np.testing.assert_allclose(main(np.ones((2, 3, 4), "f4"), ints(0, -1)), [8**0.5] * 3, 1e-6)
+
+
+def test_a_band_with_an_odd_number_of_slices():
+    text = """g (float[1, 3, 1, 5] x) => (float[] y)
+        <float[6, 1, 1, 2] w = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}> {
+      y = Conv<group = 3, strides = [2, 3], pads = [0, 1, 2, 0], dilations = [1, 2]>(x, w) }"""
+    x = normal(1, 3, 1, 5)
+    scheduled = relaxc.interpret(transformed(onnx(text), PIPELINE))["main"]
+    np.testing.assert_allclose(scheduled(x), relaxc.interpret(onnx(text))["main"](x), 1e-5, 1e-6)
+
+
+def test_a_transpose_in_registers_reads_back():
+    module = onnx("g (float[16, 16] x) => (float[] y) { y = Transpose(x) }")
+    assert_reads_back(transformed(module, PIPELINE))
+
+
+@pytest.mark.parametrize("code", [21, 22, 25, 26])
+def test_integers_narrower_than_a_byte_read_back(code):
+    assert_reads_back(
+        onnx(f"g (int32[2] x) => (int32[] y) {{ a = Cast<to = {code}>(x) y = Cast<to = 6>(a) }}")
+    )
