@@ -137,6 +137,28 @@ def test_python_expression(expression):
     assert repr(value_of(expression)) == repr(eval(expression))
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.ones((2, 3), 'float32') * 2 - 0.5",
+        "1 / (np.arange(6).reshape(2, 3) + 1)",
+        "np.arange(4, dtype='int8') // 2 * np.arange(4, dtype='int8')",
+        "np.eye(2, 3, k=1) > 0",
+    ],
+)
+def test_numpy_expression(expression):
+    expected = eval(expression)
+    module = relaxc.parse(relax("a = R.const(w, w.dtype)\nreturn a", "", f"w = {expression}"))
+    np.testing.assert_array_equal(relaxc.interpret(module)["main"](), expected, strict=True)
+
+
+@pytest.mark.parametrize("annotation", ["R.Tensor", "R.Tensor((2, 5), 'int16')"])
+def test_a_tensors_fields_are_read_at_run_time_if_need_be(annotation):
+    fields = "x.ndim, x.shape[1], x.shape[k], x.strides[0], x.dtype.bits, x.elem_offset"
+    module = relaxc.parse(relax(f"return {fields}", f"x: {annotation}, k: T.int64"))
+    assert relaxc.interpret(module)["main"](np.zeros((2, 5), "int16"), 0) == (2, 5, 2, 5, 16, 0)
+
+
 def test_names_have_the_value_that_they_had_at_the_module():
     assert value_of("[a, b]", top="a = 1\nb = a + 1\na = b * 5") == [10, 2]
 
@@ -197,6 +219,15 @@ DOUBLED = relax("return R.reshape(x, (n * 2,))", 'x: R.Tensor(("n", 2), "float32
         (relax("n = T.int64()\nR.match_cast(p, R.Prim(value=n))\nreturn R.zeros([n], 'int8')", "p: R.Object"), relax("n = R.match_cast(p, R.Prim('int64'))\nreturn R.zeros([n], 'int8')", "p: R.Any")),
         (relax("return f", "f: R.Callable(..., R.Any)"), relax("return f", "f: R.Callable")),
         (relax("return R.builtin.alloc_tensor([2], 'int8', 0, ty_args=R.Tensor([2], 'int8'))"), relax("return R.builtin.alloc_tensor([2], 'int8', 0)")),
+        (DOUBLED, 'n = te.var("n", "int64")' + DOUBLED.replace('"n"', "n")),
+        (relax("return R.nn.relu6(x)"), relax("return R.clip(x, 0, 6)")),
+        (relax("t = relax.Tuple([x, x])\nreturn t"), relax("t = (x, x)\nreturn t")),
+        (relax("return relax.Call(tvm.ir.Op.get('relax.add'), [x, x])"), relax("return x + x")),
+        (relax("t: R.Tuple\nreturn t"), relax("t = R.tuple()\nreturn t")),
+        (relax("return R.nn.pad(x, R.const(2, 'float32'), pad_width=[0, 0, 1, 1], pad_mode='constant')"), relax("return R.nn.pad(x, [0, 0, 1, 1], pad_value=2.0)")),
+        (relax("return R.call_pure_packed('relax.run.nonzero', x, sinfo_args=R.Tensor(ndim=2))"), relax("return R.nonzero(x)")),
+        (relax("return R.call_pure_packed('relax.run.unique', x, R.prim_value(False), False, False, True, ty_args=R.Any)"), relax("return R.unique(x, False, return_counts=True)")),
+        (kernel("with T.sblock('b'):\n    C = T.Buffer(4)\n    T.sblock_attr({'layout_free_placeholders': [C]})\n    A[0] = 1"), kernel("with T.sblock('b'):\n    A[0] = 1")),
         (kernel("B[0] = T.reinterpret(A[0], dtype='int32')"), kernel("B[0] = T.reinterpret('int32', A[0])")),
         (kernel("for *i, in T.grid(8):\n    B[*i] = B[i]"), kernel("for i in range(8):\n    B[i] = B[i]")),
         (kernel("k = T.allocate_const([7], 'int32', [1])\nK = T.Buffer(1, 'int32', data=k)"), kernel("k = T.decl_buffer(1, 'int32')\nk[T.int64(0)] = 7\nK = T.Buffer(1, 'int32', data=k.data)")),
@@ -231,6 +262,8 @@ def test_same_meaning(a, b):
         (relax("return x", "@@x"), "needs a type"),
         (relax("return x", flags="@@privat=True"), "did you mean 'private'"),
         (relax("return @@x + 1"), "R.const"),
+        (relax("@@y: R.Tensor\nreturn y"), "a type but no value"),
+        (relax("return R.const(@@np.ones(2) + np.ones(3))"), "one shape and type"),
         (relax("@@R.add(x, x)\nreturn x"), "is lost"),
         (relax("@@if x:\n    y = x\nreturn y"), "needs an else"),
         (relax("with R.dataflow():\n    y = x + x\n@@return y"), "R.output"),

@@ -239,8 +239,8 @@ static const struct {
      " nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d image.resize2d"
      " image.resize3d ",
      convert_named_layout},
-    {" nn.softmax  nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
-     " nn.dropout concat split strided_slice flip repeat astype  ",
+    {" nn.softmax nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
+     " nn.dropout concat split strided_slice flip repeat astype ",
      convert_axes},
     {" nn.batch_norm ", convert_batch_norm},
     {" sum prod min max mean variance std squeeze ", convert_reduction},

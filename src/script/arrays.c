@@ -141,6 +141,50 @@ static BUILTIN(astype) {
   return apply_operator(r, "astype", a[0], a[1]);
 }
 
+static BUILTIN(identity) {
+  const Ref dims = INTS(r->c, to_int(r, a[0]), to_int(r, a[1] ? a[1] : a[0]));
+  const int64_t count = count_of(r, dims), width = dims->kid[1]->i,
+                shift = a[2] ? to_int(r, a[2]) : 0;
+  Refs literals = {0};
+  spend(r, count);
+  for (int64_t i = 0; i < count; i++)
+    PUSH(r->c, &literals, i64(r->c, i % width - i / width == shift));
+  return node_value(r, from_literals(r, dtype_or(r, a[3], F64), dims, &literals));
+}
+
+static bool is_numpy_array(Val v) { return is_node(v, K_CONST) && !v->text; }
+
+bool are_numpy_operands(Val a, Val b) {
+  return is_numpy_array(a) ? is_numpy_array(b) || b->kind == V_NUMBER
+                           : is_numpy_array(b) && a->kind == V_NUMBER;
+}
+
+static Val element_or_number(Reader *r, Val v, int64_t at) {
+  if (v->kind == V_NUMBER) return v;
+  const Ref element = constant_element(r->c, v->node, at);
+  return tagged(r, V_NUMBER, cast(r->c, is_float(element->dtype) ? F64 : I64, element));
+}
+
+// The result keeps the array's type, unless that is of another sort, as with `integers / 2`.
+Val combine_arrays(Reader *r, const char *symbol, Val a, Val b) {
+  Ctx *c = r->c;
+  const Ref array = is_numpy_array(a) ? a->node : b->node;
+  if (is_numpy_array(b) && type_of(c, array) != type_of(c, b->node))
+    fail(c, "NumPy arrays are combined only if they have one shape and type; use R.const on each");
+  const int64_t count = element_count(c, dims_of(array));
+  DType dtype = dtype_of(array);
+  Refs literals = {0};
+  if (is_bool(dtype)) fail(c, "NumPy arrays of bools cannot be combined; use R.const on each");
+  spend(r, 4 * count);
+  for (int64_t i = 0; i < count; i++) {
+    const Ref result =
+        apply_binary(r, symbol, element_or_number(r, a, i), element_or_number(r, b, i))->node;
+    if (is_bool(result->dtype) || is_float(result->dtype) > is_float(dtype)) dtype = result->dtype;
+    PUSH(c, &literals, result);
+  }
+  return node_value(r, from_literals(r, dtype, dims_of(array), &literals));
+}
+
 static BUILTIN(relax_constant) {
   return exact_constant(r, to_constant(r, a[0], dtype_or(r, a[1], VOID)));
 }
@@ -152,6 +196,7 @@ const Builtin array_builtins[] = {
     {"np.zeros", "shape dtype?", uniform, 0},
     {"np.ones", "shape dtype?", uniform, 1},
     {"np.full", "shape fill_value dtype?", full, 0},
+    {"np.eye", "N M? k? dtype?", identity, 0},
     {"np.arange", "start stop? step? dtype?", arange, 0},
     {".reshape np.reshape", "array *shape", reshape, 0},
     {".astype", "value dtype", astype, 0},

@@ -1,8 +1,9 @@
 // Calls: to the reader's builtins, to lambdas, helpers and macros, and to functions of the module.
 #include "script/reader.h"
 
-static const Builtin *const builtin_tables[] = {tir_builtins, tir_statement_builtins,
-                                                relax_builtins, python_builtins, array_builtins};
+static const Builtin *const builtin_tables[] = {tir_builtins,    tir_statement_builtins,
+                                                relax_builtins,  relax_operator_builtins,
+                                                python_builtins, array_builtins};
 
 bool word_in(const char *words, const char *word) {
   const size_t size = strlen(word);

@@ -28,8 +28,6 @@ static const struct Operator {
     {">>", "right_shift", "shift_right"},
 };
 
-static bool is_relax_value(Val v) { return is_node(v, K_VAR) || is_node(v, K_CONST); }
-
 static _Noreturn void cannot_apply(Reader *r, const char *symbol, Val a, Val b) {
   fail(r->c, "'%s' cannot be applied to %s%s%s", symbol, describe_value(r, a), b ? " and " : "",
        b ? describe_value(r, b) : "");
@@ -204,6 +202,8 @@ Val apply_binary(Reader *r, const char *symbol, Val a, Val b) {
   struct Operator row = {0};
   for (int i = 0; i < COUNT(operators); i++)
     if (same(symbol, operators[i].symbol)) row = operators[i];
+  if (row.relax && *symbol != '@' && are_numpy_operands(a, b))
+    return combine_arrays(r, symbol, a, b);
   if (row.relax && (is_relax_value(a) || is_relax_value(b)))
     return apply_operator(r, row.relax, a, b);
   if (!is_scalar_value(a) || !is_scalar_value(b) || *symbol == '@')
@@ -241,12 +241,33 @@ static Val slice_of(Reader *r, Vals items, Val slice) {
   return sequence(r, picked.n, picked.at);
 }
 
+// What a tensor's fields are when its type does not tell. An "[]" stands for an index.
+static const char *inspector_for(const char *field) {
+  static const char *const inspectors[][2] = {
+      {".ndim", "inspect.tensor_ndim"},
+      {".shape[]", "inspect.tensor_shape_i"},
+      {".strides[]", "inspect.tensor_stride_i"},
+      {".byte_offset", "inspect.tensor_byte_offset"},
+      {".elem_offset", "inspect.tensor_elem_offset"},
+      {".dtype.type_code", "inspect.tensor_dtype_code"},
+      {".dtype.bits", "inspect.tensor_dtype_bits"},
+      {".dtype.lanes", "inspect.tensor_dtype_lanes"},
+  };
+  for (int i = 0; i < COUNT(inspectors); i++)
+    if (same(field, inspectors[i][0])) return inspectors[i][1];
+  return NULL;
+}
+
 Val apply_index(Reader *r, Val object, Val subscript) {
   if (is_node(object, K_BUFFER)) return index_buffer(r, object->node, subscript);
   if (object->kind == V_PATH) {  // T.Buffer[...], T.let[...] and R.Tuple[...]
     const Vals items = one_or_many(r, subscript);
     return call_value(r, object, &(Arguments){.n = items.n, .values = items.at});
   }
+  const char *inspector = object->of ? inspector_for(format(r->c, "%s[]", object->text)) : NULL;
+  if (inspector && subscript->kind != V_SLICE &&
+      (object->kind != V_SEQUENCE || subscript->kind != V_NUMBER))
+    return apply_operator(r, inspector, object->of, subscript);
   if (object->kind == V_DICT) {
     for (int i = object->n - 2; i >= 0; i -= 2)
       if (same_value(r, object->items[i], subscript)) return object->items[i + 1];
@@ -292,8 +313,9 @@ static Val node_field(Reader *r, Ref e, const char *name) {
   if (e->kind == K_SHAPE && same(name, "values")) return from_dims(r, e->kid[SHAPE_DIMS]);
   if (has_trait(e, SCALAR) && same(name, "dtype")) return python_string(r, dtype_name(c, e->dtype));
   if (!buffer && !relax && !has_trait(e, TYPE)) return NULL;
-  if (same(name, "dtype")) return python_string(r, dtype_name(c, dtype_of(e)));
-  if (same(name, "ndim")) return python_int(r, rank_of(e));
+  if (same(name, "dtype") && (dtype_of(e) || !relax))
+    return python_string(r, dtype_name(c, dtype_of(e)));
+  if (same(name, "ndim") && (rank_of(e) >= 0 || !relax)) return python_int(r, rank_of(e));
   return word_in("shape values", name) && dims_of(e) ? from_dims(r, dims_of(e)) : NULL;
 }
 
@@ -302,6 +324,16 @@ Val apply_attribute(Reader *r, Val object, const char *name) {
   if (object->kind == V_MODULE) return module_member(r, name);
   if (object->kind == V_MUTABLE && same(name, "source")) return node_value(r, object->node);
   Val field = object->kind == V_NODE ? node_field(r, object->node, name) : NULL;
+  Val tensor = is_node(object, K_VAR) && is_tensor(object->node) ? object : object->of;
+  const char *path = format(r->c, "%s.%s", object->of ? object->text : "", name);
+  if (tensor && !field && inspector_for(path))
+    return apply_operator(r, inspector_for(path), tensor, NULL);
+  if (tensor && word_in(".shape .strides .dtype", path)) {
+    Value part = field ? *field : (Value){.kind = V_FIELD};
+    part.of = tensor;
+    part.text = path;
+    return new_value(r, part);
+  }
   if (field) return field;
   const char *method = format(r->c, ".%s", name);
   if (!find_builtin(method))

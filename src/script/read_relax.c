@@ -99,9 +99,12 @@ static Ref read_annotation(Reader *r, const Syntax *annotation) {
 }
 
 static void read_assignment(Reader *r, const Syntax *statement) {
-  if (statement->kid[0]->kind == S_ABSENT) fail(r->c, "this variable has a type but no value");
-  Val value = assigned_value(r, statement);
+  const bool declared = statement->kid[0]->kind == S_ABSENT;
+  Val value = declared ? tagged(r, V_COMPUTED, tuple(r->c, 0, NULL)) : assigned_value(r, statement);
   const Ref type = read_annotation(r, statement->kid[1]);
+  // TVM prints a variable that holds the empty tuple without its value.
+  if (declared && type != tuple_type(r->c, 0, NULL))
+    fail(r->c, "this variable has a type but no value");
   for (int i = 2; i < statement->n; i++)
     assign_target(r, statement->kid[i], value, name_in_relax, type);
 }

@@ -15,6 +15,7 @@ typedef enum {
   V_SLICE,     // items: start, stop, step
   V_PATH,      // text: a dotted name from a library, such as "R.nn.relu"
   V_METHOD,    // text, and items: the object
+  V_FIELD,     // a tensor's shape, strides or dtype, where its type does not tell them
   V_CLOSURE,   // tree and scope: a lambda, a def or a class
   V_MODULE,    // the class that is being read
   V_MUTABLE,   // node: the buffer behind a mutable scalar
@@ -37,6 +38,7 @@ typedef struct Value {
   Ref node;
   const Val *items;
   const char *text;
+  Val of;  // the tensor whose field this is; `text` then names the field
   const Syntax *tree;
   Names *scope;
 } Value;
@@ -68,6 +70,7 @@ struct Function {
   Map values;           // a Relax variable's value; the thread tag of T.env_thread's
   Map loops;            // a loop's variable -> the loop
   Map matched;          // a handle parameter -> its buffer's address
+  Map undeclared;       // the set of buffers that T.Buffer made with no memory
   struct Block *block;  // the innermost of TensorIR
 };
 
@@ -116,7 +119,7 @@ struct Builtin {
 #define BUILTIN(name) Val name(Reader *r UNUSED, const Val *a UNUSED, int variant UNUSED)
 // Each ends with an empty row. A method's name starts with a dot.
 extern const Builtin python_builtins[], array_builtins[], tir_builtins[], tir_statement_builtins[],
-    relax_builtins[];
+    relax_builtins[], relax_operator_builtins[];
 
 // ---- value.c ----
 
@@ -134,6 +137,7 @@ Val from_attribute(Reader *r, Ref attribute);
 Val from_dims(Reader *r, Ref dims);
 extern const Value none_value;
 static inline bool is_node(Val v, Kind kind) { return v->kind == V_NODE && v->node->kind == kind; }
+static inline bool is_relax_value(Val v) { return is_node(v, K_VAR) || is_node(v, K_CONST); }
 bool is_scalar_value(Val v);            // a Python number or a scalar expression
 bool is_python_data(Reader *r, Val v);  // holds nothing that is computed at run time
 const char *describe_value(Reader *r, Val v);
@@ -215,6 +219,8 @@ Val apply_attribute(Reader *r, Val object, const char *name);
 
 Ref to_constant(Reader *r, Val v, DType dtype);  // VOID: as R.const chooses
 Val exact_constant(Reader *r, Ref constant);
+bool are_numpy_operands(Val a, Val b);  // arrays or numbers, and at least one array
+Val combine_arrays(Reader *r, const char *symbol, Val a, Val b);
 BUILTIN(load_json);
 BUILTIN(load_constants);
 

@@ -184,8 +184,12 @@ static BUILTIN(prim) {
   return new_value(r, (Value){.kind = V_NODE, .node = prim_type(r->c, dtype), .text = symbol});
 }
 
+// `relax.Tuple([x, y])` makes a value, and is the same name here as the type R.Tuple.
 static BUILTIN(tuple_annotation) {
-  const Ref fields = to_types(r, a[0]->n == 1 ? a[0]->items[0] : a[0]);
+  Val given = a[0]->n == 1 ? a[0]->items[0] : a[0];
+  if (given != a[0] && given->kind == V_SEQUENCE && given->n && is_relax_value(given->items[0]))
+    return tagged(r, V_COMPUTED, to_relax(r, given));
+  const Ref fields = to_types(r, given);
   return node_value(r, tuple_type(r->c, fields->n, fields->kid));
 }
 
@@ -291,7 +295,8 @@ const Builtin relax_builtins[] = {
     {"R.Callable", "params? ret? purity? derive_func?", callable, 0},
     {"R.Any R.Object R.AnyType R.ObjectStructInfo", "", any, 0},
     {"R.DTensor R.device_mesh R.dist.device_mesh", "*arguments", distributed, 0},
-    {"R.shape R.ShapeExpr", "value", shape, 0},
+    {"R.shape", "value", shape, 0},
+    {"R.ShapeExpr", "values", shape, 0},
     {"R.prim_value R.PrimValue", "value", prim_value, 0},
     {"R.str R.StringImm", "value", string, 0},
     {"R.dtype R.DataTypeImm tvm.DataType np.dtype", "value", dtype, 0},

@@ -10,8 +10,7 @@ typedef VEC(Given) Givens;
 
 static const struct {
   const char *old, *now;
-} renamed_keywords[] = {{"out_sinfo", "out_ty"}, {"sinfo_args", "ty_args"}},
-  renamed_operators[] = {{"stop_lift_params", "builtin.stop_lift_params"}, {"nn.linear", "linear"}};
+} renamed_keywords[] = {{"out_sinfo", "out_ty"}, {"sinfo_args", "ty_args"}, {"gvar", "func"}};
 
 // Defaults that were different in the oldest dialect.
 static const struct {
@@ -110,22 +109,23 @@ static Ref with_tir_vars(Reader *r, Ref call, Val tir_vars) {
   return with_arg(c, call, "args", list_join(c, operands, dims));
 }
 
-static Val linear(Reader *r, const Arguments *args) {
-  const Val *a = bind_values(r, args, "data weight bias? out_dtype?");
-  Val weight = settle(r, apply_operator(r, "permute_dims", a[1], NULL));
-  Val product = call_operator(
-      r, "matmul", &(Arguments){.n = a[3] ? 3 : 2, .values = (Val[]){a[0], weight, a[3]}});
-  return a[2] ? apply_operator(r, "add", settle(r, product), a[2]) : product;
+static bool has_keyword(const Givens *givens, const char *keyword) {
+  for (int i = 0; i < givens->n; i++)
+    if (givens->at[i].keyword && same(givens->at[i].keyword, keyword)) return true;
+  return false;
 }
 
-// R.assert_op prints its format's arguments spread out, and the old nn.pad took its value first.
 static void respell(Reader *r, const char *name, Givens *givens) {
   int positional = 0;
   while (positional < givens->n && !givens->at[positional].keyword) positional++;
+  // The old nn.pad printed its value as an operand, and took it before the mode.
+  if (same(name, "nn.pad") && positional == 2 && has_keyword(givens, "pad_width"))
+    givens->at[1].keyword = "pad_value";
   if (same(name, "nn.pad") && positional > 2 && !is_node(givens->at[2].value, K_STR)) {
     givens->at[2].keyword = "pad_value";
     if (positional > 3) givens->at[3].keyword = "pad_mode";
   }
+  // R.assert_op prints its format's arguments spread out.
   if (same(name, "assert_op") && positional > 2 &&
       (positional > 3 || !is_node(givens->at[2].value, K_STR))) {
     Vals spread = {0};
@@ -150,16 +150,23 @@ static void respell(Reader *r, const char *name, Givens *givens) {
   }
 }
 
+// TVM legalizes a few operators to calls of Python functions of its own. Gives the operator.
+static const char *operator_in_python(const char *name, const Arguments *args) {
+  if (!same(name, "call_pure_packed") || !args->n || !is_node(args->values[0], K_STR)) return NULL;
+  const char *callee = str_of(args->values[0]->node);
+  return word_in("relax.run.nonzero relax.run.shape_to_tensor relax.run.unique", callee)
+             ? strrchr(callee, '.') + 1
+             : NULL;
+}
+
 Val call_operator(Reader *r, const char *name, const Arguments *args) {
   Ctx *c = r->c;
-  for (int i = 0; i < COUNT(renamed_operators); i++)
-    if (same(name, renamed_operators[i].old)) name = renamed_operators[i].now;
-  const Op *op = find_op(c, name);
-  if (!op && same(name, "linear")) return linear(r, args);
+  const char *meant = operator_in_python(name, args);
+  const Op *op = find_op(c, name = meant ? meant : name);
   if (!op) unknown_callee(r, format(c, "R.%s", name));
   const Signature *signature = signature_of(c, op);
   Givens givens = {0};
-  for (int i = 0; i < args->n; i++) {
+  for (int i = meant != NULL; i < args->n; i++) {
     Given given = {args->keywords ? args->keywords[i] : NULL, args->values[i]};
     for (int k = 0; given.keyword && k < COUNT(renamed_keywords); k++)
       if (same(given.keyword, renamed_keywords[k].old)) given.keyword = renamed_keywords[k].now;
@@ -193,3 +200,41 @@ Val call_operator(Reader *r, const char *name, const Arguments *args) {
 Val apply_operator(Reader *r, const char *name, Val a, Val b) {
   return call_operator(r, name, &(Arguments){.n = b ? 2 : 1, .values = (Val[]){a, b}});
 }
+
+// ---- What TVM defines in Python, by way of operators. ----
+
+static BUILTIN(linear) {
+  Val weight = settle(r, apply_operator(r, "permute_dims", a[1], NULL));
+  Val product = call_operator(
+      r, "matmul", &(Arguments){.n = a[3] ? 3 : 2, .values = (Val[]){a[0], weight, a[3]}});
+  return a[2] ? apply_operator(r, "add", settle(r, product), a[2]) : product;
+}
+
+static BUILTIN(relu6) {
+  const Val operands[] = {a[0], python_int(r, 0), python_int(r, 6)};
+  return call_operator(r, "clip", &(Arguments){.n = COUNT(operands), .values = operands});
+}
+
+static BUILTIN(stop_lift_params) {
+  return apply_operator(r, "builtin.stop_lift_params", a[0], NULL);
+}
+
+static BUILTIN(operator_named) {
+  const char *name = to_text(r, a[0]);
+  if (!starts_with(name, "relax.")) mismatch(r, "an operator's name, such as \"relax.add\"", a[0]);
+  return path_value(r, format(r->c, "R%s", strchr(name, '.')));
+}
+
+static BUILTIN(explicit_call) {
+  const Vals operands = items_of(r, a[1]);
+  return call_value(r, a[0], &(Arguments){.n = operands.n, .values = operands.at});
+}
+
+const Builtin relax_operator_builtins[] = {
+    {"R.linear R.nn.linear", "data weight bias? out_dtype?", linear, 0},
+    {"R.nn.relu6", "data", relu6, 0},
+    {"R.stop_lift_params", "x", stop_lift_params, 0},
+    {"tvm.Op.get", "op_name", operator_named, 0},
+    {"R.Call", "op args", explicit_call, 0},
+    {0},
+};

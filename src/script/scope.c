@@ -75,6 +75,7 @@ static Val predefined(Reader *r, const char *name) {
   if (word_in("None ...", name)) return &none_value;
   if (word_in("tvm I T R np numpy math TypeVar relaxc", name) || find_builtin(name))
     return path_value(r, name);
+  if (same(name, "te")) return path_value(r, "tvm.te");
   if (word_in("ir tir tirx relax ir_module", name))
     return path_value(r, format(r->c, "I.%s", name));
   return NULL;

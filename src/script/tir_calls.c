@@ -371,7 +371,14 @@ Val call_from_kernel(Reader *r, Ref callee, Val args) {
 
 static Val fresh(Reader *r, DType dtype) { return tagged(r, V_FRESH, dtype_node(r->c, dtype)); }
 static BUILTIN(handle) { return fresh(r, HANDLE); }
-static BUILTIN(variable) { return fresh(r, to_dtype(r, a[0])); }
+
+// The old T.var takes a type, and te.var a name and then a type.
+static BUILTIN(variable) {
+  DType dtype = VOID;
+  if (!is_node(a[0], K_STR) || parse_dtype(to_text(r, a[0]), &dtype))
+    return fresh(r, to_dtype(r, a[0]));
+  return call_value(r, path_value(r, "T.Var"), &(Arguments){.n = a[1] ? 2 : 1, .values = a});
+}
 
 Val call_tir_name(Reader *r, const char *name, const Arguments *args) {
   DType dtype = VOID;
@@ -465,7 +472,7 @@ const Builtin tir_builtins[] = {
     {"T.call_packed T.tvm_call_packed", "*args dtype?", packed_call, 0},
     {"T.tvm_storage_sync", "storage_scope is_load? num_blocks? dtype?", storage_sync, 0},
     {"T.handle T.Ptr", "dtype? storage_scope? is_size_var?", handle, 0},
-    {"T.var", "dtype name?", variable, 0},
+    {"T.var", "name dtype?", variable, 0},
     {"T.index_map", "mapping inverse_index_map? index_dtype?", index_map, 0},
     {"T.address_of", "obj dtype?", address_of, 0},
     {".ptr_to", "buffer indices", pointer_to, 0},

@@ -64,6 +64,7 @@ static Val declare_buffer(Reader *r, const Val *a, int how) {
     if (data->dtype != HANDLE) mismatch(r, "a handle, such as A.data", a[DATA]);
     return view_of(r, data, buffer);
   }
+  if (how == AS_TYPE && r->fn) map_put(c, &r->fn->undeclared, buffer, buffer);
   if (how == AS_TYPE) return node_value(r, buffer);
   const bool of_block = how == BLOCK_BUFFER || (how == BY_DIALECT && written_before(r, BEFORE_24));
   return tagged(r, V_DEFINITION,
@@ -342,6 +343,11 @@ static Val accesses(Reader *r, const Val *a, int writes) {
 static BUILTIN(block_attr) {
   Block *inside = current_block(r);
   inside->attrs = merge_attributes(r, inside->attrs, a[0]);
+  // TVM's schedules leave this hint behind when they remove the buffers that it names.
+  const char *hint = "layout_free_placeholders";
+  EACH (buffer, dict_get(inside->attrs, hint) ? dict_get(inside->attrs, hint) : NONE)
+    if (map_get(&r->fn->undeclared, buffer))
+      inside->attrs = dict_set(r->c, inside->attrs, hint, NULL);
   return &none_value;
 }
 

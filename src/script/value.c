@@ -74,14 +74,12 @@ bool is_python_data(Reader *r, Val v) {
 
 const char *describe_value(Reader *r, Val v) {
   Ctx *c = r->c;
-  static const char *const kinds[] = {[V_DICT] = "a dict",
-                                      [V_SLICE] = "a slice",
-                                      [V_METHOD] = "a method",
-                                      [V_CLOSURE] = "a function",
-                                      [V_MODULE] = "the module",
-                                      [V_MUTABLE] = "a scalar",
-                                      [V_FRAME] = "a loop or a block",
-                                      [V_UNKNOWN] = NULL};
+  static const char *const kinds[] = {
+      [V_DICT] = "a dict",        [V_SLICE] = "a slice",
+      [V_METHOD] = "a method",    [V_FIELD] = "a field that only the running model knows",
+      [V_CLOSURE] = "a function", [V_MODULE] = "the module",
+      [V_MUTABLE] = "a scalar",   [V_FRAME] = "a loop or a block",
+      [V_UNKNOWN] = NULL};
   if (v->kind == V_NUMBER) return format(c, "the number %s", show(c, v->node));
   if (v->kind == V_SEQUENCE) return format(c, "a tuple of %d", v->n);
   if (v->kind == V_PATH) return v->text;
