@@ -14,7 +14,7 @@ WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 compile = cmake -B $(1) $(2) --log-level=WARNING && cmake --build $(1) -j $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo bench test sanitize search-build fuzz lint format clean
+.PHONY: all demo bench bench-gpu test sanitize search-build fuzz lint format clean
 
 all:
 	$(call compile,build)
@@ -43,6 +43,11 @@ test: $(VENV)/installed
 bench: .venv-bench/installed
 	$(call compile,build,-DPython_EXECUTABLE=$(abspath .venv-bench)/bin/python)
 	PYTHONPATH=build/python .venv-bench/bin/python bench/run.py $(ARGS)
+
+# With the machine's own Python, which must have PyTorch and onnx.
+bench-gpu:
+	$(call compile,build,-DPython_EXECUTABLE=$(shell command -v $(PYTHON)))
+	PYTHONPATH=build/python $(PYTHON) bench/gpu.py $(ARGS)
 
 # The sanitizer's library must load before Python does. ld.so arranges that for this process alone,
 # where LD_PRELOAD would reach every compiler that the tests start.

@@ -47,7 +47,7 @@ def measure_library(path: Path, inputs: Inputs, flags: list[str], folder: Path) 
     """What a cold build costs, what it weighs, and how a new process fares with it."""
     library, start = folder / "model.so", time.perf_counter()
     build = [COMMAND, "build", path, "-o", library, "--no-cache", "--weights=beside", *flags]
-    subprocess.run(build, check=True)
+    subprocess.run([str(word) for word in build], check=True)
     result: Result = {"build_s": time.perf_counter() - start}
     result["code_kb"] = library.stat().st_size / 1024
     result["weight_bytes"] = sum(file.stat().st_size for file in folder.glob("*.weights"))

@@ -10,7 +10,7 @@ if(NOT Python_Development.Module_FOUND)
 endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/relaxc)
-add_library(relaxc_python MODULE core/module.c core/runner.c core/values.c)
+add_library(relaxc_python MODULE core/dlpack.c core/module.c core/runner.c core/values.c)
 target_compile_definitions(relaxc_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(relaxc_python PRIVATE relaxc_core Python::Module)
 set_target_properties(relaxc_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so

@@ -50,11 +50,13 @@ class Graph:
         weight = self.weight(outputs, inputs // group, *size)
         return self.op("Conv", x, weight, self.weight(outputs), group=group, **attributes)
 
-    def check(self, tmp_path, target, bindings=({},)):
+    def save(self, path):
         graph = helper.make_graph(self.nodes, "cases", self.inputs, self.outputs, self.weights)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-        path = tmp_path / "cases.onnx"
         path.write_bytes(model.SerializeToString())
+
+    def check(self, tmp_path, target, bindings=({},)):
+        self.save(path := tmp_path / "cases.onnx")
         peer = onnxruntime.InferenceSession(path)
         built = relaxc.build(relaxc.load(path), target=target)["main"]
         for dims in bindings:

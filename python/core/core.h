@@ -43,6 +43,9 @@ PyObject *from_values(const rx_value *values, int64_t count, PyObject *base);
 void copy_changes_back(const rx_value *value, PyObject *copy);
 static inline long dtype_key(rx_dtype dtype) { return dtype.code | dtype.bits << 8; }
 
+#define VALUE_CAPSULE "relaxc.value"
+PyObject *export_dlpack(PyObject *module, PyObject *value);  // of such a capsule (dlpack.c)
+
 // Releases what a capsule keeps alive.
 void drop_context(PyObject *capsule);
 PyObject *configure(PyObject *module, PyObject *args);

@@ -208,6 +208,7 @@ static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
                                 {"library_model", library_model, METH_O, NULL},
                                 {"describe_model", describe_model, METH_O, NULL},
                                 {"pass_at", pass_at, METH_O, NULL},
+                                {"export_dlpack", export_dlpack, METH_O, NULL},
                                 FUNCTIONS(AS_METHOD){0}};
 
 PyMODINIT_FUNC PyInit__core(void) {

@@ -19,14 +19,13 @@ static PyObject *(*new_array)(PyTypeObject *, PyObject *dtype, int ndim, const P
                               const Py_ssize_t *strides, void *data, int flags, PyObject *like);
 static int (*set_base)(PyObject *array, PyObject *base);
 
-static PyObject *shape_type, *dtype_keys, *dtypes, *adapt;
-#define CLOSURE_CAPSULE "relaxc.closure"
+static PyObject *shape_type, *dtype_keys, *dtypes, *adapt, *device_tensor_type;
 
 PyObject *configure(PyObject *module, PyObject *args) {
   (void)module;
   PyObject *api = NULL;
-  if (!PyArg_ParseTuple(args, "OOO!O!O", &api, &shape_type, &PyDict_Type, &dtype_keys, &PyDict_Type,
-                        &dtypes, &adapt))
+  if (!PyArg_ParseTuple(args, "OOO!O!OO", &api, &shape_type, &PyDict_Type, &dtype_keys,
+                        &PyDict_Type, &dtypes, &adapt, &device_tensor_type))
     return NULL;
   void **table = PyCapsule_GetPointer(api, NULL);
   if (!table) return NULL;
@@ -124,8 +123,8 @@ static bool to_value_directly(Holder *holder, PyObject *object, const rx_port *p
     value->as.tensor = *(const rx_tensor *)PyCapsule_GetPointer(object, "dltensor");
     return true;
   }
-  if (PyCapsule_IsValid(object, CLOSURE_CAPSULE)) {
-    *value = *(const rx_value *)PyCapsule_GetPointer(object, CLOSURE_CAPSULE);
+  if (PyCapsule_IsValid(object, VALUE_CAPSULE)) {
+    *value = *(const rx_value *)PyCapsule_GetPointer(object, VALUE_CAPSULE);
     value->owner = NULL;
     return true;
   }
@@ -209,13 +208,14 @@ static PyObject *from_shape(const int64_t *dims, int64_t ndim) {
 
 void drop_context(PyObject *capsule) { Py_XDECREF(PyCapsule_GetContext(capsule)); }
 
-static PyObject *from_closure(const rx_value *value, PyObject *base) {
+// A closure, or a tensor on a device.
+static PyObject *as_capsule(const rx_value *value, PyObject *base) {
   if (!base) return raise_error("a closure cannot be passed to a Python function");
-  // `base` owns the closure's contents, and this copy of the value lives beside it.
+  // `base` owns the value's contents, and this copy of the value lives beside it.
   PyObject *pair =
       Py_BuildValue("ON", base, PyByteArray_FromStringAndSize((const char *)value, sizeof *value));
   PyObject *capsule = pair ? PyCapsule_New(PyByteArray_AsString(PyTuple_GetItem(pair, 1)),
-                                           CLOSURE_CAPSULE, drop_context)
+                                           VALUE_CAPSULE, drop_context)
                            : NULL;
   if (capsule) PyCapsule_SetContext(capsule, Py_NewRef(pair));
   Py_XDECREF(pair);
@@ -234,9 +234,14 @@ PyObject *from_values(const rx_value *values, int64_t count, PyObject *base) {
 }
 
 PyObject *from_value(const rx_value *value, PyObject *base) {
+  const rx_tensor *tensor = &value->as.tensor;
   switch (value->kind) {
     case RX_VALUE_TENSOR:
-      return from_tensor(&value->as.tensor, base);
+      if (tensor->device.type == RX_CPU) return from_tensor(tensor, base);
+      return PyObject_CallFunction(device_tensor_type, "NNl(ii)", as_capsule(value, base),
+                                   from_shape(tensor->shape, tensor->ndim),
+                                   dtype_key(tensor->dtype), tensor->device.type,
+                                   tensor->device.id);
     case RX_VALUE_SHAPE:
       return from_shape(value->as.shape.dims, value->as.shape.ndim);
     case RX_VALUE_INT:
@@ -250,7 +255,7 @@ PyObject *from_value(const rx_value *value, PyObject *base) {
     case RX_VALUE_DTYPE:
       return from_dtype(value->as.dtype);
     case RX_VALUE_CLOSURE:
-      return from_closure(value, base);
+      return as_capsule(value, base);
     default:
       Py_RETURN_NONE;
   }

@@ -4,6 +4,7 @@ from . import _core, script, transform
 from ._core import Error
 from ._model import Function, Model, Port, build, interpret, load_library
 from ._module import Module, assert_structural_equal, diff, load, parse, structural_equal
+from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -12,15 +13,13 @@ from ._session import (
     NodeArg,
     RunOptions,
     SessionOptions,
-    get_all_providers,
-    get_available_providers,
-    get_device,
     set_default_logger_severity,
 )
-from ._values import Shape
+from ._values import DeviceTensor, Shape
 
 __version__ = _core.version
 __all__ = [
+    "DeviceTensor",
     "Error",
     "ExecutionMode",
     "Function",

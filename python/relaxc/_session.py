@@ -2,7 +2,6 @@
 
 import enum
 import operator
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +10,7 @@ from ._context import FilePath
 from ._core import Error
 from ._model import Model, Port, Settings, compile_library
 from ._module import Module, parse
-
-_PROVIDER = "CPUExecutionProvider"
+from ._providers import CPU, CUDA, ProviderOptions, Providers, choose_target
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -116,18 +114,23 @@ class InferenceSession:
         self,
         path_or_bytes: FilePath | bytes,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
-        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
         **ignored: Any,
     ) -> None:
-        options = sess_options or SessionOptions()
-        self.set_providers(providers)
+        self._source = path_or_bytes
+        self._compile(sess_options or SessionOptions(), choose_target(providers, provider_options))
+
+    def _compile(self, options: SessionOptions, target: str) -> None:
+        path_or_bytes = self._source
         source: Module | FilePath
         if isinstance(path_or_bytes, bytes):
             source = parse(path_or_bytes, filename="<bytes>")
         else:
             source = path_or_bytes
-        library = compile_library(source, {"dim": options.free_dimensions, **options.build_options})
+        library = compile_library(
+            source, {"target": target, "dim": options.free_dimensions, **options.build_options}
+        )
         model = Model(library, Settings(max(options.intra_op_num_threads, 0)))
         self.__setstate__((model, options))
 
@@ -208,36 +211,26 @@ class InferenceSession:
         return self._options
 
     def get_providers(self) -> list[str]:
-        return [_PROVIDER]
+        return [CUDA, CPU] if self._model.target == "cuda" else [CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {_PROVIDER: {}}
+        return {name: {} for name in self.get_providers()}
 
     def set_providers(
         self,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
-        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
     ) -> None:
-        """Warns of each provider but the CPU's, which is used whatever is asked for."""
-        for provider in providers or ():
-            name = provider if isinstance(provider, str) else provider[0]
-            if name != _PROVIDER:
-                warnings.warn(f"{name} is not available; using {_PROVIDER}", stacklevel=3)
+        target = choose_target(providers, provider_options)
+        if (target == "cuda") == (CUDA in self.get_providers()):
+            return
+        if not hasattr(self, "_source"):
+            raise Error("a session that was unpickled cannot change its providers")
+        self._compile(self._options, target)
 
 
 class _BadFeed(Error, ValueError):
     """Also a ValueError, which is what ONNX Runtime raises."""
-
-
-def get_available_providers() -> list[str]:
-    return [_PROVIDER]
-
-
-get_all_providers = get_available_providers
-
-
-def get_device() -> str:
-    return "CPU"
 
 
 def set_default_logger_severity(severity: int) -> None:

@@ -17,6 +17,28 @@ class Shape(tuple[int, ...]):
     __slots__ = ()
 
 
+class DeviceTensor:
+    """A result that stayed on a GPU. Pass it to a model, or to `torch.from_dlpack` and its kin."""
+
+    def __init__(self, value: object, shape: Shape, key: int, device: tuple[int, int]) -> None:
+        self._value = value
+        self._device = device
+        self.shape = tuple(shape)
+        self.dtype = DTYPE_NAMES.get(key)
+
+    def __dlpack__(self, *, copy: bool | None = None, **unused: Any) -> object:
+        """Needs no stream: a call returns only when its results are complete."""
+        if copy:
+            raise BufferError("a DeviceTensor is lent, not copied")
+        return _core.export_dlpack(self._value)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device
+
+    def __repr__(self) -> str:
+        return f"<relaxc.DeviceTensor {self.dtype}{list(self.shape)} on cuda:{self._device[1]}>"
+
+
 class Kind(enum.IntEnum):
     """The C API's rx_value_kind."""
 
@@ -120,4 +142,4 @@ def _numpy_api() -> object:
     return importlib.import_module(f"numpy.{package}._multiarray_umath")._ARRAY_API
 
 
-_core.configure(_numpy_api(), Shape, _keys, _dtypes, _adapt)
+_core.configure(_numpy_api(), Shape, _keys, _dtypes, _adapt, DeviceTensor)

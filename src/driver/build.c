@@ -31,6 +31,7 @@ Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const 
   b->program = emit_program(c, b->lowered, b->target);
   c->pos = 0;
   report_time(c, options, "emitting C", start);
+  compile_for_devices(b);
 
   Descriptor *d = &b->descriptor;
   d->model = describe_module(c, module);

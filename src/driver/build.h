@@ -43,6 +43,11 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
 // C that defines `symbol` as the contents of a file, for the GNU assembler and ELF.
 const char *embedding(Ctx *c, const char *symbol, const char *path);
 
+// ---- device_code.c ----
+
+const char *device_source(Ctx *c, const DeviceCode *device);
+void compile_for_devices(Build *b);  // sets each device's code
+
 // ---- weights.c ----
 
 // Writes the weights image, running the RUN_ONCE functions for their part of it.

@@ -89,5 +89,10 @@ void write_c_folder(Build *b, const char *folder, bool weights_inside) {
                     name, name, flags, name, libraries(b), text_of(&file.text)));
   write_text(c, format(c, "%s.h", stem),
              emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
+  for (int i = 0; i < b->program.devices.n; i++) {  // for reading: the C file holds them too
+    const DeviceCode *device = b->program.devices.at[i];
+    write_text(c, format(c, "%s_%d.%s", stem, device->id, same(device->kind, "cuda") ? "cu" : "cl"),
+               device_source(c, device));
+  }
   write_text(c, format(c, "%s/CMakeLists.txt", folder), cmake_lists(b, flags));
 }

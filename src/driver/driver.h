@@ -18,7 +18,8 @@
   X(DIM, "dim", "NAME=N", NULL, true, "fix a symbolic dimension")                                  \
   X(DATA_DIR, "data-dir", "FOLDER", NULL, true, "also let ONNX external data lie in this folder")  \
   X(MODULE, "module", "NAME", NULL, true, "choose among the modules of a script")                  \
-  X(TARGET, "target", "NAME", "native", true, "native, a CPU level such as x86-64-v3, or aarch64") \
+  X(TARGET, "target", "NAME", "native", true, "native, a CPU such as x86-64-v3, opencl or cuda")   \
+  X(CUDA_ARCH, "cuda-arch", "LIST", "sm_80,sm_90", true, "the GPUs that CUDA is compiled for")     \
   X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \
   X(WEIGHT_DTYPE, "weight-dtype", "TYPE", NULL, true, "store weights as float16 or bfloat16")      \
   X(OFFLOAD, "offload", "BACKEND", NULL, true, "send what it can run to a back end, such as blas") \

@@ -54,6 +54,7 @@ static const Step steps[] = {
     // Memory.
     {.spelling = "DeadCodeElimination"},
     {.spelling = "ToNonDataflow"},
+    {.spelling = "InsertCopies"},
     {.spelling = "CallTIRRewrite"},
     {.spelling = "StaticPlanBlockMemory"},
     {0},

@@ -30,6 +30,7 @@
   X(group_attention_pass)             \
   X(hoist_constants_pass)             \
   X(inline_private_functions_pass)    \
+  X(insert_copies_pass)               \
   X(lambda_lift_pass)                 \
   X(legalize_ops_pass)                \
   X(lift_transform_params_pass)       \

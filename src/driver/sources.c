@@ -51,6 +51,14 @@ void add_kernels(CFile *file, const Program *program, const int *share, int whic
     if (!share || share[i] == which) add_text(file, program->kernels.at[i].code);
 }
 
+void add_device(CFile *file, const DeviceCode *device) {
+  // The arithmetic includes the model's API for the host alone.
+  map_put(file->c, &file->included, embedded_text(file->c, "relaxc/model.h"), file);
+  add_text(file, dialect_defines(file->c));
+  add_embedded(file, "runtime/dialect.h");
+  add_text(file, text_of(&device->source));
+}
+
 void add_host(CFile *file, const Program *program, const Descriptor *descriptor) {
   add_embedded(file, "runtime/runtime.h");
   add_prototypes(file, program);

@@ -28,6 +28,7 @@ void add_text(CFile *file, const char *text);
 void add_runtime(CFile *file);
 // `share` numbers the kernels that go into each file; a NULL one takes them all.
 void add_kernels(CFile *file, const Program *program, const int *share, int which);
+void add_device(CFile *file, const DeviceCode *device);
 void add_host(CFile *file, const Program *program, const Descriptor *descriptor);
 
 // Deals kernels by size into at most `most` shares; gives their count.

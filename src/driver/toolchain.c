@@ -113,18 +113,19 @@ static const char *package_of(Ctx *c, const char *program) {
   return package;
 }
 
-Job *start_job(Ctx *c, Words *command, const char *output, const char *log) {
+Job *start_job(Ctx *c, Words *command, const char *output, const char *log, const char *mend) {
   PUSH(c, command, NULL);
   Job *job = alloc_kept(c, 1, sizeof *job);
   *job = (Job){0, command->at[0], output, log};
   defer(c, abandon, job);
   const int error = spawn(job, command);
-  if (error)
-    fail(
-        c,
-        "cannot run '%s': %s\nBuilding needs a C compiler, gcc or clang. Install one (on Debian or "
-        "Ubuntu: apt install %s), or name it with $CC or --cc.",
-        job->program, strerror(error), package_of(c, job->program));
+  if (error && !mend)
+    mend =
+        format(c,
+               "Building needs a C compiler, gcc or clang. Install one (on Debian or Ubuntu: apt "
+               "install %s), or name it with $CC or --cc.",
+               package_of(c, job->program));
+  if (error) fail(c, "cannot run '%s': %s\n%s", job->program, strerror(error), mend);
   return job;
 }
 
@@ -155,7 +156,7 @@ static Job *start_compiler(Ctx *c, Compiler compiler, const char *flags, const W
   push_words(c, &command, libraries);
   PUSH(c, &command, "-o");
   PUSH(c, &command, as_operand(c, output));
-  return start_job(c, &command, output, log);
+  return start_job(c, &command, output, log, NULL);
 }
 
 Job *start_compiling(Ctx *c, Compiler compiler, const char *flags, const char *stem,
@@ -180,5 +181,5 @@ void link_static(Ctx *c, const Words *inputs, const char *output, const char *lo
   push_words(c, &command, format(c, "%s rcsD", environment("AR") ? environment("AR") : "ar"));
   PUSH(c, &command, as_operand(c, output));
   for (int i = 0; i < inputs->n; i++) PUSH(c, &command, as_operand(c, inputs->at[i]));
-  finish_job(c, start_job(c, &command, output, log));
+  finish_job(c, start_job(c, &command, output, log, NULL));
 }

@@ -32,7 +32,8 @@ typedef struct {
 typedef VEC(const char *) Words;
 void push_words(Ctx *c, Words *words, const char *text);  // splits at spaces outside quotes
 // The job is to make the file `output`; what it says goes to the file `log`.
-Job *start_job(Ctx *c, Words *command, const char *output, const char *log);
+// `mend` says what to do if the program is missing; NULL takes it for a C compiler.
+Job *start_job(Ctx *c, Words *command, const char *output, const char *log, const char *mend);
 const char *finish_job(Ctx *c, Job *job);  // gives the output, or fails with what the job said
 
 // Writes `code` to `stem`.c and starts compiling it to `stem`.o.

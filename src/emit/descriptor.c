@@ -150,18 +150,43 @@ static void put_tables(Ctx *c, Text *out, const Program *program, const rx_model
   put(c, out, "0};\n");
 }
 
+static void put_texts(Ctx *c, Text *out, const Texts *texts) {
+  put(c, out, "   (const char *const[]){");
+  for (int i = 0; i < texts->n; i++) put(c, out, "%s, ", c_string(c, texts->at[i]));
+  put(c, out, "0},\n");
+}
+
+static void put_devices(Ctx *c, Text *out, const Program *program) {
+  for (int i = 0; i < program->devices.n; i++)
+    put(c, out, "_Alignas(64) static const char descriptor_code%d[] =\n%s;\n", i,
+        c_bytes(c, program->devices.at[i]->code));
+  put(c, out, "static const rt_device_program descriptor_devices[] = {\n");
+  for (int i = 0; i < program->devices.n; i++) {
+    const DeviceCode *device = program->devices.at[i];
+    put(c, out, "  {%s, rt_%s, %d, %d, descriptor_code%d,\n", c_string(c, device->name),
+        device->kind, device->id, device->entries.n, i);
+    put_texts(c, out, &device->entries);
+    put_texts(c, out, &device->messages);
+    put(c, out, "  },\n");
+  }
+  put(c, out, "  {0, 0, 0, 0, 0, 0, 0}};\n");
+}
+
 const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d) {
   const char *file = c_string(c, d->weights_file ? d->weights_file : "");
   const char *name = d->model.name;
   Text out = {0};
   put_tables(c, &out, program, &d->model);
+  put_devices(c, &out, program);
   put(c, &out,
       "static const rt_program descriptor_program = {\n"
       "  .entries = descriptor_entries, .cpu_features = %s,\n"
+      "  .devices = descriptor_devices, .n_devices = %d,\n"
       "  .weights = %s, .weights_file = %s,\n"
       "  .weights_identity = {0x%016llxULL, 0x%016llxULL}};\n\n",
-      c_string(c, d->cpu_features), d->weights ? d->weights : "0", d->weights_file ? file : "0",
-      (unsigned long long)d->identity[0], (unsigned long long)d->identity[1]);
+      c_string(c, d->cpu_features), program->devices.n, d->weights ? d->weights : "0",
+      d->weights_file ? file : "0", (unsigned long long)d->identity[0],
+      (unsigned long long)d->identity[1]);
   put(c, &out,
       "#define RT_EXPORT __attribute__((visibility(\"default\")))\n"
       "RT_EXPORT const rx_model " MODEL_SYMBOL_PREFIX

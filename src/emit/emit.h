@@ -19,6 +19,18 @@ typedef struct {
   const char *code;    // a kernel's definition, preceded by those of its static helpers
 } Emitted;
 
+typedef VEC(const char *) Texts;
+
+// What runs on one device.
+typedef struct {
+  const char *name, *kind;  // "cuda:0", "cuda"
+  int id;
+  Text source;  // needs dialect_defines() and runtime/dialect.h before it
+  Texts entries, messages;
+  Bytes code;  // for the driver to set: what the device's driver is given
+} DeviceCode;
+const char *dialect_defines(Ctx *c);
+
 // The pieces of a model's C, in scratch memory. None has #include lines. `prototypes` needs
 // runtime/kernel.h before it; each kernel's `code` needs runtime/vector.h and `prototypes`; `host`
 // needs runtime/runtime.h and `prototypes`. Kernels can be dealt out to files in any way.
@@ -27,6 +39,7 @@ typedef struct {
   const char *host;      // the Relax functions, each a static rt_function
   VEC(Emitted) entries;  // the public Relax functions, sorted by name
   VEC(Emitted) kernels;  // in the numbering of rt_report
+  VEC(DeviceCode *) devices;
   VEC(Weight) weights;
   int64_t weight_bytes;
 } Program;
@@ -36,6 +49,7 @@ Program emit_program(Ctx *c, Ref module, const Target *target);
 
 // A C string literal, with its quotes, that holds exactly `text`.
 const char *c_string(Ctx *c, const char *text);
+const char *c_bytes(Ctx *c, Bytes bytes);
 // `text` with everything that cannot be in a C identifier replaced.
 const char *c_identifier(Ctx *c, const char *text);
 

@@ -67,8 +67,9 @@ static const char *c_literal(Writer *w, Ref e) {
                                 : "INFINITY");
   }
   if (e->dtype == I64 && e->i == INT64_MIN) return "INT64_MIN";
-  if (e->dtype == I64) return format(c, e->i < 0 ? "(%" PRId64 "LL)" : "%" PRId64 "LL", e->i);
-  return format(c, "((%s)%" PRIu64 "ULL)", type_for(w, e), (uint64_t)e->i);
+  const char *wide = w->launch ? "L" : "LL";  // OpenCL's long long has 128 bits
+  if (e->dtype == I64) return format(c, e->i < 0 ? "(%" PRId64 "%s)" : "%" PRId64 "%s", e->i, wide);
+  return format(c, "((%s)%" PRIu64 "U%s)", type_for(w, e), (uint64_t)e->i, wide);
 }
 
 // ---- Any vector operation can be done lane by lane. ----
@@ -227,6 +228,11 @@ static const char *c_division(Writer *w, Ref e, const char *a, const char *b) {
   }
   const bool natural = !is_signed(e->dtype) || (bounds_of(c, &w->facts, e->kid[LEFT]).lo >= 0 &&
                                                 bounds_of(c, &w->facts, e->kid[RIGHT]).lo >= 0);
+  // A GPU has no 64-bit division, and makes do with many instructions.
+  if (w->launch && natural && is_signed(e->dtype) &&
+      bounds_of(c, &w->facts, e->kid[LEFT]).hi <= UINT32_MAX && e->kid[RIGHT]->kind == K_INT &&
+      e->kid[RIGHT]->i > 0 && e->kid[RIGHT]->i <= UINT32_MAX)
+    return format(c, "((uint32_t)%s %c (uint32_t)%s)", a, rest ? '%' : '/', b);
   if (natural && e->kid[RIGHT]->kind == K_INT && e->kid[RIGHT]->i > 0)
     return format(c, "((uint64_t)%s %c %s)", a, rest ? '%' : '/', b);
   return format(c, "rt_%s%s(%s, %s)", natural ? "u" : floors ? "floor" : "", word, a, b);
@@ -248,6 +254,9 @@ static const char *c_binary(Writer *w, Ref e) {
     return confined(w, computed_as(t), plain);
   }
   if (e->kind > K_MUL) return confined(w, t, c_division(w, e, a, b));
+  // Only the host's compiler can be told that signed integers wrap.
+  if (w->launch && is_integer(t) && (e->flags & HAS_LOAD || t != I64))
+    return confined(w, t, format(c, "((uint64_t)%s %s (uint64_t)%s)", a, c_operator(e->kind), b));
   return t == I64 || t == F32 || t == F64 ? plain : confined(w, t, plain);
 }
 
@@ -378,8 +387,7 @@ static const char *c_reinterpret(Writer *w, Ref e) {
     return lane_by_lane(w, e);
   const char *value = c_expr(w, e->kid[0]), *source = stored_type(w->emitter, from);
   if (is_narrow_float(from)) value = format(c, "rt_narrow(%d, %s)", dtype_code(from), value);
-  value =
-      format(c, "((union { %s from; %s to; }){%s}).to", source, stored_type(w->emitter, to), value);
+  value = format(c, "RT_REINTERPRET(%s, %s, %s)", source, stored_type(w->emitter, to), value);
   return is_narrow_float(to) ? format(c, "rt_widen(%d, %s)", dtype_code(to), value) : value;
 }
 
@@ -434,14 +442,15 @@ static const char *c_intrinsic(Writer *w, Ref e) {
   if (e->i == I_LIKELY) return c_expr(w, e->kid[0]);
   if (e->i == I_REINTERPRET) return c_reinterpret(w, e);
   if (e->i >= I_REDUCE_ADD && e->i <= I_REDUCE_MAX) return c_lane_reduction(w, e);
-  if (info->class == EFFECT && e->i != I_PREFETCH)
-    fail(c, "T.%s cannot be compiled for a CPU", info->name);
+  if (info->class == EFFECT && e->i != I_PREFETCH) fail(c, "T.%s cannot be compiled", info->name);
   const bool bitwise = e->i >= I_BIT_AND && e->i <= I_BIT_NOT;
   if (dtype_lanes(t) > 1 && !bitwise) return c_vector_intrinsic(w, e);
   if (e->i == I_BIT_NOT && is_bool(t)) return c_expr(w, negate(c, e->kid[0]));
   const char *const *form = forms[e->i], *code = NULL;
   if (info->class == MATH)
     code = format(c, "%s%s(%s)", info->libm, float_suffix(t), c_arguments(w, e, 0));
+  else if (e->i == I_CHECKED && w->launch)
+    code = format(c, "rt_checked_index(t, %d, %s)", message_number(w, ""), c_arguments(w, e, 0));
   else if (e->i == I_DOT)
     code = format(c, "(%s + rt_byte_products(%s))", c_expr(w, e->kid[0]), c_arguments(w, e, 1));
   else if (e->i == I_SHIFT_RIGHT && !is_signed(t))
@@ -521,6 +530,7 @@ const char *c_expr(Writer *w, Ref e) {
     case K_LOAD: return c_load(w, e);
     case K_INTRIN: return c_intrinsic(w, e);
     case K_ADDRESS:
+      if (w->launch) return last_of(e) == NONE ? c_expr(w, e->kid[0]) : format(c, "&%s", c_element(w, e->kid[0], last_of(e)));
       if (last_of(e) == NONE) return format(c, "((rt_handle)%s)", c_expr(w, e->kid[0]));
       return format(c, "((rt_handle)&%s)", c_element(w, e->kid[0], last_of(e)));
     default: fail(c, "%s has no value here", show(c, e));

@@ -354,16 +354,19 @@ static Home write_call(Host *h, Ref var, Ref call) {
   Mod *m = h->w.emitter->mod;
   Ref callee = call->kid[CALL_CALLEE], args = call->kid[CALL_ARGS], type = infer(m, call);
   if (borrows(call)) return write_view(h, call, type);
-  if (is_call(call, "builtin.alloc_tensor") && dims_of(type)) {
+  const bool allocates = is_call(call, "builtin.alloc_tensor");
+  if (is_call(call, "relaxc.on_device")) device_number(h->w.emitter, operand(call, 1));
+  if (allocates && dims_of(type) &&
+      device_number(h->w.emitter, call_arg(c, call, "storage_scope")) < 0) {
     const int field = result_field(h, var);
     const Home home = new_slot(h, type);
     TRY(h, "rt_new_result(t, %s, %d, %s, %s, &%s)", field < -1 ? "0" : "destination", field,
         c_dtype(c, type->dtype), c_shape(h, dims_of(type)), home.box);
     return home;
   }
-  if (is_call(call, "memory.alloc_storage")) {
+  if (allocates || is_call(call, "memory.alloc_storage") || is_call(call, "relaxc.on_device")) {
     Home home = write_builtin(h, call);
-    home.type = type;
+    home.type = is_call(call, "relaxc.on_device") ? home_of(h, operand(call, 0)).type : type;
     return home;
   }
   if (op_of(call)) return write_builtin(h, call);

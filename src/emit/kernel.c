@@ -1,35 +1,50 @@
 // Kernels as C functions.
-#include "emit/writer.h"
+#include "emit/kernel.h"
+
 #include "ir/define.h"
 
 enum { STACK_BYTES = 8 << 10 };  // larger buffers come from the thread's scratch memory
 
-typedef struct {
-  Writer w;
-  const char *symbol;
-  Text *helpers;
-  int *n_helpers;
-  int slots, most_slots;  // scratch slots in use
-  bool in_parallel, returns;
-} KernelWriter;
-
-static void write_statements(KernelWriter *k, Ref body);
-
 static const char *declared_type(Writer *w, Ref var) {
   if (var->kind == K_SYM) return format(w->c, "%s ", value_type(w->emitter, var->dtype));
-  return format(w->c, "%s *", stored_type(w->emitter, element_of(var->dtype)));
+  const char *space = w->launch ? map_get(&w->launch->spaces, var) : "";
+  return format(w->c, "%s%s *", space ? space : "RT_GLOBAL ",
+                stored_type(w->emitter, element_of(var->dtype)));
 }
 
-static void declare(Writer *w, Ref var, const char *value) {
+void declare(Writer *w, Ref var, const char *value) {
   const char *type = declared_type(w, var);
+  if (w->launch) value = format(w->c, "(%s)(%s)", type, value);  // C++ converts less by itself
   line(w, "RT_UNUSED %sconst %s = %s;", type, name_variable(w, var), value);
 }
 
 static void write_let(Writer *w, Ref var, Ref value) {
   Ctx *c = w->c;
   declare(w, var, c_expr(w, value));
-  if (is_signed(var->dtype) && bounds_of(c, &w->facts, value).lo >= 0)
-    assume_bounds(c, &w->facts, var, i64(c, 0), NULL);
+  const Interval range =
+      is_signed(var->dtype) ? bounds_of(c, &w->facts, value) : (Interval){-1, -1};
+  if (range.lo >= 0)
+    assume_bounds(c, &w->facts, var, i64(c, 0), range.hi < INT64_MAX ? i64(c, range.hi) : NULL);
+}
+
+static void write_check(Writer *w, const char *failure, const char *message) {
+  if (w->launch)
+    line(w, "if (%s) { rt_record(t, %d, 0, 0, 0); return; }", failure, message_number(w, message));
+  else
+    line(w, "if (%s) return rt_fail(t, \"%%s\", %s);", failure, c_string(w->c, message));
+}
+
+// A buffer of a block's or of a thread's own.
+static void write_own_buffer(Writer *w, Ref buffer, Ref count) {
+  Ctx *c = w->c;
+  if (count->kind != K_INT) fail(c, "on a GPU, '%s' needs a fixed size", name_of(buffer));
+  const char *array = format(c, "%s %s[%lld];", stored_type(w->emitter, buffer->dtype),
+                             name_variable(w, buffer), (long long)MAX(count->i, 1));
+  map_put(c, &w->launch->spaces, buffer, is_shared(buffer) ? "RT_SHARED_POINTER " : "");
+  if (is_shared(buffer))
+    put(c, &w->launch->shared, "  RT_SHARED %s\n", array);
+  else
+    line(w, "%s", array);
 }
 
 static void write_alloc(KernelWriter *k, Ref buffer) {
@@ -42,6 +57,10 @@ static void write_alloc(KernelWriter *k, Ref buffer) {
     count = add(c, flat_index(c, buffer, list_of(c, &last)), i64(c, 1));
   }
   Ref bytes = mul(c, count, i64(c, dtype_bytes(buffer->dtype)));
+  if (w->launch) {
+    write_own_buffer(w, buffer, count);
+    return;
+  }
   if (is_int(count, 1) &&
       dtype_lanes(buffer->dtype) > 1) {  // declared so that it can be a register
     const char *name = new_name(w, name_of(buffer));
@@ -49,13 +68,15 @@ static void write_alloc(KernelWriter *k, Ref buffer) {
     map_put(c, &w->names, buffer, format(c, "((%s)&%s)", declared_type(w, buffer), name));
     return;
   }
-  if (bytes->kind == K_INT && bytes->i >= 0 && bytes->i <= STACK_BYTES) {
+  if (k->device < 0 && bytes->kind == K_INT && bytes->i >= 0 && bytes->i <= STACK_BYTES) {
     const char *type = stored_type(w->emitter, element_of(buffer->dtype));
     line(w, "RT_UNUSED %s%s %s[%lld];", bytes->i >= 64 ? "_Alignas(64) " : "", type,
          name_variable(w, buffer), (long long)MAX(count->i * dtype_lanes(buffer->dtype), 1));
     return;
   }
-  declare(w, buffer, format(c, "rt_scratch(t, base + %d, %s)", k->slots++, c_expr(w, bytes)));
+  const char *take =
+      k->device < 0 ? "rt_scratch(t" : format(c, "rt_device_scratch(t, %d", k->device);
+  declare(w, buffer, format(c, "%s, base + %d, %s)", take, k->slots++, c_expr(w, bytes)));
   line(w, "if (!%s) return 1;", c_expr(w, buffer));
   k->most_slots = MAX(k->most_slots, k->slots);
 }
@@ -123,11 +144,13 @@ static void write_loop(KernelWriter *k, Ref s, const char *begin, const char *en
   Ctx *c = w->c;
   Ref var = s->kid[FOR_VAR], step = s->kid[FOR_STEP];
   if (step != NONE && bounds_of(c, &w->facts, step).lo < 1)
-    line(w, "if (%s < 1) return rt_fail(t, \"a loop's step must be positive\");", c_expr(w, step));
+    write_check(w, format(c, "%s < 1", c_expr(w, step)), "a loop's step must be positive");
   if (bounds_of(c, &w->facts, s->kid[FOR_MIN]).lo >= 0)
-    assume_bounds(c, &w->facts, var, i64(c, 0), NULL);
+    assume_bounds(c, &w->facts, var, i64(c, 0),
+                  w->launch ? add(c, s->kid[FOR_MIN], s->kid[FOR_EXTENT]) : NULL);
   if (s->i == UNROLLED && s->kid[FOR_EXTENT]->kind == K_INT)
-    line(w, "#pragma GCC unroll %d", (int)MAX(MIN(s->kid[FOR_EXTENT]->i, 64), 1));
+    line(w, "#pragma %sunroll %d", w->launch ? "" : "GCC ",
+         (int)MAX(MIN(s->kid[FOR_EXTENT]->i, 64), 1));
   const char *name = name_variable(w, var), *stride = step == NONE ? "1" : c_expr(w, step);
   line(w, "for (int64_t %s = %s, %s_end = %s; %s < %s_end; %s += %s) {", name, begin, name, end,
        name, name, name, stride);
@@ -141,6 +164,7 @@ static void write_parallel_loop(KernelWriter *k, Ref s) {
   const char *symbol = format(c, "%s_part%d", k->symbol, (*k->n_helpers)++);
   KernelWriter part = {.w = {c, k->w.emitter, .indent = 1, .on_failure = "return 1"},
                        .helpers = k->helpers,
+                       .device = -1,
                        .in_parallel = true};
   Text fields = {0}, values = {0};
   line(&part.w, "RT_UNUSED const struct %s *const from = shared;", symbol);
@@ -164,9 +188,11 @@ static void write_parallel_loop(KernelWriter *k, Ref s) {
 
 static void write_for(KernelWriter *k, Ref s) {
   Ctx *c = k->w.c;
-  if (s->i == THREAD_BOUND && list_find(find_all(c, s, K_STR), str(c, "shared")) >= 0)
-    fail(c, "threads that share memory cannot be compiled for a CPU");
-  if (s->i == PARALLEL && !k->in_parallel && s->kid[FOR_STEP] == NONE &&
+  if (grid_axis(s) >= 0) {
+    write_launch(k, s);
+    return;
+  }
+  if (s->i == PARALLEL && !k->in_parallel && k->device < 0 && s->kid[FOR_STEP] == NONE &&
       !find_all(c, s, K_RETURN)->n) {
     write_parallel_loop(k, s);
     return;
@@ -184,10 +210,10 @@ static void write_nested(KernelWriter *k, const char *head, Ref body) {
 static const char *assertion_text(Ctx *c, Ref message) {
   Text text = {0};
   EACH (part, find_all(c, message, K_STR)) put(c, &text, "%s%s", part_at ? " " : "", str_of(part));
-  return c_string(c, text.n ? text.at : "an assertion failed");
+  return text.n ? text.at : "an assertion failed";
 }
 
-static void write_statement(KernelWriter *k, Ref s) {
+void write_statement(KernelWriter *k, Ref s) {
   Writer *w = &k->w;
   Ctx *c = w->c;
   if (s->pos) c->pos = s->pos;
@@ -206,6 +232,9 @@ static void write_statement(KernelWriter *k, Ref s) {
     case K_CONTINUE: line(w, "continue;"); break;
     // clang-format on
     case K_VIEW:
+      if (w->launch)
+        map_put(c, &w->launch->spaces, s->kid[VIEW_BUFFER],
+                map_get(&w->launch->spaces, s->kid[VIEW_SOURCE]->kid[0]));
       if (s->kid[VIEW_SOURCE]->kind == K_REGION)
         write_region_view(w, s->kid[VIEW_SOURCE], s->kid[VIEW_BUFFER]);
       else
@@ -216,8 +245,8 @@ static void write_statement(KernelWriter *k, Ref s) {
       if (s->kid[IF_ELSE]->n) write_nested(k, "else ", s->kid[IF_ELSE]);
       break;
     case K_ASSERT:
-      line(w, "if (!%s) return rt_fail(t, \"%%s\", %s);", c_expr(w, s->kid[ASSERT_COND]),
-           assertion_text(c, s->kid[ASSERT_MESSAGE]));
+      write_check(w, format(c, "!%s", c_expr(w, s->kid[ASSERT_COND])),
+                  assertion_text(c, s->kid[ASSERT_MESSAGE]));
       break;
     case K_RETURN:
       if (map_get(&w->names, NONE)) line(w, "*result = %s;", c_expr(w, s->kid[RETURN_VALUE]));
@@ -229,9 +258,12 @@ static void write_statement(KernelWriter *k, Ref s) {
   }
 }
 
-static void write_statements(KernelWriter *k, Ref body) {
+void write_statements(KernelWriter *k, Ref body) {
   const int slots = k->slots;
-  EACH (s, body) write_statement(k, s);
+  if (k->w.launch)
+    write_on_device(k, body);
+  else
+    EACH (s, body) write_statement(k, s);
   k->slots = slots;
 }
 
@@ -248,6 +280,7 @@ static const char *write_kernel(Emitter *e, Ref kernel, const char *symbol) {
   KernelWriter k = {.w = {c, e, .indent = 1, .on_failure = "return 1"},
                     .symbol = symbol,
                     .helpers = &code,
+                    .device = device_number(e, attr(kernel, DEVICE)),
                     .n_helpers = &(int){0}};
   Ref params = kernel->kid[KERNEL_PARAMS];
   put(c, &head, "RT_API int %s(rt_thread *t", symbol);
@@ -262,7 +295,8 @@ static const char *write_kernel(Emitter *e, Ref kernel, const char *symbol) {
         (const char *)map_put(c, &k.w.names, NONE, "result"));
   put(c, &head, ")");
   put(c, &e->prototypes, "%s;\n", text_of(&head));
-  write_nested(&k, "", with_empty_reductions(c, kernel->kid[KERNEL_BODY]));
+  Ref body = with_empty_reductions(c, kernel->kid[KERNEL_BODY]);
+  write_nested(&k, "", k.device < 0 ? serialize_threads(c, body) : body);
   // Kernels that share a callee must not each inline it.
   finish_function(&k, &code, format(c, "__attribute__((noinline)) %s", text_of(&head)));
   return text_of(&code);

@@ -5,14 +5,19 @@
 
 enum { WEIGHT_ALIGNMENT = 64, LONGEST_NAME = 48 };
 
-const char *c_string(Ctx *c, const char *text) {
+const char *c_bytes(Ctx *c, Bytes bytes) {
   Text out = {0};
   put(c, &out, "\"");
-  for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-    put(c, &out, *at < ' ' || *at > '~' || strchr("\"\\?", *at) ? "\\%03o" : "%c", *at);
+  for (size_t i = 0; i < bytes.size; i++) {
+    const unsigned char byte = bytes.data[i];
+    put(c, &out, byte < ' ' || byte > '~' || strchr("\"\\?", byte) ? "\\%03o" : "%c", byte);
+    if (byte == '\n') put(c, &out, "\"\n\"");
+  }
   put(c, &out, "\"");
   return text_of(&out);
 }
+
+const char *c_string(Ctx *c, const char *text) { return c_bytes(c, (Bytes){text, strlen(text)}); }
 
 const char *c_identifier(Ctx *c, const char *text) {
   char *name = (char *)format(c, "%s%s", *text && !isdigit((unsigned char)*text) ? "" : "_", text);

@@ -3,6 +3,7 @@
 #define RELAXC_EMIT_WRITER_H
 
 #include "emit/emit.h"
+#include "ir/threads.h"
 
 typedef struct {
   Ctx *c;
@@ -14,6 +15,17 @@ typedef struct {
   Refs pending;  // the Relax functions that are used, in order of first use
 } Emitter;
 
+// The state of a function that runs on a device.
+typedef struct {
+  DeviceCode *device;
+  Ref sizes[GRID_AXES];
+  int bound;    // the mask of the axes whose loops are open
+  Map spaces;   // buffer -> the qualifier of a pointer to it, if that is not RT_GLOBAL
+  Text shared;  // declarations, which go first
+  bool has_barriers, synced;
+  bool last;  // whether the innermost loop over threads has nothing more to do
+} Launch;
+
 // One C function being written.
 typedef struct {
   Ctx *c;
@@ -23,6 +35,7 @@ typedef struct {
   Map names;  // variable -> C expression; a buffer's is a pointer to its elements
   Facts facts;
   const char *on_failure;  // the statement that leaves after an error
+  Launch *launch;          // NULL on the host
 } Writer;
 
 void line(Writer *w, const char *fmt, ...) PRINTF(2);  // braces at either end set the indent
@@ -35,6 +48,11 @@ const char *stored_type(Emitter *e, DType dtype);
 const char *c_expr(Writer *w, Ref e);
 const char *c_element(Writer *w, Ref buffer, Ref indices);  // a scalar's place in memory
 void write_store(Writer *w, Ref statement);
+
+// Gives the device's number in program.devices, and adds it if it is new; -1 for the host.
+int device_number(Emitter *e, Ref name);
+// The number by which a device reports an error with this text, at the current place.
+int message_number(Writer *w, const char *text);
 
 // Emits the kernel if it is new, and gives its number in program.kernels.
 int kernel_number(Emitter *e, Ref name);

@@ -1,6 +1,7 @@
 // The interpreter's entry points, and its memory. It runs inside an instance of the runtime, like
 // a compiled model.
 #include "interp/machine.h"
+#include "ir/threads.h"
 
 void check_runtime(Machine *m, int status) {
   if (!status) return;
@@ -87,7 +88,8 @@ Routine *routine_for(Machine *m, Ref function, bool generated) {
   Ctx *c = m->c;
   Routine *r = (Routine *)map_get(&m->routines, function);
   if (r) return r;
-  r = NEW(c, Routine, 1);
+  r = (Routine *)map_put(c, &m->routines, function, NEW(c, Routine, 1));
+  if (function->kind == K_KERNEL) function = serialize_threads(c, function);
   *r = (Routine){.code = {enter_routine, function->kid[FUNC_PARAMS]->n},
                  .m = m,
                  .node = function,
@@ -104,7 +106,7 @@ Routine *routine_for(Machine *m, Ref function, bool generated) {
   }
   r->bound = NEW(c, bool, r->n_words);
   if (function->kind == K_KERNEL) walk(c, function, mark_bound, r);
-  return (Routine *)map_put(c, &m->routines, function, r);
+  return r;
 }
 
 Routine *global_routine(Machine *m, Ref global) {

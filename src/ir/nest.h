@@ -19,10 +19,12 @@ typedef struct {
   Ref where, buffer, at, value;
 } Nest;
 
+typedef VEC(Nest) NestList;
+
 typedef struct {
   Ref params;
   Refs checks, temps;  // the leading assertions, and the kernel's own buffers
-  VEC(Nest) nests;
+  NestList nests;
   bool opaque;  // the body makes aliases or leaves early, so it must stay as it is
 } Nests;
 
@@ -31,6 +33,7 @@ Nests read_nests(Ctx *c, Ref kernel);
 Ref nest_statement(Ctx *c, const Nest *nest);
 
 // All of a nest's expressions as one node, so that they can be searched and rewritten together.
+enum { PART_INIT, PART_TERM, PART_WHERE, PART_AT, PART_VALUE };
 Ref nest_parts(Ctx *c, const Nest *nest);
 void set_nest_parts(Nest *nest, Ref parts);
 Facts nest_facts(Ctx *c, const Nest *nest);

@@ -133,7 +133,10 @@ Ref call_kernel(Builder *b, const char *name, Ref params, int n_outputs, Ref bod
     if (list_find(defined, sym) < 0) PUSH(c, &scalars, sym);
     map_put(c, &own, sym, fresh_copy(c, sym));
   }
-  EACH (output, outputs) PUSH(c, &types, type_of(c, output));
+  Ref devices = find_all(c, operands, K_VDEVICE);
+  EACH (output, outputs)
+    PUSH(c, &types,
+         with_kid(c, type_of(c, output), TENSOR_VDEVICE, devices->n ? devices->kid[0] : NONE));
   params =
       list_join(c, list_join(c, list_slice(c, params, 0, n_inputs), list_of(c, &scalars)), outputs);
   Ref attrs = dict_set(c, empty_dict(c), "tirx.noalias", boolean(c, true));

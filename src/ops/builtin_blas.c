@@ -1,4 +1,4 @@
-// The matrix product that `--offload blas` leaves to OpenBLAS.
+// The matrix product that `--offload` leaves to OpenBLAS or cuBLAS.
 #include "ops/ops.h"
 
 static Ref infer_blas_matmul(Call *k) {
@@ -12,7 +12,8 @@ static Ref infer_blas_matmul(Call *k) {
 }
 
 static const Op rows[] = {
-    {"relaxc.blas_matmul", "a: floating, b: floating, transpose_b: bool = False",
+    {"relaxc.blas_matmul",
+     "a: floating, b: floating, transpose_b: bool = False, device: str = 'cpu'",
      .builtin = "rt_blas_matmul", .infer = infer_blas_matmul},
 };
 const OpTable builtin_blas_ops = {rows, COUNT(rows)};

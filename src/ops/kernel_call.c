@@ -118,6 +118,12 @@ static const Op rows[] = {
     // `x` itself, or a copy if it is a constant.
     {"relaxc.writable", "x: tensor", .builtin = "rt_writable", .infer = infer_first,
      .flags = ALIASES},
+    // `x` with its tensors on a device, and the first operand after it has taken the second's
+    // values.
+    {"relaxc.on_device", "x: value, device: str", .builtin = "rt_on_device", .infer = infer_first,
+     .flags = ALIASES},
+    {"relaxc.copy_back", "original: value, copy: value", .builtin = "rt_copy_back",
+     .infer = infer_first, .flags = MUTATES | ALIASES},
     // A reshape that built code does not copy for.
     {"relaxc.view", "x: tensor, shape: shape", .expand = expand_view, .infer = infer_view,
      .flags = ALIASES | MOVES},

@@ -1,5 +1,6 @@
-// The back end that sends matrix products to OpenBLAS. A region's bias and activation become one
-// native kernel after the product.
+// The back ends that send matrix products to OpenBLAS and cuBLAS. A region's bias and activation
+// become one native kernel after the product.
+#include "ir/threads.h"
 #include "passes/offload.h"
 
 #define PRODUCT(dtype) \
@@ -14,12 +15,14 @@ static const rx_pattern patterns[] = {
     {"matmul_activation", ACTIVATED(MATMUL)},
     {"matmul", MATMUL},
 };
-const rx_backend blas_backend = {
-    .name = "blas", .patterns = patterns, .n_patterns = COUNT(patterns)};
+const rx_backend blas_backends[] = {
+    {.name = "blas", .patterns = patterns, .n_patterns = COUNT(patterns), .user = HOST},
+    {.name = "cublas", .patterns = patterns, .n_patterns = COUNT(patterns), .user = "cuda:0"},
+    {0},
+};
 
-Ref use_blas(Builder *b, Ref binding, Ref value, void *arg) {
+Ref use_blas(Builder *b, Ref binding, Ref value, void *device) {
   Ctx *c = b->c;
-  (void)arg;
   if (!is_call(value, "matmul")) return value;
   Ref left = operand(value, 0), right = operand(value, 1), source = value_of(b, right);
   const DType dtype = dtype_of(bound_var(binding));
@@ -30,5 +33,5 @@ Ref use_blas(Builder *b, Ref binding, Ref value, void *arg) {
       is_call(source, "permute_dims") && rank_of(right) == 2 ? call_arg(c, source, "axes") : NULL;
   const bool transposed = axes && (axes == NONE || axes->kid[0]->i % 2);
   return CALL_OP(c, "relaxc.blas_matmul", left, transposed ? operand(source, 0) : right,
-                 boolean(c, transposed));
+                 boolean(c, transposed), str(c, device));
 }

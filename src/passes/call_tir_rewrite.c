@@ -1,4 +1,5 @@
 // CallTIRRewrite: allocating a kernel's outputs, and calling it directly.
+#include "ir/threads.h"
 #include "passes/flow.h"
 #include "passes/pass.h"
 
@@ -16,7 +17,7 @@ static Ref rewrite_call(Builder *b, Ref binding, Ref value, void *unused) {
     return value->kid[ITEM_TUPLE]->kid[value->i];
   const bool inplace = is_call(value, "call_tir_inplace");
   if (!inplace && !is_call(value, "call_tir")) return value;
-  Ref type = infer(b->mod, value);
+  Ref type = infer(b->mod, value), device = attr(mod_get(b->mod, operand(value, 0)), DEVICE);
   Refs args = {0}, outputs = {0};
   push_all(c, &args, call_arg(c, value, "args"));
   b->dataflow = false;
@@ -25,7 +26,9 @@ static Ref rewrite_call(Builder *b, Ref binding, Ref value, void *unused) {
     if (index < 0) {
       Ref shape = output->kid[TENSOR_SHAPE];
       PUSH(c, &args,
-           emit(b, CALL_OP(c, "builtin.alloc_tensor", shape, dtype_node(c, output->dtype)),
+           emit(b,
+                CALL_OP(c, "builtin.alloc_tensor", shape, dtype_node(c, output->dtype), i64(c, 0),
+                        device ? device : str(c, "global")),
                 "alloc"));
     } else if (!is_call(value_of(b, args.at[index]), "builtin.alloc_tensor")) {
       args.at[index] = OP(b, "relaxc.writable", args.at[index]);

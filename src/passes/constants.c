@@ -1,5 +1,6 @@
 #include "passes/constants.h"
 
+#include "ir/threads.h"
 #include "passes/functions.h"
 
 bool calls_run_once(const Mod *m, Ref value) {
@@ -16,7 +17,7 @@ bool is_weight(const Builder *b, Ref atom) {
 
 static bool calls_out(const Mod *m, Ref callee) {
   Ref kernel = callee->kind == K_GLOBAL ? mod_get(m, callee) : NULL;
-  if (!kernel || kernel->kind != K_KERNEL) return true;
+  if (!kernel || kernel->kind != K_KERNEL || attr(kernel, DEVICE)) return true;
   EACH (use, find_all(m->c, kernel, K_INTRIN))
     if (use->i == I_CALL_PACKED || use->i == I_CALL_EXTERN) return true;
   return false;

@@ -34,15 +34,19 @@ void add_backend(Ctx *c, const rx_backend *backend) {
 const rx_backend *find_backend(Ctx *c, const char *name) {
   for (const Backend *backend = c->backends; backend; backend = backend->next)
     if (same(backend->record.name, name)) return &backend->record;
-  return same(name, blas_backend.name) ? &blas_backend : NULL;
+  for (const rx_backend *backend = blas_backends; backend->name; backend++)
+    if (same(backend->name, name)) return backend;
+  return NULL;
 }
 
 const rx_backend *require_backend(Ctx *c, const char *name) {
   if (find_backend(c, name)) return find_backend(c, name);
   Text known = {0};
+  for (const rx_backend *backend = blas_backends; backend->name; backend++)
+    put(c, &known, ", %s", backend->name);
   for (const Backend *backend = c->backends; backend; backend = backend->next)
     put(c, &known, ", %s", backend->record.name);
-  fail(c, "there is no back end '%s'; there are: %s%s", name, blas_backend.name, text_of(&known));
+  fail(c, "there is no back end '%s'; there are:%s", name, known.at + 1);
 }
 
 Ref backend_of_call(Mod *m, Ref value) {

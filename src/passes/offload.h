@@ -9,9 +9,10 @@ void add_backend(Ctx *c, const rx_backend *backend);
 const rx_backend *find_backend(Ctx *c, const char *name);  // NULL if there is none
 const rx_backend *require_backend(Ctx *c, const char *name);
 
-// The built-in one (blas.c) has no `compile`; its hook rewrites the inlined region instead.
-extern const rx_backend blas_backend;
-Ref use_blas(Builder *b, Ref binding, Ref value, void *arg);
+// The built-in ones (blas.c) have no `compile`. A hook rewrites the inlined region instead, for the
+// device that their `user` names. The list ends with a NULL name.
+extern const rx_backend blas_backends[];
+Ref use_blas(Builder *b, Ref binding, Ref value, void *device);
 
 // "npu" for a call of a function with "Composite": "npu.x"; NULL for any other value.
 Ref backend_of_call(Mod *m, Ref value);

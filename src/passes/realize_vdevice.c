@@ -1,4 +1,5 @@
 // Turns hints into devices in types, and into copies where a value is already elsewhere.
+#include "passes/devices.h"
 #include "passes/functions.h"
 
 typedef struct {
@@ -23,11 +24,6 @@ static const struct {
     {12, "ext_dev", " ext_dev "}, {15, "webgpu", " webgpu "},  {16, "hexagon", " hexagon "},
 };
 
-static const char *kind_of(Ref device) {
-  Ref kind = dict_get(device->kid[VDEVICE_TARGET], "kind");
-  return kind && kind->kind == K_STR ? str_of(kind) : "unknown";
-}
-
 static Ref hinted_device(const Placer *s, Ref binding) {
   Ctx *c = s->m->c;
   Ref hint = call_arg(c, bound_value(binding), "dst_vdevice");
@@ -46,7 +42,7 @@ static Ref hinted_device(const Placer *s, Ref binding) {
   }
   EACH (device, declared ? declared : NONE)
     if (device->kind == K_VDEVICE && device->i == index->i &&
-        strstr(kinds, format(c, " %s ", kind_of(device))))
+        strstr(kinds, format(c, " %s ", vdevice_kind(device))))
       return device;
   fail_at(c, binding->pos,
           "hint_on_device names %s %lld, but the module declares no such vdevice; add one to "
@@ -73,8 +69,8 @@ static void place(Placer *s, Ref var, Placement placement) {
     fail_at(c, placement.pos,
             "'%s' is on %s %lld here, but must share a device with '%s', which is on %s %lld (%s); "
             "copy one with R.to_vdevice",
-            name_of(placement.var), kind_of(placement.device), (long long)placement.device->i,
-            name_of(known->var), kind_of(known->device), (long long)known->device->i,
+            name_of(placement.var), vdevice_kind(placement.device), (long long)placement.device->i,
+            name_of(known->var), vdevice_kind(known->device), (long long)known->device->i,
             describe_pos(c, known->pos));
   if (known) return;
   Placement *kept = NEW(c, Placement, 1);
@@ -119,11 +115,20 @@ static void link_uses(Placer *s, Ref var, Ref e) {
   }
 }
 
+// A device that a type has only from its operands' types says nothing new, and is out of date if a
+// hint lies between.
+static bool is_inherited(Ctx *c, Ref type, Ref value) {
+  EACH (var, is_call(value, "to_vdevice") ? NONE : find_all(c, value, K_VAR))
+    if (device_in(type_of(c, var)) == device_in(type)) return device_in(type) != NONE;
+  return false;
+}
+
 static bool gather(Ctx *c, Ref e, void *arg) {
   Placer *s = arg;
   if (e->kind == K_FUNC) {
     EACH (param, e->kid[FUNC_PARAMS]) place_by_type(s, param, type_of(c, param), e->pos);
-    place_by_type(s, result_of(e), e->kid[FUNC_RESULT], e->pos);
+    if (!is_inherited(c, e->kid[FUNC_RESULT], result_of(e)))
+      place_by_type(s, result_of(e), e->kid[FUNC_RESULT], e->pos);
   }
   if (e->kind != K_BIND || bound_var(e)->kind != K_VAR) return e->flags & HAS_PLACE;
   Ref var = bound_var(e), value = bound_value(e);
@@ -132,7 +137,7 @@ static bool gather(Ctx *c, Ref e, void *arg) {
     place(s, var, (Placement){hinted_device(s, e), var, e->pos});
     return false;
   }
-  place_by_type(s, var, type_of(c, var), e->pos);
+  if (!is_inherited(c, type_of(c, var), value)) place_by_type(s, var, type_of(c, var), e->pos);
   if (!is_call(value, "to_vdevice")) link_uses(s, var, value);
   return true;
 }

@@ -82,7 +82,7 @@ static Ref compile_region(Mod *m, Ref name, Ref func) {
     warn(c, "back end '%s' did not take '%s', so it is compiled natively", backend->name,
          str_of(name));
   func = rewrite_function(m, func, inline_composite, NULL);
-  return backend == &blas_backend ? rewrite_function(m, func, use_blas, NULL) : func;
+  return backend && !backend->compile ? rewrite_function(m, func, use_blas, backend->user) : func;
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {

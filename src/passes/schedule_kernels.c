@@ -1,6 +1,8 @@
 // ScheduleKernels: each call of a kernel becomes a call of one that is tiled, vectorised and
-// threaded for the target. The packing of weights becomes calls of its own, for HoistConstants.
+// threaded for the target, or for the device that its tensors are on. The packing of weights
+// becomes calls of its own, for HoistConstants.
 #include "passes/constants.h"
+#include "passes/devices.h"
 #include "passes/pass.h"
 #include "schedule/schedule.h"
 
@@ -8,7 +10,7 @@ typedef struct {
   ScheduleOptions options;
   bool run_once;  // whether functions that run at build time are scheduled too
   bool at_build_time;
-  Map done;  // (kernel's name, which operands are weights) -> Variant
+  Map done;  // (kernel's name, which operands are weights, device) -> Variant
 } Scheduling;
 
 typedef struct {
@@ -27,7 +29,7 @@ static const Variant *variant_for(Builder *b, Scheduling *s, Ref call) {
       PUSH(c, &weights, param);
   }
   s->options.weights = list_of(c, &weights);
-  Ref key = LIST(c, name, s->options.weights);
+  Ref key = LIST(c, name, s->options.weights, str(c, s->options.device ? s->options.device : HOST));
   if (map_get(&s->done, key)) return map_get(&s->done, key);
   Variant *variant = NEW(c, Variant, 1);
   variant->scheduled = schedule_kernel(b->mod, kernel, &s->options);
@@ -37,10 +39,15 @@ static const Variant *variant_for(Builder *b, Scheduling *s, Ref call) {
 
 static Ref schedule_call(Builder *b, Ref binding, Ref value, void *scheduling) {
   Ctx *c = b->c;
-  (void)binding;
+  Scheduling *s = scheduling;
   if (!is_call(value, "call_tir") && !is_call(value, "call_tir_inplace")) return value;
-  if (has_flag(mod_get(b->mod, operand(value, 0)), SCHEDULED)) return value;
-  const Variant *variant = variant_for(b, scheduling, value);
+  Ref kernel = mod_get(b->mod, operand(value, 0));
+  if (has_flag(kernel, SCHEDULED) && (attr(kernel, DEVICE) || !grid_loops(c, kernel)->n))
+    return value;
+  s->options.device = s->at_build_time ? NULL
+                                       : device_for(c, LIST(c, bound_var(binding), value),
+                                                    s->options.target->device);
+  const Variant *variant = variant_for(b, s, value);
   const Scheduled *made = &variant->scheduled;
   Ref given = operand(value, 1);
   Refs operands = {0};
@@ -66,9 +73,10 @@ static Ref schedule_function(Mod *m, Ref name, Ref func, void *scheduling) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  Scheduling s = {
-      .options = {find_target(c, str_of(args->kid[0])), args->kid[1]->dtype, NULL, &(Map){0}},
-      .run_once = args->kid[2]->i};
+  Scheduling s = {.options = {.target = find_target(c, str_of(args->kid[0])),
+                              .weight_dtype = args->kid[1]->dtype,
+                              .tiles = &(Map){0}},
+                  .run_once = args->kid[2]->i};
   if (s.options.weight_dtype == F32) s.options.weight_dtype = VOID;
   if (s.options.weight_dtype && s.options.weight_dtype != F16 && s.options.weight_dtype != BF16)
     fail(c, "weights can be stored as float16 or bfloat16, not %s",

@@ -1,4 +1,4 @@
-// StaticPlanBlockMemory: one workspace for the tensors that only kernels see.
+// StaticPlanBlockMemory: one workspace, on each device, for the tensors that only kernels see.
 //
 // The workspace is a row of slots. Tensors whose lives do not overlap share a slot, which is as
 // large as its largest tenant, so the plan holds for every value of the symbols.
@@ -72,7 +72,7 @@ static int take_slot(Ctx *c, Slots *slots, Ref size, int from, int until) {
 }
 
 // Emits the workspace, and gives each slot's offset in `offsets`.
-static Ref emit_workspace(Builder *b, const Slots *slots, Refs *offsets) {
+static Ref emit_workspace(Builder *b, const Slots *slots, Ref scope, Refs *offsets) {
   Ctx *c = b->c;
   Ref end = i64(c, 0);
   for (int i = 0; i < slots->n; i++) {
@@ -83,10 +83,14 @@ static Ref emit_workspace(Builder *b, const Slots *slots, Refs *offsets) {
         c, EXPR(c, "$0 + max($1 + $2 - 1, 0) // $2 * $2", end, size, i64(c, ALIGNMENT)));
     if (end->kind != K_INT) end = emit(b, end, "offset");
   }
-  return emit(b, CALL_OP(c, "memory.alloc_storage", LIST(c, end)), "workspace");
+  return emit(b, CALL_OP(c, "memory.alloc_storage", LIST(c, end), i64(c, 0), scope), "workspace");
 }
 
-static Ref plan_seq(Mod *m, Ref seq, void *params) {
+static Ref scope_of(Ctx *c, Ref value) {
+  return is_call(value, "builtin.alloc_tensor") ? call_arg(c, value, "storage_scope") : NULL;
+}
+
+static Ref plan_scope(Mod *m, Ref seq, Ref params, Ref scope) {
   Ctx *c = m->c;
   const Flow flow = flow_of(c, seq, params);
   const int *until = find_lives(m, &flow);
@@ -94,8 +98,7 @@ static Ref plan_seq(Mod *m, Ref seq, void *params) {
   Slots slots = {0};
   for (int i = 0; i < flow.n; i++) {
     Ref value = bound_value(flow.binding[i]);
-    bool known = is_call(value, "builtin.alloc_tensor") && operand(value, 0)->kind == K_SHAPE &&
-                 until[i] >= 0;
+    bool known = scope_of(c, value) == scope && operand(value, 0)->kind == K_SHAPE && until[i] >= 0;
     for (int j = 0; first >= 0 && j < flow.needs[i].n; j++) known &= flow.needs[i].at[j] < first;
     slot_of[i] = known ? take_slot(c, &slots, byte_size(c, infer(m, value)), i, until[i]) : -1;
     if (known && first < 0) first = i;
@@ -108,13 +111,24 @@ static Ref plan_seq(Mod *m, Ref seq, void *params) {
     Ref binding = flow.binding[i], value = bound_value(binding);
     c->pos = binding->pos;
     b.dataflow = binding->i != PLAIN;
-    if (i == first) workspace = emit_workspace(&b, &slots, &offsets);
+    if (i == first) workspace = emit_workspace(&b, &slots, scope, &offsets);
     if (slot_of[i] >= 0)
       value = CALL_OP(c, "memory.alloc_tensor", workspace, offsets.at[slot_of[i]],
                       operand(value, 0), operand(value, 1));
     emit_as(&b, bound_var(binding), value, binding->i);
   }
   return end_seq(&b, seq->kid[SEQ_RESULT]);
+}
+
+static Ref plan_seq(Mod *m, Ref seq, void *params) {
+  Refs done = {0};
+  EACH (binding, seq->kid[SEQ_BINDINGS]) {
+    Ref scope = scope_of(m->c, bound_value(binding));
+    if (!scope || refs_find(&done, scope) >= 0) continue;
+    PUSH(m->c, &done, scope);
+    seq = plan_scope(m, seq, params, scope);
+  }
+  return seq;
 }
 
 static Ref plan_function(Mod *m, Ref name, Ref func, void *unused) {

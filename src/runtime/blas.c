@@ -1,42 +1,48 @@
-// Matrix products through OpenBLAS, which is loaded when the first one is asked for.
+// Matrix products through OpenBLAS, which is loaded when the first one is asked for, or through the
+// BLAS of the device that holds the operands.
 #include "runtime/instance.h"
+
+#ifdef RT_NO_OS
+
+static int rt_multiply(rt_thread *t, const rt_product *product) {
+  (void)product;
+  return rt_fail(t, "this model needs OpenBLAS, which cannot be loaded here");
+}
+
+#else
+
+#include <pthread.h>
 
 // CBLAS's constants, and its functions with 32-bit sizes.
 enum { RT_ROW_MAJOR = 101, RT_AS_IS = 111, RT_TRANSPOSED = 112 };
-typedef struct {
+static struct {
   void (*sgemm)(int, int, int, int, int, int, float, const void *, int, const void *, int, float,
                 void *, int);
   void (*dgemm)(int, int, int, int, int, int, double, const void *, int, const void *, int, double,
                 void *, int);
   void (*set_threads)(int);
 } rt_blas;
+static bool rt_has_blas;
 
-#ifdef RT_NO_OS
-
-static const rt_blas *rt_find_blas(void) { return NULL; }
-
-#else
-
-#include <dlfcn.h>
-#include <pthread.h>
-
-static rt_blas rt_loaded_blas;
-
-// The library stays loaded, since its threads outlive any call.
 static void rt_load_blas(void) {
-  void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
-  if (!library) library = dlopen("libopenblas.so", RTLD_NOW | RTLD_LOCAL);
-  if (!library) return;
-  *(void **)&rt_loaded_blas.sgemm = dlsym(library, "cblas_sgemm");
-  *(void **)&rt_loaded_blas.dgemm = dlsym(library, "cblas_dgemm");
-  *(void **)&rt_loaded_blas.set_threads = dlsym(library, "openblas_set_num_threads");
+  rt_has_blas = rt_load_api("libopenblas.so.0 libopenblas.so ",
+                            "cblas_sgemm cblas_dgemm openblas_set_num_threads ", &rt_blas);
 }
 
-static const rt_blas *rt_find_blas(void) {
+static int rt_multiply(rt_thread *t, const rt_product *p) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, rt_load_blas);
-  const rt_blas *blas = &rt_loaded_blas;
-  return blas->sgemm && blas->dgemm && blas->set_threads ? blas : NULL;
+  if (!rt_has_blas)
+    return rt_fail(t, "this model needs OpenBLAS, but libopenblas.so.0 cannot be loaded");
+  rt_blas.set_threads(t->instance->options.threads);
+  const int form = p->transposed ? RT_TRANSPOSED : RT_AS_IS;
+  if (p->wide)
+    rt_blas.dgemm(RT_ROW_MAJOR, RT_AS_IS, form, p->m, p->n, p->k, 1, p->a, p->a_step, p->b,
+                  p->b_step, 0, p->c, p->n);
+  else
+    rt_blas.sgemm(RT_ROW_MAJOR, RT_AS_IS, form, p->m, p->n, p->k, 1, p->a, p->a_step, p->b,
+                  p->b_step, 0, p->c, p->n);
+  return 0;
 }
 
 #endif
@@ -64,12 +70,11 @@ RT_API int rt_blas_matmul(rt_thread *t, const rx_value *args, rx_value *out) {
   const bool transposed = args[2].as.integer;
   if (args[0].kind != RX_VALUE_TENSOR || a->dtype.code != RX_FLOAT || a->dtype.bits < 32 ||
       !a->ndim)
-    return rt_misfit(t, "OpenBLAS's operand must be an array of float32 or float64", &args[0]);
+    return rt_misfit(t, "BLAS's operand must be an array of float32 or float64", &args[0]);
   if (args[1].kind != RX_VALUE_TENSOR || !rt_same_dtype(a->dtype, b->dtype) ||
       b->ndim <= transposed)
-    return rt_misfit(t, "OpenBLAS's second operand must be an array like the first", &args[1]);
-  const rt_blas *blas = rt_find_blas();
-  if (!blas) return rt_fail(t, "this model needs OpenBLAS, but libopenblas.so.0 cannot be loaded");
+    return rt_misfit(t, "BLAS's second operand must be an array like the first", &args[1]);
+  rt_device *device = rt_device_of(t, a);
 
   const int64_t k = a->shape[a->ndim - 1];
   const int64_t n = b->ndim > 1 ? b->shape[b->ndim - 1 - transposed] : 1;
@@ -86,8 +91,8 @@ RT_API int rt_blas_matmul(rt_thread *t, const rx_value *args, rx_value *out) {
   if (a->ndim > 1) shape[ndim++] = m;
   if (b->ndim > 1) shape[ndim++] = n;
   if (m > INT32_MAX || n > INT32_MAX || k > INT32_MAX)
-    return rt_fail(t, "a matrix is too large for OpenBLAS");
-  if (rt_new_tensor(t, a->dtype, ndim, shape, out)) return 1;
+    return rt_fail(t, "a matrix is too large for BLAS");
+  if (rt_new_tensor_on(t, device, a->dtype, ndim, shape, out)) return 1;
   const int64_t bytes = rt_tensor_bytes(&out->as.tensor), width = rt_element_bytes(a->dtype);
   if (!bytes) return 0;
   for (int i = 0; i < rank; i++) batches *= shape[i];
@@ -95,19 +100,19 @@ RT_API int rt_blas_matmul(rt_thread *t, const rx_value *args, rx_value *out) {
     m *= batches;
     batches = 1;
   }
-  blas->set_threads(t->instance->options.threads);
-  const int form = transposed ? RT_TRANSPOSED : RT_AS_IS, a_step = k ? (int)k : 1;
-  const int b_step = transposed ? a_step : (int)n;
+  const int a_step = k ? (int)k : 1;
+  rt_product p = {.m = (int)m,
+                  .n = (int)n,
+                  .k = (int)k,
+                  .a_step = a_step,
+                  .b_step = transposed ? a_step : (int)n,
+                  .transposed = transposed,
+                  .wide = width == sizeof(double)};
   for (int64_t at = 0; at < batches; at++) {
-    const char *x = (const char *)a->data + rt_batch_offset(a, shape, rank, at) * m * k * width;
-    const char *y = (const char *)b->data + rt_batch_offset(b, shape, rank, at) * k * n * width;
-    char *z = (char *)out->as.tensor.data + at * m * n * width;
-    if (width == sizeof(float))
-      blas->sgemm(RT_ROW_MAJOR, RT_AS_IS, form, (int)m, (int)n, (int)k, 1, x, a_step, y, b_step, 0,
-                  z, (int)n);
-    else
-      blas->dgemm(RT_ROW_MAJOR, RT_AS_IS, form, (int)m, (int)n, (int)k, 1, x, a_step, y, b_step, 0,
-                  z, (int)n);
+    p.a = (const char *)a->data + rt_batch_offset(a, shape, rank, at) * m * k * width;
+    p.b = (const char *)b->data + rt_batch_offset(b, shape, rank, at) * k * n * width;
+    p.c = (char *)out->as.tensor.data + at * m * n * width;
+    if (device ? rt_multiply_on(t, device, &p) : rt_multiply(t, &p)) return rx_release(out), 1;
   }
   return 0;
 }

@@ -67,7 +67,7 @@ RT_INSPECTOR(rt_dim, rt_dims_from_axis(t, args, 0, 1))
 RT_INSPECTOR(rt_stride, rt_dims_from_axis(t, args, 1, RT_MAX_RANK))
 RT_INSPECTOR(rt_offset, 0)
 
-// ---- Memory. ----
+// ---- Memory. A storage scope may name a device. ----
 
 static int rt_expect_layout(rt_thread *t, const rx_value *shape, const rx_value *dtype) {
   if (rt_expect_kind(t, shape, RX_VALUE_SHAPE, "the shape") ||
@@ -80,28 +80,29 @@ static int rt_expect_layout(rt_thread *t, const rx_value *shape, const rx_value 
 
 RT_API int rt_alloc_tensor(rt_thread *t, const rx_value *args, rx_value *out) {
   return rt_expect_layout(t, &args[0], &args[1]) ||
-         rt_new_tensor(t, args[1].as.dtype, (int32_t)args->as.shape.ndim, args->as.shape.dims, out);
+         rt_new_tensor_on(t, rt_device_named(t, &args[3]), args[1].as.dtype,
+                          (int32_t)args->as.shape.ndim, args->as.shape.dims, out);
 }
 
 static int rt_new_storage(rt_thread *t, const rx_value *shape, const rx_value *dtype,
-                          rx_value *out) {
+                          rt_device *device, rx_value *out) {
   if (rt_expect_layout(t, shape, dtype)) return 1;
   const int64_t bytes =
       rt_count_bytes(dtype->as.dtype, (int32_t)shape->as.shape.ndim, shape->as.shape.dims);
   if (bytes < 0) return rt_misfit(t, "the size of a storage must be possible", shape);
-  return rt_new_tensor(t, (rx_dtype){RX_UINT, 8, 1}, 1, &bytes, out);
+  return rt_new_tensor_on(t, device, (rx_dtype){RX_UINT, 8, 1}, 1, &bytes, out);
 }
 
 // The size is in bytes, whatever the dtype.
 RT_API int rt_alloc_storage(rt_thread *t, const rx_value *args, rx_value *out) {
   static const rx_value byte = {RX_VALUE_DTYPE, NULL, {.dtype = {RX_UINT, 8, 1}}};
-  return rt_new_storage(t, args, &byte, out);
+  return rt_new_storage(t, args, &byte, rt_device_named(t, &args[2]), out);
 }
 
 RT_API int rt_vm_alloc_storage(rt_thread *t, const rx_value *args, rx_value *out) {
   return args->kind == RX_VALUE_SHAPE && args->as.shape.ndim == 1
              ? rt_alloc_storage(t, args, out)
-             : rt_new_storage(t, args, &args[2], out);
+             : rt_new_storage(t, args, &args[2], NULL, out);
 }
 
 // (storage, offset, shape, dtype)

@@ -70,12 +70,18 @@ static bool rt_is_known_dtype(rx_dtype dtype) {
 }
 
 static int rt_check_tensor(rt_thread *t, const rx_tensor *tensor, const char *what) {
-  if (tensor->device.type != RX_CPU) return rt_fail(t, "%s is not in the CPU's memory", what);
+  // Only CUDA's addresses mean the same to the caller and to us.
+  const bool on_host = tensor->device.type == RX_CPU;
+  if (!on_host && (tensor->device.type != RX_CUDA || !rt_device_of(t, tensor)))
+    return rt_fail(t, "%s is not in the CPU's memory, nor on a CUDA device that the model uses",
+                   what);
   if (!rt_is_known_dtype(tensor->dtype)) return rt_fail(t, "%s has an unknown element type", what);
   const bool shaped =
       tensor->ndim == 0 || (tensor->ndim > 0 && tensor->ndim <= RT_MAX_RANK && tensor->shape);
   const int64_t bytes = shaped ? rt_tensor_bytes(tensor) : -1;
   if (bytes < 0) return rt_fail(t, "%s has an impossible shape", what);
+  if (!on_host && bytes && !rt_is_dense(tensor))
+    return rt_fail(t, "%s is on a GPU, so it must be contiguous", what);
   return bytes && !tensor->data ? rt_fail(t, "%s has no data", what) : 0;
 }
 
@@ -84,11 +90,13 @@ static int rt_check_tensor(rt_thread *t, const rx_tensor *tensor, const char *wh
 static int rt_import_tensor(rt_thread *t, const rx_tensor *tensor, bool copy, const char *what,
                             rx_value *out) {
   if (rt_check_tensor(t, tensor, what)) return 1;
+  const rx_tensor dense = {
+      rt_first_byte(tensor), tensor->device, tensor->ndim, tensor->dtype, tensor->shape, NULL, 0};
   if (!copy && tensor->data && rt_is_dense(tensor)) {
-    *out = rx_tensor_value(rt_first_byte(tensor), 0, 0, tensor->ndim, tensor->shape);
-    out->as.tensor.dtype = tensor->dtype;
+    *out = (rx_value){RX_VALUE_TENSOR, NULL, {.tensor = dense}};
     return 0;
   }
+  if (tensor->device.type != RX_CPU) return rt_copy_to(t, &dense, rt_device_of(t, tensor), out);
   if (rt_new_tensor(t, tensor->dtype, tensor->ndim, tensor->shape, out)) return 1;
   rt_move_elements(tensor, &out->as.tensor, RT_GATHER);
   return 0;
@@ -103,11 +111,14 @@ static int rt_copy_string(rt_thread *t, const char *string, rx_value *out) {
   return 0;
 }
 
-// A closure's captured values lie where a tuple's fields do.
-static rx_value *rt_blank_like(rt_thread *t, const rx_value *value, rx_value *out) {
-  return value->kind == RX_VALUE_TUPLE
-             ? rt_blank_tuple(t, value->as.tuple.count, out)
-             : rt_blank_closure(t, value->as.closure.code, value->as.closure.count, out);
+typedef struct {
+  bool copy;
+  const char *what;
+} rt_importing;
+
+static int rt_import_field(rt_thread *t, const rx_value *field, void *importing, rx_value *out) {
+  const rt_importing *how = importing;
+  return rt_import(t, field, how->copy, how->what, out);
 }
 
 static int rt_import_fields(rt_thread *t, const rx_value *value, bool copy, const char *what,
@@ -118,15 +129,7 @@ static int rt_import_fields(rt_thread *t, const rx_value *value, bool copy, cons
   if (value->kind == RX_VALUE_CLOSURE &&
       (!from || from[count].as.closure.code != t->instance->closure_mark))
     return rt_fail(t, "%s is a function of another model", what);
-  rx_value *fields = rt_blank_like(t, value, out);
-  int status = !fields || rt_enter(t, RT_NESTING_BYTES);
-  if (!status) {
-    for (int64_t i = 0; i < count && !status; i++)
-      status = rt_import(t, &from[i], copy, what, &fields[i]);
-    rt_leave(t, RT_NESTING_BYTES);
-  }
-  if (status) rx_release(out);
-  return status;
+  return rt_map_fields(t, value, rt_import_field, &(rt_importing){copy, what}, out);
 }
 
 RT_API int rt_import(rt_thread *t, const rx_value *value, bool copy, const char *what,
@@ -157,7 +160,7 @@ RT_API int rt_import(rt_thread *t, const rx_value *value, bool copy, const char 
 
 // An in-place operator changes the caller's tensor, even if the call had to work on a copy.
 static void rt_write_back(const rx_value *input, const rx_value *arg) {
-  if (arg->kind == RX_VALUE_TENSOR && arg->owner)
+  if (arg->kind == RX_VALUE_TENSOR && arg->owner && arg->as.tensor.device.type == RX_CPU)
     rt_move_elements(&input->as.tensor, &arg->as.tensor, RT_SCATTER_CHANGES);
   for (int64_t i = 0; arg->kind == RX_VALUE_TUPLE && i < arg->as.tuple.count; i++)
     rt_write_back(&input->as.tuple.fields[i], &arg->as.tuple.fields[i]);
@@ -179,16 +182,35 @@ static bool rt_stands_alone(const rx_value *tensor) {
          rt_block_bytes(rt_block_of(root)) <= 4 * rt_tensor_bytes(&tensor->as.tensor) + 4096;
 }
 
+static int rt_share_field(rt_thread *t, const rx_value *field, void *unused, rx_value *out) {
+  (void)unused;
+  return rt_identity(t, field, out);
+}
+
+// The device of the first tensor in a value that is on one.
+static rt_device *rt_first_device(const rt_thread *t, const rx_value *value) {
+  rt_device *device = value->kind == RX_VALUE_TENSOR ? rt_device_of(t, &value->as.tensor) : NULL;
+  for (int64_t i = 0; !device && rt_has_fields(value) && i < value->as.tuple.count; i++)
+    device = rt_first_device(t, &value->as.tuple.fields[i]);
+  return device;
+}
+
+// A result goes where the caller keeps its tensors.
+static int rt_send_home(rt_thread *t, rx_value *result, const rx_value *like) {
+  rx_value moved = {0};
+  if (rt_bring(t, result, rt_first_device(t, like), &moved)) return 1;
+  rx_release(result);
+  *result = moved;
+  return 0;
+}
+
 // Replaces each part of `value` that is borrowed or shared by a copy.
 static int rt_export(rt_thread *t, rx_value *value) {
   const int32_t kind = value->kind;
-  const bool has_fields = kind == RX_VALUE_TUPLE || kind == RX_VALUE_CLOSURE;
+  const bool has_fields = rt_has_fields(value);
   rx_value copy = {0};
   if (has_fields && !rt_is_unique(value)) {
-    rx_value *fields = rt_blank_like(t, value, &copy);
-    if (!fields) return 1;
-    for (int64_t i = 0; i < value->as.tuple.count; i++)
-      rt_share(&value->as.tuple.fields[i], &fields[i]);
+    if (rt_map_fields(t, value, rt_share_field, NULL, &copy)) return 1;
   } else if (kind == RX_VALUE_TENSOR
                  ? !rt_stands_alone(value)
                  : (kind == RX_VALUE_SHAPE || kind == RX_VALUE_STRING) && !value->owner) {
@@ -230,7 +252,7 @@ static int64_t rt_count_overlaps(rt_span span, const rx_value *value) {
     return span.begin < other.end && other.begin < span.end;
   }
   int64_t count = 0;
-  if (value->kind == RX_VALUE_TUPLE || value->kind == RX_VALUE_CLOSURE)
+  if (rt_has_fields(value))
     for (int64_t i = 0; i < value->as.tuple.count; i++)
       count += rt_count_overlaps(span, &value->as.tuple.fields[i]);
   return count;
@@ -251,8 +273,8 @@ static bool rt_is_direct(const rx_value *part, const rx_value *output, const rx_
   if (part->kind == RX_VALUE_TENSOR) {
     const rx_tensor *tensor = &part->as.tensor;
     const rt_span span = rt_span_of(tensor);
-    return tensor->data && !tensor->byte_offset && rt_is_dense(tensor) &&
-           !rt_count_overlaps(span, args) &&
+    return tensor->device.type == RX_CPU && tensor->data && !tensor->byte_offset &&
+           rt_is_dense(tensor) && !rt_count_overlaps(span, args) &&
            (part == output || rt_count_overlaps(span, output) < 2);
   }
   for (int64_t i = 0; i < part->as.tuple.count; i++)
@@ -264,7 +286,11 @@ static int rt_deliver(rt_thread *t, const rx_value *result, const rx_value *outp
   const rx_tensor *tensor = &output->as.tensor;
   if (result->kind == RX_VALUE_TENSOR && output->kind == RX_VALUE_TENSOR &&
       rt_has_type(&result->as.tensor, tensor->dtype, tensor->ndim, tensor->shape)) {
-    rt_move_elements(tensor, &result->as.tensor, RT_SCATTER);
+    if (tensor->device.type != RX_CPU) return rt_copy_elements(t, tensor, &result->as.tensor);
+    rx_value near = {0};
+    if (rt_bring(t, result, NULL, &near)) return 1;
+    rt_move_elements(tensor, &near.as.tensor, RT_SCATTER);
+    rx_release(&near);
     return 0;
   }
   if (result->kind == RX_VALUE_TUPLE && output->kind == RX_VALUE_TUPLE &&
@@ -306,8 +332,10 @@ static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_
   const rt_program *program = model->program;
   if (program->entries[function](t, fields, direct ? output : NULL, result) || t->failed) return 1;
   for (int32_t i = 0; i < n_inputs; i++) rt_write_back(&inputs[i], &fields[i]);
+  if (program->n_devices && rt_send_home(t, result, supplied ? output : args)) return 1;
   if (!direct && rt_export(t, result)) return 1;
-  if (supplied) return rt_deliver(t, result, output);
+  if (supplied) return rt_deliver(t, result, output) || rt_finish_devices(t);
+  if (rt_finish_devices(t)) return 1;
   *output = *result;
   result->owner = NULL;
   return 0;
@@ -323,10 +351,11 @@ RT_API rx_status rt_call(rx_instance *instance, int32_t function, const rx_value
   instance->message[0] = '\0';
   instance->frame_bytes = 0;
   rt_age_pool(instance->pool);
+  rt_age_devices(instance);
 
   rx_value args = {0}, result = {0};
   const int status = rt_run(t, function, inputs, n_inputs, output, &args, &result);
-  if (status) rt_fail(t, "the call failed");
+  if (status) rt_finish_devices(t), rt_fail(t, "the call failed");
   rx_release(&result);
   rx_release(&args);
   atomic_store_explicit(&instance->busy, false, memory_order_release);

@@ -5,9 +5,8 @@
 static bool rt_is_lent(const rx_owner *owner, int64_t count, const rx_value *values, int depth) {
   for (int64_t i = 0; i < count; i++) {
     const rx_value *value = &values[i];
-    const bool has_fields = value->kind == RX_VALUE_TUPLE || value->kind == RX_VALUE_CLOSURE;
     if (value->owner == owner ||
-        (has_fields && depth < RT_MAX_RANK &&
+        (rt_has_fields(value) && depth < RT_MAX_RANK &&
          rt_is_lent(owner, value->as.tuple.count, value->as.tuple.fields, depth + 1)))
       return true;
   }

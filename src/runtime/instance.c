@@ -58,6 +58,7 @@ RT_API int64_t rt_watch(const rt_thread *t) {
 
 RT_API void rt_report(rt_thread *t, int32_t kernel, int64_t start, double flops) {
   const rx_options *options = &t->instance->options;
+  rt_finish_devices(t);
   if (options->on_kernel) options->on_kernel(options->kernel_user, kernel, start, rt_now(), flops);
 }
 
@@ -125,7 +126,7 @@ static int rt_set_up(rt_thread *t, const rx_model *model, const rx_options *give
   return rt_check_cpu(t, program->cpu_features) || rt_choose_threads(t) ||
          (options.n_host_functions > 0 &&
           rt_copy_host_functions(t, options.host_functions, options.n_host_functions)) ||
-         rt_find_weights(t, model, options.weights_path);
+         rt_find_weights(t, model, options.weights_path) || rt_open_devices(t, program);
 }
 
 RT_API rx_instance *rt_create(const rx_model *model, const rx_options *options, char *error,
@@ -148,6 +149,7 @@ RT_API rx_instance *rt_create(const rx_model *model, const rx_options *options, 
 RT_API void rt_destroy(rx_instance *instance) {
   if (!instance) return;
   rt_dismiss_team(instance);
+  rt_close_devices(instance);
   rt_free_scratch(&instance->caller);
   rt_close_pool(instance->pool);
   rt_unmap_weights(instance);

@@ -30,12 +30,17 @@ typedef struct rt_block {
   int64_t n_values;  // the contents start with these, which the block keeps alive
   rt_pool *pool;
   struct rt_block *next;
+  rx_owner *held;  // memory on a device, which the block keeps alive too
 } rt_block;
 
 static inline rt_block *rt_block_of(const rx_value *value) { return (rt_block *)value->owner; }
 static inline void *rt_contents(rt_block *block) { return (char *)block + RT_ALIGNMENT; }
 // The first value in a view's block is the tensor that owns the elements.
 static inline rx_value *rt_values_in(rt_block *block) { return rt_contents(block); }
+
+static inline bool rt_is_weight(const rx_value *tensor) {
+  return tensor->owner && rt_block_of(tensor)->home == RT_IN_WEIGHTS;
+}
 
 // What is left of the caller's workspace. Unused unless RT_NO_HEAP is defined.
 typedef struct {
@@ -75,6 +80,14 @@ RT_API double rt_real_at(const rx_tensor *tensor, int64_t at);
 // These give the fields, all empty, for filling in; NULL after an error.
 RT_API rx_value *rt_blank_tuple(rt_thread *t, int64_t count, rx_value *out);
 RT_API rx_value *rt_blank_closure(rt_thread *t, const void *code, int64_t count, rx_value *out);
+// A closure's captured values lie where a tuple's fields do.
+static inline bool rt_has_fields(const rx_value *value) {
+  return value->kind == RX_VALUE_TUPLE || value->kind == RX_VALUE_CLOSURE;
+}
+// A tuple or closure like `value`, of what `map` makes of each field.
+typedef int (*rt_field_map)(rt_thread *t, const rx_value *field, void *arg, rx_value *out);
+RT_API int rt_map_fields(rt_thread *t, const rx_value *value, rt_field_map map, void *arg,
+                         rx_value *out);
 // Checks a value from outside and brings it to the runtime's form, in new memory if `copy` is set.
 RT_API int rt_import(rt_thread *t, const rx_value *value, bool copy, const char *what,
                      rx_value *out);
@@ -93,6 +106,32 @@ RT_API int rt_put_formatted(rt_thread *t, rt_text *text, const char *pattern, co
 // Fails with "<rule>, but is <the value's type>".
 RT_API int rt_misfit(rt_thread *t, const char *rule, const rx_value *value) __attribute__((cold));
 
+// ---- Devices (device.c). NULL stands for the host, and so does a device that the model does not
+// use, which lets the interpreter run any module. ----
+
+typedef struct rt_device rt_device;
+RT_API int rt_open_devices(rt_thread *t, const rt_program *program);
+RT_API void rt_close_devices(rx_instance *instance);
+RT_API void rt_age_devices(rx_instance *instance);  // once per call
+RT_API int rt_finish_devices(rt_thread *t);
+RT_API rt_device *rt_device_named(const rt_thread *t, const rx_value *name);
+RT_API rt_device *rt_device_of(const rt_thread *t, const rx_tensor *tensor);
+RT_API int rt_new_tensor_on(rt_thread *t, rt_device *device, rx_dtype dtype, int32_t ndim,
+                            const int64_t *shape, rx_value *out);
+RT_API int rt_copy_elements(rt_thread *t, const rx_tensor *to, const rx_tensor *from);
+RT_API int rt_copy_to(rt_thread *t, const rx_tensor *tensor, rt_device *device, rx_value *out);
+// The same value with its tensors on `device`. Copies only those that are elsewhere.
+RT_API int rt_bring(rt_thread *t, const rx_value *value, rt_device *device, rx_value *out);
+
+// c = a * b, of m by k and k by n; or of m by k and n by k, transposed.
+typedef struct {
+  const void *a, *b;
+  void *c;
+  int m, n, k, a_step, b_step;
+  bool transposed, wide;  // float64 rather than float32
+} rt_product;
+RT_API int rt_multiply_on(rt_thread *t, rt_device *device, const rt_product *product);
+
 // ---- Threads (threads.c) and the system (system.c). ----
 
 typedef struct rt_team rt_team;
@@ -103,6 +142,9 @@ RT_API int rt_check_cpu(rt_thread *t, const char *features);
 RT_API int rt_map_weights(rt_thread *t, const char *path, bool beside_model);
 RT_API void rt_unmap_weights(rx_instance *instance);
 RT_API int64_t rt_now(void);  // in nanoseconds
+// Fills a struct of function pointers from the first of `libraries` that has all of `names`. In
+// both, a space ends each name. The library stays loaded, since its threads may outlive any call.
+RT_API bool rt_load_api(const char *libraries, const char *names, void *functions);
 // The bytes left on the calling thread's stack; negative if that cannot be told.
 RT_API int64_t rt_stack_left(rx_instance *instance);
 
@@ -112,6 +154,8 @@ struct rx_instance {
   rt_workspace workspace;
   rt_pool *pool;
   rt_team *team;  // NULL until a loop first needs it
+  rt_device *devices;
+  int n_devices;
   const char *weights;
   void *mapping;
   size_t mapping_size;

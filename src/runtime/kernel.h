@@ -45,11 +45,28 @@ static inline const void *rt_pick(int first, const void *a, const void *b) {
   return (const void *)((uintptr_t)b + (((uintptr_t)a - (uintptr_t)b) & (0 - (uintptr_t)first)));
 }
 
+// ---- Kernels on a device, which goes by its position in rt_program.devices. ----
+
+typedef union {
+  const void *address;
+  int64_t integer;
+  double real;
+} rt_word;
+typedef struct {
+  int64_t sizes[6];  // blocks along x, y and z, then the threads of each
+  int32_t entry;
+  int16_t n_addresses, n_words;
+} rt_grid;
+// Starts a device function. The addresses come first in `words`, and the very first is left free.
+RT_API int rt_launch(rt_thread *t, int device, const rt_grid *grid, rt_word *words);
+RT_API void *rt_device_scratch(rt_thread *t, int device, int slot, int64_t size);
+
+#define RT_BAD_INDEX "index %lld is out of range for a dimension of size %lld"
+
 // A bad index fails the call and reads as 0, so the kernel can finish without leaving its buffers.
 static inline int64_t rt_checked_index(rt_thread *t, int64_t index, int64_t size) {
   if (__builtin_expect((uint64_t)index < (uint64_t)size, 1)) return index;
-  rt_fail(t, "index %lld is out of range for a dimension of size %lld", (long long)index,
-          (long long)size);
+  rt_fail(t, RT_BAD_INDEX, (long long)index, (long long)size);
   return 0;
 }
 

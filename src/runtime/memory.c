@@ -118,6 +118,7 @@ static void rt_release_block(rx_owner *owner) {
       part->next = dead;
       dead = part;
     }
+    if (block->held) block->held->release(block->held);
     rt_give_back(block);
   }
 }
@@ -208,6 +209,7 @@ RT_API rt_block *rt_new_block(rt_thread *t, int64_t n_values, int64_t bytes) {
   }
   atomic_store_explicit(&block->refs, 1, memory_order_relaxed);
   block->home = RT_IN_BLOCK;
+  block->held = NULL;
   block->last_used = pool->calls;
   block->n_values = n_values;
   for (int64_t i = 0; i < n_values; i++) rt_values_in(block)[i] = (rx_value){0};

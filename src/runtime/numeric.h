@@ -1,14 +1,23 @@
 // The arithmetic that C leaves undefined or lacks. The compiler, the interpreter and generated code
-// all include this, so they agree.
+// all include this, so they agree. After dialect.h it is also OpenCL C and CUDA C++.
 #ifndef RELAXC_RUNTIME_NUMERIC_H
 #define RELAXC_RUNTIME_NUMERIC_H
 
+#ifndef RT_DEVICE
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "relaxc/model.h"
+#define RT_TABLE static const
+#endif
+
+#ifndef RT_REINTERPRET
+// clang-format off
+#define RT_REINTERPRET(From, To, value) ((union { From from; To to; }){value}).to
+// clang-format on
+#endif
 
 // Division by zero gives 0, and so does the remainder. The lowest value over -1 wraps.
 static inline int64_t rt_div(int64_t a, int64_t b) {
@@ -35,7 +44,9 @@ static inline uint64_t rt_umax(uint64_t a, uint64_t b) { return a > b ? a : b; }
 static inline uint64_t rt_shift_left(uint64_t a, uint64_t by) { return by < 64 ? a << by : 0; }
 static inline int64_t rt_shift_right(int64_t a, uint64_t by) { return a >> (by < 64 ? by : 63); }
 static inline uint64_t rt_ushift_right(uint64_t a, uint64_t by) { return by < 64 ? a >> by : 0; }
-static inline uint64_t rt_low_bits(uint64_t a, int bits) { return a & ~rt_shift_left(~0ULL, bits); }
+static inline uint64_t rt_low_bits(uint64_t a, int bits) {
+  return a & ~rt_shift_left(~(uint64_t)0, bits);
+}
 static inline int rt_popcount(uint64_t a, int bits) {
   return __builtin_popcountll(rt_low_bits(a, bits));
 }
@@ -61,25 +72,25 @@ static inline int32_t rt_byte_products(uint32_t a, uint32_t b) {
 
 // Floats become integers by rounding toward zero and saturating; NaN gives 0.
 static inline int64_t rt_to_int(double x, int bits) {
-  const uint64_t limit = 1ULL << (bits - 1);
+  const uint64_t limit = (uint64_t)1 << (bits - 1);
   if (x >= (double)limit) return (int64_t)(limit - 1);
   return x > -(double)limit ? (int64_t)x : x == x ? (int64_t)(0 - limit) : 0;
 }
 static inline uint64_t rt_to_uint(double x, int bits) {
-  if (x >= 2.0 * (double)(1ULL << (bits - 1))) return rt_low_bits(~0ULL, bits);
+  if (x >= 2.0 * (double)((uint64_t)1 << (bits - 1))) return rt_low_bits(~(uint64_t)0, bits);
   return x > 0 ? (uint64_t)x : 0;
 }
 
-#define RT_FLOAT_FUNCTIONS(T, f)                                                    \
-  static inline T rt_min##f(T a, T b) { return a < b || a != a ? a : b; }           \
-  static inline T rt_max##f(T a, T b) { return a > b || a != a ? a : b; }           \
-  static inline T rt_rsqrt##f(T x) { return 1 / sqrt##f(x); }                       \
-  static inline T rt_exp10##f(T x) { return pow##f(10, x); }                        \
-  static inline T rt_sigmoid##f(T x) { return 1 / (1 + exp##f(-x)); }               \
-  static inline T rt_real_floordiv##f(T a, T b) { return floor##f(a / b); }         \
-  static inline T rt_real_floormod##f(T a, T b) {                                   \
-    const T rest = fmod##f(a, b);                                                   \
-    return rest == 0 ? copysign##f(0, b) : (rest < 0) != (b < 0) ? rest + b : rest; \
+#define RT_FLOAT_FUNCTIONS(T, f)                                                       \
+  static inline T rt_min##f(T a, T b) { return a < b || a != a ? a : b; }              \
+  static inline T rt_max##f(T a, T b) { return a > b || a != a ? a : b; }              \
+  static inline T rt_rsqrt##f(T x) { return 1 / sqrt##f(x); }                          \
+  static inline T rt_exp10##f(T x) { return pow##f((T)10, x); }                        \
+  static inline T rt_sigmoid##f(T x) { return 1 / (1 + exp##f(-x)); }                  \
+  static inline T rt_real_floordiv##f(T a, T b) { return floor##f(a / b); }            \
+  static inline T rt_real_floormod##f(T a, T b) {                                      \
+    const T rest = fmod##f(a, b);                                                      \
+    return rest == 0 ? copysign##f((T)0, b) : (rest < 0) != (b < 0) ? rest + b : rest; \
   }
 RT_FLOAT_FUNCTIONS(float, f)
 RT_FLOAT_FUNCTIONS(double, )
@@ -98,24 +109,24 @@ typedef struct {
 } rt_float_format;
 
 static inline rt_float_format rt_narrow_format(int code) {
-  static const rt_float_format formats[] = {
-      [RX_FLOAT] = {5, 10, 15, RT_IEEE},
-      [RX_BFLOAT] = {8, 7, 127, RT_IEEE},
-      [RX_FLOAT8_E4M3FN] = {4, 3, 7, RT_TOP_IS_NAN},
-      [RX_FLOAT8_E4M3FNUZ] = {4, 3, 8, RT_MINUS_ZERO_IS_NAN},
-      [RX_FLOAT8_E5M2] = {5, 2, 15, RT_IEEE},
-      [RX_FLOAT8_E5M2FNUZ] = {5, 2, 16, RT_MINUS_ZERO_IS_NAN},
-      [RX_FLOAT8_E8M0FNU] = {8, 0, 127, RT_TOP_IS_NAN},  // powers of two, with no sign and no zero
-      [RX_FLOAT4_E2M1FN] = {2, 1, 1, RT_ALL_FINITE},
+  RT_TABLE rt_float_format formats[] = {
+      {5, 10, 15, RT_IEEE},      // float16
+      {8, 7, 127, RT_IEEE},      // bfloat16
+      {2, 1, 1, RT_ALL_FINITE},  // float4_e2m1fn
+      {4, 3, 7, RT_TOP_IS_NAN},  // the float8 types, in the order of their codes
+      {4, 3, 8, RT_MINUS_ZERO_IS_NAN},
+      {5, 2, 15, RT_IEEE},
+      {5, 2, 16, RT_MINUS_ZERO_IS_NAN},
+      {8, 0, 127, RT_TOP_IS_NAN},  // powers of two, with no sign and no zero
   };
-  return formats[code];
+  return formats[code == RX_FLOAT           ? 0
+                 : code == RX_BFLOAT        ? 1
+                 : code == RX_FLOAT4_E2M1FN ? 2
+                                            : code - RX_FLOAT8_E4M3FN + 3];
 }
 
 static inline double rt_power_of_two(int power) {
-  const uint64_t bits = (uint64_t)(power + 1023) << 52;
-  double value = 0;
-  memcpy(&value, &bits, sizeof value);
-  return value;
+  return RT_REINTERPRET(uint64_t, double, (uint64_t)(power + 1023) << 52);
 }
 
 static inline float rt_widen(int code, uint32_t bits) {
@@ -142,8 +153,7 @@ static inline uint32_t rt_narrow(int code, double x) {
                                                                  : top - 1;
   if (!f.fraction && !(x > 0)) return overflow;
   if (x != x) return f.specials == RT_IEEE ? overflow | one / 2 : overflow;
-  uint64_t bits = 0;
-  memcpy(&bits, &x, sizeof bits);
+  const uint64_t bits = RT_REINTERPRET(double, uint64_t, x);
   const int lowest = (f.fraction ? 1 : 0) - f.bias, own = (int)(bits >> 52 & 2047) - 1023;
   if (own > 128) return sign | overflow;
   const int power = own > lowest ? own : lowest;

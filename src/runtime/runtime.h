@@ -17,6 +17,20 @@ typedef struct {
   int32_t n_params;
 } rt_code;
 
+typedef struct rt_driver rt_driver;
+RT_API const rt_driver *rt_opencl(void);
+RT_API const rt_driver *rt_cuda(void);
+
+// A device that the model uses, and its part of the model's code.
+typedef struct {
+  const char *name;  // such as "cuda:0"
+  const rt_driver *(*driver)(void);
+  int32_t id, n_entries;
+  const char *code;  // OpenCL's source, or CUDA's binary
+  const char *const *entries;
+  const char *const *messages;  // for rt_status; ends with NULL
+} rt_device_program;
+
 // What rx_model.program points to.
 typedef struct {
   const rt_function *entries;  // one per rx_model.functions
@@ -26,6 +40,8 @@ typedef struct {
   // beside the library or program. Neither is needed if rx_model.weight_bytes is 0.
   const char *weights_file;
   uint64_t weights_identity[2];
+  const rt_device_program *devices;
+  int32_t n_devices;
 } rt_program;
 
 // The members of every rx_model.
@@ -68,7 +84,7 @@ RT_API int rt_new_closure(rt_thread *t, const void *code, int64_t count, const r
 RT_API int rt_writable(rt_thread *t, const rx_value *tensor, rx_value *out);
 
 // Checks the kind, and unless they are unknown (zero, -1) the element type and the rank or count.
-// `what` names the value in the message. An integer passes for a float.
+// `what` names the value in the message. An integer passes for a float, and None for ().
 RT_API int rt_expect(rt_thread *t, const rx_value *value, int32_t kind, rx_dtype dtype,
                      int64_t count, const char *what);
 // Reports that a dimension is not the `expected` one, which the type writes as `spelling`.

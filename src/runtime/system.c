@@ -39,6 +39,26 @@ RT_API int64_t rt_now(void) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+// Copies the first name of a list, and gives the rest; NULL if there is none.
+static const char *rt_next_name(const char *list, char name[static 64]) {
+  const int length = (int)strcspn(list, " ");
+  (void)snprintf(name, 64, "%.*s", length, list);
+  return length ? list + length + 1 : NULL;
+}
+
+RT_API bool rt_load_api(const char *libraries, const char *names, void *functions) {
+  char name[64];
+  while ((libraries = rt_next_name(libraries, name))) {
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL), *found = library, **next = functions;
+    for (const char *rest = names; found && (rest = rt_next_name(rest, name)); next++) {
+      found = dlsym(library, name);
+      memcpy((void *)next, (void *)&found, sizeof found);
+    }
+    if (found) return true;
+  }
+  return false;
+}
+
 // The CPUs that affinity allows, less those that a container's quota would starve.
 static long rt_usable_cpus(void) {
   long count = sysconf(_SC_NPROCESSORS_ONLN);

@@ -83,6 +83,7 @@ RT_API int rt_new_view(rt_thread *t, const rx_value *parent, const void *data, r
   // Holding the root, not the parent, keeps a loop of reshapes from growing a chain.
   if (rooted) rt_share(home == RT_IN_ROOT ? rt_values_in(over) : parent, rt_values_in(block));
   rt_fill_tensor(block, (int64_t *)(rt_values_in(block) + rooted), data, dtype, ndim, shape, out);
+  if (parent) out->as.tensor.device = parent->as.tensor.device;
   return 0;
 }
 
@@ -123,9 +124,26 @@ RT_API int rt_new_closure(rt_thread *t, const void *code, int64_t count, const r
   return rt_share_into(rt_blank_closure(t, code, count, out), count, captured);
 }
 
+RT_API int rt_map_fields(rt_thread *t, const rx_value *value, rt_field_map map, void *arg,
+                         rx_value *out) {
+  enum { NESTING_BYTES = 512 };  // of stack, for each level
+  const int64_t count = value->as.tuple.count;
+  rx_value *fields = value->kind == RX_VALUE_TUPLE
+                         ? rt_blank_tuple(t, count, out)
+                         : rt_blank_closure(t, value->as.closure.code, count, out);
+  int status = !fields || rt_enter(t, NESTING_BYTES);
+  if (!status) {
+    for (int64_t i = 0; i < count && !status; i++)
+      status = map(t, &value->as.tuple.fields[i], arg, &fields[i]);
+    rt_leave(t, NESTING_BYTES);
+  }
+  if (status) rx_release(out);
+  return status;
+}
+
 RT_API int rt_writable(rt_thread *t, const rx_value *tensor, rx_value *out) {
-  if (tensor->owner && rt_block_of(tensor)->home == RT_IN_WEIGHTS)
-    return rt_import(t, tensor, true, "a constant", out);
+  if (rt_is_weight(tensor))
+    return rt_copy_to(t, &tensor->as.tensor, rt_device_of(t, &tensor->as.tensor), out);
   rt_share(tensor, out);
   return 0;
 }
@@ -156,6 +174,7 @@ __attribute__((cold, noinline)) static int rt_unexpected(rt_thread *t, const rx_
 RT_API int rt_expect(rt_thread *t, const rx_value *value, int32_t kind, rx_dtype dtype,
                      int64_t count, const char *what) {
   if (kind == RX_VALUE_ANY || (kind == RX_VALUE_FLOAT && value->kind == RX_VALUE_INT)) return 0;
+  if (kind == RX_VALUE_TUPLE && count == 0 && value->kind == RX_VALUE_NONE) return 0;
   const bool good =
       value->kind == kind && (count < 0 || rt_length(value) < 0 || rt_length(value) == count) &&
       (kind != RX_VALUE_TENSOR || !dtype.bits || rt_same_dtype(value->as.tensor.dtype, dtype));

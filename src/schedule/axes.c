@@ -6,6 +6,16 @@ bool has_unit_stride(Ctx *c, Ref position, Ref var) {
   return stride && is_int(stride, 1);
 }
 
+void count_strides(Ctx *c, Ref e, Ref var, int *runs, int *jumps) {
+  EACH (access, find_all(c, e, K_LOAD)) {
+    Ref stride = stride_of(c, load_position(c, access), var);
+    *runs += stride && is_int(stride, 1);
+    *jumps += !stride || (!is_int(stride, 0) && !is_int(stride, 1));
+  }
+}
+
+bool may_reorder(const Nest *n) { return n->combiner && !is_narrow_float(n->total->dtype); }
+
 bool is_switch(Ctx *c, const Nest *n, Ref var) {
   enum { MAX_CASES = 8 };
   Ref extent = n->extents->kid[list_find(n->vars, var)];

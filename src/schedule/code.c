@@ -139,3 +139,12 @@ Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value) {
 Ref part_start(Scheduler *s, Ref total, Ref parts, Ref index) {
   return simplify(s->c, &s->facts, floordiv(s->c, mul(s->c, index, total), parts));
 }
+
+void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs body) {
+  for (int axis = end - 1; axis >= n->n_spatial; axis--) {
+    Refs outer = {0};
+    emit_for(s, &outer, SERIAL, n->vars->kid[axis], n->extents->kid[axis], &body);
+    body = outer;
+  }
+  push_all(s->c, out, list_of(s->c, &body));
+}

@@ -174,7 +174,7 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
   if (!is_plain_temp(s, buffer) || nest_loads(c, &consumer, buffer)->n != 1 ||
       !count_writers(s, buffer))
     return false;
-  __typeof__(s->k.nests) kept = {0}, moved = {0};
+  NestList kept = {0}, moved = {0};
   for (int i = 0; i < s->k.nests.n; i++) {
     Nest n = s->k.nests.at[i];
     if (i != at && mentions(c, nest_parts(c, &n), buffer)) return false;

@@ -23,20 +23,9 @@ typedef struct {
   Ref copies;  // the nest's parts for each point that one step computes
 } Plan;
 
-enum { INIT, TERM, WHERE, AT, VALUE };  // as in nest_parts()
-
 static Ref extent_of(const Nest *n, Ref var) { return n->extents->kid[list_find(n->vars, var)]; }
 
 // ---- Choosing. ----
-
-// Of the loads in `e`, how many run along `var` element by element, and how many jump.
-static void count_strides(Ctx *c, Ref e, Ref var, int *runs, int *jumps) {
-  EACH (access, find_all(c, e, K_LOAD)) {
-    Ref stride = stride_of(c, load_position(c, access), var);
-    *runs += stride && is_int(stride, 1);
-    *jumps += !stride || (!is_int(stride, 0) && !is_int(stride, 1));
-  }
-}
 
 static void choose_vector(Scheduler *s, Plan *p) {
   Ctx *c = s->c;
@@ -49,8 +38,7 @@ static void choose_vector(Scheduler *s, Plan *p) {
   if (var) count_strides(c, n->combiner ? n->term : n->value, var, &runs, &jumps);
   const bool possible =
       var && !mentions(c, n->where, var) && can_vectorize(c, nest_parts(c, n), var);
-  const bool reorders = n->combiner && n->combiner <= K_MAX && !is_narrow_float(n->total->dtype) &&
-                        !is_bool(n->total->dtype);
+  const bool reorders = may_reorder(n) && !is_bool(n->total->dtype);
   if (reorders && n->n_spatial < n->vars->n && (!possible || jumps || length < lanes / 2)) {
     int along = 0, across = 0;
     count_strides(c, n->term, last_of(n->vars), &along, &across);
@@ -137,23 +125,15 @@ static void emit_updates(Scheduler *s, Refs *out, Kind combiner, Ref totals, Ref
   }
 }
 
-static void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs body) {
-  for (int axis = end - 1; axis >= n->n_spatial; axis--) {
-    Refs outer = {0};
-    emit_for(s, &outer, SERIAL, n->vars->kid[axis], n->extents->kid[axis], &body);
-    body = outer;
-  }
-  push_all(s->c, out, list_of(s->c, &body));
-}
-
 // Each lane reduces its own point. Gives the totals.
 static Ref reduce_points(Scheduler *s, Refs *out, const Plan *p, Ref copies, const Lanes *lanes) {
   Ctx *c = s->c;
   const Nest *n = &p->n;
   Refs totals = {0}, updates = {0}, body = {0}, terms = {0};
-  EACH (init, vectorize(s, part_of_each(c, copies, INIT), lanes))
+  EACH (init, vectorize(s, part_of_each(c, copies, PART_INIT), lanes))
     PUSH(c, &totals, new_local(s, out, "total", init));
-  Ref each = part_of_each(c, copies, TERM), guard = boolean(c, true), window = last_of(n->extents);
+  Ref each = part_of_each(c, copies, PART_TERM), guard = boolean(c, true),
+      window = last_of(n->extents);
   const bool unrolls =
       n->n_spatial < n->vars->n && window->kind == K_INT && window->i <= MAX_WINDOW;
   if (unrolls) guard = hoist_guard(s, p, &each);
@@ -198,7 +178,7 @@ static Ref reduce_across(Scheduler *s, Refs *out, const Plan *p, Ref copy) {
       rounds = simplify(c, &s->facts, chains > 1 ? floordiv(c, extent, width) : i64(c, 0));
   Ref round = new_counter(s, "round", rounds), sum = NULL;
   Refs step = {0}, body = {0};
-  Chain chain = {n->combiner, copy->kid[TERM], NULL};
+  Chain chain = {n->combiner, copy->kid[PART_TERM], NULL};
   for (int i = 0; i < chains; i++) {
     chain.total = new_local(s, out, "total", identity);
     sum = sum ? binary(c, n->combiner, sum, chain.total) : chain.total;
@@ -212,7 +192,7 @@ static Ref reduce_across(Scheduler *s, Refs *out, const Plan *p, Ref copy) {
                    chains > 1 ? floormod(c, extent, width) : extent, p->lanes, step_chain, &chain);
   wrap_in_reduction(s, out, n, n->vars->n - 1, body);
   return emit_let(s, out, "total",
-                  binary(c, n->combiner, copy->kid[INIT], INTRIN(c, folds[n->combiner], sum)));
+                  binary(c, n->combiner, copy->kid[PART_INIT], INTRIN(c, folds[n->combiner], sum)));
 }
 
 // Turns rows of a square block into its columns: each round interleaves row i with row i + n / 2.
@@ -274,15 +254,16 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   const Nest *n = &p->n;
   Refs body = {0}, stores = {0}, work = {0}, places = {0}, marks = {0};
   // What a point that does not exist would read may not exist either.
-  Ref first = p->copies->kid[0]->kid[WHERE];
-  const bool one_guard = part_of_each(c, p->copies, WHERE) == list_repeat(c, first, p->copies->n);
+  Ref first = p->copies->kid[0]->kid[PART_WHERE];
+  const bool one_guard =
+      part_of_each(c, p->copies, PART_WHERE) == list_repeat(c, first, p->copies->n);
   Refs totals = {0};
   if (p->across)
     EACH (copy, p->copies) PUSH(c, &totals, reduce_across(s, &work, p, copy));
   if (n->combiner && !p->across) push_all(c, &totals, reduce_points(s, &work, p, p->copies, lanes));
   Refs values = {0};
   EACH (copy, p->copies) {
-    Ref value = copy->kid[VALUE];
+    Ref value = copy->kid[PART_VALUE];
     if (n->combiner) {  // a stand-in that varies with the lanes, until it is a vector
       PUSH(c, &marks,
            load(c, new_buffer(c, "total", n->total->dtype, INTS(c, 1), NULL),
@@ -290,13 +271,13 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
       value = substitute_one(c, value, n->total, marks.at[copy_at]);
     }
     PUSH(c, &values, value);
-    PUSH(c, &places, load(c, n->buffer, copy->kid[AT]));
+    PUSH(c, &places, load(c, n->buffer, copy->kid[PART_AT]));
   }
   Ref results = vectorize(s, list_of(c, &values), lanes);
   results =
       substitute_all(c, results, vectorize(s, list_of(c, &marks), lanes), list_of(c, &totals));
   EACH (place, vectorize(s, list_of(c, &places), lanes)) {
-    Ref cond = one_guard ? boolean(c, true) : p->copies->kid[place_at]->kid[WHERE];
+    Ref cond = one_guard ? boolean(c, true) : p->copies->kid[place_at]->kid[PART_WHERE];
     Ref statement = assign(c, place, results->kid[place_at]);
     if (!is_int(cond, 0)) PUSH(c, &stores, is_int(cond, 1) ? statement : when(c, cond, statement));
   }

@@ -74,8 +74,6 @@ static Ref axes_in(Ctx *c, const Nest *n, Ref e, int skipped) {
   return list_of(c, &axes);
 }
 
-typedef __typeof__(((Nests *)NULL)->nests) NestList;
-
 static void add_temp_nest(Scheduler *s, NestList *nests, Nest n) {
   PUSH(s->c, &s->k.temps, n.buffer);
   PUSH(s->c, nests, n);

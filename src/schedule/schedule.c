@@ -1,5 +1,5 @@
 // Scheduling one kernel: inline, pack, then give each nest or band its loops.
-#include "schedule/scheduler.h"
+#include "schedule/gpu.h"
 
 static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
   if (n->pos) s->c->pos = n->pos;
@@ -38,6 +38,18 @@ static void emit_view(const Scheduler *s, Refs *out, Ref buffer) {
   if (view) PUSH(s->c, out, NODE(s->c, K_VIEW, 0, address(s->c, buffer, NONE), view));
 }
 
+void emit_with_temps(Scheduler *s, Refs *out, Ref code) {
+  Ctx *c = s->c;
+  Ref used = used_vars(c, code);
+  for (int i = 0; i < s->k.temps.n; i++) {
+    Ref temp = s->k.temps.at[i];
+    if (map_get(&s->views, temp) || list_find(used, temp) >= 0)
+      PUSH(c, out, allocate(c, ALLOC_PLAIN, temp));
+    emit_view(s, out, temp);
+  }
+  push_all(c, out, code);
+}
+
 void schedule_nests(Scheduler *s, Refs *out, Banding banding, bool parallel) {
   Ctx *c = s->c;
   Ref code = empty_list(c);
@@ -50,23 +62,20 @@ void schedule_nests(Scheduler *s, Refs *out, Banding banding, bool parallel) {
     if (!done) schedule_nest(s, &part, &s->k.nests.at[i], parallel);
     code = list_join(c, list_of(c, &part), code);
   }
-  Ref used = used_vars(c, code);
-  for (int i = 0; i < s->k.temps.n; i++) {
-    Ref temp = s->k.temps.at[i];
-    if (map_get(&s->views, temp) || list_find(used, temp) >= 0)
-      PUSH(c, out, allocate(c, ALLOC_PLAIN, temp));
-    emit_view(s, out, temp);
-  }
-  push_all(c, out, code);
+  emit_with_temps(s, out, code);
 }
 
 static Ref schedule_body(Scheduler *s) {
   Ctx *c = s->c;
   inline_nests(s);
   Ref flops = count_flops(s);
-  pack_operands(s);
   Refs body = s->k.checks, code = {0};
-  schedule_nests(s, &code, ALL_BANDS, true);
+  if (s->device) {
+    schedule_launches(s, &code);
+  } else {
+    pack_operands(s);
+    schedule_nests(s, &code, ALL_BANDS, true);
+  }
   for (int i = 0; i < s->result.packings.n; i++)
     emit_view(s, &body, s->result.packings.at[i].output);
   EACH (param, s->k.params) emit_view(s, &body, param);
@@ -79,13 +88,20 @@ static Ref schedule_body(Scheduler *s) {
 Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
   Ctx *c = m->c;
   kernel = mark_values(c, kernel);
+  if (!options->device || !fits_gpu(c, kernel)) kernel = serialize_threads(c, kernel);
   Scheduler s = {.c = c,
                  .mod = m,
+                 .device = options->device && fits_gpu(c, kernel) ? options->device : NULL,
                  .options = options,
                  .target = options->target,
                  .k = read_nests(c, kernel),
                  .facts.sizes = true};
-  Ref body = s.k.opaque ? kernel->kid[KERNEL_BODY] : schedule_body(&s);
+  Ref body = kernel->kid[KERNEL_BODY];
+  if (!s.k.opaque && !grid_loops(c, body)->n)
+    body = schedule_body(&s);
+  else if (s.device)
+    body = launch_as_written(&s, body);
+  if (s.device) kernel = with_attr(c, kernel, DEVICE, str(c, s.device));
   Refs params = {0};
   for (int i = 0; i < s.result.packings.n; i++) PUSH(c, &params, s.result.packings.at[i].output);
   EACH (param, s.k.params)

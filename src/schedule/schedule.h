@@ -3,10 +3,12 @@
 #define RELAXC_SCHEDULE_SCHEDULE_H
 
 #include "ir/nest.h"
+#include "ir/threads.h"
 #include "schedule/target.h"
 
 typedef struct {
   const Target *target;
+  const char *device;  // NULL for the CPU, which also takes the kernels that a GPU cannot
   DType weight_dtype;  // how packed float32 weights are stored; VOID leaves them
   Ref weights;         // the kernel's parameters that are known at build time
   Map *tiles;          // the shared kernels made so far

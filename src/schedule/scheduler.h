@@ -1,4 +1,4 @@
-// What the parts of the CPU scheduler share.
+// What the parts of the scheduler share.
 #ifndef RELAXC_SCHEDULE_SCHEDULER_H
 #define RELAXC_SCHEDULE_SCHEDULER_H
 
@@ -20,6 +20,7 @@ typedef struct {
   Mod *mod;
   const ScheduleOptions *options;
   const Target *target;
+  const char *device;  // NULL for the CPU
   Nests k;
   Scheduled result;
   Map products;  // packed buffer -> Product
@@ -48,6 +49,10 @@ void split_divided_axes(Ctx *c, Nest *n);
 void flatten_accesses(Scheduler *s, Nest *n);
 // Joins neighbouring axes in [first, last) that every access runs through as one.
 void merge_axes(Scheduler *s, Nest *n, int first, int last);
+// Of the loads in `e`, how many run along `var` element by element, and how many jump.
+void count_strides(Ctx *c, Ref e, Ref var, int *runs, int *jumps);
+// Whether the terms of a nest's reduction may be combined in another order.
+bool may_reorder(const Nest *n);
 void move_axis(Ctx *c, Nest *n, int from, int to);
 // The spatial axis along which the nest writes neighbouring elements; -1 if there is none.
 int contiguous_axis(Ctx *c, const Nest *n);
@@ -63,6 +68,8 @@ Ref emit_let(Scheduler *s, Refs *out, const char *name, Ref value);
 // Appends a loop, or just its body if it runs once.
 void emit_for(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body);
 void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body);
+// Appends `body` within loops over the axes of the reduction that come before `end`.
+void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs body);
 // Lets the coordinates of `position` within `extents`, and gives the list of them.
 Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position);
 // Lets what a list of values shares, and gives the list in terms of those. A list of statements is
@@ -96,6 +103,9 @@ void emit_vector_loop(Scheduler *s, Refs *out, Ref var, Ref start, Ref extent, i
 void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel);  // loops.c: any nest
 void schedule_as_written(Scheduler *s, Refs *out, Ref statement);        // written.c
 
+// The loop, or one within it, as a PARALLEL one if it has `least_work` and that is safe.
+Ref parallelize(Ctx *c, Ref statement, double least_work);
+
 // Gives the matrix products their packed operands, adding the nests that make them (pack.c).
 void pack_operands(Scheduler *s);
 const Product *product_of(const Scheduler *s, const Nest *n);  // NULL for any other nest
@@ -117,6 +127,8 @@ int tile_rows(const Target *target, int vectors);
 // them in `taken`. Does nothing and gives false if `last` stands alone (band.c).
 typedef enum { NO_BANDS, BANDS_WITHOUT_PRODUCTS, ALL_BANDS } Banding;
 bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding banding, bool parallel);
+// Appends allocations for those of s->k's own buffers that `code` uses, and then that (schedule.c).
+void emit_with_temps(Scheduler *s, Refs *out, Ref code);
 // Appends all of s->k's nests, and the buffers between them (schedule.c).
 void schedule_nests(Scheduler *s, Refs *out, Banding banding, bool parallel);
 

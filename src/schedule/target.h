@@ -16,6 +16,7 @@ typedef struct {
   int lanes;                 // float32 values in a vector
   int registers;             // vector registers
   int l1_bytes, l2_bytes;
+  const char *device;  // where kernels run unless a module says otherwise; NULL for the CPU
 } Target;
 
 extern const Target targets[];  // best first within an architecture; ends with a NULL name

@@ -23,21 +23,20 @@ static bool iterations_are_apart(Ctx *c, Ref loop, Ref names) {
   return !find_all(c, loop, K_BREAK)->n && !find_all(c, loop, K_CONTINUE)->n;
 }
 
-static Ref parallelize(Ctx *c, Ref s) {
+Ref parallelize(Ctx *c, Ref s, double least_work) {
   if (s->kind != K_FOR || s->i != SERIAL || s->kid[FOR_STEP] != NONE) return s;
   Ref body = s->kid[FOR_BODY];
   if (is_int(s->kid[FOR_EXTENT], 1) && body->n == 1)
-    return with_kid(c, s, FOR_BODY, LIST(c, parallelize(c, body->kid[0])));
+    return with_kid(c, s, FOR_BODY, LIST(c, parallelize(c, body->kid[0], least_work)));
   Ref names = LIST(c, s->kid[FOR_VAR]);
   EACH (iter, find_all(c, s, K_ITER))
     if (list_find(names, iter->kid[ITER_VALUE]) >= 0)
       names = list_insert(c, names, 0, iter->kid[ITER_VAR]);
   double work = 1;
   EACH (inner, find_all(c, s, K_FOR)) work *= (double)estimate(c, inner->kid[FOR_EXTENT]);
-  return work >= PARALLEL_WORK / 8.0 && iterations_are_apart(c, s, names) ? with_i(c, s, PARALLEL)
-                                                                          : s;
+  return work >= least_work && iterations_are_apart(c, s, names) ? with_i(c, s, PARALLEL) : s;
 }
 
 void schedule_as_written(Scheduler *s, Refs *out, Ref statement) {
-  PUSH(s->c, out, parallelize(s->c, statement));
+  PUSH(s->c, out, parallelize(s->c, statement, PARALLEL_WORK / 8.0));
 }

@@ -1,6 +1,5 @@
 """The smallest input of each kind of fault that the search has found."""
 
-
 import numpy as np
 import pytest
 from onnx_support import ints, normal, parse_model

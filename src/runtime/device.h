@@ -1,0 +1,47 @@
+// What device.c and the drivers share. A device runs what it is given in order, and may do so
+// later.
+#ifndef RELAXC_RUNTIME_DEVICE_H
+#define RELAXC_RUNTIME_DEVICE_H
+
+#include "runtime/instance.h"
+
+// Device memory. Its addresses never coincide with the host's, and the host only adds to them.
+typedef struct rt_buffer {
+  rx_owner owner;
+  _Atomic int state;
+  uint32_t last_used;
+  int64_t size;
+  char *address;
+  void *handle;  // the driver's
+  const rt_driver *driver;
+  struct rt_buffer *next;
+} rt_buffer;
+
+struct rt_device {
+  const rt_device_program *program;
+  const rt_driver *driver;
+  void *state;  // the driver's
+  rx_device place;
+  rt_buffer *buffers, *weights, *status, *scratch[RT_SCRATCH_SLOTS];
+  uint32_t calls;
+  bool busy;  // whether something may still be running
+};
+
+typedef enum { RT_UPLOAD, RT_DOWNLOAD, RT_WITHIN } rt_way;
+
+struct rt_driver {
+  int32_t type;
+  size_t state_bytes;
+  int (*open)(rt_thread *t, rt_device *device);
+  void (*close)(rt_device *device);                        // also after a failed open
+  bool (*allocate)(rt_device *device, rt_buffer *buffer);  // sets the address and the handle
+  void (*free)(rt_buffer *buffer);                         // on any thread, and also after close
+  // The host's side of a copy is done with when it returns.
+  int (*copy)(rt_thread *t, rt_device *device, void *to, const void *from, size_t size, rt_way way);
+  int (*launch)(rt_thread *t, rt_device *device, const rt_grid *grid, rt_word *words);
+  int (*finish)(rt_thread *t, rt_device *device);
+  // Or NULL. Multiplies dense, row-major matrices.
+  int (*multiply)(rt_thread *t, rt_device *device, const rt_product *product);
+};
+
+#endif

@@ -1,0 +1,171 @@
+// The OpenCL driver. OpenCL 1.2 has no addresses, so each buffer is given a range of made-up ones.
+#include "runtime/device.h"
+#include "runtime/driver_api.h"
+
+#ifndef RT_NO_OS
+
+#include <pthread.h>
+
+static struct { RT_OPENCL_API(RT_AS_MEMBER) } rt_cl;
+static bool rt_has_opencl;
+
+static void rt_load_opencl(void) {
+  rt_has_opencl = rt_load_api("libOpenCL.so.1 libOpenCL.so ", RT_OPENCL_API(RT_AS_NAME), &rt_cl);
+}
+
+typedef struct {
+  rt_cl_context context;
+  rt_cl_queue queue;
+  rt_cl_program program;
+  rt_cl_kernel *kernels;
+  uintptr_t next_address;
+} rt_opencl_state;
+
+static int rt_cl_check(rt_thread *t, int error, const char *action) {
+  return error ? rt_fail(t, "OpenCL cannot %s (error %d)", action, error) : 0;
+}
+
+// Devices are numbered across platforms, GPUs first.
+static rt_cl_device rt_cl_find(int id) {
+  enum { MOST = 32 };
+  static const uint64_t types[] = {RT_CL_DEVICE_TYPE_GPU, RT_CL_DEVICE_TYPE_ACCELERATOR,
+                                   RT_CL_DEVICE_TYPE_CPU};
+  rt_cl_platform platforms[MOST];
+  rt_cl_device devices[MOST];
+  uint32_t n_platforms = 0, n = 0;
+  if (rt_cl.clGetPlatformIDs(MOST, platforms, &n_platforms)) return NULL;
+  for (size_t type = 0; type < sizeof types / sizeof *types; type++)
+    for (uint32_t i = 0; i < n_platforms && i < MOST; i++) {
+      if (rt_cl.clGetDeviceIDs(platforms[i], types[type], MOST, devices, &n)) continue;
+      if (id < (int)n) return id < MOST ? devices[id] : NULL;
+      id -= (int)n;
+    }
+  return NULL;
+}
+
+static int rt_cl_build(rt_thread *t, rt_device *device, rt_cl_device chosen) {
+  rt_opencl_state *state = device->state;
+  const char *source = device->program->code;
+  int error = 0;
+  state->program = rt_cl.clCreateProgramWithSource(state->context, 1, &source, NULL, &error);
+  if (rt_cl_check(t, error, "read the kernels")) return 1;
+  if (rt_cl.clBuildProgram(state->program, 1, &chosen, "-w", NULL, NULL)) {
+    size_t size = 0;
+    rt_cl.clGetProgramBuildInfo(state->program, chosen, RT_CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = rt_allocate(NULL, size + 1);
+    if (log)
+      rt_cl.clGetProgramBuildInfo(state->program, chosen, RT_CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    rt_fail(t, "OpenCL cannot compile the kernels: %s", log ? log : "");
+    return rt_free(log), 1;
+  }
+  state->kernels = rt_allocate(NULL, (device->program->n_entries + 1) * sizeof(rt_cl_kernel));
+  if (!state->kernels) return rt_fail(t, "out of memory");
+  for (int i = 0; i < device->program->n_entries && !error; i++)
+    state->kernels[i] = rt_cl.clCreateKernel(state->program, device->program->entries[i], &error);
+  return rt_cl_check(t, error, "find a kernel");
+}
+
+static int rt_cl_open(rt_thread *t, rt_device *device) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, rt_load_opencl);
+  if (!rt_has_opencl)
+    return rt_fail(t,
+                   "this model needs OpenCL, but libOpenCL.so.1 cannot be loaded; install your "
+                   "GPU's OpenCL driver, or PoCL to run on the CPU");
+  rt_cl_device chosen = rt_cl_find(device->place.id);
+  if (!chosen)
+    return rt_fail(t,
+                   "this model needs OpenCL device %d, and there is none; install your GPU's "
+                   "OpenCL driver, or PoCL to run on the CPU",
+                   (int)device->place.id);
+  rt_opencl_state *state = device->state;
+  int error = 0;
+  state->next_address = UINTPTR_MAX / 4 + 1;
+  state->context = rt_cl.clCreateContext(NULL, 1, &chosen, NULL, NULL, &error);
+  if (!error) state->queue = rt_cl.clCreateCommandQueue(state->context, chosen, 0, &error);
+  return rt_cl_check(t, error, "open the device") || rt_cl_build(t, device, chosen);
+}
+
+static void rt_cl_close(rt_device *device) {
+  rt_opencl_state *state = device->state;
+  for (int i = 0; state->kernels && state->kernels[i]; i++)
+    rt_cl.clReleaseKernel(state->kernels[i]);
+  rt_free(state->kernels);
+  if (state->program) rt_cl.clReleaseProgram(state->program);
+  if (state->queue) rt_cl.clReleaseCommandQueue(state->queue);
+  if (state->context) rt_cl.clReleaseContext(state->context);
+}
+
+static bool rt_cl_allocate(rt_device *device, rt_buffer *buffer) {
+  rt_opencl_state *state = device->state;
+  buffer->handle =
+      rt_cl.clCreateBuffer(state->context, RT_CL_MEM_READ_WRITE, (size_t)buffer->size, NULL, NULL);
+  buffer->address = (char *)state->next_address;
+  if (buffer->handle) state->next_address += (uintptr_t)buffer->size + RT_ALIGNMENT;
+  return buffer->handle;
+}
+
+static void rt_cl_free(rt_buffer *buffer) { rt_cl.clReleaseMemObject(buffer->handle); }
+
+typedef struct {
+  rt_cl_mem memory;
+  uint64_t offset;
+} rt_cl_place;
+
+static rt_cl_place rt_cl_place_of(const rt_device *device, const void *address) {
+  for (const rt_buffer *buffer = device->buffers; buffer; buffer = buffer->next) {
+    const uintptr_t offset = (uintptr_t)address - (uintptr_t)buffer->address;
+    if (offset <= (uintptr_t)buffer->size) return (rt_cl_place){buffer->handle, offset};
+  }
+  return (rt_cl_place){NULL, 0};
+}
+
+static int rt_cl_copy(rt_thread *t, rt_device *device, void *to, const void *from, size_t size,
+                      rt_way way) {
+  rt_cl_queue queue = ((rt_opencl_state *)device->state)->queue;
+  const rt_cl_place a = rt_cl_place_of(device, from), b = rt_cl_place_of(device, to);
+  const int error =
+      way == RT_UPLOAD
+          ? rt_cl.clEnqueueWriteBuffer(queue, b.memory, true, b.offset, size, from, 0, NULL, NULL)
+      : way == RT_DOWNLOAD
+          ? rt_cl.clEnqueueReadBuffer(queue, a.memory, true, a.offset, size, to, 0, NULL, NULL)
+          : rt_cl.clEnqueueCopyBuffer(queue, a.memory, b.memory, a.offset, b.offset, size, 0, NULL,
+                                      NULL);
+  return rt_cl_check(t, error, "copy a tensor");
+}
+
+static int rt_cl_launch(rt_thread *t, rt_device *device, const rt_grid *grid, rt_word *words) {
+  const rt_opencl_state *state = device->state;
+  rt_cl_kernel kernel = state->kernels[grid->entry];
+  int error = 0;
+  for (int i = 0, at = 0; i < grid->n_words && !error; i++) {
+    rt_word word = words[i];
+    if (i < grid->n_addresses) {
+      const rt_cl_place place = rt_cl_place_of(device, word.address);
+      error = rt_cl.clSetKernelArg(kernel, at++, sizeof(rt_cl_mem), &place.memory);
+      word.integer = (int64_t)place.offset;
+    }
+    if (!error) error = rt_cl.clSetKernelArg(kernel, at++, sizeof word, &word);
+  }
+  size_t all[3], group[3];
+  for (int i = 0; i < 3; i++)
+    all[i] = (size_t)grid->sizes[i] * (group[i] = (size_t)grid->sizes[3 + i]);
+  if (!error)
+    error = rt_cl.clEnqueueNDRangeKernel(state->queue, kernel, 3, NULL, all, group, 0, NULL, NULL);
+  return rt_cl_check(t, error, "start a kernel");
+}
+
+static int rt_cl_finish(rt_thread *t, rt_device *device) {
+  return rt_cl_check(t, rt_cl.clFinish(((rt_opencl_state *)device->state)->queue), "run a kernel");
+}
+
+RT_API const rt_driver *rt_opencl(void) {
+  static const rt_driver driver = {RX_OPENCL,      sizeof(rt_opencl_state),
+                                   rt_cl_open,     rt_cl_close,
+                                   rt_cl_allocate, rt_cl_free,
+                                   rt_cl_copy,     rt_cl_launch,
+                                   rt_cl_finish,   NULL};
+  return &driver;
+}
+
+#endif
