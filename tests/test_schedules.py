@@ -64,7 +64,9 @@ class Graph:
                 name: self.rng.standard_normal([dims.get(d, d) for d in shape], dtype=np.float32)
                 for name, shape in self.sizes.items()
             }
-            pairs = zip(built(*feeds.values()), peer.run(None, feeds), strict=True)
+            results = built(*feeds.values())
+            results = results if len(self.outputs) > 1 else [results]
+            pairs = zip(results, peer.run(None, feeds), strict=True)
             for case, (got, want) in enumerate(pairs):
                 assert got.shape == want.shape, (case, dims)
                 assert np.abs(got - want).max() <= 1e-4 * np.abs(want).max(), (case, dims)
