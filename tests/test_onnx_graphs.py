@@ -1,5 +1,7 @@
 """Graphs of several ONNX nodes against ONNX Runtime: shape arithmetic, control flow, functions."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx_support import assert_agrees, ints, normal, parse_model
@@ -109,6 +111,25 @@ def test_shapes_as_outputs_and_through_floats(agrees):
       y = Resize<mode = "linear">(x, , , sizes)
     }"""
     agrees(text, *xs((1, 1, 3, 5), (1, 1, 4, 1)))
+
+
+def test_a_chain_of_computed_sizes_stays_short(agrees):
+    """Each step pads to a multiple, as windowed attention does, and so uses its size twice."""
+    steps = "".join(
+        f"""
+      n{i} = Shape(x{i})
+      minus{i} = Neg(n{i})
+      k{i} = Constant<value_ints = [{i + 2}]>()
+      extra{i} = Mod(minus{i}, k{i})
+      pads{i} = Concat<axis = 0>(zero, extra{i})
+      x{i + 1} = Pad(x{i}, pads{i})"""
+        for i in range(8)
+    )
+    text = f"g (float[n] x0) => (float[] x8) <int64[1] zero = {{0}}> {{ {steps} }}"
+    lowered = relaxc.transform.pipeline()(relaxc.parse(parse_model(text).SerializeToString()))
+    shapes = re.findall(r"R\.shape\((.*?\])\)", lowered.script())
+    assert shapes and max(map(len, shapes)) < 100
+    agrees(text, *({"x0": normal(n)} for n in (1, 11)))
 
 
 def test_sizes_that_come_from_data(agrees):

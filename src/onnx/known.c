@@ -19,6 +19,18 @@ static bool may_be_known(DType dtype, Ref dims) {
   return dtype == I64 || dtype == I32 || dtype == BOOL || dtype == F32 || dtype == F64;
 }
 
+static Ref use_name(Ctx *c, Ref e, void *known) {
+  (void)c;
+  Ref name = e->kind != K_SYM && is_number(e) ? map_get(known, e) : NULL;
+  return name ? name->kid[0] : e;
+}
+
+// Puts in the symbols that name_dims() has made, so that sizes computed apart from a tensor agree
+// with its dimensions.
+static Ref with_names(Importer *im, Ref e) {
+  return e->flags & HAS_VAR ? rewrite(im->c, e, use_name, &im->known) : e;
+}
+
 // Integers of any width are held as int64. A symbolic one is a size, and is taken to fit.
 static Ref as_element(Ctx *c, DType dtype, Ref value) {
   if (!is_integer(dtype)) return cast(c, dtype, value);
@@ -293,7 +305,7 @@ Ref integers_of(Importer *im, Ref value) {
     fail(c, "expected a tensor of integers, not of %s", dtype_name(c, dtype_of(value)));
   if (value->kind == K_CONST && element_count(c, dims) <= UINT16_MAX)
     return elements_of_constant(c, value);
-  if (known_elements(im, value)) return known_elements(im, value);
+  if (known_elements(im, value)) return with_names(im, known_elements(im, value));
   if (!is_static(dims) || element_count(c, dims) > MAX_RANK)
     fail(c,
          "a list of sizes or axes has the shape %s, but its length must be small and known "
@@ -311,11 +323,13 @@ bool depends_on_data(Importer *im, Ref e) {
 static bool is_intricate(Importer *im, Ref dim) {
   Ctx *c = im->c;
   return depends_on_data(im, dim) || dim->height > MAX_DIM_HEIGHT ||
-         find_all(c, dim, K_SELECT)->n || find_all(c, dim, K_CAST)->n;
+         find_all(c, dim, K_FLOORMOD)->n || find_all(c, dim, K_SELECT)->n ||
+         find_all(c, dim, K_CAST)->n;
 }
 
 Ref name_dims(Importer *im, Ref dims) {
   Ctx *c = im->c;
+  dims = with_names(im, dims);
   EACH (dim, dims) {
     if (!is_intricate(im, dim)) continue;
     // One symbol per expression, so that equal dimensions stay equal.

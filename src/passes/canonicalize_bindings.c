@@ -17,6 +17,12 @@ static Ref repacked_tuple(const Builder *b, Ref fields) {
   return whole && type_of(b->c, whole)->n == fields->n ? whole : NULL;
 }
 
+// A cast of a literal shape is there to name an expression. Spelling a chain of such names out
+// would make the expressions grow exponentially.
+static bool only_names(Ref cast, Ref dim) {
+  return cast->kid[MATCH_VALUE]->kind == K_SHAPE && dim->kind != K_SYM && !is_literal(dim);
+}
+
 // A symbol that the cast would define is replaced by the dimension that it is known to be.
 static Ref resolve_symbols(Builder *b, Ref cast) {
   Ctx *c = b->c;
@@ -25,7 +31,7 @@ static Ref resolve_symbols(Builder *b, Ref cast) {
   solve_symbols(c, type, type_of(c, cast->kid[MATCH_VALUE]), &solved);
   EACH (symbol, definable_symbols(c, type)) {
     Ref dim = map_get(&solved, symbol);
-    if (!dim || map_get(&b->scope->symbols, symbol)) continue;
+    if (!dim || map_get(&b->scope->symbols, symbol) || only_names(cast, dim)) continue;
     // Types may rely on a symbol's not being negative, which a computed shape has yet to show.
     if (cast->kid[MATCH_VALUE]->kind == K_SHAPE && dims_hold(c, EXPR(c, "$0 >= 0", dim)) != YES)
       continue;
