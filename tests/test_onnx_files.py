@@ -179,6 +179,17 @@ def test_every_element_type(code, raw):
     assert_same(run(model), [numpy_helper.to_array(tensor).astype(np.float64)])
 
 
+def test_integers_narrower_than_a_byte_as_inputs():
+    codes = [TensorProto.INT4, TensorProto.UINT4, TensorProto.INT2, TensorProto.UINT2]
+    feed = {
+        f"x{code}": np.arange(-9, 28).astype(helper.tensor_dtype_to_np_dtype(code))
+        for code in codes
+    }
+    nodes = [helper.make_node("Cast", [x], [f"y{x}"], to=TensorProto.FLOAT) for x in feed]
+    model = relaxc.backend.prepare(make_model(nodes, feed, [f"y{x}" for x in feed]))
+    assert_same(model.run(feed), [x.astype(np.float32) for x in feed.values()])
+
+
 @pytest.mark.parametrize("indices", [ints(1, 5), ints(0, 1, 1, 2).reshape(2, 2)])
 def test_sparse_initializers(indices):
     model = make_model([helper.make_node("Add", ["x", "w"], ["y"])], {"x": X}, ["y"])

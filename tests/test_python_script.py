@@ -113,6 +113,43 @@ def test_errors_point_into_the_file(execute, mistake, message):
         execute(SCALE.replace("x * w", mistake))
 
 
+@pytest.mark.parametrize("make", [relaxc.build, relaxc.interpret])
+def test_a_module_of_kernels_alone_can_be_called(make):
+    model = make(
+        relaxc.parse("""
+        @I.ir_module
+        class Module:
+            @T.prim_func
+            def add_product(a: T.handle, b: T.handle, c: T.handle):
+                m, n = T.int32(), T.int32()
+                A, B = T.match_buffer(a, (m, n)), T.match_buffer(b, (n, m))
+                C = T.match_buffer(c, (m, m))
+                for i, j, k in T.grid(m, m, n):
+                    with T.block("C"):
+                        vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+                        C[vi, vj] = C[vi, vj] + A[vi, vk] * B[vk, vj]
+
+            @T.prim_func
+            def fill(n: T.int32, a: T.handle, value: T.float32):
+                A = T.match_buffer(a, (n * 2,))
+                row = T.match_buffer(A[n : n * 2], (n,))
+                for i in range(n):
+                    row[i] = value
+
+            @T.prim_func
+            def check(A: T.Buffer((4,), "float32")):
+                assert A[0] > 0, "not positive"
+        """)
+    )
+    total, row = np.ones((2, 2), "float32"), np.zeros(4, "float32")
+    np.testing.assert_equal(model["add_product"](X, X.T, total), X @ X.T + 1)
+    np.testing.assert_equal(total, X @ X.T + 1)
+    model["fill"](2, row, 1.5)
+    assert list(row) == [0, 0, 1.5, 1.5]
+    with pytest.raises(relaxc.Error, match="not positive"):
+        model["check"](row)
+
+
 def test_notebook_cells(monkeypatch):
     """A notebook keeps each cell's text in linecache, under a name that is no file."""
     scope = {}

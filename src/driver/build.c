@@ -3,6 +3,8 @@
 
 #include <ctype.h>
 
+#include "passes/functions.h"
+
 #define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
 #define HOST_FLAGS "-O1"
 // Without contraction, so that prepared weights do not depend on the machine that prepared them.
@@ -34,7 +36,7 @@ Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const 
   compile_for_devices(b);
 
   Descriptor *d = &b->descriptor;
-  d->model = describe_module(c, module);
+  d->model = describe_module(c, expose_kernels(c, module));
   d->model.name = c_identifier(c, options->value[OPTION_NAME] ? options->value[OPTION_NAME] : name);
   if (!isalpha((unsigned char)*d->model.name)) d->model.name = format(c, "m%s", d->model.name);
   d->model.target = b->target->name;

@@ -5,6 +5,7 @@
 #include "driver/driver.h"
 #include "emit/descriptor.h"
 #include "interp/interp.h"
+#include "passes/functions.h"
 
 typedef struct {
   rx_instance_head head;
@@ -77,14 +78,18 @@ typedef struct {
 static void make_model(Ctx *c, void *arg) {
   Request *r = arg;
   rx_model *model = r->model = alloc_kept(c, 1, sizeof *model);
-  *model = describe_module(c, verified_root(c, r->module));
+  rx_module *program = alloc_kept(c, 1, sizeof *program);
+  Ref root = expose_kernels(c, verified_root(c, r->module));
+  *program = *r->module;
+  program->root = root;
+  *model = describe_module(c, root);
   model->name = "model";
   model->target = "interpreter";
   model->create = create;
   model->destroy = destroy;
   model->call = call_function;
   model->error = last_error;
-  model->program = r->module;
+  model->program = program;
 }
 
 const rx_model *rx_interpret(rx_context *context, const rx_module *module) {

@@ -11,6 +11,7 @@ typedef struct {
 } Step;
 
 static const Step steps[] = {
+    {.spelling = "ExposeKernels"},
     // Devices and back ends, then one flat function where that is possible.
     {.spelling = "RealizeVDevice"},
     {.spelling = "FuseOpsByPattern(<offload>, bind_constants=False)", .when = "offload"},

@@ -22,6 +22,7 @@
   X(eliminate_common_subexpr_pass)    \
   X(expand_ops_pass)                  \
   X(expand_tuple_arguments_pass)      \
+  X(expose_kernels_pass)              \
   X(fold_batchnorm_to_conv2d_pass)    \
   X(fold_constant_pass)               \
   X(fuse_ops_by_pattern_pass)         \

@@ -513,10 +513,8 @@ static const char *c_shuffle(Writer *w, Ref e) {
   return format(c, "({ %s(%s){%s}; })", text_of(&head), type_for(w, e), text_of(&picked));
 }
 
-const char *c_expr(Writer *w, Ref e) {
+static const char *c_operation(Writer *w, Ref e) {
   Ctx *c = w->c;
-  const char *name = map_get(&w->names, e);
-  if (name) return name;
   if (has_trait(e, BINARY)) return lanes_of(e) > 1 ? c_vector_binary(w, e) : c_binary(w, e);
   switch (e->kind) {
     // clang-format off
@@ -536,4 +534,15 @@ const char *c_expr(Writer *w, Ref e) {
     default: fail(c, "%s has no value here", show(c, e));
       // clang-format on
   }
+}
+
+const char *c_expr(Writer *w, Ref e) {
+  const char *code = map_get(&w->names, e);
+  if (code) return code;
+  code = c_operation(w, e);
+  const int spare = is_integer(e->dtype) && e->kind != K_INT ? 8 - dtype_bits(e->dtype) : 0;
+  if (spare <= 0) return code;
+  // An integer narrower than its byte is the low bits, whatever the others hold.
+  const char *type = type_for(w, e);
+  return format(w->c, "((%s)((%s)(%s * %d) >> %d))", type, type, code, 1 << spare, spare);
 }

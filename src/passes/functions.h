@@ -40,6 +40,7 @@ Ref remove_unused(Mod *m, const Map *written, Ref func);
 // Canonicalizes, and removes what is unused, in each of the named functions.
 void tidy_functions(Mod *m, Ref names);
 
+Ref expose_kernels(Ctx *c, Ref module);
 // DeadCodeElimination; and that after CanonicalizeBindings.
 Ref eliminate_dead_code(Ctx *c, Ref module, Ref entry_names);
 Ref clean_module(Ctx *c, Ref module);
