@@ -134,6 +134,7 @@ struct Ctx {
   VEC(Place) places;
   Pos pos;
   VEC(const char *) inputs;        // path, stamp, ... of each file that map_file() has read
+  struct Group *group;             // the outputs that wait for end_group()
   struct Tables *tables;           // the IR's: interned nodes, operators and caches
   const struct Backend *backends;  // those that the user has registered, the latest first
   void (*on_warning)(void *user, const char *message);

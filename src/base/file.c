@@ -127,12 +127,37 @@ void write_output(Ctx *c, Output *out, const void *data, size_t size) {
   }
 }
 
+typedef struct Group {
+  const char *folder;
+  VEC(Output *) waiting;
+} Group;
+
+static void give_name(Ctx *c, Output *out) {
+  if (out->draft && rename(out->draft, out->path) != 0) fail_on(c, "write", out->path);
+  out->draft = NULL;
+}
+
 void commit_output(Ctx *c, Output *out) {
   const int fd = out->fd;
   out->fd = -1;
-  if (close(fd) != 0 || (out->draft && rename(out->draft, out->path) != 0))
-    fail_on(c, "write", out->path);
-  out->draft = NULL;
+  if (close(fd) != 0) fail_on(c, "write", out->path);
+  if (c->group && same(folder_of(c, out->path), c->group->folder))
+    PUSH_IN(c, &c->group->waiting, out, true);
+  else
+    give_name(c, out);
+}
+
+static void forget_group(void *c) { ((Ctx *)c)->group = NULL; }
+
+void begin_group(Ctx *c, const char *folder) {
+  defer(c, forget_group, c);
+  c->group = NEW(c, Group, 1);
+  c->group->folder = folder;
+}
+
+void end_group(Ctx *c) {
+  for (int i = 0; i < c->group->waiting.n; i++) give_name(c, c->group->waiting.at[i]);
+  c->group = NULL;
 }
 
 void write_file(Ctx *c, const char *path, const void *data, size_t size) {

@@ -20,7 +20,7 @@ Mapping map_file_briefly(Ctx *c, const char *path);
 
 // A file that gets its name when it is committed. If the innermost protect() ends first, nothing
 // is left of it. Devices and pipes are written directly.
-typedef struct {
+typedef struct Output {
   const char *path;
   char *draft;  // where it is until then; another program may write there
   int fd;
@@ -28,7 +28,11 @@ typedef struct {
 Output *begin_output(Ctx *c, const char *path);
 void write_output(Ctx *c, Output *out, const void *data, size_t size);
 void commit_output(Ctx *c, Output *out);
-void write_file(Ctx *c, const char *path, const void *data, size_t size);  // all three
+// For files that belong together: from here on, those committed directly in `folder` get their
+// names only at end_group(), and none does if the innermost protect() ends first.
+void begin_group(Ctx *c, const char *folder);
+void end_group(Ctx *c);
+void write_file(Ctx *c, const char *path, const void *data, size_t size);
 void write_text(Ctx *c, const char *path, const char *text);
 void copy_file(Ctx *c, const char *from, const char *to);
 

@@ -125,7 +125,7 @@ typedef struct {
 
 // What holds for a node or for something below it.
 enum { HAS_VAR = 1, HAS_LOAD = 2, HAS_PLACE = 4, HAS_GLOBAL = 8 };
-enum { MAX_HEIGHT = 400, MAX_RANK = 32 };
+enum { MAX_HEIGHT = 400, MAX_RANK = 32, MAX_ELEMENTS_LOG2 = 48 };
 
 // Nodes without HAS_PLACE are interned: equal ones of one context are the same pointer.
 typedef const struct Node *Ref;

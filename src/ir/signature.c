@@ -96,7 +96,8 @@ static Ref convert(Ctx *c, const Param *param, Ref e) {
   if (kind == P_PRIMS && e->kind == K_SHAPE) e = dims_of(e);
   const bool plural = kind == P_TUPLE || kind == P_PRIMS || kind == P_TENSORS;
   if (plural && !is_sequence(e) && type_of(c, e)->kind != K_TUPLE_TYPE) e = TUPLE(c, e);
-  return e == NONE ? NULL : convert_one(c, kind, e);
+  Ref converted = e == NONE ? NULL : convert_one(c, kind, e);
+  return converted == NONE && kind == P_DTYPE && !param->optional ? NULL : converted;
 }
 
 // ---- Parsing. ----

@@ -15,11 +15,22 @@ Ref shape_type(Ctx *c, Ref dims) {
 
 Ref shape_type_ranked(Ctx *c, int rank) { return NODE(c, K_SHAPE_TYPE, MAX(rank, -1), NONE); }
 
+// Empty and symbolic dimensions count as 1, so that no stride can overflow either.
+static void check_extents(Ctx *c, Ref dims) {
+  int64_t volume = 1;
+  EACH (dim, dims) {
+    if (dim->kind != K_INT) continue;
+    if (dim->i < 0)
+      fail(c, "a tensor cannot have the shape %s: a dimension is negative", show(c, dims));
+    if (__builtin_mul_overflow(volume, MAX(dim->i, 1), &volume) || volume >> MAX_ELEMENTS_LOG2)
+      fail(c, "a tensor of shape %s is too large: it must have fewer than 2**%d elements",
+           show(c, dims), MAX_ELEMENTS_LOG2);
+  }
+}
+
 Ref tensor_type(Ctx *c, DType dtype, Ref dims) {
   dims = shape_value(c, dims)->kid[SHAPE_DIMS];
-  EACH (dim, dims)
-    if (dim->kind == K_INT && dim->i < 0)
-      fail(c, "a tensor cannot have the shape %s: a dimension is negative", show(c, dims));
+  check_extents(c, dims);
   return node(c, K_TENSOR_TYPE, dtype, checked_rank(c, dims->n), REFS(dims, NONE));
 }
 
@@ -84,11 +95,8 @@ bool is_static(Ref dims) {
 
 int64_t element_count(Ctx *c, Ref static_dims) {
   int64_t count = 1;
-  EACH (dim, static_dims)
-    if (dim->i == 0) return 0;
-  EACH (dim, static_dims)
-    if (dim->i < 0 || __builtin_mul_overflow(count, dim->i, &count) || count >> 48)
-      fail(c, "a tensor of shape %s is too large", show(c, static_dims));
+  check_extents(c, static_dims);
+  EACH (dim, static_dims) count *= dim->i;
   return count;
 }
 

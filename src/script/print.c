@@ -181,9 +181,11 @@ const char *print_script(Ctx *c, Ref module) { return print_module(c, module, NU
 
 void save_script(Ctx *c, Ref module, const char *path) {
   const bool is_stream = (file_exists(path) && !file_stamp(c, path)) || starts_with(path, "/dev/");
+  begin_group(c, folder_of(c, path));
   Output *out = begin_output(c, path);
   const char *text =
       print_module(c, module, is_stream ? NULL : with_extension(c, path, ".constants.safetensors"));
   write_output(c, out, text, strlen(text));
   commit_output(c, out);
+  end_group(c);
 }

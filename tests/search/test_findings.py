@@ -80,3 +80,8 @@ def test_integers_narrower_than_a_byte_read_back(code):
     assert_reads_back(
         onnx(f"g (int32[2] x) => (int32[] y) {{ a = Cast<to = {code}>(x) y = Cast<to = 6>(a) }}")
     )
+
+
+def test_a_required_data_type_cannot_be_void():
+    with pytest.raises(relaxc.Error, match="'dtype' must be a data type"):
+        relaxc.parse(function('x: R.Tensor((2,), "int8")', 'return R.astype(x, "void")'))

@@ -3,7 +3,7 @@
 import pytest
 from native import needs
 
-from search import programs
+from search import mutants, programs
 
 
 def test_pass_sequences():
@@ -20,3 +20,9 @@ def test_a_wrong_result_is_noticed():
     program = programs.make_program(1, alone=True)
     program.expected[1][-1] += 1e-2
     assert "is off by" in programs.fault_of(programs.interpret_after, program, [])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_mutants():
+    stages = [mutants.check(mutants.mutant(seed)) for seed in range(400)]
+    assert stages.count("lowered") > 50 and stages.count("refused") > 50
