@@ -74,6 +74,45 @@ fuzz: search-build
 	  -DCMAKE_C_FLAGS="$(FUZZ_FLAGS)" -DCMAKE_C_FLAGS_DEBUG="-O1 -g1") --target fuzz
 	$(SEARCH).fuzz build-fuzz -max_total_time=1200 $(ARGS)
 
+# Generated code can be checked only in a process that began with the sanitizer's library.
+SEARCH_SANITIZED = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:verify_asan_link_order=0 \
+  PYTHONPATH=build/python:tests ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
+  $(abspath $(VENV))/bin/python -m search
+
+search-sequences: search-build
+	$(SEARCH).programs --sequences 50000 $(ARGS)
+
+search-programs: export RELAXC_CACHE_DIR = build/search-cache
+search-programs: export RELAXC_CACHE_MB = 50
+search-programs: search-build
+	$(SEARCH).programs --builds 2500 --cc gcc --seed 100000
+	$(SEARCH).programs --builds 2000 --cc clang --seed 200000
+	$(SEARCH_SANITIZED).programs --builds 500 --cc "gcc -fsanitize=address" --seed 300000
+
+search-operators: search-build
+	$(SEARCH_SANITIZED).operators --cc "gcc -fsanitize=address" $(ARGS)
+
+search-mutants: search-build
+	$(SEARCH).mutants 50000 $(ARGS)
+
+search-scale: search-build
+	$(SEARCH).scale $(ARGS)
+
+search-faults: search-build
+	$(VENV)/bin/python -m pytest -q -s --full tests/search/test_faults.py $(ARGS)
+
+search-races: $(VENV)/installed
+	$(call compile,build-races,$(WITH_PYTHON) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_C_FLAGS=-fsanitize=thread -DCMAKE_C_FLAGS_DEBUG="-O1 -g1") --target relaxc_static
+	RELAXC_BUILD=build-races $(VENV)/bin/python -m pytest -q tests/search/test_faults.py -k threads
+
+coverage: $(VENV)/installed
+	$(call compile,build-coverage,$(WITH_PYTHON) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_C_FLAGS=--coverage -DCMAKE_C_FLAGS_DEBUG=-O0)
+	find build-coverage -name '*.gcda' -delete
+	RELAXC_BUILD=build-coverage $(VENV)/bin/python -m pytest -q $(ARGS)
+	$(VENV)/bin/python tests/search/line_coverage.py build-coverage
+
 # Warnings are errors here, under clang; CI also builds the tests' copy with -Werror under gcc.
 lint: $(VENV)/installed
 	clang-format --dry-run --Werror $(C_FILES)
@@ -92,4 +131,4 @@ format: $(VENV)/installed
 	$(VENV)/bin/ruff format
 
 clean:
-	rm -rf build build-sanitize build-lint build-fuzz
+	rm -rf build build-sanitize build-lint build-fuzz build-races build-coverage

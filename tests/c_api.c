@@ -1,12 +1,11 @@
-// Exercises the compiler's C API: c_api SCENARIO MODEL.
-#include <fcntl.h>
-#include <pthread.h>
+// Exercises the compiler's C API: c_api SCENARIO.
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
-#include "driver/driver.h"  // only to make an allocation fail
+#include "relaxc/relaxc.h"
 
 #define CHECK(condition)                                                                \
   do {                                                                                  \
@@ -15,6 +14,8 @@
       exit(1);                                                                          \
     }                                                                                   \
   } while (0)
+
+static bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
 static const char script[] =
     "@R.function\n"
@@ -80,72 +81,9 @@ static void libraries(void) {
   for (int i = 0; i < 2; i++) rx_library_close(loaded[i]);
 }
 
-static void *build_and_run(void *factor) {
-  rx_context *context = rx_context_new();
-  rx_library *library = rx_build(context, scaler(context, *(float *)factor), NULL);
-  CHECK(scales(rx_library_model(library), *(float *)factor));
-  rx_library_close(library);
-  rx_context_free(context);
-  return NULL;
-}
-
-static void threads(void) {
-  float factors[] = {6, 7, 7};
-  pthread_t ids[COUNT(factors)];
-  for (int i = 0; i < COUNT(factors); i++)
-    pthread_create(&ids[i], NULL, build_and_run, &factors[i]);
-  for (int i = 0; i < COUNT(factors); i++) pthread_join(ids[i], NULL);
-}
-
-static int count_open_files(void) {
-  int count = 0;
-  for (int fd = 0; fd < 256; fd++) count += fcntl(fd, F_GETFD) != -1;
-  return count;
-}
-
-static bool print_and_emit(rx_context *context, const char *path) {
-  const rx_module *module = rx_load(context, path, NULL);
-  const char *text = rx_print(context, module);
-  if (!text) return false;
-  module = rx_parse(context, "again.py", text, strlen(text), NULL, 0, NULL);
-  return rx_export(context, module, "folder", (const char *[]){"emit=c", NULL}) == RX_OK;
-}
-
-static bool build_file(rx_context *context, const char *path) {
-  rx_library *library = rx_build_file(context, path, NULL);
-  rx_library_close(library);
-  return library;
-}
-
-// Fails one allocation after another: about `trials` of them, spread over all that `work` makes.
-static void fail_allocations(bool (*work)(rx_context *, const char *), const char *path,
-                             int trials) {
-  const int open_files = count_open_files();
-  int64_t total = 0;
-  for (int trial = -2; trial < trials; trial++) {
-    rx_context *context = rx_context_new();
-    const int64_t at = trial < 0 ? INT64_MAX : 1 + total * trial / trials;
-    context->c->fail_allocation = at;
-    const bool ok = work(context, path);
-    if (trial < 0) total = at - context->c->fail_allocation;
-    // Caches on disk can make a later attempt end before the failing allocation.
-    CHECK(context->c->fail_allocation ? ok
-                                      : !ok && strstr(rx_context_error(context), "out of memory"));
-    context->c->fail_allocation = 0;
-    if (trial % 16 == 1) CHECK(work(context, path));  // the context is still sound
-    CHECK(count_open_files() == open_files);
-    rx_context_free(context);
-  }
-}
-
 int main(int argc, char **argv) {
-  if (argc != 3) return 2;
+  if (argc != 2) return 2;
   if (same(argv[1], "modules")) modules();
   if (same(argv[1], "libraries")) libraries();
-  if (same(argv[1], "threads")) threads();
-  if (same(argv[1], "allocations")) {
-    fail_allocations(print_and_emit, argv[2], 150);
-    fail_allocations(build_file, argv[2], 100);
-  }
   puts(argv[1]);
 }

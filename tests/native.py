@@ -30,9 +30,9 @@ def run(*command, status=0, **options):
 
 
 def build_flags():
-    """What a program that links this build's librelaxc needs: its sanitizers."""
+    """What a program that links this build's librelaxc needs: its instrumentation."""
     flags = re.search(r"^CMAKE_C_FLAGS:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M)
-    return [flag for flag in flags[1].split() if "sanitize" in flag]
+    return [flag for flag in flags[1].split() if "sanitize" in flag or flag == "--coverage"]
 
 
 def save_model(path, nodes, shape, weights, **options):

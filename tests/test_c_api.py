@@ -18,10 +18,10 @@ def program(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("scenario", ["modules", "libraries", "threads", "allocations"])
+@pytest.mark.parametrize("scenario", ["modules", "libraries"])
 def test_scenario(program, scenario, tmp_path):
     env = {**os.environ, "RELAXC_CACHE_DIR": str(program.parent / "cache")}
-    assert run(program, scenario, DIGITS, cwd=tmp_path, env=env) == f"{scenario}\n"
+    assert run(program, scenario, cwd=tmp_path, env=env) == f"{scenario}\n"
     assert not [*program.parent.glob("cache/relaxc-tmp-*"), *tmp_path.glob("**/.relaxc-*")]
 
 

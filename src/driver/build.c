@@ -231,7 +231,9 @@ static void export_module(Ctx *c, void *arg) {
   const Digest identity = build_identity(c, module, &options);
   if (option_is(&options, OPTION_EMIT, "c")) {
     Build *b = begin_build(c, module, identity, "model", &options);
+    begin_group(c, e->path);
     write_c_folder(b, e->path, weights_go_inside(b, MOST_WEIGHTS_AS_C));
+    end_group(c);
     return;
   }
   if (options.value[OPTION_NO_HEAP]) fail(c, "--no-heap goes with --emit c");
@@ -243,9 +245,11 @@ static void export_module(Ctx *c, void *arg) {
   const bool is_static = options.value[OPTION_EMIT] ? option_is(&options, OPTION_EMIT, "static")
                                                     : ends_with(e->path, ".a");
   Build *b = begin_build(c, module, identity, with_extension(c, base_name(e->path), ""), &options);
+  begin_group(c, folder_of(c, e->path));
   write_library(b, e->path, is_static, weights_go_inside(b, MOST_LINKED_WEIGHTS) ? NULL : weights);
-  if (file_stamp(c, e->path))  // a device has nothing beside it
+  if (!file_exists(e->path) || file_stamp(c, e->path))  // a device has nothing beside it
     write_text(c, header, emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
+  end_group(c);
 }
 
 rx_status rx_export(rx_context *context, const rx_module *module, const char *path,

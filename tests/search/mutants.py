@@ -16,10 +16,12 @@ import onnx
 
 import relaxc
 from search import graphs, modules, seeds
-from search.programs import PIPELINE, transformed
+from search.programs import PIPELINE
 
 NUMBERS = [0, 0, 1, 1, -1, -1, 2, 3, -2, 7, 33, 65536, 2**31, 2**40, 2**62, 2**63 - 1, -(2**63)]
-DTYPES = "bool int8 uint8 int4 uint64 float16 bfloat16 float64 float8_e5m2 void handle int8x4".split()
+DTYPES = (
+    "bool int8 uint8 int4 uint64 float16 bfloat16 float64 float8_e5m2 void handle int8x4".split()
+)
 WORDS = ["None", "()", "[]", "(1)", "(a, a)", "True", "0.5", 'float("nan")', '"n"', "R.Any"]
 TOKEN = re.compile(r'(?<![\w.])(?:-?\d+(?:\.\d+)?|"\w*"|[A-Za-z_][\w.]*)')
 SECONDS_EACH = 10
@@ -162,5 +164,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     os.environ["RELAXC_VERIFY_PASSES"] = "1"
     found = search(args.seed, args.count)
-    print(f"{args.count:,} mutants in {sum(os.times()[:4]) / 60:.1f} minutes of CPU: {found} faults")
+    print(
+        f"{args.count:,} mutants in {sum(os.times()[:4]) / 60:.1f} minutes of CPU: {found} faults"
+    )
     sys.exit(bool(found))

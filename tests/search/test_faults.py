@@ -118,6 +118,7 @@ def disk_of(size):
     [
         "build m.onnx -o out/m.so",
         "build m.onnx -o out/m.so --weights beside",
+        "build m.onnx -o out/m --emit c",
         "opt m.onnx -o out/m.py -p LegalizeOps",
     ],
 )
@@ -152,7 +153,11 @@ def sabotage(monkeypatch, action):
 
 @pytest.mark.parametrize(
     "action, status",
-    [("kill -KILL $$", 1), ("kill -INT $PPID $$; exit 1", -signal.SIGINT), ("kill -TERM $PPID; exit 1", -signal.SIGTERM)],
+    [
+        ("kill -KILL $$", 1),
+        ("kill -INT $PPID $$; exit 1", -signal.SIGINT),
+        ("kill -TERM $PPID; exit 1", -signal.SIGTERM),
+    ],
     ids=["killed compiler", "Ctrl-C", "terminated"],
 )
 def test_a_signal_in_any_step(cli, action, status, full, monkeypatch):
@@ -216,7 +221,11 @@ def test_a_read_only_cache_is_done_without():
 def test_eight_builds_of_two_models_into_one_file(cli):
     save_dense("other.onnx", W + 1)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda model: cli("build", model, "-o", "out/m.so"), ["m.onnx", "other.onnx"] * 4))
+        list(
+            pool.map(
+                lambda model: cli("build", model, "-o", "out/m.so"), ["m.onnx", "other.onnx"] * 4
+            )
+        )
     cli("run", "out/m.so", "x.npy", "-o", "result")
     assert any(np.array_equal(np.load("result/output_0.npy"), X @ weight) for weight in (W, W + 1))
     assert sorted(os.listdir("out")) == ["m.h", "m.so"]

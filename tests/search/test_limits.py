@@ -1,14 +1,11 @@
 """Past each limit of docs/limits.md comes a refusal, in little memory, stack and time."""
 
 import resource
-from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 from native import build_flags
-from onnx import TensorProto, helper
-from onnx_support import make_model, parse_model
+from onnx_support import parse_model
 
 import relaxc
 from search import scale
@@ -60,7 +57,9 @@ def onnx_functions(depth, calls=1):
     header = '<domain: "local", opset_import: ["": 18, "local": 1]>'
     text = "g (float[1] x) => (float[1] y) { y = local.f1(x) }"
     text += "".join(f"{header} f{at} (v0) => (v{calls}) {{ {body(at)} }}" for at in range(1, depth))
-    return parse_model(f"{text} {header} f{depth} (x) => (y) {{ y = Identity(x) }}").SerializeToString()
+    return parse_model(
+        f"{text} {header} f{depth} (x) => (y) {{ y = Identity(x) }}"
+    ).SerializeToString()
 
 
 def doubling(first, step, count):
@@ -80,11 +79,21 @@ LIMITS = {
     "tuples": (lambda n: function(*doubling("x", "({},)", n), f"return v{n}"), 50, "nested"),
     "branches": (branches, 50, "nested"),
     "loops": (loops, 50, "nested"),
-    "rank": (lambda n: function("return R.abs(x)", param=f'R.Tensor({(1,) * n}, "int8")'), 32, "at most 32"),
+    "rank": (
+        lambda n: function("return R.abs(x)", param=f'R.Tensor({(1,) * n}, "int8")'),
+        32,
+        "at most 32",
+    ),
     "subgraphs": (subgraphs, 16, "nested"),
     "functions": (onnx_functions, 60, "deep"),
 }
-BEYOND = {"subgraphs": [33], "functions": [100], "rank": [33, 1000], "branches": [1000], "loops": [1000]}
+BEYOND = {
+    "subgraphs": [33],
+    "functions": [100],
+    "rank": [33, 1000],
+    "branches": [1000],
+    "loops": [1000],
+}
 
 
 @pytest.fixture
