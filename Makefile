@@ -14,7 +14,9 @@ WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 compile = cmake -B $(1) $(2) --log-level=WARNING && cmake --build $(1) -j $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo bench bench-gpu test sanitize search-build fuzz lint format clean
+.PHONY: all demo bench bench-gpu test sanitize lint format clean coverage fuzz search-build \
+  search-sequences search-programs search-operators search-mutants search-scale search-faults \
+  search-races
 
 all:
 	$(call compile,build)

@@ -27,9 +27,14 @@ typedef struct {
   Map definers;  // symbol -> the first match_cast binding that can define it
 } Liveness;
 
+// Whatever such a call runs may write to its arguments, or to what it has captured.
+static bool is_indirect(Ref call) {
+  return call->kid[CALL_CALLEE]->kind == K_VAR || is_call(call, "invoke_pure_closure");
+}
+
 static bool mutates(Mod *m, Ref value, Map *seen) {
   EACH (call, find_all(m->c, value, K_CALL)) {
-    if (has_op_flag(call, MUTATES)) return true;
+    if (has_op_flag(call, MUTATES) || is_indirect(call)) return true;
     Ref callee = call->kid[CALL_CALLEE];
     if (callee->kind != K_GLOBAL || map_get(seen, callee) || !mod_get(m, callee)) continue;
     map_put(m->c, seen, callee, callee);
@@ -39,7 +44,7 @@ static bool mutates(Mod *m, Ref value, Map *seen) {
 }
 
 bool has_effects(Mod *m, Ref value) {
-  if (op_of(value)) return has_op_flag(value, IMPURE | MUTATES);
+  if (op_of(value)) return has_op_flag(value, IMPURE | MUTATES) || is_indirect(value);
   if (value->kind != K_CALL && value->kind != K_BRANCH) return false;
   return !is_pure(m, value) || mutates(m, value, &(Map){0});
 }

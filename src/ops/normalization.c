@@ -33,8 +33,8 @@ static Ref lower_log_softmax(Call *k) {
   Ref x = input(k, 0), shape = dims_of(x), at = NULL, peak = peak_along(k, x, axis);
 
   Stage s = reduction_stage(k, "rest", shape, INTS(c, axis), false, &at);
-  Ref gap = sub(c, load(c, x, at), load(c, peak, s.at));
-  Ref rest = reduce(&s, K_ADD, EXPR(c, "select($0 == 0, cast(0, $0), exp($0))", gap));
+  // Both sums must make the same test: the gap need not be 0 if a product is fused into it.
+  Ref rest = reduce(&s, K_ADD, EXPR(c, "select($0 == $1, $0 - $1, exp($0 - $1))", load(c, x, at), load(c, peak, s.at)));
 
   s = reduction_stage(k, "ties", shape, INTS(c, axis), false, &at);
   Ref ties = reduce(&s, K_ADD, EXPR(c, "cast($0 == $1, $0)", load(c, x, at), load(c, peak, s.at)));

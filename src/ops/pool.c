@@ -141,7 +141,8 @@ static Ref adaptive_pool(Call *k, int n_spatial) {
   Ref x = input(k, 0), extents = list_pick(c, dims_of(x), layout.axes), point = NULL, start = NULL;
   Ref sizes = has_arg(k, "output_size") ? small_arg(k, "output_size") : extents;
   EACH (size, sizes)
-    if (size->kind == K_INT && size->i < 1) refuse(k, "output_size must be positive");
+    if (has_arg(k, "output_size") && size->kind == K_INT && size->i < 1)
+      refuse(k, "output_size must be positive");
   Stage s = pool_stage(k, "pool", layout, sizes, &point);
   Ref inside = boolean(c, true), count = i64(c, 1);
   EACH (axis, layout.axes) {

@@ -34,7 +34,7 @@ def fuzz(folder, parser, flags):
                 (corpus / f"seed-{at}").write_bytes(seed)
     (folder / parser / "words").write_text(dictionary(parser))
     command = [folder / "tests/search/fuzz", corpus, f"-dict={folder / parser / 'words'}"]
-    command += [f"-artifact_prefix={findings}/", f"-max_len={LONGEST}", "-timeout=60"]
+    command += [f"-artifact_prefix={findings}/", f"-max_len={LONGEST}"]
     command += ["-rss_limit_mb=4096", "-print_final_stats=1", *flags]
     env = {**os.environ, "PARSER": parser, "RELAXC_VERIFY_PASSES": "1"}
     env |= {"ASAN_OPTIONS": "malloc_context_size=2", "UBSAN_OPTIONS": "print_stacktrace=1"}

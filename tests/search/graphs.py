@@ -324,6 +324,7 @@ class Graph:
 
     def layer_norm(self, x):
         axis = self.axis(x, nonempty=True)
+        need(max(product(x.shape[axis:])) <= 4096)  # ONNX Runtime's variance of more is too coarse
         weights = [self.weight(*map(size_of, x.shape[axis:])) for _ in range(self.pick(1, 2))]
         return self.op(x.shape, "LayerNormalization", x, *weights, axis=axis, epsilon=EPSILON)
 

@@ -27,16 +27,16 @@ SPECIAL = [np.nan, np.inf, -np.inf, -0.0]
 # What ONNX leaves open is not compared. ONNX Runtime's kernels for these drop a NaN or spread it
 # differently, depending on the element type...
 NO_SPECIAL_VALUES = """LogSoftmax Hardmax Upsample Resize ReduceMax ReduceMin MaxPool GlobalMaxPool
-    LRN RNN GRU LSTM QuantizeLinear""".split()
+    LRN RNN GRU LSTM QuantizeLinear DynamicQuantizeLinear Cast CastLike""".split()
 # ... and these round or overflow in the middle, in other types than float32.
 ONLY_FLOAT32 = "Pow ReduceLogSumExp QuantizeLinear".split()
 
 
-def with_extremes(chance, array):
+def with_extremes(chance, array, special=SPECIAL):
     array = array.copy()
     if array.size and array.dtype.kind in "iuf":
         limits = array.dtype.kind != "f" and np.iinfo(array.dtype)
-        values = [limits.min, limits.max, limits.max // 2, 0, 17] if limits else SPECIAL
+        values = [limits.min, limits.max, limits.max // 2, 0, 17] if limits else special
         array.flat[chance.randrange(array.size)] = chance.choice(values)
     return array
 
@@ -68,7 +68,8 @@ def search_relax(cases, seed, calls, **options):
                 {name: chance.choice(SIZES) for name in "nmk"} if call % 2 else operator_cases.SIZES
             )
             inputs = case.inputs(sizes)
-            if inputs and call % 4 != 1:
+            # A build turns a batch norm into a scale and a shift, which spreads infinities otherwise.
+            if inputs and call % 4 != 1 and "nn.batch_norm" not in case.operators:
                 victim = chance.randrange(len(inputs))
                 inputs[victim] = with_extremes(chance, inputs[victim])
             if fault := fault_of(compare_call, built[f"f{at}"], interpreted[f"f{at}"], inputs):
@@ -102,7 +103,9 @@ def search_onnx(cases, seed, variants):
             ]
             special = "float" in inputs[0].dtype.name and chance.random() < 0.3
             special &= name not in NO_SPECIAL_VALUES
-            inputs[0] = with_extremes(chance, inputs[0]) if special else inputs[0]
+            # ONNX Runtime clips an infinity even on a side that has no bound.
+            values = [np.nan] if name == "Clip" else SPECIAL
+            inputs[0] = with_extremes(chance, inputs[0], values) if special else inputs[0]
             opset = chance.choice([case.opset, chance.randint(7, 22)])
             variant = dataclasses.replace(case, inputs=tuple(inputs), opset=opset)
             if fault := fault_of(compare_variant, variant, chance.random() < 0.5):

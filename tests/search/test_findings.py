@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_support import ints, normal, parse_model
+from onnx_support import assert_agrees, ints, normal, parse_model
 
 import relaxc
 from search.programs import PIPELINE, transformed
@@ -85,3 +85,37 @@ def test_integers_narrower_than_a_byte_read_back(code):
 def test_a_required_data_type_cannot_be_void():
     with pytest.raises(relaxc.Error, match="'dtype' must be a data type"):
         relaxc.parse(function('x: R.Tensor((2,), "int8")', 'return R.astype(x, "void")'))
+
+
+def test_adaptive_pooling_may_keep_an_empty_axis():
+    source = function('x: R.Tensor((1, 2, 3, 0), "float32")', "return R.nn.adaptive_avg_pool2d(x)")
+    x = np.ones((1, 2, 3, 0), "float32")
+    assert relaxc.interpret(relaxc.parse(source))["main"](x).shape == x.shape
+
+
+@pytest.mark.parametrize("before", [[], ["LambdaLift"]])
+def test_a_closure_that_writes_is_called_though_its_result_is_unused(before):
+    vector = 'R.Tensor((2,), "int32")'
+    source = f"""
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def clear(A: T.Buffer((2,), "int32")):
+        A[0] = 0
+
+    @R.function
+    def main(x: {vector}, y: R.Tensor((1, 2), "int32")):
+        @R.function
+        def local() -> {vector}:
+            return R.call_tir_inplace(Module.clear, (x,), [0], {vector})
+        unused = local()
+        turned = R.permute_dims(y)
+        return x, R.permute_dims(turned)
+"""
+    main = relaxc.interpret(transformed(relaxc.parse(source), [*before, "ChannelsLast"]))["main"]
+    assert main(np.int32([1, 2]), np.int32([[3, 4]]))[0].tolist() == [0, 2]
+
+
+def test_log_softmax_of_a_product_that_is_fused_into_it():
+    text = "g (float[16, 3] a, float[16, 3] b) => (float[] y) { c = Mul(a, b) y = LogSoftmax<axis = 0>(c) }"
+    assert_agrees(parse_model(text), {"a": normal(16, 3), "b": normal(16, 3)[::-1] / 3})

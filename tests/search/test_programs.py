@@ -1,9 +1,15 @@
 """A seeded slice of the search through random programs."""
 
-import pytest
-from native import needs
+import os
+import random
+import sys
 
-from search import mutants, programs
+import pytest
+import test_onnx_operators
+from conftest import ROOT
+from native import DIGITS, needs, run
+
+from search import mutants, operators, programs, seeds
 
 
 def test_pass_sequences():
@@ -26,3 +32,33 @@ def test_a_wrong_result_is_noticed():
 def test_mutants():
     stages = [mutants.check(mutants.mutant(seed)) for seed in range(400)]
     assert stages.count("lowered") > 50 and stages.count("refused") > 50
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_onnx_operators_in_other_versions_and_types():
+    assert operators.search_onnx(test_onnx_operators.CASES, seed=0, variants=1) == []
+
+
+@needs("gcc", "ld.so")
+def test_generated_code_under_the_address_sanitizer():
+    library = run("gcc", "-print-file-name=libasan.so").strip()
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0"}
+    env["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"
+    python = ["ld.so", "--preload", f"{library} libstdc++.so.6", sys.executable, "-m"]
+    options = ["--every=40", "--calls=12", "--variants=0", "--cc=gcc -fsanitize=address"]
+    assert " 0 faults" in run(*python, "search.operators", *options, env=env)
+
+
+@pytest.mark.parametrize("parser", ["npy", "safetensors"])
+def test_damaged_tensor_files(cli, tmp_path, parser):
+    chance, path, statuses = random.Random(0), tmp_path / f"x.{parser}", set()
+    (tmp_path / "m.py").write_text("@R.function\ndef main(x: R.Tensor):\n    return x\n")
+    for _ in range(60):
+        data = bytearray(chance.choice(list(seeds.SEEDS[parser]())))
+        data[chance.randrange(len(data))] = chance.choice(b'0199-,("\0\xff')
+        path.write_bytes(data[: chance.choice([None, None, chance.randrange(len(data))])])
+        given = [path] if parser == "npy" else ["--params", path]
+        done = cli("run", tmp_path / "m.py", "--interpret", *given, status=None, errors="replace")
+        assert done.returncode in (0, 1) and "internal error" not in done.stderr
+        statuses.add(path.name in done.stderr)
+    assert statuses == {False, True}
