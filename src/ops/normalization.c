@@ -34,7 +34,9 @@ static Ref lower_log_softmax(Call *k) {
 
   Stage s = reduction_stage(k, "rest", shape, INTS(c, axis), false, &at);
   // Both sums must make the same test: the gap need not be 0 if a product is fused into it.
-  Ref rest = reduce(&s, K_ADD, EXPR(c, "select($0 == $1, $0 - $1, exp($0 - $1))", load(c, x, at), load(c, peak, s.at)));
+  Ref rest = reduce(
+      &s, K_ADD,
+      EXPR(c, "select($0 == $1, $0 - $1, exp($0 - $1))", load(c, x, at), load(c, peak, s.at)));
 
   s = reduction_stage(k, "ties", shape, INTS(c, axis), false, &at);
   Ref ties = reduce(&s, K_ADD, EXPR(c, "cast($0 == $1, $0)", load(c, x, at), load(c, peak, s.at)));

@@ -7,7 +7,7 @@ import sys
 import pytest
 import test_onnx_operators
 from conftest import ROOT
-from native import DIGITS, needs, run
+from native import needs, run
 
 from search import mutants, operators, programs, seeds
 
