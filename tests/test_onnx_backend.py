@@ -20,16 +20,13 @@ from onnx.backend.test.runner import Runner
 import relaxc.backend
 
 SHARDS = 64
-KINDS = ["node", "simple", "pytorch-converted", "pytorch-operator"]
 
 
 @functools.cache
 def all_cases():
-    data = Path(onnx.backend.test.__file__).parent / "data"
-    with warnings.catch_warnings(action="ignore"):
-        # Not every release of onnx ships every kind.
-        kinds = [kind for kind in KINDS if kind == "node" or (data / kind).is_dir()]
-        return [case for kind in kinds for case in load_model_tests(kind=kind)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [*load_model_tests(kind="node"), *load_model_tests(kind="simple")]
 
 
 @functools.cache
@@ -50,6 +47,8 @@ def stored_values(folder, stem, ports):
         data = (folder / f"{stem}_{at}.pb").read_bytes()
         if ports[at].type.HasField("sequence_type"):
             values.append(numpy_helper.to_list(onnx.SequenceProto.FromString(data)))
+        elif ports[at].type.HasField("optional_type"):
+            values.append(numpy_helper.to_optional(onnx.OptionalProto.FromString(data)))
         else:
             values.append(onnx.TensorProto.FromString(data))
     return values
@@ -99,6 +98,8 @@ def check(cases, interpret):
     for case in cases:
         listed = (how for name, how, _ in known_failures() if fnmatch.fnmatchcase(case.name, name))
         wanted, (found, details) = next(listed, "passes"), outcome(case, interpret)
+        if wanted == "unbuilt":
+            wanted = "passes" if interpret else "refused"
         # Whether rounding goes beyond the tolerance depends on the processor.
         if found != wanted and (wanted != "rounding" or found == "refused"):
             surprises.append(f"{case.name}: expected '{wanted}', but it {found}. {details}")
@@ -126,6 +127,14 @@ def test_sample_interpreted():
 @pytest.mark.parametrize("number", range(SHARDS))
 def test_all(number, interpret):
     check(shard(number, SHARDS), interpret)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["pytorch-converted", "pytorch-operator"])
+def test_exports_of_old_pytorch(kind):
+    if not (Path(onnx.backend.test.__file__).parent / "data" / kind).is_dir():
+        pytest.skip("needs a release of onnx that ships these, such as 1.22")
+    check(load_model_tests(kind=kind), interpret=False)
 
 
 def test_each_listed_failure_names_a_case():

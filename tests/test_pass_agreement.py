@@ -50,19 +50,24 @@ SETTLING = {
     "RemoveUnusedOutputs",
     "ExpandTupleArguments",
 }
-# TVM's also tidies functions that it has no other reason to change, or aliases that are alike.
+# TVM's also tidies functions that it has no other reason to change, or aliases that are alike; or it
+# leaves some dead code.
 TIDYING = {
+    "DeadCodeElimination",
+    "FoldConstant",
     "InlinePrivateFunctions",
     "RemoveUnusedParameters",
     "EliminateCommonSubexpr",
     "CombineParallelMatmul",
 }
+ONCE_DIFFERED = (128, 178)
 
 
 def sources(count):
+    seeds = sorted({*range(count), *ONCE_DIFFERED})
     return {
         **{label: text for label, text in WRITTEN.items() if "# not for TVM" not in text},
-        **{f"program {seed}": random_program(seed) for seed in range(count)},
+        **{f"program {seed}": random_program(seed) for seed in seeds},
         **{f"network {seed}": random_network(seed) for seed in range(count // 3)},
         **{f"heads {seed}": random_heads(seed) for seed in range(count // 3)},
     }

@@ -185,6 +185,20 @@ def test_passes_take_python_values():
         transform.BindSymbolicVars(object())
 
 
+@pytest.mark.parametrize(
+    ("other", "said"),
+    [
+        (
+            SCALE.replace("x * w", "x * w - w"),
+            "in 'main':\n  a:5:5: nothing\n  b:6:9: gv = R.subtract",
+        ),
+        (SCALE.replace("main", "another"), "in 'another':\n  nothing\n  b:5:5: a function of x, w"),
+    ],
+)
+def test_diff_names_the_first_difference(other, said):
+    assert said in relaxc.diff(relaxc.parse(SCALE, filename="a"), relaxc.parse(other, filename="b"))
+
+
 def test_modules_print_and_pickle(capsys):
     big = np.arange(30000, dtype="float32")
     module = relaxc.parse("@R.function\ndef main():\n    return R.const(big)", {"big": big})

@@ -35,12 +35,16 @@ static bool same_head(Ref a, Ref b) {
 static bool differ(Matcher *m, Ref a, Ref b) {
   m->where.a = a;
   m->where.b = b;
+  if (a && a->pos) m->where.a_pos = a->pos;
+  if (b && b->pos) m->where.b_pos = b->pos;
   return false;
 }
 
 static bool match(Matcher *m, Ref a, Ref b, bool defining) {
   if (!defining && map_get(&m->forward, a) == b) return true;
-  if (!same_head(a, b)) return differ(m, a, b);
+  // In bodies of two lengths, the first step that differs says more than the whole.
+  const bool bodies = a->kind == K_LIST && b->kind == K_LIST && ((a->flags | b->flags) & HAS_PLACE);
+  if (!bodies && !same_head(a, b)) return differ(m, a, b);
   if (has_trait(a, VARIABLE)) {
     if (!defining && (map_get(&m->forward, a) || map_get(&m->backward, b))) return differ(m, a, b);
     map_put(m->c, &m->forward, a, b);
@@ -49,7 +53,9 @@ static bool match(Matcher *m, Ref a, Ref b, bool defining) {
   const Difference outer = m->where;
   if (a->pos) m->where.a_pos = a->pos;
   if (b->pos) m->where.b_pos = b->pos;
-  for (int i = 0; i < a->n; i++) {
+  for (int i = 0; i < MAX(a->n, b->n); i++) {
+    if (i == a->n || i == b->n)
+      return differ(m, i < a->n ? a->kid[i] : NULL, i < b->n ? b->kid[i] : NULL);
     const bool defines = has_trait(a->kid[i], VARIABLE) && !has_trait(a, VARIADIC) &&
                          (kind_info[a->kind].defines & SLOT(i));
     if (!ignored(a, i) && !match(m, a->kid[i], b->kid[i], defines)) return false;
@@ -63,10 +69,12 @@ static bool match(Matcher *m, Ref a, Ref b, bool defining) {
 static bool match_modules(Matcher *m, Ref a, Ref b) {
   Ref fa = a->kid[MODULE_FUNCS], fb = b->kid[MODULE_FUNCS];
   for (int i = 0; i < MAX(fa->n, fb->n); i += 2) {
-    Ref name_a = i < fa->n ? fa->kid[i] : NONE, name_b = i < fb->n ? fb->kid[i] : NONE;
-    *m = (Matcher){.c = m->c};
-    if (!match(m, name_a, name_b, false)) return false;
-    m->where.function = str_of(name_a);
+    const int order = i == fa->n   ? 1
+                      : i == fb->n ? -1
+                                   : strcmp(str_of(fa->kid[i]), str_of(fb->kid[i]));
+    *m = (Matcher){.c = m->c, .where.function = str_of((order > 0 ? fb : fa)->kid[i])};
+    if (order)
+      return differ(m, order < 0 ? fa->kid[i + 1] : NULL, order > 0 ? fb->kid[i + 1] : NULL);
     if (!match(m, fa->kid[i + 1], fb->kid[i + 1], false)) return false;
   }
   m->where.function = NULL;

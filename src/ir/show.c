@@ -83,6 +83,14 @@ static void write_node(Ctx *c, Text *out, Ref e) {
     case K_LOAD: write_node(c, out, e->kid[0]); write_node(c, out, e->kid[LOAD_INDICES]); break;
     case K_CALL: write_node(c, out, e->kid[0]); write_items(c, out, "(", e->kid[1], ")"); break;
     case K_ITEM: write_node(c, out, e->kid[0]); put(c, out, "[%" PRId64 "]", e->i); break;
+    case K_MATCH_CAST: write_items(c, out, "R.match_cast(", e, ")"); break;
+    case K_FUNC: write_items(c, out, "a function of ", e->kid[FUNC_PARAMS], ""); break;
+    case K_KERNEL: write_items(c, out, "a kernel of ", e->kid[KERNEL_PARAMS], ""); break;
+    case K_BRANCH: put(c, out, "an if on %s", show(c, e->kid[BRANCH_COND])); break;
+    case K_BIND:
+      put(c, out, "%s = %s%s", name_of(e->kid[BIND_VAR]), show(c, e->kid[BIND_VALUE]),
+          e->i == PLAIN ? "" : e->i == DATAFLOW_LOCAL ? ", in a dataflow block" : ", in R.output");
+      break;
     // clang-format on
     default:
       if (has_trait(e, BINARY))

@@ -11,13 +11,14 @@ typedef struct {
 
 static Ref inline_call(Builder *b, Ref binding, Ref value, void *arg) {
   Inliner *s = arg;
-  (void)binding;
   Ref callee = value->kind == K_CALL ? value_of(b, value->kid[CALL_CALLEE]) : NONE;
   Ref func = callee->kind == K_GLOBAL ? map_get(&s->inlined, callee->kid[GLOBAL_NAME]) : NULL;
   if (!func) return value;
   s->changed = true;
   b->dataflow = false;  // as in TVM, the bindings keep the blocks that they had
-  return emit_inlined(b, func, value->kid[CALL_ARGS]);
+  Ref result = emit_inlined(b, func, value->kid[CALL_ARGS]);
+  b->dataflow = binding->i != PLAIN;
+  return result->kind == K_TUPLE ? emit(b, result, name_of(bound_var(binding))) : result;
 }
 
 // Its caller could not hold the impure calls that such a function vouches for.

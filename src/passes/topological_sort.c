@@ -16,7 +16,14 @@ static void add_edge(Ctx *c, Graph *g, int from, int to) {
   PUSH(c, &g->needs[to], from);
 }
 
-static Graph graph_of(Ctx *c, const Flow *flow, Ref params) {
+// Gives each mention of a variable an edge, so that an operand that is repeated ties as its last.
+static void add_mentions(Ctx *c, Graph *g, const Flow *flow, Ref e, int to) {
+  if (e->kind == K_VAR && definer_of(flow, e) >= 0) add_edge(c, g, definer_of(flow, e), to);
+  if (e->kind == K_CALL || e->kind == K_LIST || e->kind == K_TUPLE)
+    EACH (part, e) add_mentions(c, g, flow, part, to);
+}
+
+static Graph graph_of(Ctx *c, const Flow *flow, Ref params, const Options *options) {
   Map outer = {0};
   Graph g = {.n = flow->n + 1};
   EACH (param, params) map_put_int(c, &outer, param, g.n++);
@@ -39,9 +46,10 @@ static Graph graph_of(Ctx *c, const Flow *flow, Ref params) {
       if (input->kind == K_VAR && map_int(&outer, input))
         add_edge(c, &g, (int)map_int(&outer, input), at);
     }
+    if (at < flow->n && options->depth_first && !options->from_inputs)
+      add_mentions(c, &g, flow, bound_value(flow->binding[at]), at);
     if (!g.needs[at].n) add_edge(c, &g, g.start, at);
   }
-
   return g;
 }
 
@@ -67,7 +75,7 @@ static Positions traverse(Ctx *c, const Graph *g, int result, const Options *opt
 static Ref sort_seq(Mod *m, Ref seq, Ref params, const Options *options) {
   Ctx *c = m->c;
   const Flow flow = flow_of(c, seq, params);
-  const Graph g = graph_of(c, &flow, params);
+  const Graph g = graph_of(c, &flow, params, options);
   const Positions order = traverse(c, &g, flow.n, options);
   const int *stretch = stretches_of(m, &options->written, seq);
   int *next_place = NEW(c, int, flow.n + 1);
