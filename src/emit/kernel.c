@@ -148,9 +148,11 @@ static void write_loop(KernelWriter *k, Ref s, const char *begin, const char *en
   if (bounds_of(c, &w->facts, s->kid[FOR_MIN]).lo >= 0)
     assume_bounds(c, &w->facts, var, i64(c, 0),
                   w->launch ? add(c, s->kid[FOR_MIN], s->kid[FOR_EXTENT]) : NULL);
-  if (s->i == UNROLLED && s->kid[FOR_EXTENT]->kind == K_INT)
+  Ref extent = s->kid[FOR_EXTENT];
+  if (s->i == UNROLLED)
     line(w, "#pragma %sunroll %d", w->launch ? "" : "GCC ",
-         (int)MAX(MIN(s->kid[FOR_EXTENT]->i, 64), 1));
+         extent->kind == K_INT ? (int)MAX(MIN(extent->i, 64), 1) : 4);
+
   const char *name = name_variable(w, var), *stride = step == NONE ? "1" : c_expr(w, step);
   line(w, "for (int64_t %s = %s, %s_end = %s; %s < %s_end; %s += %s) {", name, begin, name, end,
        name, name, name, stride);

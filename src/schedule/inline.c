@@ -57,7 +57,7 @@ static bool add_cost(Ctx *c, Ref e, void *cost) {
   return true;
 }
 
-static int cost_of(Ctx *c, Ref e) {
+int cost_of(Ctx *c, Ref e) {
   int cost = 0;
   walk(c, e, add_cost, &cost);
   return cost;

@@ -36,6 +36,8 @@ enum { CACHE_LINE = 64 };
 
 // Merges nests that compute element by element into the nests that read or feed them.
 void inline_nests(Scheduler *s);
+// Roughly, the instructions that an expression takes beside its loads.
+int cost_of(Ctx *c, Ref e);
 // Whether a buffer is the kernel's own, and is written by plain nests before any reads it.
 bool is_plain_temp(Scheduler *s, Ref buffer);
 
@@ -115,12 +117,23 @@ Ref peel_guard(Ctx *c, Ref e, Ref *guard);
 Ref bytes_in(Ctx *c, Ref e, DType dtype);
 void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel);  // product.c
 
-// The kernel that computes a tile of `rows` by `vectors` in registers (tile.c). Its arguments:
-// a table of `taps` * MAX_TILE_ROWS row addresses; taps; the length of each row; the panel; the
-// tile's address and its row stride; whether to add to it; an address to prefetch from, and by how
-// many bytes to advance that for each element of a row.
+// Tiles of `rows` by `vectors`, summed in registers (tile.c).
 enum { MAX_TILE_ROWS = 8 };
-Ref tile_kernel(Scheduler *s, DType dtype, DType panel_dtype, bool bytes, int rows, int vectors);
+typedef struct {
+  DType dtype, panel_dtype;
+  bool bytes;
+  int rows, vectors;
+  bool repeats;  // whether the count of tiles may be more than 1
+  // What is stored, from `total` and loads of `operands` at `row` and `column`; NULL for the total.
+  // The operands are a list of one-dimensional buffers and of the strides that the loads use.
+  Ref value, total, row, column, operands;
+} TileForm;
+// The kernel that computes several such tiles, one below the other. Its arguments: a table of
+// `taps` * MAX_TILE_ROWS row addresses; taps; the length of each row; the panel; the result's
+// address and its row stride; whether to add to it; an address to prefetch from, and by how many
+// bytes to advance that for each element of a row; the count of tiles, and the bytes between one's
+// rows and the next's; the operands.
+Ref tile_kernel(Scheduler *s, const TileForm *form);
 int tile_rows(const Target *target, int vectors);
 
 // Appends the nests that end at `last` and are computed together, a few rows at a time, and marks
