@@ -63,7 +63,7 @@ static int tally_body(rt_thread *t, const void *shared, int64_t begin, int64_t e
 static int rows_body(rt_thread *t, const void *shared, int64_t begin, int64_t end) {
   const Tally *all = shared;
   const Tally rows = {all->counts + begin, all->bad - begin};
-  return rt_parallel(t, tally_body, &rows, end - begin);
+  return rt_parallel(t, tally_body, &rows, end - begin, true);
 }
 
 // Counts the visits to each of (size, the index that fails)'s iterations.
@@ -72,7 +72,7 @@ FUNCTION(tally) {
   const int64_t size = args->as.tuple.fields[0].as.integer;
   if (rt_new_tensor(t, i32, 1, &size, out)) return 1;
   memset(DATA(*out), 0, size * sizeof(int32_t));
-  return rt_parallel(t, rows_body, &(Tally){DATA(*out), args->as.tuple.fields[1].as.integer}, size);
+  return rt_parallel(t, rows_body, &(Tally){DATA(*out), args->as.tuple.fields[1].as.integer}, size, true);
 }
 
 // Wraps a tuple in another, so many times.

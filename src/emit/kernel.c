@@ -184,8 +184,11 @@ static void write_parallel_loop(KernelWriter *k, Ref s) {
       format(c, "static int %s(rt_thread *t, const void *shared, int64_t begin, int64_t end)",
              symbol));
   const char *first = c_expr(&k->w, s->kid[FOR_MIN]);
-  line(&k->w, "if (rt_parallel(t, %s, &(struct %s){%s%s}, %s)) return 1;", symbol, symbol, first,
-       text_of(&values), c_expr(&k->w, s->kid[FOR_EXTENT]));
+  Ref attrs = s->kid[FOR_ATTRS],
+      worth = attrs->kind == K_DICT ? dict_get(attrs, WORTH_THREADS) : NULL;
+  line(&k->w, "if (rt_parallel(t, %s, &(struct %s){%s%s}, %s, %s)) return 1;", symbol, symbol,
+       first, text_of(&values), c_expr(&k->w, s->kid[FOR_EXTENT]),
+       worth && worth->dtype == BOOL ? c_expr(&k->w, worth) : "true");
 }
 
 static void write_for(KernelWriter *k, Ref s) {

@@ -35,9 +35,11 @@ static inline void *rt_scratch(rt_thread *t, int slot, int64_t size) {
   return held ? t->scratch[slot].data : rt_grow_scratch(t, slot, size);
 }
 
-// Runs `body` over pieces of [0, count) on the instance's threads; within a body, on this one.
+// Runs `body` over pieces of [0, count) on the instance's threads; within a body, or unless it is
+// `worth` waking them, on this one.
 typedef int (*rt_loop_body)(rt_thread *t, const void *shared, int64_t begin, int64_t end);
-RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count);
+RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count,
+                       bool worth);
 
 // `a` if `first` is 1 and `b` if it is 0. Dozens of branches in one loop would take the C compiler
 // seconds to thread.

@@ -8,7 +8,9 @@
 #ifdef RT_NO_OS
 
 RT_API void rt_dismiss_team(rx_instance *instance) { (void)instance; }
-RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count) {
+RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count,
+                       bool worth) {
+  (void)worth;
   return count > 0 && (body(t, shared, 0, count) || t->failed);
 }
 
@@ -176,9 +178,10 @@ static rt_team *rt_team_for(rx_instance *instance, int64_t count) {
   return instance->team;
 }
 
-RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count) {
+RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count,
+                       bool worth) {
   rx_instance *instance = t->instance;
-  rt_team *team = rt_team_for(instance, count);
+  rt_team *team = worth ? rt_team_for(instance, count) : NULL;
   if (!team) return count > 0 && (body(t, shared, 0, count) || t->failed);
 
   const int size = team->size;

@@ -19,6 +19,7 @@
 #define RT_VECTOR_TYPES(n)                                                          \
   typedef float rt_f32x##n __attribute__((vector_size(4 * (n))));                   \
   typedef int32_t rt_i32x##n __attribute__((vector_size(4 * (n))));                 \
+  typedef uint32_t rt_u32x##n __attribute__((vector_size(4 * (n))));                \
   RT_INLINE rt_f32x##n rt_all_x##n(float x) { return x - (rt_f32x##n){0}; }         \
   RT_INLINE rt_f32x##n rt_blend_x##n(rt_i32x##n mask, rt_f32x##n a, rt_f32x##n b) { \
     return (rt_f32x##n)((mask & (rt_i32x##n)a) | (~mask & (rt_i32x##n)b));          \
@@ -183,20 +184,17 @@ RT_BYTE_PRODUCTS(16, RT_PORTABLE_PAIRS(16))
     const V size = rt_fabs_x##n(x), whole = size + 0x1p23F - 0x1p23F;                            \
     return rt_blend_x##n(size < 0x1p23F, (V)((I)whole | ((I)x & INT32_MIN)), x);                 \
   }                                                                                              \
-  /* 2^(k - 1) * 2 e^r, with k the nearest integer to x / ln 2. Results below 3e-38 are 0. */    \
-  RT_INLINE V rt_exp_x##n(V x) {                                                                 \
+  /* 2^(k - 1) * 2 e^r, with k the nearest integer to x / ln 2. It goes no lower than 3e-38. */  \
+  RT_INLINE V rt_floored_exp_x##n(V x) {                                                         \
     const V y = rt_clamp_x##n(x, -86.5F, 89.0F), shifted = y * 1.44269504F + (0x1.8p23F + 126);  \
     const V k = shifted - (0x1.8p23F + 126), r = y - k * 0.693359375F + k * 2.12194440e-4F;      \
     const V p =                                                                                  \
-        (((((0.00278929253F * r + 0.0167383252F) * r + 0.0833325258F) * r + 0.333330318F) * r +  \
-          1.00000002F) *                                                                         \
-             r +                                                                                 \
-         2) *                                                                                    \
-            r +                                                                                  \
-        2;                                                                                       \
-    return (V)((I)(p * (V)(((I)shifted & 255) << 23)) & ~(x < -86.5F));                          \
+        (((0.0165806059F * r + 0.0837959871F) * r + 0.333352745F) * r + 0.999982953F) * r +      \
+        1.9999994F;                                                                              \
+    return (p * r + 2) * (V)((rt_u32x##n)shifted << 23);                                         \
   }                                                                                              \
-  RT_INLINE V rt_sigmoid_x##n(V x) { return 1.0F / (1.0F + rt_exp_x##n(-x)); }                   \
+  RT_INLINE V rt_exp_x##n(V x) { return (V)((I)rt_floored_exp_x##n(x) & ~(x < -86.5F)); }        \
+  RT_INLINE V rt_sigmoid_x##n(V x) { return 1.0F / (1.0F + rt_floored_exp_x##n(-x)); }           \
   /* Rational functions, fitted for the least relative error up to where the result rounds to 1. \
    */                                                                                            \
   RT_INLINE V rt_erf_x##n(V x) {                                                                 \

@@ -219,10 +219,10 @@ static void emit_band(const Band *b, Refs *out, bool parallel) {
   }
   Slices slices = {0};
   Nests inner = {0};
-  double work = 0;
+  Ref work = i64(c, 0);
   for (int i = 0; i <= b->last; i++) {
     if (!b->member[i]) continue;
-    work += (double)estimate(c, product(c, s->k.nests.at[i].extents));
+    work = add(c, work, product(c, s->k.nests.at[i].extents));
     PUSH(c, &inner.nests,
          narrow_nest(b, &inner.temps, &slices, i, list_of(c, &starts), list_of(c, &lengths)));
   }
@@ -231,7 +231,7 @@ static void emit_band(const Band *b, Refs *out, bool parallel) {
   s->k = inner;
   schedule_nests(s, &body, b->has_products ? BANDS_WITHOUT_PRODUCTS : NO_BANDS, false);
   s->k = outer;
-  emit_for(s, out, parallel && work >= PARALLEL_WORK ? PARALLEL : SERIAL, task, tasks, &body);
+  emit_tasks(s, out, is_worth_threads(s, parallel, work, PARALLEL_WORK), task, tasks, &body);
 }
 
 bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding banding, bool parallel) {

@@ -27,6 +27,19 @@ void emit_for(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const
     PUSH(c, out, loop(c, kind, var, extent, list_of(c, body)));
 }
 
+Ref is_worth_threads(Scheduler *s, bool allowed, Ref work, int64_t least) {
+  return simplify(s->c, &s->facts,
+                  both(s->c, boolean(s->c, allowed), arith(s->c, K_GE, work, i64(s->c, least))));
+}
+
+void emit_tasks(Scheduler *s, Refs *out, Ref worth, Ref var, Ref extent, const Refs *body) {
+  Ctx *c = s->c;
+  emit_for(s, out, is_int(worth, 0) ? SERIAL : PARALLEL, var, extent, body);
+  Ref *made = out->n ? &out->at[out->n - 1] : NULL;
+  if (worth->kind != K_INT && made && (*made)->kind == K_FOR && (*made)->kid[FOR_VAR] == var)
+    *made = with_kid(c, *made, FOR_ATTRS, dict_set(c, empty_dict(c), WORTH_THREADS, worth));
+}
+
 void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body) {
   cond = simplify(s->c, &s->facts, cond);
   if (is_int(cond, 1)) push_all(s->c, out, list_of(s->c, body));

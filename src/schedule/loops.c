@@ -345,8 +345,9 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   choose_unrolling(s, &p);
   int64_t work = 1;
   walk(c, n->combiner ? n->term : n->value, add_work, &work);
-  parallel &=
-      (double)estimate(c, product(c, n->extents)) * (double)MIN(work, 16) >= 2 * PARALLEL_WORK;
+  Ref worth =
+      is_worth_threads(s, parallel, product(c, n->extents), 2L * PARALLEL_WORK / MIN(work, 16));
+  parallel = !is_int(worth, 0);
 
   // The outer axes make up the tasks until there are surely enough; the others stay loops.
   Refs shared = {0}, sizes = {0}, serial = {0}, task = {0}, body = {0};
@@ -380,5 +381,5 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   EACH (digit, unravel(c, list_of(c, &sizes), index))
     PUSH(c, &task, let(c, shared.at[digit_at], simplify(c, &s->facts, digit)));
   push_all(c, &task, list_of(c, &body));
-  emit_for(s, out, PARALLEL, index, count, &task);
+  emit_tasks(s, out, worth, index, count, &task);
 }

@@ -437,7 +437,8 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Ref tiles = p.tiles = emit_let(s, out, "tiles", ceildiv(c, p.rows, i64(c, p.height)));
   p.low = emit_let(s, out, "low", EXPR(c, "$0 // max($1, 1)", p.rows, tiles));
   p.tall = emit_let(s, out, "tall", EXPR(c, "$0 - $1 * $2", p.rows, p.low, tiles));
-  parallel &= (double)estimate(c, product(c, p.n.extents)) >= 8.0 * PARALLEL_WORK;
+  Ref worth = is_worth_threads(s, parallel, product(c, p.n.extents), 8L * PARALLEL_WORK);
+  parallel = !is_int(worth, 0);
 
   // Rows go in stretches that every panel passes over while they are in the cache. A stretch is cut
   // into parts as well if there would be too few tasks to keep the threads evenly busy.
@@ -473,5 +474,5 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   emit_task(&p, &work, (Task){point->kid[batches->n], .begin = begin, .end = end},
             most_tiles * p.height);
   push_all(c, &body, list_of(c, &work));
-  emit_for(s, out, parallel ? PARALLEL : SERIAL, task, tasks, &body);
+  emit_tasks(s, out, worth, task, tasks, &body);
 }

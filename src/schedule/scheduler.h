@@ -69,6 +69,10 @@ Ref new_counter(Scheduler *s, const char *name, Ref extent);  // known to be in 
 Ref emit_let(Scheduler *s, Refs *out, const char *name, Ref value);
 // Appends a loop, or just its body if it runs once.
 void emit_for(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const Refs *body);
+// The condition that `work` is at least `least`, and a loop that goes to the threads when that
+// holds.
+Ref is_worth_threads(Scheduler *s, bool allowed, Ref work, int64_t least);
+void emit_tasks(Scheduler *s, Refs *out, Ref worth, Ref var, Ref extent, const Refs *body);
 void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body);
 // Appends `body` within loops over the axes of the reduction that come before `end`.
 void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs body);

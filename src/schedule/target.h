@@ -8,6 +8,9 @@
 // floating-point operations.
 #define FLOPS "relaxc.flops"
 
+// A parallel loop with this annotation runs on one thread unless the condition in it holds.
+#define WORTH_THREADS "relaxc.worth_threads"
+
 typedef struct {
   const char *name;
   const char *architecture;  // as in a target triple

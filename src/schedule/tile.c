@@ -2,7 +2,7 @@
 
 #include "schedule/scheduler.h"
 
-enum { STREAM_LEAD = 1024 };  // bytes; the hardware does not prefetch across pages
+enum { STREAM_LEAD = 512 };  // bytes; the hardware does not prefetch across pages
 
 // One register per total, one per vector of the panel, and one for an element of a row.
 int tile_rows(const Target *target, int vectors) {
