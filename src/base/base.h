@@ -81,6 +81,7 @@ char *copy_kept(Ctx *c, const void *bytes, size_t size);  // with a NUL after th
 static inline bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
+bool word_in(const char *words, const char *word);  // `words` are separated by spaces
 
 // Finds the likeliest intended word: start from {.word = ...}, offer each candidate, then append
 // suggestion() to the message. It is "; did you mean 'x'?" or "".

@@ -62,6 +62,13 @@ bool starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool word_in(const char *words, const char *word) {
+  const size_t size = strlen(word);
+  for (const char *at = words; size && (at = strstr(at, word)); at++)
+    if ((at == words || at[-1] == ' ') && (!at[size] || at[size] == ' ')) return !strchr(word, ' ');
+  return false;
+}
+
 bool ends_with(const char *text, const char *suffix) {
   const size_t size = strlen(text), tail = strlen(suffix);
   return size >= tail && same(text + size - tail, suffix);

@@ -67,7 +67,6 @@ _Noreturn void finish(int status);
 _Noreturn void die(int status, const char *fmt, ...) PRINTF(2);
 _Noreturn void die_of(const char *message);  // one from the library or a model
 void note(const char *fmt, ...) PRINTF(1);
-void end_progress(void);
 // While a build has temporary files, the first Ctrl-C takes effect at its next step.
 void defer_interrupts(bool defer);
 rx_context *new_context(void);

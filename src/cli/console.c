@@ -37,7 +37,7 @@ void defer_interrupts(bool defer) {
   if (interruption) finish(BAD_INPUT);
 }
 
-void end_progress(void) {
+static void end_progress(void) {
   if (progress_shown) fputs("\r\033[K", stderr);
   progress_shown = false;
 }

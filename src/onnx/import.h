@@ -27,6 +27,9 @@ typedef struct {
   int n;
 } OnnxOpTable;
 
+#define WINDOW_ATTRIBUTES "strides=None, dilations=None, pads=None, auto_pad='NOTSET'"
+#define CONV_ATTRIBUTES "kernel_shape=None, group=1, " WINDOW_ATTRIBUTES
+
 // Each is the table onnx_<family>_ops, in the file op_<family>.c.
 #define ONNX_FAMILIES(X) \
   X(helper)              \

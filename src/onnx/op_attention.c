@@ -3,8 +3,8 @@
 
 static const OnnxOp rows[] = {
     {"split_heads", 0, "x, heads",
-     "b, n, features = x.shape; permute_dims(reshape(x, [b, n, heads, features // heads]), [0, 2, "
-     "1, 3])"},
+     "b, n, features = x.shape;"
+     "permute_dims(reshape(x, [b, n, heads, features // heads]), [0, 2, 1, 3])"},
     {"merge_heads", 0, "x",
      "b, heads, n, size = x.shape; reshape(permute_dims(x, [0, 2, 1, 3]), [b, n, heads * size])"},
     {"repeat_heads", 0, "x, heads",
@@ -22,8 +22,8 @@ static const OnnxOp rows[] = {
     // The keys, of `count`, that lie within a window around each query. -1 leaves a side open.
     {"in_window", 0, "positions, count, left, right",
      "keys = along(iota(count), 3, 4);"
-     "(keys >= positions - left if left >= 0 else None) & (keys <= positions + right if right >= 0 "
-     "else None)"},
+     "(keys >= positions - left if left >= 0 else None) & "
+     "    (keys <= positions + right if right >= 0 else None)"},
     {"query_positions", 0, "q", "along(iota(q.shape[2]), 2, 4)"},
 
     {"Attention", 23,
@@ -62,14 +62,14 @@ static const OnnxOp rows[] = {
      "a = cut(x, 3, 0, half, step); b = cut(x, 3, 1 if interleaved else half, half, step);"
      "axis = 4 if interleaved else 3;"
      "pairs = Concat(Unsqueeze(a * c - b * s, [axis]), Unsqueeze(a * s + b * c, [axis]), "
-     "axis=axis);"
+     "    axis=axis);"
      "Concat(ungrouped(pairs), cut(x, 3, 2 * half, x.shape[3] - 2 * half), axis=3)"},
     {"RotaryEmbedding", 23,
      "X, cos, sin, positions=None; interleaved=0, num_heads=None, rotary_embedding_dim=0",
      "x = split_heads(X, num_heads) if X.ndim == 3 else X;"
      "half = (rotary_embedding_dim or x.shape[3]) // 2;"
      "cos, sin = each(cut(take(t, positions, 0, 'raise') if positions else t, -1, 0, half), "
-     "t=[cos, sin]);"
+     "    t=[cos, sin]);"
      "y = rotated(x, cos, sin, interleaved); merge_heads(y) if X.ndim == 3 else y"},
     {"GroupedMatMul", 29, "X, weights, groups, bias=None; transB=0",
      "w = take(widen(weights), groups, 0, 'raise');"

@@ -138,8 +138,8 @@ static const OnnxOp rows[] = {
     {"Scan", 9,
      "*inputs; body, num_scan_inputs, scan_input_axes=None, scan_input_directions=None, "
      "scan_output_axes=None, scan_output_directions=None",
-     "check(0 < num_scan_inputs and num_scan_inputs <= len(inputs), 'num_scan_inputs is out of "
-     "range');"
+     "check(0 < num_scan_inputs and num_scan_inputs <= len(inputs), "
+     "    'num_scan_inputs is out of range');"
      "n = len(inputs) - num_scan_inputs; scanned = inputs[n:];"
      "axes = scan_input_axes or [0] * num_scan_inputs; count = scanned[0].shape[axes[0]];"
      "each(check(x.shape[a] == count, 'the scanned inputs differ in length'), x=scanned, a=axes);"
@@ -148,9 +148,8 @@ static const OnnxOp rows[] = {
      "                                           x=scanned, a=axes, b=backward))),"
      "                t=count, state=inputs[:n]);"
      "plain_order = [0] * (len(results) - n);"
-     "results[:n] + each(moved(flip(y, 0) if b else y, 0, a), y=results[n:],"
-     "                   a=scan_output_axes or plain_order, b=scan_output_directions or "
-     "plain_order)"},
+     "results[:n] + each(moved(flip(y, 0) if b else y, 0, a), y=results[n:], "
+     "    a=scan_output_axes or plain_order, b=scan_output_directions or plain_order)"},
 
     {"items", 0, "sequence", .import = helper_items},  // None unless their number is known
     {"length", 0, "sequence", .import = helper_length},
@@ -177,7 +176,7 @@ static const OnnxOp rows[] = {
      "steps([SequenceInsert(state[0], piece(t))], t=count, state=[SequenceConstruct()])[0]"},
     {"piece", 0, "t",
      "cut(X, axis, t * size, 1 if surely(size == 1) else least(size, extent - t * size)) "
-     "if split or keepdims else part(X, axis, t)"},
+     "    if split or keepdims else part(X, axis, t)"},
     {"SequenceMap", 17, "*inputs; body",
      "steps(each(SequenceInsert(s, y), s=state,"
      "           y=graph(body, *each(x if is_tensor(x) else SequenceAt(x, t), x=inputs))),"

@@ -75,12 +75,16 @@ static Ref helper_fixed(Use *u) {
   return boolean(u->c, fixed);
 }
 
+static Ref widened(Ctx *c, Ref literal) {
+  return cast(c, is_float(literal->dtype) ? F64 : I64, literal);
+}
+
 // The number in a constant of one element. Anything else comes back as it is.
 static Ref helper_plain(Use *u) {
   Ctx *c = u->c;
   Ref x = given(u, "x");
   if (x->kind != K_CONST || element_count(c, dims_of(x)) != 1 || dtype_of(x) == U64) return x;
-  return cast(c, is_float(dtype_of(x)) ? F64 : I64, constant_element(c, x, 0));
+  return widened(c, constant_element(c, x, 0));
 }
 
 static Ref helper_is_zero(Use *u) {
@@ -134,9 +138,6 @@ static Ref helper_is_signed(Use *u) { return boolean(u->c, is_signed(given_dtype
 static Ref helper_bits(Use *u) { return i64(u->c, dtype_bits(given_dtype(u, "x"))); }
 static Ref helper_is_tensor(Use *u) { return boolean(u->c, is_tensor_value(given(u, "x"))); }
 
-static Ref widened(Ctx *c, Ref literal) {
-  return cast(c, is_float(literal->dtype) ? F64 : I64, literal);
-}
 static Ref helper_lowest(Use *u) { return widened(u->c, lowest(u->c, given_dtype(u, "x"))); }
 static Ref helper_highest(Use *u) { return widened(u->c, highest(u->c, given_dtype(u, "x"))); }
 
@@ -202,6 +203,7 @@ static const OnnxOp rows[] = {
     {"scalar", 0, "x=None", "x = plain(x); reshape(x, []) if is_tensor(x) else x"},
     {"total", 0, "items", "fold(sum + x, sum=0, x=items)"},
     {"volume", 0, "items", "fold(product * x, product=1, x=items)"},
+    {"two_to", 0, "n", "volume([2] * n)"},
     {"ceiling", 0, "a, b", "(a + b - 1) // b"},
     // The value for `key` in parallel lists. Here and below, positions may be symbolic.
     {"lookup", 0, "key, keys, values, otherwise=None",
@@ -214,8 +216,8 @@ static const OnnxOp rows[] = {
     {"single", 0, "x=None", "tensor(x, float32)"},
     {"real", 0, "x", "widen(x) if is_float(x) else astype(x, float64)"},
     {"iota", 0, "n, like=7",
-     "n = named([n])[0]; tensor(arange(0, n, 1, int64) if surely(n >= 0) else relaxc.positions(n), "
-     "like)"},
+     "n = named([n])[0];"
+     "tensor(arange(0, n, 1, int64) if surely(n >= 0) else relaxc.positions(n), like)"},
     // A vector that broadcasts along one axis.
     {"along", 0, "x=None, axis, rank",
      "x and reshape(x, replaced([1] * rank, axis, volume(x.shape)))"},
@@ -240,9 +242,8 @@ static const OnnxOp rows[] = {
     // The same elements as [before, along, after].
     {"around", 0, "x, axis",
      "at = range(x.ndim);"
-     "reshape(x, [volume(each(d if i < axis else 1, d=x.shape, i=at)), lookup(axis, at, x.shape, "
-     "1),"
-     "            volume(each(d if i > axis else 1, d=x.shape, i=at))])"},
+     "reshape(x, [volume(each(d if i < axis else 1, d=x.shape, i=at)), "
+     "    lookup(axis, at, x.shape, 1), volume(each(d if i > axis else 1, d=x.shape, i=at))])"},
     {"bounded", 0, "x, low=None, high=None",
      "x = x if low == None else maximum(x, low); x if high == None else minimum(x, high)"},
 };

@@ -12,8 +12,8 @@ static const OnnxOp rows[] = {
     {"GatherND", 11, "data, indices; batch_dims=0", "gather_nd(data, indices, batch_dims)"},
     {"scattered", 0, "op, *rest",
      "kind = choice(reduction, 'none', 'add', 'mul', 'min', 'max', 'mean');"
-     "op(data, indices, updates, *rest, ['update', 'add', 'mul', 'min', 'max'][kind]) if kind < 5 "
-     "else scattered_mean(float64 if is_float(data) else int64)"},
+     "op(data, indices, updates, *rest, ['update', 'add', 'mul', 'min', 'max'][kind]) "
+     "    if kind < 5 else scattered_mean(float64 if is_float(data) else int64)"},
     {"scattered_mean", 0, "wide",
      "sums = op(tensor(data, wide), indices, tensor(updates, wide), *rest, 'add');"
      "counts = op(ones(data.shape, wide), indices, ones(updates.shape, wide), *rest, 'add');"

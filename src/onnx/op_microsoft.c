@@ -20,17 +20,16 @@ static const OnnxOp rows[] = {
     {"fused_activation", 0, "x, a=None, b=None",
      "kind = choice(activation, None, 'Clip', 'HardSigmoid', 'LeakyRelu', 'Elu', 'ThresholdedRelu',"
      "              'Relu', 'Sigmoid', 'Tanh', 'Softplus', 'Softsign');"
-     "x if kind == 0 else Clip(x, a, b) if kind == 1 else HardSigmoid(x, alpha=a, beta=b) if kind "
-     "== 2 "
-     "else activation(x, alpha=a) if kind <= 5 else activation(x)"},
+     "x if kind == 0 else Clip(x, a, b) if kind == 1 else "
+     "HardSigmoid(x, alpha=a, beta=b) if kind == 2 else "
+     "activation(x, alpha=a) if kind <= 5 else activation(x)"},
     {MS "FusedGemm", 1,
      "A, B, C=None; alpha=1.0, beta=1.0, transA=0, transB=0, activation=None, "
      "activation_alpha=None, activation_beta=None",
      "fused_activation(Gemm(A, B, C, alpha=alpha, beta=beta, transA=transA, transB=transB),"
      "                 activation_alpha, activation_beta)"},
     {MS "FusedConv", 1,
-     "X, W, B=None, Z=None; activation=None, activation_params=[], kernel_shape=None, group=1, "
-     "strides=None, dilations=None, pads=None, auto_pad='NOTSET'",
+     "X, W, B=None, Z=None; activation=None, activation_params=[], " CONV_ATTRIBUTES,
      "fused_activation(convolved(X, W) + along(B, 1, X.ndim) + Z, *activation_params)"},
 
     // ---- Normalization. ----
@@ -111,22 +110,21 @@ static const OnnxOp rows[] = {
      "Q, K=None, V=None, past_key=None, past_value=None, lasts, length, cos=None, sin=None, "
      "position_ids=None, extra=None, sink=None; num_heads, kv_num_heads, scale=None, softcap=0.0, "
      "local_window_size=-1, do_rotary=0, rotary_interleaved=0, smooth_softmax=0",
-     "counts = [num_heads, kv_num_heads, kv_num_heads]; packed = not K and split_heads(Q, "
-     "total(counts));"
+     "counts = [num_heads, kv_num_heads, kv_num_heads];"
+     "packed = not K and split_heads(Q, total(counts));"
      "q, k, v = each(cut(packed, 1, total(counts[:i]), counts[i]) if packed else "
      "               split_heads(x, counts[i]), x=[Q, K, V], i=range(3));"
      "b, heads, n, size = q.shape; used = along(tensor(lasts), 0, 4) + 1;"
      "count = named([most(integer(length), past_key.shape[2] if past_key else 0)])[0];"
-     "before = where(tensor(reshape(length, [])) == n, 0, used - n); at = before + "
-     "query_positions(q);"
+     "before = where(tensor(reshape(length, [])) == n, 0, used - n);"
+     "at = before + query_positions(q);"
      "q, k = each(rotated_by_table(x, cos, sin, position_ids or reshape(at, [b, n]), "
-     "rotary_interleaved) "
-     "            if do_rotary else x, x=[q, k]);"
+     "    rotary_interleaved) if do_rotary else x, x=[q, k]);"
      "k = cached(past_key, k); v = cached(past_value, v);"
      "s = capped(scores_of(widen(q), widen(k), scale), softcap);"
      "allowed = in_window(at, count, local_window_size - 1, 0) & (along(iota(count), 3, 4) < used);"
      "s = s + (extra and Pad(widen(extra), [0, count - extra.shape[3]], 0, [3])) + "
-     "as_bias(allowed, s);"
+     "    as_bias(allowed, s);"
      "rest = along(widen(sink), 1, 4) or smooth_softmax == 1 and tensor(0, s);"
      "p = cut(nn.softmax(Concat(s, broadcast_to(rest, [b, heads, n, 1]), axis=3)), 3, 0, count) "
      "    if rest else nn.softmax(s);"
@@ -144,8 +142,8 @@ static const OnnxOp rows[] = {
     {MS "DequantizeLinear", 1, "X, scale, zero=None; axis=1",
      "DequantizeLinear(X, scale, zero, axis=axis)"},
     {MS "MatMulIntegerToFloat", 1, "A, B, a_scale, b_scale, a_zero=None, b_zero=None, bias=None",
-     "y = single(MatMulInteger(A, B, a_zero, b_zero)) * (single(per_row(a_scale)) * "
-     "single(b_scale));"
+     "y = single(MatMulInteger(A, B, a_zero, b_zero)) * "
+     "    (single(per_row(a_scale)) * single(b_scale));"
      "tensor(y, a_scale) + bias"},
     {MS "DynamicQuantizeMatMul", 1, "A, B, b_scale, b_zero=None, bias=None",
      "a, a_scale, a_zero = dynamically_quantized(A);"
@@ -155,8 +153,8 @@ static const OnnxOp rows[] = {
      "X, W, R, B=None, lengths=None, h0=None, c0=None, P=None, w_scale, w_zero, r_scale, r_zero; "
      "hidden_size=None, direction='forward', activations=None, activation_alpha=[], "
      "activation_beta=[], clip=None, input_forget=0",
-     "W, R = each(transposed((single(w) - single(per_way(z))) * per_way(s)), w=[W, R], s=[w_scale, "
-     "r_scale], z=[w_zero, r_zero]);"
+     "W, R = each(transposed((single(w) - single(per_way(z))) * per_way(s)), w=[W, R], "
+     "    s=[w_scale, r_scale], z=[w_zero, r_zero]);"
      "layout = 0; recurrent('lstm_cell', ['Sigmoid', 'Tanh', 'Tanh'], [h0, c0])"},
     {"per_way", 0, "p", "Reshape(p, [p.shape[0], 1, -1])"},
     {MS "QGemm", 1,
@@ -170,22 +168,22 @@ static const OnnxOp rows[] = {
      "choice(bits, 2, 4, 8); check(not groups, 'g_idx is not supported');"
      "blocks = ceiling(K, block_size);"
      "codes = reshape(fields(B, bits, 8 // bits), [N, blocks, block_size]);"
-     "zero = single(cut(block_values(zeros), 1, 0, blocks)) if zeros else volume([2] * (bits - 1));"
-     "w = (single(codes) - (Unsqueeze(zero, [2]) if zeros else zero)) * reshape(single(scales), "
-     "[N, blocks, 1]);"
+     "zero = single(cut(block_values(zeros), 1, 0, blocks)) if zeros else two_to(bits - 1);"
+     "w = (single(codes) - (Unsqueeze(zero, [2]) if zeros else zero)) * "
+     "    reshape(single(scales), [N, blocks, 1]);"
      "A @ transposed(tensor(cut(ungrouped(w), 1, 0, K), A)) + bias"},
     {"block_values", 0, "x",
      "x = Reshape(x, [N, -1]); x if is_float(x) else fields(x, bits, 8 // bits)"},
     {MS "GatherBlockQuantized", 1,
      "data, indices, scales, zeros=None; gather_axis=0, quantize_axis=1, block_size=128, bits=4",
      "packed = data.dtype == uint8; along_axis = axis_of(quantize_axis, data.ndim);"
-     "check(axis_of(gather_axis, data.ndim) != along_axis, 'gather_axis must differ from "
-     "quantize_axis');"
-     "axis = along_axis + (indices.ndim - 1 if along_axis > axis_of(gather_axis, data.ndim) else "
-     "0);"
+     "check(axis_of(gather_axis, data.ndim) != along_axis, "
+     "    'gather_axis must differ from quantize_axis');"
+     "later = along_axis > axis_of(gather_axis, data.ndim);"
+     "axis = along_axis + (indices.ndim - 1 if later else 0);"
      "x, scale, zero = each(t and Gather(t, indices, axis=gather_axis), t=[data, scales, zeros]);"
      "x, zero = each(t and fields(t, bits, 8 // bits) if packed else t, t=[x, zero]);"
-     "x = single(x) - (volume([2] * (bits - 1)) if packed and not zero else 0);"
+     "x = single(x) - (two_to(bits - 1) if packed and not zero else 0);"
      "DequantizeLinear(x, scale, zero and cut(zero, axis, 0, scale.shape[axis]), axis=axis,"
      "                 block_size=block_size)"},
     // These work in floating point, between a dequantization and a quantization.
@@ -210,8 +208,8 @@ static const OnnxOp rows[] = {
     {MS "QLinearGlobalAveragePool", 1, QUANTIZED_X "; channels_last=0",
      "pooled_y('GlobalAveragePool')"},
     {MS "QLinearAveragePool", 1,
-     QUANTIZED_X "; channels_last=0, kernel_shape, strides=None, dilations=None, pads=None, "
-                 "auto_pad='NOTSET', ceil_mode=0, count_include_pad=0",
+     QUANTIZED_X
+     "; channels_last=0, kernel_shape, ceil_mode=0, count_include_pad=0, " WINDOW_ATTRIBUTES,
      "pooled_y('window_average')"},
     {MS "QLinearConcat", 1, "y_scale, y_zero, *inputs; axis",
      "xs = each(DequantizeLinear(*inputs[3 * i:3 * i + 3]), i=range(len(inputs) // 3));"

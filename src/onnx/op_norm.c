@@ -24,13 +24,13 @@ static const OnnxOp rows[] = {
      "shift = tensor(B, x) - tensor(center, x) * factor;"
      "tensor(x * per_channel(factor) + per_channel(shift), X)"},
     {"batch_norm", 0, "training",
-     "x = widen(X); batch_statistics([0] + range(2, X.ndim)) if training else standardized(x, "
-     "mean, var)"},
+     "x = widen(X);"
+     "batch_statistics([0] + range(2, X.ndim)) if training else standardized(x, mean, var)"},
     {"batch_statistics", 0, "over",
      "center = ReduceMean(x, over, keepdims=0); spread = variance(x, over);"
-     "[standardized(x, center, spread), mean * momentum + tensor(center, mean) * (1 - momentum),"
-     " var * momentum + tensor(spread, var) * (1 - momentum), tensor(center, X), tensor(spread, "
-     "X)]"},
+     "[standardized(x, center, spread), mean * momentum + tensor(center, mean) * (1 - momentum), "
+     "    var * momentum + tensor(spread, var) * (1 - momentum), tensor(center, X), "
+     "    tensor(spread, X)]"},
     {"InstanceNormalization", 1, "X, scale, B; epsilon=1e-05",
      "nn.instance_norm(X, scale, B, 1, range(2, X.ndim), epsilon)"},
     {"GroupNormalization", 18, "X, scale, bias; num_groups, epsilon=1e-05",
@@ -57,8 +57,8 @@ static const OnnxOp rows[] = {
     // ONNX Runtime's, though it is in the standard domain.
     {"SimplifiedLayerNormalization", 1, "X, scale; axis=-1, epsilon=1e-05, stash_type=1",
      "y = RMSNormalization(X, scale, axis=axis, epsilon=epsilon);"
-     "y if outputs == 1 else [y, rsqrt(mean(square(tensor(X, stash_type)),"
-     "                                      range(axis_of(axis, X.ndim), X.ndim), True) + "
+     "over = range(axis_of(axis, X.ndim), X.ndim);"
+     "y if outputs == 1 else [y, rsqrt(mean(square(tensor(X, stash_type)), over, True) + "
      "epsilon)]"},
     {"MeanVarianceNormalization", 9, "X; axes=None, epsilon=1e-09",
      "x = widen(X); axes = axes or [0, 2, 3];"

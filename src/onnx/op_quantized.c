@@ -1,9 +1,6 @@
 // Quantization, and operators on quantized tensors.
 #include "onnx/import.h"
 
-#define CONV_ATTRIBUTES \
-  "kernel_shape=None, group=1, strides=None, dilations=None, pads=None, auto_pad='NOTSET'"
-
 static const OnnxOp rows[] = {
     // A scale or a zero point, shaped for `x`: one in all, one per position, or one per block.
     {"spread", 0, "p=None, x, axis, block=0",
@@ -12,8 +9,8 @@ static const OnnxOp rows[] = {
      "       along(p, axis_of(axis, x.ndim), x.ndim))"},
     {"QuantizeLinear", 10,
      "X, scale, zero=None; axis=1, block_size=0, output_dtype=0, precision=0, saturate=1",
-     "to = type(zero or output_dtype or uint8); work = type(precision or (scale if is_float(scale) "
-     "else float32));"
+     "to = type(zero or output_dtype or uint8);"
+     "work = type(precision or (scale if is_float(scale) else float32));"
      "y = widen(tensor(X, work) / tensor(spread(scale, X, axis, block_size), work));"
      "zero = spread(tensor(zero, y), X, axis, block_size);"
      "Cast(y + zero, to=to, saturate=saturate) if is_float(to) else "
@@ -49,7 +46,7 @@ static const OnnxOp rows[] = {
      "x, zx = as_bytes(X, x_zero, uint8); w, zw = as_bytes(W, w_zero, int8);"
      "w = astype(astype(w, int32) - spread(zw, w, 0), int16) if zw else w;"
      "convolved(x, w, int32, zx and astype(zx, uint8)) - "
-     "(zx and zx * along(sum(astype(w, int32), range(1, w.ndim)), 1, x.ndim))"},
+     "    (zx and zx * along(sum(astype(w, int32), range(1, w.ndim)), 1, x.ndim))"},
     {"requantized", 0, "y, zero",
      "astype(clip(round(y) + single(zero), lowest(zero), highest(zero)), zero.dtype)"},
     {"QLinearMatMul", 10, "A, a_scale, a_zero, B, b_scale, b_zero, y_scale, y_zero",
@@ -64,11 +61,11 @@ static const OnnxOp rows[] = {
     // Gives the radix, the codes in a group, the radix's powers and the bits in a group.
     {"packing", 0, "",
      "check((bits == None) != (radix == None), 'either bits or radix must be given');"
-     "base = radix or volume([2] * bits); size = group_size or 1;"
-     "check(2 <= base and base <= 256 and 1 <= size and size < 64, 'the radix or the group is out "
-     "of range');"
+     "base = radix or two_to(bits); size = group_size or 1;"
+     "check(2 <= base and base <= 256 and 1 <= size and size < 64, "
+     "    'the radix or the group is out of range');"
      "powers = fold(all + [all[-1] * base], all=[1], i=range(size));"
-     "needed = total(each(1 if volume([2] * i) < powers[-1] else 0, i=range(63)));"
+     "needed = total(each(1 if two_to(i) < powers[-1] else 0, i=range(63)));"
      "[base, size, tensor(powers[:-1]), needed]"},
     // The last axis in rows of `size`, filled up with zeros.
     {"grouped", 0, "x, size",
@@ -77,13 +74,13 @@ static const OnnxOp rows[] = {
     {"ungrouped", 0, "x", "reshape(x, x.shape[:-2] + [volume(x.shape[-2:])])"},
     {"fields", 0, "x, size, count",
      "shifted = right_shift(Unsqueeze(x, [-1]), tensor(iota(count) * size, x));"
-     "ungrouped(bitwise_and(shifted, volume([2] * size) - 1))"},
+     "ungrouped(bitwise_and(shifted, two_to(size) - 1))"},
     {"from_bits", 0, "x, size", "sum(left_shift(grouped(x, size), iota(size)), [-1])"},
     {"Pack", 29, "X; bits=None, radix=None, group_size=None, axis=-1, output_type=2",
      "base, size, powers, needed = packing();"
      "numbers = sum(grouped(tensor(moved(X, axis, -1)), size) * powers, [-1]);"
      "moved(tensor(from_bits(fields(numbers, 1, needed), width(output_type)), output_type), -1, "
-     "axis)"},
+     "    axis)"},
     {"Unpack", 29, "X, count; bits=None, radix=None, group_size=None, axis=-1",
      "base, size, powers, needed = packing();"
      "numbers = from_bits(fields(tensor(moved(X, axis, -1)), 1, width(X)), needed);"

@@ -48,8 +48,8 @@ static const OnnxOp rows[] = {
      "(values[total(each(1 if among(n, takers) else 0, n=names[:at])):] + [None])[0]"},
 
     {"recurrent", 0, "cell, defaults, initial",
-     "kind = choice(direction, 'forward', 'reverse', 'bidirectional'); ways = 2 if kind == 2 else "
-     "1;"
+     "kind = choice(direction, 'forward', 'reverse', 'bidirectional');"
+     "ways = 2 if kind == 2 else 1;"
      "names = activations or defaults * ways; hidden = R.shape[2];"
      "check(W.shape[0] == ways and R.shape[0] == ways, 'the weights do not match the direction');"
      "check(hidden_size == None or hidden_size == hidden, 'the weights do not match hidden_size');"
@@ -59,25 +59,25 @@ static const OnnxOp rows[] = {
      "[moved(y, 2, 0) if layout else y] + each(stacked(i, layout), i=range(len(initial)))"},
     {"stacked", 0, "which, axis", "Concat(*each(Unsqueeze(r[which], [axis]), r=runs), axis=axis)"},
     {"one_way", 0, "way, backward",
-     "inputs = sequence @ transposed(part(W, 0, way)) + (B and cut(part(B, 0, way), 0, 0, "
-     "R.shape[1]));"
+     "inputs = sequence @ transposed(part(W, 0, way)) + "
+     "    (B and cut(part(B, 0, way), 0, 0, R.shape[1]));"
      "start = each(broadcast_to(part(s, layout, way) if s else tensor(0, X), [batch, hidden]), "
-     "s=initial);"
+     "    s=initial);"
      "run = steps(one_step(count - 1 - t if backward else t, state), t=count, state=start);"
      "each(where(along(lengths, 0, 2) > 0, s, 0) if lengths else s, s=run[:-1]) + "
-     "[flip(run[-1], 0) if backward else run[-1]]"},
+     "    [flip(run[-1], 0) if backward else run[-1]]"},
     // Beyond a sequence's length its state stands still and its output is zero.
     {"one_step", 0, "t, state",
      "next = cell(part(inputs, 0, t), *state); live = lengths and along(lengths, 0, 2) > t;"
-     "each(where(live, n, s), n=next, s=state) + [where(live, next[0], 0)] if live else next + "
-     "next[:1]"},
+     "each(where(live, n, s), n=next, s=state) + [where(live, next[0], 0)] if live else "
+     "    next + next[:1]"},
 
     {"LinearAttention", 27,
      "query, key, value, past=None, decay=None, beta=None; q_num_heads, kv_num_heads, "
      "v_num_heads=0, scale=0.0, update_rule='gated_delta', chunk_size=64",
      "rule = choice(update_rule, 'linear', 'gated', 'delta', 'gated_delta');"
-     "check((1 if decay else 0) + (2 if beta else 0) == rule, 'decay and beta do not match "
-     "update_rule');"
+     "check((1 if decay else 0) + (2 if beta else 0) == rule, "
+     "    'decay and beta do not match update_rule');"
      "heads = v_num_heads or kv_num_heads; b, count, unused = query.shape;"
      "q = split_heads(single(query), q_num_heads); q = repeat_heads(q, most(heads, q_num_heads));"
      "k = repeat_heads(split_heads(single(key), kv_num_heads), heads);"
@@ -86,10 +86,10 @@ static const OnnxOp rows[] = {
      "rate = beta and split_heads(single(beta), beta.shape[2]);"
      "run = steps(linear_step(t, state[0]), t=count,"
      "            state=[single(past) or zeros([b, heads, size, v.shape[3]], float32)]);"
-     "y = reshape(moved(run[1], 0, 1), [b, count, q.shape[1] * v.shape[3]]) * (scale or 1 / "
-     "root(size));"
+     "y = reshape(moved(run[1], 0, 1), [b, count, q.shape[1] * v.shape[3]]) * "
+     "    (scale or 1 / root(size));"
      "[tensor(y, query), tensor(run[0], past or query)] + "
-     "each(tensor(moved(s, 0, 1), past or query), s=run[2:])"},
+     "    each(tensor(moved(s, 0, 1), past or query), s=run[2:])"},
     {"linear_step", 0, "t, s",
      "kt = cut(k, 2, t, 1); u = cut(v, 2, t, 1); s = s * (g and transposed(cut(g, 2, t, 1)));"
      "u = cut(rate, 2, t, 1) * (u - kt @ s) if rate else u; s = s + transposed(kt) * u;"

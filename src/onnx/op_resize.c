@@ -32,29 +32,27 @@ static const OnnxOp rows[] = {
     {"elements", 0, "x", "each(scalar(e), e=parts(flatten(x), 0, volume(x.shape)))"},
 
     {"from_scales", 0, "factors",
-     "[each(n * whole(f) if whole(f) else n // whole(1 / f) if fixed(f) and among(f, [0.5, 0.25]) "
-     "else "
-     "      integer(astype(floor(single(n) * f), int64)), n=extents, f=factors), factors]"},
+     "[each(n * whole(f) if whole(f) else "
+     "    n // whole(1 / f) if fixed(f) and among(f, [0.5, 0.25]) else "
+     "    integer(astype(floor(single(n) * f), int64)), n=extents, f=factors), factors]"},
     {"from_sizes", 0, "",
      "policy = choice(keep_aspect_ratio_policy, 'stretch', 'not_larger', 'not_smaller');"
      "factors = each(1.0 if surely(m == n) else plain(single(m) / n), m=sizes, n=extents);"
      "one_factor('minimum' if policy == 1 else 'maximum') if policy else [sizes, factors]"},
     {"one_factor", 0, "op",
      "factor = fold(op(a, single(f)), a=single(factors[0]), f=factors);"
-     "[each(integer(astype(floor(factor * n + 0.5), int64)), n=extents), [plain(factor)] * "
-     "len(axes)]"},
+     "[each(integer(astype(floor(factor * n + 0.5), int64)), n=extents), "
+     "    [plain(factor)] * len(axes)]"},
     // The common enlargement of an image by whole factors is one operator, which keeps its layout.
     {"resized_image", 0, "",
-     "simple = X.ndim == 4 and len(axes) == 4 and axes == range(4) and is_float(X) and kind < 2 "
-     "and "
-     "         sizes[:2] == X.shape[:2] and whole(factors[2]) and whole(factors[3]) and "
-     "         among(mapping, ['half_pixel', 'asymmetric'] + ['align_corners'] * kind) and "
-     "         (kind or nearest_mode == ('floor' if mapping == 'asymmetric' else "
-     "'round_prefer_floor'))"
-     "         and not exclude_outside and keep_aspect_ratio_policy == 'stretch';"
+     "floors = nearest_mode == ('floor' if mapping == 'asymmetric' else 'round_prefer_floor');"
+     "simple = X.ndim == 4 and len(axes) == 4 and axes == range(4) and is_float(X) and "
+     "    kind < 2 and sizes[:2] == X.shape[:2] and whole(factors[2]) and whole(factors[3]) and "
+     "    among(mapping, ['half_pixel', 'asymmetric'] + ['align_corners'] * kind) and "
+     "    (kind or floors) and not exclude_outside and keep_aspect_ratio_policy == 'stretch';"
      "simple and image.resize2d(X, sizes[2:], method='linear' if kind else 'nearest_neighbor',"
-     "    coordinate_transformation_mode=mapping if kind else 'asymmetric', "
-     "rounding_method='floor')"},
+     "    coordinate_transformation_mode=mapping if kind else 'asymmetric',"
+     "    rounding_method='floor')"},
     {"resized_axis", 0, "x, axis, m, f, low, high",
      "n = x.shape[axis];"
      "x if fixed([f, low, high]) and f == 1 and low == 0 and high == 1 and surely(m == n) else "
@@ -72,13 +70,14 @@ static const OnnxOp rows[] = {
      "      (single(low) + high) * 0.5 * (n - 1))"},
     {"sampled_axis", 0, "at",
      "y = interpolated() if kind else take(x, astype(nearest(), int64), axis, 'clip');"
-     "where(along((at < 0) | (at > n - 1), axis, x.ndim), extrapolation_value, y) if cropping else "
-     "y"},
+     "where(along((at < 0) | (at > n - 1), axis, x.ndim), extrapolation_value, y) "
+     "    if cropping else y"},
     {"nearest", 0, "",
      "style = choice(nearest_mode, 'round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil',"
      "               'simple');"
-     "ceil(at - 0.5) if style == 0 else floor(at + 0.5) if style == 1 else floor(at) if style == 2 "
-     "else ceil(at) if style == 3 else where(single(f) < 1, ceil(at), floor(at))"},
+     "ceil(at - 0.5) if style == 0 else floor(at + 0.5) if style == 1 else "
+     "floor(at) if style == 2 else ceil(at) if style == 3 else "
+     "where(single(f) < 1, ceil(at), floor(at))"},
     // A weighted sum over the taps around each point. Antialiasing stretches the filter.
     {"interpolated", 0, "",
      "shrink = minimum(single(f), 1) if antialias else None;"
@@ -101,8 +100,8 @@ static const OnnxOp rows[] = {
      "dims = named(size)[2:]; n = len(dims);"
      "lines = each(along(unit_line(dims[n - 1 - i]), n - 1 - i, n + 1), i=range(n));"
      "points = Concat(*each(broadcast_to(x, dims + [1]), x=lines + [tensor(1, theta)]), axis=n);"
-     "reshape(reshape(points, [volume(dims), n + 1]) @ transposed(theta), theta.shape[:1] + dims + "
-     "[n])"},
+     "reshape(reshape(points, [volume(dims), n + 1]) @ transposed(theta), "
+     "    theta.shape[:1] + dims + [n])"},
     {"unit_line", 0, "count",
      "2 * iota(count, theta) / most(count - 1, 1) - 1 if align_corners else "
      "(2 * iota(count, theta) + 1) / count - 1"},
@@ -122,9 +121,9 @@ static const OnnxOp rows[] = {
      "y = reshape(W, [group, W.shape[0] // group, depth]) @ reshape(x, [b, group, depth, points]);"
      "reshape(y, [b, W.shape[0]] + sizes) + along(B, 1, 4)"},
     {"displaced", 0, "i",
-     "at = along(iota(kernel[i], X), 1 + i, 5) * (dilations and dilations[i]) - (pads and pads[i]) "
-     "+ "
-     "     along(iota(sizes[i], X), 3 + i, 5) * (strides and strides[i]) + part(offsets, 3, i);"
+     "at = along(iota(kernel[i], X), 1 + i, 5) * (dilations and dilations[i]) - "
+     "    (pads and pads[i]) + along(iota(sizes[i], X), 3 + i, 5) * (strides and strides[i]) + "
+     "    part(offsets, 3, i);"
      "reshape((2 * at + 1) / X.shape[2 + i] - 1, [many, taps, points, 1])"},
 
     // ---- Regions. ----
@@ -134,16 +133,15 @@ static const OnnxOp rows[] = {
     {"aligned_regions", 0, "aligned",
      "corners = widen(rois) - (0.5 / spatial_scale if aligned else 0);"
      "boxes = Concat(Unsqueeze(tensor(images, widen(rois)), [1]), corners, axis=1);"
-     "tensor(vision.roi_align(widen(X), boxes, [output_height, output_width], spatial_scale,"
-     "                        sampling_ratio, aligned, mode=['avg', 'max_term'][choice(mode, "
-     "'avg', 'max')]), X)"},
+     "tensor(vision.roi_align(widen(X), boxes, [output_height, output_width], spatial_scale, "
+     "    sampling_ratio, aligned, mode=['avg', 'max_term'][choice(mode, 'avg', 'max')]), X)"},
     {"MaxRoiPool", 1, "X, rois; pooled_shape, spatial_scale=1.0",
      "vision.roi_pool(X, rois, pooled_shape, spatial_scale)"},
     {"NonMaxSuppression", 10,
      "boxes, scores, limit=0, overlap=0.0, threshold=None; center_point_box=0",
      "center, size = parts(boxes, 2, 2);"
-     "corners = Concat(center - size / 2, center + size / 2, axis=2) if center_point_box else "
-     "boxes;"
+     "corners = boxes if not center_point_box else "
+     "    Concat(center - size / 2, center + size / 2, axis=2);"
      "rows, count = vision.all_class_non_max_suppression(corners, scores, tensor(limit),"
      "    tensor(overlap, boxes), tensor(threshold or -inf, boxes));"
      "cut(rows, 0, 0, integer(count))"},

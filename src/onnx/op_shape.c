@@ -33,8 +33,8 @@ static const OnnxOp rows[] = {
      "sized = each(not fixed(d) and likely(d >= 0), d=dims);"
      "dims = each(d if s or allowzero or i >= data.ndim else data.shape[i] if d == 0 else d,"
      "            d=dims, s=sized, i=range(len(dims)));"
-     "open = each(not s and d == -1, d=dims, s=sized); known = volume(each(1 if o else d, d=dims, "
-     "o=open));"
+     "open = each(not s and d == -1, d=dims, s=sized);"
+     "known = volume(each(1 if o else d, d=dims, o=open));"
      "reshape(data, each(volume(data.shape) // known if o else d, d=dims, o=open))"},
     {"Flatten", 1, "X; axis=1",
      "check(-X.ndim <= axis and axis <= X.ndim, 'the axis is out of range');"
@@ -49,9 +49,8 @@ static const OnnxOp rows[] = {
      "places = closed_up(data.ndim, axes);"
      "reshape(data, each(lookup(i, places, data.shape, 1), i=range(data.ndim - len(axes))))"},
     {"unit_axes", 0, "",
-     "fixed(data.shape) or warn('no axes are given, so symbolic dimensions are kept, even when "
-     "they "
-     "turn out to be 1');"
+     "fixed(data.shape) or "
+     "warn('no axes are given, so symbolic dimensions are kept, even when they turn out to be 1');"
      "fold(found + [i] if surely(d == 1) else found, found=[], d=data.shape, i=range(data.ndim))"},
     {"Unsqueeze", 1, "data, axes",
      "axes = integers(axes); rank = data.ndim + len(axes);"
@@ -63,7 +62,7 @@ static const OnnxOp rows[] = {
      "dims = integers(shape); own = [1] * (len(dims) - X.ndim) + X.shape;"
      "dims = [1] * (X.ndim - len(dims)) + dims;"
      "each(check(b >= 0 and (a == b or a == 1 or b == 1), 'the shapes do not broadcast'), a=own, "
-     "b=dims);"
+     "    b=dims);"
      "broadcast_to(X, each(broadcast_dim(a, b), a=own, b=named(dims)))"},
     {"Tile", 1, "X, tiles, axis",
      "at = axis_of(astype(axis, int64), X.ndim);"
@@ -76,7 +75,7 @@ static const OnnxOp rows[] = {
     // An empty operand may have any shape.
     {"Concat", 4, "*inputs; axis",
      "used = fold(all if surely(x.shape[axis] == 0) else all + [x], all=[], x=inputs) or "
-     "inputs[:1];"
+     "    inputs[:1];"
      "used[0] if len(used) == 1 else concat(used, axis)"},
     {"Split", 1, "X, split=None; axis=0, num_outputs=None",
      "extent = X.shape[axis]; count = num_outputs or outputs;"
@@ -108,8 +107,8 @@ static const OnnxOp rows[] = {
      "n = x.shape[axis]; step = most(least(step, 2147483647), -2147483647);"
      "back = 1 if step < 0 else 0;"
      "onward = surely(step > 0) and likely(start >= 0, x) and not surely(start > 2147483647);"
-     "first = most(start, 0) if onward else clamped(start, n, 0, n - back); last = clamped(end, n, "
-     "-back, n - back);"
+     "first = most(start, 0) if onward else clamped(start, n, 0, n - back);"
+     "last = clamped(end, n, -back, n - back);"
      "length = ceiling(first - last, -step) if step < 0 else ceiling(last - first, step);"
      "cut(x, axis, first, n if [length] == [n] else most(length, 0), step)"},
     // Exporters write the largest 32-bit or 64-bit integer for "the end".
@@ -134,7 +133,7 @@ static const OnnxOp rows[] = {
      "widths = each(most(w, 0), w=widths) if kind else widths;"
      "x if widths == [0] * len(widths) else "
      "nn.pad(x, widths, ['constant', 'reflect', 'replicate', 'circular'][kind], value * 1.0) "
-     "if fixed(widths + [value]) and (is_float(x) or width(x) < 64 or value == 0) else "
+     "    if fixed(widths + [value]) and (is_float(x) or width(x) < 64 or value == 0) else "
      "fold(padded(y, i, widths[2 * i], widths[2 * i + 1]), y=x, i=range(x.ndim)) if kind else "
      "relaxc.place(x, before, each(d + b + a, d=x.shape, b=before, a=after), value)"},
     {"padded", 0, "x, axis, before, after",

@@ -21,8 +21,8 @@ static Ref helper_stream(Use *u) {
 
 static const OnnxOp rows[] = {
     {"cosine_window", 0, "a0, a1, a2",
-     "n = named([integer(size)])[0]; angle = iota(n, float64) * (2 * pi) / (n if periodic else n - "
-     "1);"
+     "n = named([integer(size)])[0];"
+     "angle = iota(n, float64) * (2 * pi) / (n if periodic else n - 1);"
      "tensor(a0 - a1 * cos(angle) + (a2 * cos(2 * angle) if a2 else None), output_datatype)"},
     {"HannWindow", 17, WINDOW, "cosine_window(0.5, 0.5, 0)"},
     {"BlackmanWindow", 17, WINDOW, "cosine_window(0.42, 0.5, 0.08)"},
@@ -38,10 +38,11 @@ static const OnnxOp rows[] = {
      "n = named([integer(length) if length else 2 * (given - 1) if to_real else given])[0];"
      "used, made = named([least(given, n // 2 + 1 if to_real else n),"
      "                    n // 2 + 1 if onesided and not inverse else n]);"
-     "channels = X.shape[-1]; check(channels == 1 or channels == 2, 'the last axis must have "
-     "length 1 or 2');"
-     "x = around(widen(X), at); x = reshape(x, x.shape[:2] + [volume(each(d if i > at else 1, "
-     "d=signal, i=positions)), channels]);"
+     "channels = X.shape[-1];"
+     "check(channels == 1 or channels == 2, 'the last axis must have length 1 or 2');"
+     "x = around(widen(X), at);"
+     "x = reshape(x, x.shape[:2] + [volume(each(d if i > at else 1, d=signal, i=positions)), "
+     "    channels]);"
      "x = ungrouped(moved(cut(x, 1, 0, used), 1, 2));"
      "y = x @ tensor(fourier_matrix(), x); kept = 1 if to_real else 2;"
      "y = moved(reshape(y, y.shape[:2] + [made, kept]), 2, 1);"
@@ -85,8 +86,8 @@ static const OnnxOp rows[] = {
     {"Dropout", 1, "X; ratio=0.5, is_test=0", "[X, ones(X.shape, X.dtype)]"},
     {"Dropout", 10, "X, ratio=0.5, training=False; seed=None",
      "training = scalar(training); ratio = scalar(ratio);"
-     "dropped(where(tensor(training, bool), single(ratio), 0)) if training and "
-     "(is_tensor(ratio) or ratio > 0) else [X, full(X.shape, True)]"},
+     "dropped(where(tensor(training, bool), single(ratio), 0)) "
+     "    if training and (is_tensor(ratio) or ratio > 0) else [X, full(X.shape, True)]"},
     {"dropped", 0, "share",
      "kept = uniform(X.shape) >= share; [where(kept, X / tensor(1 - share, X), 0), kept]"},
 };

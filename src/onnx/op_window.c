@@ -1,7 +1,6 @@
 // Convolution and pooling.
 #include "onnx/import.h"
 
-#define WINDOW "strides=None, dilations=None, pads=None, auto_pad='NOTSET'"
 // Sets n, strides, dilations and spans from X and kernel.
 #define GEOMETRY                                                                            \
   "n = X.ndim - 2;"                                                                         \
@@ -14,12 +13,12 @@
   "kernel = W.shape[2:];"                                                                   \
   "each(check(a == b, 'kernel_shape differs from the weights'), a=kernel_shape or kernel, " \
   "b=kernel);"
-#define POOL_WINDOW "X; kernel_shape, ceil_mode=0, " WINDOW
+#define POOL_WINDOW "X; kernel_shape, ceil_mode=0, " WINDOW_ATTRIBUTES
 
 static const OnnxOp rows[] = {
     {"padding_mode", 0, "",
-     "choice(auto_pad if auto_pad != '' else 'NOTSET', 'NOTSET', 'VALID', 'SAME_UPPER', "
-     "'SAME_LOWER')"},
+     "mode = auto_pad if auto_pad != '' else 'NOTSET';"
+     "choice(mode, 'NOTSET', 'VALID', 'SAME_UPPER', 'SAME_LOWER')"},
     {"shared_out", 0, "totals, extra_first",
      "small = each(t // 2, t=totals); large = each(t - t // 2, t=totals);"
      "large + small if extra_first else small + large"},
@@ -30,17 +29,15 @@ static const OnnxOp rows[] = {
     // Gives the operand and its padding attribute. Padding that depends on a size, or whose value
     // is a tensor, is done apart.
     {"prepadded", 0, "x, pads, value",
-     "[x, pads] if fixed(pads) and not is_tensor(value) else [Pad(x, pads, value, range(2, "
-     "x.ndim)), [0] * len(pads)]"},
+     "[x, pads] if fixed(pads) and not is_tensor(value) else "
+     "    [Pad(x, pads, value, range(2, x.ndim)), [0] * len(pads)]"},
 
-    {"Conv", 1, "X, W, B=None; kernel_shape=None, group=1, " WINDOW,
-     "convolved(X, W, None) + along(B, 1, X.ndim)"},
+    {"Conv", 1, "X, W, B=None; " CONV_ATTRIBUTES, "convolved(X, W, None) + along(B, 1, X.ndim)"},
     {"convolved", 0, "X, W, out_dtype=None, filler=None",
      KERNEL_OF_W GEOMETRY "x, pads = prepadded(X, window_pads(), filler or 0);"
                           "op = ['nn.conv1d', 'nn.conv2d', 'nn.conv3d'][n - 1];"
                           "op(x, W, strides, pads, dilations, group, out_dtype=out_dtype)"},
-    {"ConvTranspose", 1,
-     "X, W, B=None; kernel_shape=None, group=1, output_padding=None, output_shape=None, " WINDOW,
+    {"ConvTranspose", 1, "X, W, B=None; output_padding=None, output_shape=None, " CONV_ATTRIBUTES,
      KERNEL_OF_W GEOMETRY
      "extra = output_padding or [0] * n; mode = padding_mode();"
      "full = each((d - 1) * s + k + e, d=X.shape[2:], s=strides, k=spans, e=extra);"

@@ -17,9 +17,9 @@ static Ref take_fields(Ctx *c, Ref e, void *arg) {
 
 static Ref read_bundle(Builder *b, Ref binding, Ref value, void *arg) {
   Bundler *s = arg;
-  (void)binding;
   s->b = b;
-  return take_fields(b->c, value, s);
+  Ref taken = take_fields(b->c, value, s);
+  return taken != value && is_atom(taken) ? emit(b, taken, name_of(bound_var(binding))) : taken;
 }
 
 // Types, and the results of inner scopes, need a variable that lasts.

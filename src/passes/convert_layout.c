@@ -230,24 +230,24 @@ static bool convert_elementwise(Conversion *k) {
 }
 
 static const struct {
-  const char *operators;  // each between spaces
+  const char *operators;  // separated by spaces
   bool (*convert)(Conversion *);
 } rules[] = {
-    {" nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose ",
+    {"nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
      convert_convolution},
-    {" nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d"
+    {"nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d"
      " nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d image.resize2d"
-     " image.resize3d ",
+     " image.resize3d",
      convert_named_layout},
-    {" nn.softmax nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
-     " nn.dropout concat split strided_slice flip repeat astype ",
+    {"nn.softmax nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
+     " nn.dropout concat split strided_slice flip repeat astype",
      convert_axes},
-    {" nn.batch_norm ", convert_batch_norm},
-    {" sum prod min max mean variance std squeeze ", convert_reduction},
-    {" expand_dims ", convert_expand_dims},
-    {" permute_dims ", convert_permute_dims},
-    {" gather_elements scatter_elements ", convert_indexed},
-    {" tile ", convert_tile},
+    {"nn.batch_norm", convert_batch_norm},
+    {"sum prod min max mean variance std squeeze", convert_reduction},
+    {"expand_dims", convert_expand_dims},
+    {"permute_dims", convert_permute_dims},
+    {"gather_elements scatter_elements", convert_indexed},
+    {"tile", convert_tile},
 };
 
 static bool apply_rule(Conversion *k) {
@@ -264,10 +264,8 @@ static bool apply_rule(Conversion *k) {
   if (type->kind != K_TENSOR_TYPE || rank_of(type) < 0) return false;
   k->layout = k->result = k->wanted[0] = spelt_out(k->c, layout, rank_of(type));
   for (int i = 0; i < COUNT(rules); i++)
-    if (strstr(rules[i].operators, format(k->c, " %s ", op->name)))
-      return rank_of(type) && rules[i].convert(k);
-  if (strstr(" clip where nn.leakyrelu nn.softplus ", format(k->c, " %s ", op->name)))
-    return false;  // as in TVM
+    if (word_in(rules[i].operators, op->name)) return rank_of(type) && rules[i].convert(k);
+  if (word_in("clip where nn.leakyrelu nn.softplus", op->name)) return false;  // as in TVM
   return (op->scalar || (op->flags & ELEMENTWISE)) && convert_elementwise(k);
 }
 

@@ -19,9 +19,9 @@ static const struct {
   int64_t type;  // DLPack's
   const char *device, *kinds;
 } device_types[] = {
-    {1, "cpu", " llvm c "},       {2, "cuda", " cuda nvptx "}, {4, "opencl", " opencl "},
-    {7, "vulkan", " vulkan "},    {8, "metal", " metal "},     {10, "rocm", " rocm "},
-    {12, "ext_dev", " ext_dev "}, {15, "webgpu", " webgpu "},  {16, "hexagon", " hexagon "},
+    {1, "cpu", "llvm c"},       {2, "cuda", "cuda nvptx"}, {4, "opencl", "opencl"},
+    {7, "vulkan", "vulkan"},    {8, "metal", "metal"},     {10, "rocm", "rocm"},
+    {12, "ext_dev", "ext_dev"}, {15, "webgpu", "webgpu"},  {16, "hexagon", "hexagon"},
 };
 
 static Ref hinted_device(const Placer *s, Ref binding) {
@@ -41,8 +41,7 @@ static Ref hinted_device(const Placer *s, Ref binding) {
     kinds = device_types[i].kinds;
   }
   EACH (device, declared ? declared : NONE)
-    if (device->kind == K_VDEVICE && device->i == index->i &&
-        strstr(kinds, format(c, " %s ", vdevice_kind(device))))
+    if (device->kind == K_VDEVICE && device->i == index->i && word_in(kinds, vdevice_kind(device)))
       return device;
   fail_at(c, binding->pos,
           "hint_on_device names %s %lld, but the module declares no such vdevice; add one to "

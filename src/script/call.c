@@ -5,13 +5,6 @@ static const Builtin *const builtin_tables[] = {tir_builtins,    tir_statement_b
                                                 relax_builtins,  relax_operator_builtins,
                                                 python_builtins, array_builtins};
 
-bool word_in(const char *words, const char *word) {
-  const size_t size = strlen(word);
-  for (const char *at = words; size && (at = strstr(at, word)); at++)
-    if ((at == words || at[-1] == ' ') && (!at[size] || at[size] == ' ')) return !strchr(word, ' ');
-  return false;
-}
-
 const Builtin *find_builtin(const char *name) {
   for (int i = 0; i < COUNT(builtin_tables); i++)
     for (const Builtin *row = builtin_tables[i]; row->names; row++)

@@ -276,7 +276,8 @@ static Val eval_at(Reader *r, const Syntax *tree, bool settled) {
 Val eval(Reader *r, const Syntax *tree) { return eval_at(r, tree, true); }
 Val eval_open(Reader *r, const Syntax *tree) { return eval_at(r, tree, false); }
 
-Val eval_unpacked(Reader *r, const Syntax *tree) {
+// The items of a tuple stay unsettled too.
+static Val eval_unpacked(Reader *r, const Syntax *tree) {
   const bool several = tree->kind == S_TUPLE || tree->kind == S_LIST;
   return several ? eval_items(r, tree, V_SEQUENCE, eval_open) : eval_open(r, tree);
 }

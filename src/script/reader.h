@@ -184,8 +184,7 @@ void locate(Reader *r, const Syntax *tree);
 void spend(Reader *r, int64_t steps);
 void descend(Reader *r);  // the caller lowers `depth` again
 Val eval(Reader *r, const Syntax *tree);
-Val eval_open(Reader *r, const Syntax *tree);      // leaves the value itself unsettled
-Val eval_unpacked(Reader *r, const Syntax *tree);  // ... and the items of a tuple
+Val eval_open(Reader *r, const Syntax *tree);  // leaves the value itself unsettled
 const Syntax *parse_string(Reader *r, const char *text, const char *what);
 Val eval_text(Reader *r, const char *text, bool defines_symbols);
 Val settle(Reader *r, Val v);
@@ -203,7 +202,6 @@ _Noreturn void refuse_statement(Reader *r, const Syntax *statement, const char *
 const Val *bind_values(Reader *r, const Arguments *args, const char *params);  // see Builtin
 _Noreturn void unknown_callee(Reader *r, const char *path);
 Val call_value(Reader *r, Val callee, const Arguments *args);
-bool word_in(const char *words, const char *word);
 const Builtin *find_builtin(const char *name);
 // The path of a def's or a class's TVMScript decorator, such as "R.function"; else "".
 const char *decorator_of(Reader *r, const Syntax *def, Names *scope, const Syntax **found);
@@ -253,7 +251,6 @@ Ref read_kernel_body(Reader *r, Function *fn, Ref signature);
 Function *current_function(Reader *r);
 Ref to_type(Reader *r, Val v);
 Ref to_relax(Reader *r, Val v);
-Ref to_target(Reader *r, Val v);
 Ref to_vdevice(Reader *r, Val v);
 Val call_operator(Reader *r, const char *name, const Arguments *args);
 Val apply_operator(Reader *r, const char *name, Val a, Val b);      // `b` may be NULL

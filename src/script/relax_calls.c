@@ -26,7 +26,7 @@ static Ref target_option(Ctx *c, const char *key, const char *text) {
 }
 
 // From a dict, or from the old "cuda -arch=sm_80".
-Ref to_target(Reader *r, Val v) {
+static Ref to_target(Reader *r, Val v) {
   Ctx *c = r->c;
   if (v->kind == V_DICT) return to_attribute(r, v);
   const char *text = to_text(r, v);
