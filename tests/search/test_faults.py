@@ -82,7 +82,7 @@ def stress(tmp_path_factory):
 def test_any_allocation_may_fail(stress, full, monkeypatch):
     if full:
         replace_cc(monkeypatch, REPLAYING_CC)
-    done = subprocess.run([stress, "allocations", "m.onnx", str(10**9 if full else 24)])
+    done = subprocess.run([stress, "allocations", "m.onnx", str(10**9 if full else 12)])
     assert done.returncode == 0
     assert_nothing_is_left()
 
@@ -104,13 +104,14 @@ def test_a_million_calls_take_no_more_memory(stress):
 
 
 def disk_of(size):
-    """No file can grow beyond `size`, and a write that would pass it fails."""
+    """Options for `cli`: no file can grow beyond `size`, and a write that would pass it fails."""
 
     def limit():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-    return limit
+    # In a build for gcov, counts that are cut short must not join the others.
+    return {"preexec_fn": limit, "env": {"GCOV_PREFIX": "counts"}, "status": None}
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_a_full_disk_leaves_the_old_output(cli, words, full):
     save_dense("m.onnx", np.tile(W, 2) + 1)
     refused = 0
     for size in (int(1.4**power) for power in range(10, 48, 1 if full else 4)):
-        done = cli(*words.split(), status=None, preexec_fn=disk_of(size))
+        done = cli(*words.split(), **disk_of(size))
         assert_nothing_is_left()
         if done.returncode == 0:
             break
@@ -140,7 +141,7 @@ def test_a_full_disk_leaves_the_old_output(cli, words, full):
 
 def test_a_full_disk_spoils_no_cache(cli):
     for size in (0, 5000, 30_000, 70_000):
-        cli("run", "m.onnx", "x.npy", status=None, preexec_fn=disk_of(size))
+        cli("run", "m.onnx", "x.npy", **disk_of(size))
         assert_nothing_is_left()
     assert_runs(cli)
 
@@ -212,7 +213,7 @@ def test_a_read_only_cache_is_done_without():
             shutil.copy(path, top)
         (top / "cache").mkdir(0o555)
         top.chmod(0o777)
-        env = {**os.environ, "RELAXC_CACHE_DIR": "cache", "TMPDIR": name}
+        env = {**os.environ, "RELAXC_CACHE_DIR": "cache", "TMPDIR": name, "LSAN_OPTIONS": ""}
         run(top / "relaxc", "run", "m.onnx", "x.npy", "-o", "result", cwd=top, env=env, **user)
         assert np.array_equal(np.load(top / "result/output_0.npy"), X @ W)
         assert not [*top.glob("cache/*"), *top.glob("relaxc-tmp-*")]

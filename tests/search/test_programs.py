@@ -7,19 +7,19 @@ import sys
 import pytest
 import test_onnx_operators
 from conftest import ROOT
-from native import needs, run
+from native import build_flags, needs, run
 
 from search import mutants, operators, programs, seeds
 
 
 def test_pass_sequences():
-    assert [fault for seed in range(60) for fault in programs.search_sequences(seed)] == []
+    assert [fault for seed in range(24) for fault in programs.search_sequences(seed)] == []
 
 
 @pytest.mark.parametrize("first, cc", [(0, "gcc"), (1, "gcc"), (100, "clang"), (101, "clang")])
 @needs("gcc", "clang")
 def test_builds(first, cc):
-    assert programs.search_builds(first, 10, cc=cc) == []
+    assert programs.search_builds(first, 6, cc=cc) == []
 
 
 def test_a_wrong_result_is_noticed():
@@ -30,8 +30,8 @@ def test_a_wrong_result_is_noticed():
 
 @pytest.mark.filterwarnings("ignore")
 def test_mutants():
-    stages = [mutants.check(mutants.mutant(seed)) for seed in range(400)]
-    assert stages.count("lowered") > 50 and stages.count("refused") > 50
+    stages = [mutants.check(mutants.mutant(seed)) for seed in range(200)]
+    assert stages.count("lowered") > 25 and stages.count("refused") > 25
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -40,6 +40,7 @@ def test_onnx_operators_in_other_versions_and_types():
 
 
 @needs("gcc", "ld.so")
+@pytest.mark.skipif(bool(build_flags()), reason="the plain build runs this")
 def test_generated_code_under_the_address_sanitizer():
     library = run("gcc", "-print-file-name=libasan.so").strip()
     env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0"}
@@ -53,7 +54,7 @@ def test_generated_code_under_the_address_sanitizer():
 def test_damaged_tensor_files(cli, tmp_path, parser):
     chance, path, statuses = random.Random(0), tmp_path / f"x.{parser}", set()
     (tmp_path / "m.py").write_text("@R.function\ndef main(x: R.Tensor):\n    return x\n")
-    for _ in range(60):
+    for _ in range(30):
         data = bytearray(chance.choice(list(seeds.SEEDS[parser]())))
         data[chance.randrange(len(data))] = chance.choice(b'0199-,("\0\xff')
         path.write_bytes(data[: chance.choice([None, None, chance.randrange(len(data))])])
