@@ -58,6 +58,7 @@ static void arena_release(Arena *arena, Arena mark) {
   while (arena->chunk != mark.chunk) {
     Chunk *chunk = arena->chunk;
     arena->chunk = chunk->previous;
+    ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->size);  // free() need not be the sanitizer's
     free(chunk);
   }
   if (mark.chunk)
