@@ -12,8 +12,8 @@ import relaxc.backend
 
 @pytest.fixture(params=[False, True], ids=["compiled", "interpreted"])
 def agrees(request):
-    def check(text, *feeds, opset=18):
-        assert_agrees(parse_model(text, opset), *feeds, interpret=request.param)
+    def check(text, *feeds, opset=18, **tolerances):
+        assert_agrees(parse_model(text, opset), *feeds, interpret=request.param, **tolerances)
 
     return check
 
@@ -130,6 +130,27 @@ def test_a_chain_of_computed_sizes_stays_short(agrees):
     shapes = re.findall(r"R\.shape\((.*?\])\)", lowered.script())
     assert shapes and max(map(len, shapes)) < 100
     agrees(text, *({"x0": normal(n)} for n in (1, 11)))
+
+
+def test_float16_is_computed_in_float32(agrees):
+    text = """
+    g (float16[n] x, bool flag) => (float16[] y, float[] rounded, float16[] z) {
+      big = Mul(x, x)
+      y = Div(big, x)
+      wide = Cast<to = 1>(x)
+      inverse = Reciprocal(wide)
+      narrow = Cast<to = 10>(inverse)
+      rounded = Cast<to = 1>(narrow)
+      z = If(flag) <then_branch = a () => (float16[] t) { t = Add(y, narrow) },
+                    else_branch = b () => (float16[] e) { e = Sub(y, narrow) }>
+    }"""
+    x = np.array([3, 300], np.float16)  # whose square float16 cannot hold
+    model = relaxc.backend.prepare(parse_model(text), interpret=True)
+    y, rounded, _ = model.run([x, np.array(True)])
+    np.testing.assert_array_equal(y, x, strict=True)
+    np.testing.assert_array_equal(rounded, (1 / x).astype(np.float32), strict=True)
+    assert not re.search(r'"float16"\) = R.(multiply|divide|add|subtract)', script(text))
+    agrees(text, *({"x": x, "flag": np.array(flag)} for flag in (True, False)), rtol=1e-3)
 
 
 def test_sizes_that_come_from_data(agrees):

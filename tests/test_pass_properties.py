@@ -55,6 +55,7 @@ PREPARATION = {
     "MergeCompositeFunctions": [f"FuseOpsByPattern({PATTERNS})"],
     "RunCodegen": [f"FuseOpsByPattern({PATTERNS}, annotate_codegen=True)"],
 }
+TWO_NORMS = 7  # the seed of a network with one batch norm after another
 STRANGER = """
     @R.function
     def aaa_stranger(lone: R.Tensor((7,), "int32")):
@@ -77,7 +78,7 @@ def corpus(count):
         **WRITTEN,
         **{f"program {seed}": random_program(seed) for seed in range(count)},
         **{f"effects {seed}": random_program(1000 + seed, True) for seed in range(count)},
-        **{f"network {seed}": random_network(seed) for seed in range(count // 2)},
+        **{f"network {seed}": random_network(seed) for seed in (*range(count // 2), TWO_NORMS)},
         **{f"heads {seed}": random_heads(seed) for seed in range(count // 4)},
     }
 

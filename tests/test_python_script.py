@@ -208,7 +208,7 @@ def test_modules_print_and_pickle(capsys):
 
 
 def test_models_export_and_take_outputs(tmp_path):
-    relaxc.build(relaxc.parse(SCALE), target="native").export_library(tmp_path / "scale.so")
+    relaxc.build(relaxc.parse(SCALE), target="llvm").export_library(tmp_path / "scale.so")
     model = relaxc.load_library(tmp_path / "scale.so")
     assert list(model) == ["main"] and "other" not in model
     out = np.zeros((2, 6), "float32")

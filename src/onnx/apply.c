@@ -208,8 +208,10 @@ Ref apply_op(Importer *im, const char *name, Ref args, Ref keywords) {
   if (changes_nothing(c, call)) return operand(call, 0);
 
   Ref folded = fold_call(im, call);
+  if (!folded) folded = apply_widened(im, call, args, keywords);
   if (folded) return folded;
   Ref result = emit(im->b, call, NULL), type = type_of(c, result);
+  if (same(name, "astype")) return note_unrounded(im, with_shape(im->b, result), operand(call, 0));
   if (type->kind != K_TUPLE_TYPE) return with_shape(im->b, result);
   Refs fields = {0};
   for (int i = 0; i < type->n; i++)

@@ -90,11 +90,12 @@ static Ref cast_to_common(Importer *im, Ref value, Common common) {
 
 typedef struct {
   Builder b, *outer;
-  Map known;
+  Map known, wide;
 } Nested;
 
 static void enter(Importer *im, Nested *nested, Ref params) {
-  *nested = (Nested){begin_nested(im->b, params), im->b, map_copy(im->c, &im->known)};
+  *nested = (Nested){begin_nested(im->b, params), im->b, map_copy(im->c, &im->known),
+                     map_copy(im->c, &im->wide)};
   nested->b.dataflow = true;
   im->b = &nested->b;
 }
@@ -102,6 +103,7 @@ static void enter(Importer *im, Nested *nested, Ref params) {
 static Ref leave(Importer *im, Nested *nested, Ref result) {
   im->b = nested->outer;
   im->known = nested->known;
+  im->wide = nested->wide;
   return end_seq(&nested->b, result);
 }
 

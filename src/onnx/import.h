@@ -66,6 +66,8 @@ typedef struct {
   Map known;         // small tensor -> the list of its elements; dimension -> a list of its symbol
   Map contents;      // variable of type Any -> its Contents
   Map data_symbols;  // the set of those that hold integers read from tensors
+  Map wide;          // tensor of 16-bit floats -> the same in float32, perhaps unrounded
+  Map casts;         // the set of the results of Cast
   Refs demands;
   VEC(Subgraph) subgraphs;
   int depth;
@@ -146,6 +148,14 @@ typedef struct {
 Contents contents_of(Importer *im, Ref value);
 Contents joined_contents(Ctx *c, Contents a, Contents b);
 Ref with_contents(Importer *im, Ref var, Contents contents);  // gives `var`
+
+// ---- 16-bit floats (half.c). ----
+
+// The result of `call`, which `args` and `keywords` made, by way of float32; NULL if it has no
+// need.
+Ref apply_widened(Importer *im, Ref call, Ref args, Ref keywords);
+Ref note_unrounded(Importer *im, Ref result, Ref source);  // of a conversion; gives `result`
+Ref import_cast(Use *u);
 
 // ---- Emitting (apply.c). ----
 

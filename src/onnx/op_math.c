@@ -119,7 +119,8 @@ static const OnnxOp rows[] = {
     {"Mean", 1, "*inputs", "Sum(*inputs) / len(inputs)"},
 
     // ---- Casts. As in ONNX Runtime, a float reaches a narrow integer by way of int32. ----
-    {"Cast", 1, "X; to, saturate=1, round_mode='up'",
+    {"Cast", 1, "X; to, saturate=1, round_mode='up'", .import = import_cast},
+    {"cast_of", 0, "",
      "to = type(to); wraps = is_float(X) and not is_float(to) and to != bool and width(to) < 32;"
      "X if X.dtype == to else to_exponent(astype(X, float32)) if to == float8_e8m0fnu else "
      "astype(saturated(real(X), to), to) if saturate and is_float(to) and width(to) <= 8 else "

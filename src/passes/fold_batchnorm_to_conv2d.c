@@ -83,9 +83,9 @@ static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
   return emit(b, TUPLE(c, result, mean, variance), name_of(bound_var(binding)));
 }
 
-static Ref run(Ctx *c, Ref module, Ref args) {
-  (void)args;
-  Mod *m = mod_open(c, module);
+// Gives whether any function changed.
+static bool fold_once(Mod *m) {
+  Ctx *c = m->c;
   const Map written = find_written(m);
   Refs changed = {0};
   EACH (name, relax_function_names(m)) {
@@ -99,6 +99,14 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     if (s.changed) PUSH(c, &changed, name);
   }
   tidy_functions(m, list_of(c, &changed));
+  return changed.n > 0;
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  (void)args;
+  Mod *m = mod_open(c, module);
+  // A norm that follows another meets the convolution in the next round.
+  while (fold_once(m)) continue;
   return mod_close(m);
 }
 

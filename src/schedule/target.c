@@ -35,7 +35,7 @@ static const char *native_name(void) {
 }
 
 const Target *find_target(Ctx *c, const char *name) {
-  if (same(name, "native")) name = native_name();
+  if (word_in("native llvm", name)) name = native_name();
   Spelling spelling = {.word = name};
   consider_spelling(&spelling, "native");
   Text known = {0};
