@@ -294,6 +294,9 @@ for n, held, options in [
 for bits, zeros in itertools.product([4, 8], [False, True]):
     packed = codes(5, 3, 2 * bits), normal(15) / 50, codes(5 * -(-3 * bits // 8)) if zeros else None
     ms("MatMulNBits", normal(2, 40), *packed, K=40, N=5, bits=bits, block_size=16, free=(0,))
+for kind in (0, 1):
+    packed = codes(53), normal(7)
+    ms("MatMulBnb4", normal(2, 21), *packed, K=21, N=5, block_size=16, quant_type=kind, free=(0,))
 ms("GatherBlockQuantized", codes(6, 16), ints(4, 0), normal(6, 2), block_size=16)
 ms("DynamicQuantizeMatMul", tokens, weights, scale, None, normal(48), free=(0, 1))
 ms("MatMulIntegerToFloat", codes(3, 16), weights, scale, normal(48), zero, atol=1e-3)

@@ -172,6 +172,18 @@ static const OnnxOp rows[] = {
      "w = (single(codes) - (Unsqueeze(zero, [2]) if zeros else zero)) * "
      "    reshape(single(scales), [N, blocks, 1]);"
      "A @ transposed(tensor(cut(ungrouped(w), 1, 0, K), A)) + bias"},
+    // Each code, high half of a byte first, picks one of the levels of FP4 or of NormalFloat4.
+    {MS "MatMulBnb4", 1, "A, B, scales; K, N, block_size, quant_type, transB=1, training_mode=0",
+     "levels = tensor(normal_levels() if choice(quant_type, 0, 1) else float_levels(), float32);"
+     "codes = flatten(flip(fields(Unsqueeze(B, [-1]), 4, 2), -1));"
+     "w = take(levels, tensor(grouped(codes, block_size)), 0, 'clip') * "
+     "    along(single(scales), 0, 2);"
+     "A @ turned(tensor(reshape(cut(flatten(w), 0, 0, N * K), [N, K]), A), transB)"},
+    {"float_levels", 0, "",
+     "sizes = each(n / 12, n=[0, 0.0625, 8, 12, 4, 6, 2, 3]); sizes + each(-x, x=sizes)"},
+    {"normal_levels", 0, "",
+     "[-1, -0.69619280, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0,"
+     " 0.07958030, 0.16093020, 0.24611230, 0.33791524, 0.44070983, 0.56261700, 0.72295684, 1]"},
     {"block_values", 0, "x",
      "x = Reshape(x, [N, -1]); x if is_float(x) else fields(x, bits, 8 // bits)"},
     {MS "GatherBlockQuantized", 1,
