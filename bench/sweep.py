@@ -1,5 +1,7 @@
 """Single operators at awkward sizes, and a matmul written in TensorIR, beside ONNX Runtime.
 
+Results are checked against it and against the interpreter.
+
 python bench/sweep.py
 """
 
@@ -89,6 +91,9 @@ def main() -> int:
                 got = np.asarray(runs["relaxc"]())
                 (wanted,) = runs["onnxruntime"]()
                 worst = max(worst, error_between([got.reshape(wanted.shape)], [wanted]))
+                if threads == 1:
+                    exact = relaxc.interpret(relaxc.load(path))["main"](*inputs.values())
+                    worst = max(worst, error_between([got.reshape(exact.shape)], [exact]))
                 times = interleave(runs, threads, 7)
                 speeds.append(f"{ratio(times['onnxruntime'], times['relaxc']):.2f}")
             print(f"| {label} | {' / '.join(speeds)} |", flush=True)

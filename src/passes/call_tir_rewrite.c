@@ -3,16 +3,9 @@
 #include "passes/flow.h"
 #include "passes/pass.h"
 
-// The direct call is impure, though the function as a whole stays as pure as it was.
-static Ref allow_direct_calls(Mod *m, Ref func) {
-  if (!func->i || is_pure(m, func->kid[FUNC_BODY])) return func;
-  return with_attr(m->c, func, "relax.force_pure", boolean(m->c, true));
-}
-
 static Ref rewrite_call(Builder *b, Ref binding, Ref value, void *unused) {
   Ctx *c = b->c;
   (void)binding, (void)unused;
-  if (value->kind == K_FUNC) return allow_direct_calls(b->mod, value);
   if (value->kind == K_ITEM && value->kid[ITEM_TUPLE]->kind == K_TUPLE)
     return value->kid[ITEM_TUPLE]->kid[value->i];
   const bool inplace = is_call(value, "call_tir_inplace");
@@ -39,14 +32,9 @@ static Ref rewrite_call(Builder *b, Ref binding, Ref value, void *unused) {
   return type->kind == K_TUPLE_TYPE ? tuple(c, outputs.n, outputs.at) : outputs.at[0];
 }
 
-static Ref rewrite_calls(Mod *m, Ref name, Ref func, void *unused) {
-  (void)name;
-  return allow_direct_calls(m, rewrite_function(m, func, rewrite_call, unused));
-}
-
 static Ref run(Ctx *c, Ref module, Ref args) {
   (void)args;
-  return map_functions(c, module, rewrite_calls, NULL);
+  return rewrite_module(c, module, rewrite_call, NULL);
 }
 
 const Pass call_tir_rewrite_pass = {"CallTIRRewrite", "",

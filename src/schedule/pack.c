@@ -29,12 +29,15 @@ Ref bytes_in(Ctx *c, Ref e, DType dtype) {
 
 // The panel width, in vectors, that wastes least on padding and on loads.
 static int choose_vectors(Scheduler *s, Ref columns, int lanes) {
-  int best = s->target->registers / 8;
+  const int usual = s->target->registers / 8;
+  int best = usual;
   double least = INFINITY;
-  for (int vectors = best; vectors > 0 && columns->kind == K_INT; vectors--) {
+  for (int vectors = usual + 1; vectors > 0 && columns->kind == K_INT; vectors--) {
     const int rows = tile_rows(s->target, vectors);
     const double padded = ceil((double)columns->i / (vectors * lanes)) * vectors;
-    const double cost = padded * (1 + 0.25 * (rows + vectors) / (rows * vectors));
+    // A wider tile than usual leaves no register spare, so it must save more than a few loads.
+    const double cost =
+        padded * (1 + 0.25 * (rows + vectors) / (rows * vectors) + 0.03 * (vectors > usual));
     if (cost < least) least = cost, best = vectors;
   }
   return best;
