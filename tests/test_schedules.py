@@ -242,3 +242,19 @@ def test_tiles_use_fused_multiply_add_and_do_not_spill(tmp_path):
     sums = [line for line in listing.splitlines() if re.search(r"vfmadd\d+ps.*ymm", line)]
     assert len(sums) >= 12
     assert not [line for line in sums if "%rsp" in line or "%rbp" in line]
+
+
+@pytest.mark.parametrize("channels", [3, 16])
+def test_resizes_keep_fixed_shapes_and_are_one_operator(tmp_path, channels):
+    g = Graph(8)
+    x = g.conv(g.input(1, 4, 9, 7), 4, channels, (1, 1))
+    doubled = g.constant(np.float32([1, 1, 2, 2]))
+    nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    g.output(g.op("Resize", x, "", doubled, **nearest))
+    g.output(g.op("Resize", x, "", doubled, mode="linear"))
+    for mapping in "align_corners", "pytorch_half_pixel":
+        linear = {"mode": "linear", "coordinate_transformation_mode": mapping}
+        g.output(g.op("Resize", x, "", "", g.constant([1, channels, 33, 5]), **linear))
+    g.check(tmp_path, "native")
+    text = relaxc.load(tmp_path / "cases.onnx").script()
+    assert (text.count("R.image.resize2d"), text.count("R.match_cast")) == (4, 0)

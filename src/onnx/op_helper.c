@@ -87,6 +87,17 @@ static Ref helper_plain(Use *u) {
   return widened(c, constant_element(c, x, 0));
 }
 
+// The numbers in a short constant; None for anything else.
+static Ref helper_numbers(Use *u) {
+  Ctx *c = u->c;
+  Ref x = given(u, "x");
+  if (x->kind != K_CONST || element_count(c, dims_of(x)) > 2L * MAX_RANK) return NONE;
+  Refs numbers = {0};
+  for (int64_t i = 0; i < element_count(c, dims_of(x)); i++)
+    PUSH(c, &numbers, widened(c, constant_element(c, x, i)));
+  return list_of(c, &numbers);
+}
+
 static Ref helper_is_zero(Use *u) {
   Ref x = given(u, "x");
   bool zero = x->kind == K_CONST;
@@ -180,6 +191,7 @@ static const OnnxOp rows[] = {
     {"likely", 0, "condition, x=None", .import = helper_likely},
     {"fixed", 0, "value=None", .import = helper_fixed},
     {"plain", 0, "x=None", .import = helper_plain},
+    {"numbers", 0, "x=None", .import = helper_numbers},
     {"is_zero", 0, "x=None", .import = helper_is_zero},  // a constant, all through
     {"whole", 0, "x=None", .import = helper_whole},
     {"integers", 0, "x=None", .import = helper_integers},

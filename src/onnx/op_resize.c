@@ -24,12 +24,13 @@ static const OnnxOp rows[] = {
      "box = cropping and roi and volume(roi.shape) > 0 and elements(tensor(roi, float32)) or "
      "      [0.0] * len(axes) + [1.0] * len(axes);"
      "sizes = integers(sizes); check(sizes or scales, 'either scales or sizes must be given');"
+     "by_sizes = True if sizes else False;"
      "sizes, factors = from_sizes() if sizes else from_scales(elements(scales));"
      "sizes = named(sizes);"
      "resized_image() or "
      "tensor(fold(resized_axis(y, a, m, f, low, high), y=real(X) if kind else X, a=axes, m=sizes,"
      "            f=factors, low=box[:len(axes)], high=box[len(axes):]), X)"},
-    {"elements", 0, "x", "each(scalar(e), e=parts(flatten(x), 0, volume(x.shape)))"},
+    {"elements", 0, "x", "numbers(x) or each(scalar(e), e=parts(flatten(x), 0, volume(x.shape)))"},
 
     {"from_scales", 0, "factors",
      "[each(n * whole(f) if whole(f) else "
@@ -43,16 +44,20 @@ static const OnnxOp rows[] = {
      "factor = fold(op(a, single(f)), a=single(factors[0]), f=factors);"
      "[each(integer(astype(floor(factor * n + 0.5), int64)), n=extents), "
      "    [plain(factor)] * len(axes)]"},
-    // The common enlargement of an image by whole factors is one operator, which keeps its layout.
+    // The common resizes of an image are one operator, which keeps its layout. It takes the scale
+    // from the sizes, so that must be what was asked for.
     {"resized_image", 0, "",
-     "floors = nearest_mode == ('floor' if mapping == 'asymmetric' else 'round_prefer_floor');"
-     "simple = X.ndim == 4 and len(axes) == 4 and axes == range(4) and is_float(X) and "
-     "    kind < 2 and sizes[:2] == X.shape[:2] and whole(factors[2]) and whole(factors[3]) and "
-     "    among(mapping, ['half_pixel', 'asymmetric'] + ['align_corners'] * kind) and "
-     "    (kind or floors) and not exclude_outside and keep_aspect_ratio_policy == 'stretch';"
+     "simple = X.ndim == 4 and len(axes) == 4 and axes == range(4) and is_float(X) and kind < 2"
+     "    and surely(sizes[:2] == X.shape[:2]) and not exclude_outside and not antialias"
+     "    and keep_aspect_ratio_policy == 'stretch'"
+     "    and (whole(factors[2]) and whole(factors[3]) or kind and by_sizes)"
+     "    and among(mapping, ['half_pixel', 'asymmetric'] +"
+     "                       ['align_corners', 'pytorch_half_pixel'] * kind)"
+     "    and (kind or"
+     "         nearest_mode == ('floor' if mapping == 'asymmetric' else 'round_prefer_floor'));"
      "simple and image.resize2d(X, sizes[2:], method='linear' if kind else 'nearest_neighbor',"
-     "    coordinate_transformation_mode=mapping if kind else 'asymmetric',"
-     "    rounding_method='floor')"},
+     "    coordinate_transformation_mode=mapping if kind else 'asymmetric', "
+     "rounding_method='floor')"},
     {"resized_axis", 0, "x, axis, m, f, low, high",
      "n = x.shape[axis];"
      "x if fixed([f, low, high]) and f == 1 and low == 0 and high == 1 and surely(m == n) else "

@@ -131,21 +131,30 @@ static Ref resize(Call *k, int n_spatial) {
 
   const int n_taps = 1 << arg_choice(k, "method", "nearest_neighbor|linear|cubic");
   const DType out = arg_dtype(k, "out_dtype", dtype_of(x)), real = real_dtype(x);
-  Stage s = stage(k, "resize", with_items(c, dims_of(x), axes, sizes));
-  Taps taps[3] = {{0}};
-  Ref inside = boolean(c, true);
-  EACH (axis, axes) {
-    Ref at = s.at->kid[axis->i], size = sizes->kid[axis_at], extent = dim_at(x, (int)axis->i);
-    require(k, EXPR(c, "$0 > 0 or $1 == 0", extent, size), "cannot resize an empty image");
-    Ref position = source_position(k, axis_at, at, size, extent, real);
-    if (resize_mode(k) == CROP)
-      inside = both(c, inside, EXPR(c, "0 <= $0 and $0 <= cast($1 - 1, $0)", position, extent));
-    taps[axis_at] = n_taps > 1 ? resize_taps(k, n_taps, position, extent)
-                               : (Taps){1, .index = {nearest_index(k, position, at, size, extent)}};
+  // Interpolation takes a stage for each axis, from the last, which leaves the others as long runs.
+  for (int last = n_spatial, first = 0; last > 0; last = first) {
+    first = n_taps > 1 ? last - 1 : 0;
+    Ref own = list_slice(c, axes, first, last), inside = boolean(c, true);
+    Stage s = stage(k, "resize", with_items(c, dims_of(x), own, list_slice(c, sizes, first, last)));
+    Taps taps[3] = {{0}};
+    EACH (axis, axes) {
+      Ref at = s.at->kid[axis->i], size = sizes->kid[axis_at],
+          extent = dim_at(input(k, 0), (int)axis->i);
+      Ref position = source_position(k, axis_at, at, size, extent, real);
+      if (resize_mode(k) == CROP && !first)
+        inside = both(c, inside, EXPR(c, "0 <= $0 and $0 <= cast($1 - 1, $0)", position, extent));
+      if (axis_at < first || axis_at >= last) continue;
+      require(k, EXPR(c, "$0 > 0 or $1 == 0", extent, size), "cannot resize an empty image");
+      taps[axis_at - first] =
+          n_taps > 1 ? resize_taps(k, n_taps, position, extent)
+                     : (Taps){1, .index = {nearest_index(k, position, at, size, extent)}};
+    }
+    Ref value = interpolate(c, x, s.at, own, taps, n_taps > 1 ? real : dtype_of(x));
+    x = yield(&s, first ? value
+                        : choose(c, inside, cast(c, out, value),
+                                 number(c, out, arg_float(k, "extrapolation_value"))));
   }
-  Ref value = interpolate(c, x, s.at, axes, taps, n_taps > 1 ? real : dtype_of(x));
-  return yield(&s, choose(c, inside, cast(c, out, value),
-                          number(c, out, arg_float(k, "extrapolation_value"))));
+  return x;
 }
 
 static Ref lower_resize2d(Call *k) { return resize(k, 2); }

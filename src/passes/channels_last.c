@@ -136,6 +136,15 @@ static bool is_thin_projection(Builder *b, Ref call) {
   return taps->kid[0]->i <= 4 && element_count(c, list_slice(c, taps, 2, taps->n)) == 1;
 }
 
+// Channels that do not fill vectors are classes or colours, on their way out. Those are cheaper to
+// transpose before they are enlarged.
+static bool is_final_resize(Ref call, const char *layout) {
+  enum { VECTOR = 8 };
+  if (!starts_with(op_of(call)->name, "image.resize") || !starts_with(layout, "NC")) return false;
+  Ref channels = dims_of(operand(call, 0))->kid[1];
+  return channels->kind == K_INT && channels->i % VECTOR;
+}
+
 static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ctx *c = b->c;
   const char *layout = str_of(call_arg(c, call, param));
@@ -147,7 +156,8 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ref stated = has_param(c, call, "out_layout") ? call_arg(c, call, "out_layout") : NONE;
   Ref order = reordering(c, layout, wanted),
       back = reordering(c, wanted, stated == NONE ? layout : str_of(stated));
-  if (!order || !back || is_thin_projection(b, call) || is_call(call, "image.grid_sample"))
+  if (!order || !back || is_thin_projection(b, call) || is_final_resize(call, layout) ||
+      is_call(call, "image.grid_sample"))
     return call;
   Ref converted = with_arg(c, with_operand(c, call, 0, emit_transposed(b, operand(call, 0), order)),
                            param, str(c, wanted));
