@@ -9,10 +9,15 @@ enum {
   TILES_PER_READ = 8,  // reading a weight from memory costs about as much as using it this often
 };
 
+// Pictures are larger than the typical unknown size.
+static int64_t side_of(Ctx *c, Ref dim) {
+  return dim->kind == K_INT ? dim->i : 4 * MAX(estimate(c, dim), 1);
+}
+
 // NULL if the direct form is the cheapest.
 static const Winograd *choose_form(Ctx *c, Ref dims) {
   const int64_t batch = dims->kid[0]->kind == K_INT ? dims->kid[0]->i : 1;
-  const int64_t height = estimate(c, dims->kid[1]), width = estimate(c, dims->kid[2]);
+  const int64_t height = side_of(c, dims->kid[1]), width = side_of(c, dims->kid[2]);
   double least = 0.8 * WINOGRAD_TAPS * WINOGRAD_TAPS *
                  ((double)batch * (double)height * (double)width + TILES_PER_READ);
   const Winograd *best = NULL;

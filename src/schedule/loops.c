@@ -78,10 +78,12 @@ static void choose_unrolling(Scheduler *s, Plan *p) {
       mentions(c, nest_parts(c, n), n->buffer))
     return;
   Ref var = n->vars->kid[n->n_spatial - 2], extent = extent_of(n, var);
-  if (extent->kind != K_INT || extent->i < 2) return;
-  const int64_t steps = (extent->i + MAX_STRIP - 1) / MAX_STRIP;
+  // Strips of one size cover any extent that is no shorter, and an odd size suits halved pictures.
+  const int64_t length = extent->kind == K_INT ? extent->i : MAX_STRIP - 1;
+  if (length < 2) return;
+  const int64_t steps = (length + MAX_STRIP - 1) / MAX_STRIP;
   p->strip = var;
-  p->strip_size = (int)((extent->i + steps - 1) / steps);
+  p->strip_size = (int)((length + steps - 1) / steps);
 }
 
 // ---- One step: all the copies, for one vector. ----
@@ -327,6 +329,22 @@ static void emit_innermost(Scheduler *s, Refs *out, Plan *p, Ref start, Ref leng
     push_all(c, out, list_of(c, &body));
 }
 
+// An extent that turns out too short for a strip goes point by point.
+static void emit_strips(Scheduler *s, Refs *out, Plan p, Ref start, Ref length) {
+  Ctx *c = s->c;
+  Ref fits = p.strip ? simplify(c, &s->facts,
+                                arith(c, K_GE, extent_of(&p.n, p.strip), i64(c, p.strip_size)))
+                     : boolean(c, true);
+  Refs strips = {0}, points = {0};
+  emit_innermost(s, &strips, &p, start, length);
+  emit_if(s, out, fits, &strips);
+  if (is_int(fits, 1)) return;
+  p.strip_size = 1;
+  emit_innermost(s, &points, &p, start, length);
+  Ref own = clone_bound(c, list_of(c, &points), &(Map){0});
+  emit_if(s, out, negate(c, fits), &(Refs){(Ref *)own->kid, own->n, own->n});
+}
+
 static bool add_work(Ctx *c, Ref e, void *work) {
   (void)c;
   *(int64_t *)work += e->kind == K_INTRIN ? 8 : e->kind == K_LOAD;
@@ -371,7 +389,7 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
                  ? chunk
                  : simplify(c, &s->facts, min_of(c, sub(c, length, start), chunk));
   }
-  emit_innermost(s, &body, &p, start, length);
+  emit_strips(s, &body, p, start, length);
   for (int i = serial.n - 1; i >= 0; i--) {
     Refs outer = {0};
     emit_for(s, &outer, SERIAL, serial.at[i], extent_of(n, serial.at[i]), &body);

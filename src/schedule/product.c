@@ -47,7 +47,7 @@ static void choose_blocks(Plan *p) {
   const int64_t limit = p->s->target->l2_bytes / 4 / (p->width->i * dtype_bytes(p->packed->dtype));
   const int64_t length = is_static(extents) ? product(c, extents)->i : 0;
   bool blocked = length > limit && extents->n > 1;
-  if (estimate(c, p->rows) <= p->height)
+  if (bounds_of(c, &p->s->facts, p->rows).hi <= p->height)
     blocked = false;
   else if (length > limit && extents->n == 1)
     for (int64_t parts = (length + limit - 1) / limit; !blocked && parts <= 4 * length / limit;
@@ -95,7 +95,7 @@ static void choose_rows(Plan *p) {
   count_rows(p);
   const int last = p->row_vars.n - 1;
   if (p->advance || last < 1 || !p->resident ||
-      estimate(c, p->row_extents.at[last]) < 4L * p->height)
+      bounds_of(c, &p->s->facts, p->row_extents.at[last]).hi < 4L * p->height)
     return;
   Plan line = *p;
   line.row_vars = (Refs){&p->row_vars.at[last], 1, 1};
@@ -134,7 +134,7 @@ static bool fuse_epilogue(Plan *p) {
   Ctx *c = p->s->c;
   const Nest *n = &p->n;
   if (!is_int(p->blocks, 1) || count_terms(p) > SHORT_SUM * p->group ||
-      estimate(c, p->rows) < RESIDENT_ROWS ||
+      bounds_of(c, &p->s->facts, p->rows).hi < RESIDENT_ROWS ||
       cost_of(c, substitute_one(c, n->value, n->total, p->packed)) > CHEAP_EPILOGUE)
     return false;
   Ref row = new_sym(c, "row", I64), column = new_sym(c, "column", I64);
