@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -13,6 +13,7 @@ Run = Callable[[], object]
 TOLERANCE = 1e-4
 IDLE_SECONDS = 0.06  # longer than any engine's threads keep spinning
 TURN_SECONDS = 0.02
+SLOW_SECONDS = 1.5  # a turn that takes this long needs no warming up
 
 
 def error_between(got: Iterable[np.ndarray], wanted: Iterable[np.ndarray]) -> float:
@@ -29,21 +30,27 @@ def take_turn(run: Run, threads: int) -> float:
         time.sleep(IDLE_SECONDS)
     start = time.perf_counter()
     run()
-    calls = max(1, int(TURN_SECONDS / (time.perf_counter() - start)))
+    first = time.perf_counter() - start
+    if first > SLOW_SECONDS:
+        return first
+    calls = max(1, int(TURN_SECONDS / first))
     start = time.perf_counter()
     for _ in range(calls):
         run()
     return (time.perf_counter() - start) / calls
 
 
-def interleave(runs: Mapping[str, Run], threads: int, rounds: int) -> dict[str, list[float]]:
-    """Each round gives every engine one turn, in a shuffled order."""
+def interleave(
+    runs: Mapping[str, Run], threads: int, rounds: int, once: Collection[str] = ()
+) -> dict[str, list[float]]:
+    """Each round gives every engine one turn, in a shuffled order; those in `once` get just one."""
     order, shuffler = list(runs), random.Random(0)
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
         shuffler.shuffle(order)
         for name in order:
-            times[name].append(take_turn(runs[name], threads))
+            own = times[name]
+            own.append(own[0] if own and name in once else take_turn(runs[name], threads))
     return times
 
 
