@@ -130,7 +130,7 @@ def tolerance_for(case: str, result: Result) -> float:
 
 def measure_from_c(path: Path) -> str:
     theirs = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
-        library = f"-L{COMMAND.parent}", f"-Wl,-rpath,{COMMAND.parent}", "-lrelaxc"
+    library = f"-L{COMMAND.parent}", f"-Wl,-rpath,{COMMAND.parent}", "-lrelaxc"
     with compiled("from_c.c", f"-I{HERE}/../include", *library) as program:
         rounds = output_of(program, theirs, path)
     ours, peer = np.loadtxt(rounds.splitlines()).T.tolist()
