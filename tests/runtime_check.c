@@ -72,7 +72,8 @@ FUNCTION(tally) {
   const int64_t size = args->as.tuple.fields[0].as.integer;
   if (rt_new_tensor(t, i32, 1, &size, out)) return 1;
   memset(DATA(*out), 0, size * sizeof(int32_t));
-  return rt_parallel(t, rows_body, &(Tally){DATA(*out), args->as.tuple.fields[1].as.integer}, size, true);
+  return rt_parallel(t, rows_body, &(Tally){DATA(*out), args->as.tuple.fields[1].as.integer}, size,
+                     true);
 }
 
 // Wraps a tuple in another, so many times.

@@ -1,5 +1,6 @@
 // The libFuzzer harness for the parser that $PARSER names. Any input is refused with a message, or
-// else it is written out and reads back equal. Some of the modules also go through a build's passes.
+// else it is written out and reads back equal. Some of the modules also go through a build's
+// passes.
 #include <stdio.h>
 #include <stdlib.h>
 
