@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if not (BUILD / "python" / "relaxc").is_dir():
         raise pytest.UsageError(f"{BUILD} holds no build with the Python package: run make")
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     cache = tempfile.mkdtemp(prefix="relaxc-tests-")
     os.environ["RELAXC_CACHE_DIR"] = cache
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
