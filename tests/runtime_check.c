@@ -129,8 +129,6 @@ static void check_loops(void) {
 static void check_fork(void) {
   rx_instance *used = create(3), *idle = create(3);
   CHECK(run_tally(used, 1000, -1) == RX_OK && run_tally(idle, 1000, -1) == RX_OK);
-  // AddressSanitizer's own locks do not survive a fork while a thread is starting.
-  while (used->team->sleepers + idle->team->sleepers < 4) sched_yield();
   const pid_t child = fork();
   CHECK(run_tally(used, 1000, -1) == RX_OK);
   rt_destroy(used);

@@ -183,10 +183,10 @@ static const OnnxOp rows[] = {
      "tensor(reshape(y, X.shape), X)"},
 
     // ---- Products. ----
-    {"MatMul", 1, "A, B", "A @ B"},
+    {"MatMul", 1, "A, B", "multiplied_bytes(A, B) or A @ B"},
     {"Gemm", 1, "A, B, C=None; alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0",
      "check(B.ndim == 2, 'B must be a matrix');"
-     "y = turned(A, transA) @ turned(B, transB);"
+     "A = turned(A, transA); y = multiplied_bytes(A, B, transB) or A @ turned(B, transB);"
      "C = None if beta == 0 else C;"
      "y * alpha + (C and C * beta) if is_float(y) or alpha == 1 and beta == 1 else "
      "tensor(real(y) * alpha + (C and real(C) * beta), y)"},

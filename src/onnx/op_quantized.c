@@ -1,6 +1,17 @@
 // Quantization, and operators on quantized tensors.
 #include "onnx/import.h"
 
+static Ref note_stored(Use *u) {
+  Ref y = given(u, "y");
+  if (given(u, "form") != NONE) map_put(u->c, &u->im->stored, y, given(u, "form"));
+  return y;
+}
+
+static Ref stored_form(Use *u) {
+  Ref form = map_get(&u->im->stored, given(u, "x"));
+  return form && (form->kid[0]->kind == K_CONST || !given_int(u, "as_weight")) ? form : NONE;
+}
+
 static const OnnxOp rows[] = {
     // A scale or a zero point, shaped for `x`: one in all, one per position, or one per block.
     {"spread", 0, "p=None, x, axis, block=0",
@@ -17,7 +28,31 @@ static const OnnxOp rows[] = {
      "astype(clip(round(y) + zero, lowest(to), highest(to)), to)"},
     {"DequantizeLinear", 10, "X, scale, zero=None; axis=1, block_size=0, output_dtype=0",
      "y = single(X) - spread(single(zero), X, axis, block_size);"
-     "tensor(y * spread(single(scale), X, axis, block_size), output_dtype or scale)"},
+     "y = tensor(y * spread(single(scale), X, axis, block_size), output_dtype or scale);"
+     "in_bytes = width(X) == 8 and not is_float(X) and y.dtype == float32 and not block_size;"
+     "note_stored(y, [X, single(scale), zero, axis] if in_bytes else None)"},
+
+    // ---- A product with dequantized weights takes their bytes, and is scaled afterwards. ----
+    {"note_stored", 0, "y, form=None", .import = note_stored},
+    {"stored_form", 0, "x, as_weight=0", .import = stored_form},
+    // The form, if it has one scale, or one for each position along `outputs`.
+    {"scaled_along", 0, "form=None, outputs=None",
+     "form if form and (surely(volume(form[1].shape) == 1) or"
+     "                  outputs != None and axis_of(form[3], form[0].ndim) == outputs) else None"},
+    {"centered", 0, "w, zero=None, axis",
+     "astype(astype(w, int32) - spread(tensor(zero, int32), w, axis), int16)"
+     "    if zero and not is_zero(zero) else w"},
+    {"convolved_bytes", 0, "X, W",
+     "x = scaled_along(stored_form(X)); w = scaled_along(stored_form(W, 1), 0);"
+     "w and (single(integer_convolved(x[0], w[0], x[2], w[2])) * spread(x[1] * w[1], X, 1) if x "
+     "else"
+     "       convolved(X, centered(w[0], w[2], 0), float32) * spread(w[1], X, 1))"},
+    {"multiplied_bytes", 0, "A, B, turn=0",
+     "x = scaled_along(stored_form(A));"
+     "w = scaled_along(stored_form(B, 1), 0 if turn else 1) if B.ndim == 2 else None;"
+     "w and (single(MatMulInteger(x[0], turned(w[0], turn), x[2], w[2])) * (x[1] * w[1]) if x else"
+     "       matmul(A, turned(centered(w[0], w[2], w[3]), turn), float32) * w[1])"},
+
     {"DynamicQuantizeLinear", 11, "X", "dynamically_quantized(X)"},
     {"dynamically_quantized", 0, "x",
      "low = minimum(min(x), 0); high = maximum(max(x), 0);"
@@ -41,11 +76,19 @@ static const OnnxOp rows[] = {
      "    (zb and zb * (sum(astype(a, int32), [-1], True) - (za and za * a.shape[-1])));"
      "reshape(y, y.shape[:-2] + A.shape[-2:-1] + B.shape[1:][-1:])"},
     {"ConvInteger", 10, "X, W, x_zero=None, w_zero=None; " CONV_ATTRIBUTES,
-     "integer_convolved(X, W, x_zero, w_zero)"},
+     "tensor(integer_convolved(X, W, x_zero, w_zero), int32)"},
+    // Sums over few channels cannot go four bytes at a time, but are short, and so exact in
+    // float32.
     {"integer_convolved", 0, "X, W, x_zero=None, w_zero=None",
-     "x, zx = as_bytes(X, x_zero, uint8); w, zw = as_bytes(W, w_zero, int8);"
-     "w = astype(astype(w, int32) - spread(zw, w, 0), int16) if zw else w;"
-     "convolved(x, w, int32, zx and astype(zx, uint8)) - "
+     "convolved(single(X) - single(x_zero), centered(W, w_zero, 0), float32)"
+     "    if surely(W.shape[1] % 4 != 0) and surely(volume(W.shape[1:]) <= 256) else"
+     "    convolved_by_fours(as_bytes(X, x_zero, uint8), as_bytes(W, w_zero, int8))"},
+    {"convolved_by_fours", 0, "data, weight",
+     "x, zx = data; w, zw = weight; filler = zx and astype(zx, uint8);"
+     "w, zw = [centered(w, zw, 0), None] if group > 1 else weight;"
+     "ones = broadcast_to(tensor(1, int8), [1] + w.shape[1:]);"
+     "windows = zw and convolved(x, ones, int32, filler) - (zx and zx * volume(w.shape[1:]));"
+     "convolved(x, w, int32, filler) - (zw and spread(zw, x, 1) * windows) - "
      "    (zx and zx * along(sum(astype(w, int32), range(1, w.ndim)), 1, x.ndim))"},
     {"requantized", 0, "y, zero",
      "astype(clip(round(y) + single(zero), lowest(zero), highest(zero)), zero.dtype)"},
@@ -54,7 +97,7 @@ static const OnnxOp rows[] = {
      "requantized(single(MatMulInteger(A, B, a_zero, b_zero)) * factor, y_zero)"},
     {"QLinearConv", 10,
      "X, x_scale, x_zero, W, w_scale, w_zero, y_scale, y_zero, B=None; " CONV_ATTRIBUTES,
-     "y = integer_convolved(X, W, x_zero, w_zero) + along(B, 1, X.ndim);"
+     "y = integer_convolved(X, W, x_zero, w_zero); y = y + along(tensor(B, y), 1, X.ndim);"
      "requantized(single(y) * spread(x_scale * w_scale / y_scale, y, 1), y_zero)"},
 
     // ---- Codes packed into words, least significant first. ----

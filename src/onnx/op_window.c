@@ -32,7 +32,8 @@ static const OnnxOp rows[] = {
      "[x, pads] if fixed(pads) and not is_tensor(value) else "
      "    [Pad(x, pads, value, range(2, x.ndim)), [0] * len(pads)]"},
 
-    {"Conv", 1, "X, W, B=None; " CONV_ATTRIBUTES, "convolved(X, W, None) + along(B, 1, X.ndim)"},
+    {"Conv", 1, "X, W, B=None; " CONV_ATTRIBUTES,
+     "(convolved_bytes(X, W) or convolved(X, W, None)) + along(B, 1, X.ndim)"},
     {"convolved", 0, "X, W, out_dtype=None, filler=None",
      KERNEL_OF_W GEOMETRY "x, pads = prepadded(X, window_pads(), filler or 0);"
                           "op = ['nn.conv1d', 'nn.conv2d', 'nn.conv3d'][n - 1];"

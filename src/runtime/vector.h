@@ -179,6 +179,9 @@ RT_BYTE_PRODUCTS(16, RT_PORTABLE_PAIRS(16))
   RT_INLINE I rt_to_int_x##n(V x, float low, float high) {                                       \
     return __builtin_convertvector((V)((I)rt_clamp_x##n(x, low, high) & (x == x)), I);           \
   }                                                                                              \
+  RT_INLINE I rt_to_words_x##n(V x) {                                                            \
+    return rt_to_int_x##n(x, -0x1p31F, 0x1p31F - 128) | ((x >= 0x1p31F) & 127);                  \
+  }                                                                                              \
   /* Adding 2^23 leaves no room for a fraction. */                                               \
   RT_INLINE V rt_round_x##n(V x) {                                                               \
     const V size = rt_fabs_x##n(x), whole = size + 0x1p23F - 0x1p23F;                            \

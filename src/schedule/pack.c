@@ -28,12 +28,12 @@ Ref bytes_in(Ctx *c, Ref e, DType dtype) {
 }
 
 // The panel width, in vectors, that wastes least on padding and on loads.
-static int choose_vectors(Scheduler *s, Ref columns, int lanes) {
+static int choose_vectors(Scheduler *s, Ref columns, int lanes, bool bytes) {
   const int usual = s->target->registers / 8;
   int best = usual;
   double least = INFINITY;
   for (int vectors = usual + 1; vectors > 0 && columns->kind == K_INT; vectors--) {
-    const int rows = tile_rows(s->target, vectors);
+    const int rows = tile_rows(s->target, vectors, bytes);
     const double padded = ceil((double)columns->i / (vectors * lanes)) * vectors;
     // A wider tile than usual leaves no register spare, so it must save more than a few loads.
     const double cost =
@@ -110,7 +110,7 @@ static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref column
   Ctx *c = s->c;
   const DType dtype = n->term->dtype;
   const int lanes = lanes_for(s->target, dtype),
-            vectors = choose_vectors(s, n->extents->kid[axis], lanes);
+            vectors = choose_vectors(s, n->extents->kid[axis], lanes, bytes);
   Ref count = n->extents->kid[axis], width = i64(c, (int64_t)vectors * lanes),
       batch = axes_in(c, n, columns, axis);
   Ref reduced = list_slice(c, n->extents, n->n_spatial, n->vars->n);

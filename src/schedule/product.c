@@ -190,7 +190,7 @@ static Plan make_plan(Scheduler *s, Nest nest) {
             .n = nest,
             .lanes = lanes_for(s->target, nest.total->dtype),
             .vectors = product_info->vectors,
-            .height = tile_rows(s->target, product_info->vectors),
+            .height = tile_rows(s->target, product_info->vectors, product_info->bytes),
             .group = product_info->bytes ? BYTE_GROUP : 1,
             .column = product_info->column};
   Nest *n = &p.n;

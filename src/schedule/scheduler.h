@@ -138,7 +138,7 @@ typedef struct {
 // bytes to advance that for each element of a row; the count of tiles, and the bytes between one's
 // rows and the next's; the operands.
 Ref tile_kernel(Scheduler *s, const TileForm *form);
-int tile_rows(const Target *target, int vectors);
+int tile_rows(const Target *target, int vectors, bool bytes);
 
 // Appends the nests that end at `last` and are computed together, a few rows at a time, and marks
 // them in `taken`. Does nothing and gives false if `last` stands alone (band.c).

@@ -4,9 +4,11 @@
 
 enum { STREAM_LEAD = 512 };  // bytes; the hardware does not prefetch across pages
 
-// One register per total, one per vector of the panel, and one for an element of a row.
-int tile_rows(const Target *target, int vectors) {
-  return MIN((target->registers - vectors - 1) / vectors, (int)MAX_TILE_ROWS);
+// One register per total, one per vector of the panel, and one for an element of a row. Without an
+// instruction for products of bytes, each operand takes two, and a mask and a product one each.
+int tile_rows(const Target *target, int vectors, bool bytes) {
+  const int others = bytes && !strstr(target->features, "vnni") ? 2 * vectors + 4 : vectors + 1;
+  return MIN((target->registers - others) / vectors, (int)MAX_TILE_ROWS);
 }
 
 typedef struct {
@@ -73,7 +75,7 @@ static void emit_depth(const Tile *t, Refs *out, Ref tap, Ref ahead, Ref first, 
                   EXPR(c, "$0 + $1 * $2 + $3 * ($2 // $4)", first, turn, step, i64(c, i),
                        i64(c, prefetches))));
   // Copies written here, and not left to the C compiler, would make gcc spill.
-  emit_for(s, out, t->streams == 1 ? UNROLLED : SERIAL, turn, turns, &body);
+  emit_for(s, out, t->streams == 1 && !f->bytes ? UNROLLED : SERIAL, turn, turns, &body);
   Ref left = floormod(c, t->depth, size), extra = new_counter(s, "k", left);
   emit_products(t, &rest, 0, tap, add(c, extra, mul(c, turns, size)));
   emit_for(s, out, SERIAL, extra, left, &rest);
