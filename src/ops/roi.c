@@ -1,4 +1,5 @@
 // Pooling regions of interest. Each row of `rois` is (image, left, top, right, bottom).
+// The channels are the innermost loop, so that each sample is located once for all of them.
 #include "ops/code.h"
 #include "ops/image.h"
 
@@ -6,8 +7,10 @@ typedef struct {
   Stage stage;
   Code code;
   Ref result, axes;
-  Ref point;             // of the data, but for the spatial axes
-  Ref start[2], end[2];  // of the region, in pixels
+  Ref channel, channels;  // a stand-in for that loop's variable, and its extent
+  Ref total;              // the result's element
+  Ref point;              // of the data, but for the spatial axes
+  Ref start[2], end[2];   // of the region, in pixels
 } Region;
 
 static Region open_region(Call *k) {
@@ -19,10 +22,14 @@ static Region open_region(Call *k) {
   const int batch = (int)layout_axes(k, "layout", 4, "N")->kid[0]->i;
   Ref shape = with_items(c, with_kid(c, dims_of(x), batch, dim_at(rois, 0)), r.axes, sizes);
   r.result = temporary(k, "pooled", dtype_of(x), shape);
-  r.stage = stage(k, "roi", shape);
+  const int channel = (int)layout_axes(k, "layout", 4, "C")->kid[0]->i;
+  r.stage = stage(k, "roi", with_kid(c, shape, channel, i64(c, 1)));
+  r.channel = new_sym(c, "channel", I64);
+  r.channels = shape->kid[channel];
+  r.total = load(c, r.result, with_kid(c, r.stage.at, channel, r.channel));
   Ref row = r.stage.at->kid[batch], scale = number(c, dtype_of(x), arg_float(k, "spatial_scale"));
   Ref image = data_index(&r.stage, EXPR(c, "int64($0[$1, 0])", rois, row), dim_at(x, batch));
-  r.point = with_kid(c, r.stage.at, batch, code_let(&r.code, "image", image));
+  r.point = with_kid(c, r.total->kid[LOAD_INDICES], batch, code_let(&r.code, "image", image));
   for (int i = 0; i < 2; i++) {
     r.start[i] = EXPR(c, "cast($0[$1, $2], $3) * $3", rois, row, i64(c, 2 - i), scale);
     r.end[i] = EXPR(c, "cast($0[$1, $2], $3) * $3", rois, row, i64(c, 4 - i), scale);
@@ -30,19 +37,25 @@ static Region open_region(Call *k) {
   return r;
 }
 
+static void set_each_channel(Region *r, Ref value) {
+  Ctx *c = r->code.c;
+  Ref sides =
+      substitute_one(c, LIST(c, r->total, value), r->channel, code_for(&r->code, r->channels));
+  code_set(&r->code, sides->kid[0], sides->kid[1]);
+  code_end(&r->code);
+}
+
 // Opens the loops over the samples of one bin; a bin without any is 0.
 static Ref open_samples(Region *r, Kind combiner, Ref extents) {
   Ctx *c = r->code.c;
   const DType dtype = dtype_of(r->result);
   Ref empty = EXPR(c, "$0 <= 0 or $1 <= 0", extents->kid[0], extents->kid[1]);
-  code_set(&r->code, load(c, r->result, r->stage.at),
-           choose(c, empty, number(c, dtype, 0), identity_of(c, combiner, dtype)));
+  set_each_channel(r, choose(c, empty, number(c, dtype, 0), identity_of(c, combiner, dtype)));
   return code_grid(&r->code, extents);
 }
 
 static Ref close_samples(Region *r, Kind combiner, Ref value) {
-  Ref total = load(r->code.c, r->result, r->stage.at);
-  code_set(&r->code, total, arith(r->code.c, combiner, total, value));
+  set_each_channel(r, arith(r->code.c, combiner, r->total, value));
   yield_code(&r->stage, &r->code);
   return r->result;
 }
@@ -92,12 +105,15 @@ static Ref lower_roi_align(Call *k) {
     inside = both(c, inside, EXPR(c, "$0 >= -1 and $0 <= cast($1, $0)", position, extent));
     position = EXPR(c, "max(min($0, cast($1 - 1, $0)), 0)", position, extent);
     taps[axis_at] = interpolation_taps(c, position, 2, 0);
-    for (int i = 0; i < 2; i++)
-      taps[axis_at].index[i] = clamp_index(c, taps[axis_at].index[i], extent);
+    for (int i = 0; i < 2; i++) {
+      taps[axis_at].index[i] =
+          code_let(&r.code, "index", clamp_index(c, taps[axis_at].index[i], extent));
+      taps[axis_at].weight[i] = code_let(&r.code, "weight", taps[axis_at].weight[i]);
+    }
   }
   Ref value = mode == GREATEST_TERM ? greatest_term(c, x, &r, taps)
                                     : interpolate(c, x, r.point, r.axes, taps, dtype_of(x));
-  value = choose(c, inside, value, number(c, dtype_of(x), 0));
+  value = choose(c, code_let(&r.code, "inside", inside), value, number(c, dtype_of(x), 0));
   if (combiner == K_ADD) value = EXPR(c, "$0 / cast($1 * $2, $0)", value, counts[0], counts[1]);
   return close_samples(&r, combiner, value);
 }

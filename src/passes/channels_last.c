@@ -149,8 +149,7 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ctx *c = b->c;
   const char *layout = str_of(call_arg(c, call, param));
   const int rank = (int)strlen(layout);
-  if (rank < 3 || rank > 5 || !dims_of(operand(call, 0)) ||
-      starts_with(op_of(call)->name, "grad.") || starts_with(op_of(call)->name, "vision."))
+  if (rank < 3 || rank > 5 || !dims_of(operand(call, 0)) || starts_with(op_of(call)->name, "grad."))
     return call;
   const char *space = &"DHW"[5 - rank], *wanted = format(c, "N%sC", space);
   Ref stated = has_param(c, call, "out_layout") ? call_arg(c, call, "out_layout") : NONE;
