@@ -16,9 +16,8 @@ const char *device_for(Ctx *c, Ref e, const char *fallback) {
   if (!found->n) return fallback;
   const char *kind =
       same(vdevice_kind(found->kid[0]), "nvptx") ? "cuda" : vdevice_kind(found->kid[0]);
-  if (same(kind, "cuda") || same(kind, "opencl"))
-    return format(c, "%s:%d", kind, (int)found->kid[0]->i);
-  return same(kind, "llvm") || same(kind, "c") ? NULL : fallback;
+  if (word_in("cuda opencl", kind)) return format(c, "%s:%d", kind, (int)found->kid[0]->i);
+  return word_in("llvm c", kind) ? NULL : fallback;
 }
 
 typedef struct {
@@ -28,23 +27,16 @@ typedef struct {
 
 // Operators that give their first operand's memory, and others that do not look at any elements.
 static bool passes_through(Ref value) {
-  static const char *const names[] = {"relaxc.view",
-                                      "relaxc.after",
-                                      "relaxc.writable",
-                                      "relaxc.copy_back",
-                                      "to_vdevice",
-                                      "hint_on_device",
-                                      "memory.view",
-                                      "memory.ensure_zero_offset",
-                                      "builtin.stop_lift_params"};
-  for (int i = 0; i < COUNT(names); i++)
-    if (is_call(value, names[i])) return true;
-  return false;
+  return op_of(value) &&
+         word_in(
+             "relaxc.view relaxc.after relaxc.writable relaxc.copy_back to_vdevice hint_on_device "
+             "memory.view memory.ensure_zero_offset builtin.stop_lift_params",
+             op_of(value)->name);
 }
 
 static bool reads_no_elements(Ref value) {
   const char *name = op_of(value)->name;
-  return passes_through(value) || same(name, "shape_of") || same(name, "relaxc.on_device") ||
+  return passes_through(value) || word_in("shape_of relaxc.on_device", name) ||
          starts_with(name, "inspect.") || ends_with(name, "_closure") || strstr(name, ".kill_");
 }
 

@@ -7,7 +7,6 @@
 #include <stdint.h>
 
 // clang-format off
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): OpenCL's own tags
 typedef struct _cl_platform_id *rt_cl_platform;
 typedef struct _cl_device_id *rt_cl_device;
 typedef struct _cl_context *rt_cl_context;
@@ -16,7 +15,6 @@ typedef struct _cl_program *rt_cl_program;
 typedef struct _cl_kernel *rt_cl_kernel;
 typedef struct _cl_mem *rt_cl_mem;
 typedef struct _cl_event *rt_cl_event;
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #define RT_CL_EVENTS uint32_t, const rt_cl_event *, rt_cl_event *
 
 // Columns: result, symbol, parameters.
@@ -103,7 +101,6 @@ typedef struct cublasContext *rt_cublas_handle;
 enum { RT_OPENCL_CONSTANTS(RT_AS_CONSTANT) RT_CUDA_CONSTANTS(RT_AS_CONSTANT) };
 
 // An API as a struct of function pointers, and as the names from which rt_load_api() fills that.
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define RT_AS_MEMBER(result, name, ...) result (*name)(__VA_ARGS__);
 #define RT_AS_NAME(result, name, ...) #name " "
 // clang-format on
