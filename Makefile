@@ -12,6 +12,7 @@ WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 # $(call compile,folder,options)
 compile = cmake -B $(1) $(2) --log-level=WARNING && cmake --build $(1) -j $(JOBS)
+COMMA = ,
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo bench bench-gpu test sanitize lint format clean coverage fuzz search-build \
@@ -110,7 +111,8 @@ search-races: $(VENV)/installed
 
 coverage: $(VENV)/installed
 	$(call compile,build-coverage,$(WITH_PYTHON) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
-	  -DCMAKE_C_FLAGS=--coverage -DCMAKE_C_FLAGS_DEBUG=-O0)
+	  -DCMAKE_C_FLAGS=--coverage -DCMAKE_C_FLAGS_DEBUG=-O0 \
+	  -DCMAKE_SHARED_LINKER_FLAGS=-Wl$(COMMA)--exclude-libs=ALL)
 	find build-coverage -name '*.gcda' -delete
 	RELAXC_BUILD=build-coverage $(VENV)/bin/python -m pytest -q $(ARGS)
 	$(VENV)/bin/python tests/search/line_coverage.py build-coverage
