@@ -152,11 +152,33 @@ static void store_lanes(const Statement *s, Frame *f, int lane) {
     if (places[i]) write_word(places[i], value->dtype, words[i]);
 }
 
+// Whether the loop holds just loops and a block with an initial value, and is one that it reduces.
+static bool is_reduction_loop(Ctx *c, Ref loop) {
+  Ref inner = loop;
+  while (inner->kind == K_FOR || (inner->kind == K_LIST && inner->n == 1)) inner = last_of(inner);
+  if (inner->kind != K_BLOCK || !inner->kid[BLOCK_INIT]->n) return false;
+  bool reduces = false;
+  EACH (iter, inner->kid[BLOCK_ITERS]) {
+    if (!mentions(c, iter->kid[ITER_VALUE], loop->kid[FOR_VAR])) continue;
+    if (iter->i != REDUCE) return false;
+    reduces = true;
+  }
+  return reduces;
+}
+
 static Control run_for(const Statement *s, Frame *f) {
   const Word first = part_value(s, f, FOR_MIN);
   const int64_t extent = part_value(s, f, FOR_EXTENT).i;
   const int64_t step = s->part[FOR_STEP].expr ? part_value(s, f, FOR_STEP).i : 1;
   if (step <= 0) fail(f->m->c, "a loop's step must be positive, but is %lld", (long long)step);
+  // A reduction over nothing still gives its initial value, as it does once it is scheduled.
+  if (extent <= 0 && is_reduction_loop(f->m->c, s->node)) {
+    const bool outer = f->only_initialises;
+    f->only_initialises = true;
+    f->words[s->slot] = first;
+    run_part(s, f, FOR_BODY);
+    f->only_initialises = outer;
+  }
   for (uint64_t done = 0; extent > 0 && done < (uint64_t)extent; done += step) {
     take_step(f->m);
     f->words[s->slot].u = first.u + done;
@@ -189,7 +211,7 @@ static Control run_block(const Statement *s, Frame *f) {
   }
   if (s->part[BLOCK_WHERE].expr && !part_value(s, f, BLOCK_WHERE).u) return GO_ON;
   const Control control = starts ? run_part(s, f, BLOCK_INIT) : GO_ON;
-  return control == GO_ON ? run_part(s, f, BLOCK_BODY) : control;
+  return control == GO_ON && !f->only_initialises ? run_part(s, f, BLOCK_BODY) : control;
 }
 
 static Control run_statement(const Statement *s, Frame *f) {

@@ -75,6 +75,7 @@ typedef struct {
   Word *words;       // symbols, a word per lane, and buffers
   bool *defined;     // by word
   Word result;
+  bool only_initialises;  // within a reduction loop that has no iterations
 } Frame;
 Frame open_frame(Routine *routine);
 

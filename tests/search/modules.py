@@ -35,12 +35,10 @@ KERNELS = """\
             with T.sblock("turn"):
                 vi, vj = T.axis.remap("SS", [i, j])
                 B[vj, vi] = A[vi, vj] + T.{dtype}(1)
-        for i, j in T.grid(n, m):
-            with T.sblock("total"):
-                vi, vj = T.axis.remap("SR", [i, j])
-                with T.init():
-                    C[vi] = T.{dtype}(0)
-                C[vi] = C[vi] + B[vj, vi]
+        for i in range(n):  # a block's T.init() would not run if m is 0
+            C[i] = T.{dtype}(0)
+            for j in range(m):
+                C[i] = C[i] + B[j, i]
 """
 
 

@@ -119,3 +119,10 @@ class Module:
 def test_log_softmax_of_a_product_that_is_fused_into_it():
     text = "g (float[16, 3] a, float[16, 3] b) => (float[] y) { c = Mul(a, b) y = LogSoftmax<axis = 0>(c) }"
     assert_agrees(parse_model(text), {"a": normal(16, 3), "b": normal(16, 3)[::-1] / 3})
+
+
+def test_a_legalized_reduction_over_nothing_gives_its_identity():
+    source = function('x: R.Tensor((2, "n", "m"), "int32")', "return R.prod(x, [1, 2])")
+    main = relaxc.interpret(transformed(relaxc.parse(source), ["LegalizeOps"]))["main"]
+    for shape in [(2, 0, 3), (2, 3, 0), (2, 0, 0)]:
+        assert main(np.ones(shape, "int32")).tolist() == [1, 1]
