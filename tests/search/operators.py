@@ -24,10 +24,10 @@ from search.programs import fault_of
 CASES_PER_BUILD = 32
 SIZES = [0, 1, 1, 2, 3, 4, 5, 8, 17]
 SPECIAL = [np.nan, np.inf, -np.inf, -0.0]
-# What ONNX leaves open is not compared. ONNX Runtime's kernels for these drop a NaN or spread it
-# differently, depending on the element type...
+# What ONNX leaves open is not compared. ONNX Runtime's kernels for these, and for quantizing, drop
+# a NaN or spread it differently, depending on the element type...
 NO_SPECIAL_VALUES = """LogSoftmax Hardmax Upsample Resize ReduceMax ReduceMin MaxPool GlobalMaxPool
-    LRN RNN GRU LSTM QuantizeLinear DynamicQuantizeLinear Cast CastLike""".split()
+    LRN RNN GRU LSTM Cast CastLike""".split()
 # ... and these round or overflow in the middle, in other types than float32.
 ONLY_FLOAT32 = "Pow ReduceLogSumExp QuantizeLinear".split()
 
@@ -102,7 +102,7 @@ def search_onnx(cases, seed, variants):
                 x if x is None or x.dtype != "float32" else x.astype(dtype) for x in case.inputs
             ]
             special = "float" in inputs[0].dtype.name and chance.random() < 0.3
-            special &= name not in NO_SPECIAL_VALUES
+            special &= name not in NO_SPECIAL_VALUES and "Quantize" not in name
             # ONNX Runtime clips an infinity even on a side that has no bound.
             values = [np.nan] if name == "Clip" else SPECIAL
             inputs[0] = with_extremes(chance, inputs[0], values) if special else inputs[0]
