@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from native import build_flags
 
 import relaxc
 
@@ -405,7 +406,8 @@ def on_small_stack(function):
         except relaxc.Error as error:
             outcome.append(str(error))
 
-    previous = threading.stack_size(512 << 10)
+    # The sanitizers make frames several times larger.
+    previous = threading.stack_size(8 << 20 if build_flags() else 512 << 10)
     thread = threading.Thread(target=run)
     thread.start()
     threading.stack_size(previous)
