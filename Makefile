@@ -14,6 +14,9 @@ WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 compile = cmake -B $(1) $(2) --log-level=WARNING && cmake --build $(1) -j $(JOBS)
 COMMA = ,
 MAKEFLAGS += --no-print-directory
+# The peers report their use over the network unless told not to.
+export ORT_DISABLE_TELEMETRY = 1
+export HF_HUB_DISABLE_TELEMETRY = 1
 
 .PHONY: all demo bench bench-gpu test sanitize lint format clean coverage fuzz search-build \
   search-sequences search-programs search-operators search-mutants search-scale search-faults \

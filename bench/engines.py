@@ -43,6 +43,8 @@ def library(path: Path, inputs: Inputs, threads: int) -> Runner:
 def openvino(path: Path, inputs: Inputs, threads: int) -> Runner:
     # Its default on recent processors is bfloat16, which is a different computation.
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    # Its converter, which is not needed here, reports each import over the network.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     core = importlib.import_module("openvino").Core()
     request = core.compile_model(str(path), "CPU", settings).create_infer_request()
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
