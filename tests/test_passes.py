@@ -79,6 +79,17 @@ def test_hoisting_takes_kernels():
 # ---- FoldConstant ----
 
 
+def test_like_calls_share_a_kernel_and_unlike_ones_do_not():
+    pairs = ["x, x", "x, y", "y, x", 'x, R.const(2.0, "float32")', 'x, R.const(3.0, "float32")']
+    lines = [f"v{at} = R.tanh(R.subtract({pair}))" for at, pair in enumerate(pairs)]
+    mod = module(function(f"x: {tensor(4)}, y: {tensor(4)}", *lines, "all = (v0, v1, v2, v3, v4)"))
+    fused = mod.apply("LegalizeOps").apply("FuseOps").apply("FuseTIR")
+    assert fused.script().count("@T.prim_func") == 4
+    x, y = inputs_of(mod)
+    wanted = [np.tanh(a - b) for a, b in [(x, x), (x, y), (y, x), (x, 2), (x, 3)]]
+    assert np.allclose(relaxc.interpret(fused)["main"](x, y), wanted)
+
+
 def test_folding_respects_its_limit_and_leaves_errors_to_run_time():
     mod = module(
         function(

@@ -31,6 +31,7 @@ void *alloc_kept(Ctx *c, size_t count, size_t size);
 #define NEW(c, type, count) ((type *)alloc(c, count, sizeof(type)))
 // Frees the scratch memory taken since `mark` was copied from c->scratch.
 void scratch_release(Ctx *c, Arena mark);
+bool scratch_is_at(const Ctx *c, Arena mark);
 
 // A growing array in scratch memory. Zero is the empty one.
 #define VEC(type) \
@@ -61,6 +62,15 @@ const void *map_put(Ctx *c, Map *map, const void *key, const void *value);  // r
 int64_t map_int(const Map *map, const void *key);
 void map_put_int(Ctx *c, Map *map, const void *key, int64_t value);
 Map map_copy(Ctx *c, const Map *map);
+
+// Tables with open addressing. A large one grows by half, so that its memory follows its contents
+// closely, and is copied in order, because a slot rises with its hash.
+static inline bool is_crowded(size_t n, size_t cap) { return 3 * n >= 2 * cap; }
+static inline size_t next_capacity(size_t cap) {
+  return cap < 2048 ? MAX(4 * cap, 8) : cap + cap / 2;
+}
+static inline size_t home_slot(uint64_t hash, size_t cap) { return (hash >> 32) * cap >> 32; }
+static inline size_t next_slot(size_t at, size_t cap) { return at + 1 == cap ? 0 : at + 1; }
 
 uint64_t hash_mix(uint64_t hash, uint64_t word);
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t size);
@@ -130,6 +140,7 @@ void own(Ctx *c, void (*cleanup)(void *), void *arg);
 typedef struct Cleanup Cleanup;
 struct Ctx {
   Arena scratch, kept;
+  Chunk *spare;  // the last one released, so that work at a chunk's end does not churn the heap
   jmp_buf *trap;
   Cleanup *deferred, *owned;
   VEC(Place) places;

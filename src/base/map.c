@@ -25,8 +25,8 @@ uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
 }
 
 static MapEntry *probe(const Map *map, const void *key) {
-  size_t at = hash_mix(0, (uintptr_t)key) & (map->cap - 1);
-  while (map->entries[at].key && map->entries[at].key != key) at = (at + 1) & (map->cap - 1);
+  size_t at = home_slot(hash_mix(0, (uintptr_t)key), map->cap);
+  while (map->entries[at].key && map->entries[at].key != key) at = next_slot(at, map->cap);
   return &map->entries[at];
 }
 
@@ -38,7 +38,7 @@ static Map resized(Ctx *c, const Map *map, size_t cap, bool kept) {
 }
 
 static MapEntry *insert(Ctx *c, Map *map, const void *key) {
-  if (2 * map->n >= map->cap) *map = resized(c, map, map->cap ? 4 * map->cap : 8, map->kept);
+  if (is_crowded(map->n, map->cap)) *map = resized(c, map, next_capacity(map->cap), map->kept);
   MapEntry *entry = probe(map, key);
   map->n += !entry->key;
   entry->key = key;

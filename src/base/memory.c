@@ -1,6 +1,7 @@
 // Arenas, growing arrays and the context's life.
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/base.h"
 #include "base/cleanup.h"
@@ -20,7 +21,7 @@ enum { GAP = 16 };
 enum { GAP = 0 };
 #endif
 
-enum { ALIGNMENT = 16, CHUNK_BYTES = 1 << 17 };
+enum { ALIGNMENT = 16, CHUNK_BYTES = 1 << 17, HUGE_PAGE = 1 << 21 };
 
 struct Chunk {
   Chunk *previous;
@@ -34,18 +35,36 @@ _Noreturn void out_of_memory(Ctx *c) {
   fail_again(c);
 }
 
+static Chunk *take_chunk(Ctx *c, size_t size) {
+  Chunk *chunk = size == CHUNK_BYTES ? c->spare : NULL;
+  if (chunk) {
+    c->spare = NULL;
+    return chunk;
+  }
+  chunk = malloc(sizeof(Chunk) + size);
+  if (!chunk) out_of_memory(c);
+  chunk->size = size;
+  // What is this large is mostly a hash table, where each probe would miss the TLB.
+  const size_t skip = -(uintptr_t)chunk % HUGE_PAGE;
+  if (size >= skip + HUGE_PAGE)
+    madvise((char *)chunk + skip, (size - skip) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+  return chunk;
+}
+
+static void free_chunk(Chunk *chunk) {
+  if (chunk) ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->size);  // for any allocator's free()
+  free(chunk);
+}
+
 static void *arena_alloc(Ctx *c, Arena *arena, size_t count, size_t size) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) out_of_memory(c);
   if (c->fail_allocation > 0 && --c->fail_allocation == 0) out_of_memory(c);
   const size_t padded = (bytes + GAP + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
   if (!arena->chunk || padded > arena->chunk->size - arena->used) {
-    const size_t room = MAX(padded, (size_t)CHUNK_BYTES);
-    Chunk *chunk = malloc(sizeof(Chunk) + room);
-    if (!chunk) out_of_memory(c);
+    Chunk *chunk = take_chunk(c, MAX(padded, (size_t)CHUNK_BYTES));
     chunk->previous = arena->chunk;
-    chunk->size = room;
-    ASAN_POISON_MEMORY_REGION(chunk->bytes, room);
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->size);
     *arena = (Arena){chunk, 0};
   }
   void *memory = arena->chunk->bytes + arena->used;
@@ -54,15 +73,17 @@ static void *arena_alloc(Ctx *c, Arena *arena, size_t count, size_t size) {
   return memset(memory, 0, bytes);
 }
 
-static void arena_release(Arena *arena, Arena mark) {
+static void arena_release(Ctx *c, Arena *arena, Arena mark) {
   while (arena->chunk != mark.chunk) {
     Chunk *chunk = arena->chunk;
-    arena->chunk = chunk->previous;
-    ASAN_UNPOISON_MEMORY_REGION(chunk->bytes, chunk->size);  // free() need not be the sanitizer's
-    free(chunk);
+    *arena = (Arena){chunk->previous, chunk->previous ? chunk->previous->size : 0};
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->size);
+    if (!c->spare && chunk->size == CHUNK_BYTES)
+      c->spare = chunk;
+    else
+      free_chunk(chunk);
   }
-  if (mark.chunk)
-    ASAN_POISON_MEMORY_REGION(mark.chunk->bytes + mark.used, mark.chunk->size - mark.used);
+  if (mark.chunk) ASAN_POISON_MEMORY_REGION(mark.chunk->bytes + mark.used, arena->used - mark.used);
   arena->used = mark.used;
 }
 
@@ -72,7 +93,11 @@ void *alloc_kept(Ctx *c, size_t count, size_t size) {
   return arena_alloc(c, &c->kept, count, size);
 }
 
-void scratch_release(Ctx *c, Arena mark) { arena_release(&c->scratch, mark); }
+void scratch_release(Ctx *c, Arena mark) { arena_release(c, &c->scratch, mark); }
+
+bool scratch_is_at(const Ctx *c, Arena mark) {
+  return c->scratch.chunk == mark.chunk && c->scratch.used == mark.used;
+}
 
 void *vec_grow(Ctx *c, void *at, int *cap, size_t size, bool kept) {
   if (*cap > INT_MAX / 2) out_of_memory(c);
@@ -89,7 +114,8 @@ void ctx_free(Ctx *c) {
   if (!c) return;
   run_cleanups(&c->deferred, NULL);
   run_cleanups(&c->owned, NULL);
-  arena_release(&c->scratch, (Arena){0});
-  arena_release(&c->kept, (Arena){0});
+  arena_release(c, &c->scratch, (Arena){0});
+  arena_release(c, &c->kept, (Arena){0});
+  free_chunk(c->spare);
   free(c);
 }

@@ -23,8 +23,11 @@ static int compare_payloads(Ref a, Ref b) {
   return memcmp(a->bytes->data, b->bytes->data, a->bytes->size);
 }
 
-// These say how something was written, not what it means.
-static bool payload_counts(Ref e) { return !has_trait(e, VARIABLE) && e->kind != K_ALLOC; }
+// These say how something was written, not what it means, or follow from the children.
+static bool payload_counts(Ref e) {
+  return !has_trait(e, VARIABLE) && e->kind != K_ALLOC && e->kind != K_TUPLE &&
+         e->kind != K_TUPLE_TYPE;
+}
 
 static bool same_head(Ref a, Ref b) {
   if (a->kind != b->kind || a->dtype != b->dtype || a->n != b->n) return false;
@@ -85,9 +88,11 @@ static bool match_modules(Matcher *m, Ref a, Ref b) {
 bool equal(Ctx *c, Ref a, Ref b, Difference *difference) {
   Matcher m = {.c = c};
   const bool modules = a->kind == K_MODULE && b->kind == K_MODULE;
-  if (a == b || (modules ? match_modules(&m, a, b) : match(&m, a, b, false))) return true;
-  if (difference) *difference = m.where;
-  return false;
+  const Arena mark = c->scratch;
+  const bool alike = a == b || (modules ? match_modules(&m, a, b) : match(&m, a, b, false));
+  scratch_release(c, mark);
+  if (!alike && difference) *difference = m.where;
+  return alike;
 }
 
 static uint64_t hash_payload(Ref e) {
@@ -110,7 +115,12 @@ static uint64_t hash_step(Ctx *c, Ref e, Map *memo) {
   return hash;
 }
 
-uint64_t structural_hash(Ctx *c, Ref e) { return hash_step(c, e, &(Map){0}); }
+uint64_t structural_hash(Ctx *c, Ref e) {
+  const Arena mark = c->scratch;
+  const uint64_t hash = hash_step(c, e, &(Map){0});
+  scratch_release(c, mark);
+  return hash;
+}
 
 int compare(Ref a, Ref b) {
   if (a == b) return 0;

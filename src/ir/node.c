@@ -20,30 +20,30 @@ void ir_init(Ctx *c, const OpTable *const *tables) {
 
 // Makes room for one more item, and gives the first slot to try for `hash`.
 static InternSlot *first_slot(Ctx *c, InternSet *set, uint64_t hash) {
-  if (2 * set->n >= set->cap) {
-    const size_t cap = set->cap ? 4 * set->cap : 1024;
+  if (is_crowded(set->n, set->cap)) {
+    const size_t cap = MAX(next_capacity(set->cap), 1024);
     InternSlot *slots = alloc_kept(c, cap, sizeof *slots);
     for (size_t i = 0; i < set->cap; i++) {
       if (!set->slots[i].item) continue;
-      size_t at = set->slots[i].hash & (cap - 1);
-      while (slots[at].item) at = (at + 1) & (cap - 1);
+      size_t at = home_slot(set->slots[i].hash, cap);
+      while (slots[at].item) at = next_slot(at, cap);
       slots[at] = set->slots[i];
     }
     set->slots = slots;
     set->cap = cap;
   }
-  return &set->slots[hash & (set->cap - 1)];
+  return &set->slots[home_slot(hash, set->cap)];
 }
 
-static InternSlot *next_slot(const InternSet *set, InternSlot *slot) {
-  return slot + 1 == set->slots + set->cap ? set->slots : slot + 1;
+static InternSlot *slot_after(const InternSet *set, const InternSlot *slot) {
+  return &set->slots[next_slot(slot - set->slots, set->cap)];
 }
 
 const Bytes *intern_bytes(Ctx *c, const void *data, size_t size) {
   InternSet *set = &c->tables->bytes;
   const uint64_t hash = hash_bytes(0, data, size);
   InternSlot *slot = first_slot(c, set, hash);
-  for (; slot->item; slot = next_slot(set, slot)) {
+  for (; slot->item; slot = slot_after(set, slot)) {
     const Bytes *old = slot->item;
     if (slot->hash == hash && old->size == size && (!size || !memcmp(old->data, data, size)))
       return old;
@@ -62,6 +62,15 @@ static Ref store_node(Ctx *c, const Node *head, const Ref *kids) {
   return e;
 }
 
+// Tuples that share their fields could otherwise double at each step, and so would every walk.
+static int64_t count_fields(Ctx *c, const Node *head, const Ref *kids) {
+  int64_t fields = head->n;
+  for (int k = 0; k < head->n; k++) fields += kids[k]->kind == head->kind ? kids[k]->i : 0;
+  if (fields > MAX_FIELDS)
+    fail(c, "a tuple has at most %d fields, nested ones included", MAX_FIELDS);
+  return fields;
+}
+
 static Ref make_node(Ctx *c, const Node *like, const Ref *kids) {
   Node head = *like;
   if (head.kind == K_NONE) return NONE;
@@ -69,7 +78,7 @@ static Ref make_node(Ctx *c, const Node *like, const Ref *kids) {
   head.flags = (traits & VARIABLE ? HAS_VAR : 0) | (traits & PLACED ? HAS_PLACE : 0) |
                (head.kind == K_LOAD ? HAS_LOAD : 0) | (head.kind == K_GLOBAL ? HAS_GLOBAL : 0);
   head.height = 1;
-  uint64_t hash = hash_mix(hash_mix(head.kind, head.dtype), head.i);
+  uint64_t hash = hash_mix(head.kind, head.dtype);
   for (int k = 0; k < head.n; k++) {
     if (!kids[k])
       fail(c, "internal error: child %d of a %s is missing", k, kind_info[head.kind].name);
@@ -78,12 +87,14 @@ static Ref make_node(Ctx *c, const Node *like, const Ref *kids) {
     hash = hash_mix(hash, (uintptr_t)kids[k]);
   }
   if (head.height > MAX_HEIGHT) fail(c, "this is nested more than %d levels deep", MAX_HEIGHT);
+  if (head.kind == K_TUPLE || head.kind == K_TUPLE_TYPE) head.i = count_fields(c, &head, kids);
   if (!(traits & PLACED)) head.pos = 0;
   if (head.flags & HAS_PLACE) return store_node(c, &head, kids);
 
   InternSet *set = &c->tables->nodes;
+  hash = hash_mix(hash, head.i);
   InternSlot *slot = first_slot(c, set, hash);
-  for (; slot->item; slot = next_slot(set, slot)) {
+  for (; slot->item; slot = slot_after(set, slot)) {
     Ref old = slot->item;
     if (slot->hash == hash && old->kind == head.kind && old->dtype == head.dtype &&
         old->i == head.i && old->n == head.n &&

@@ -24,7 +24,7 @@
   X(PRIM_TYPE, TYPE, 0, 0, )                                                                       \
   X(SHAPE_TYPE, TYPE, 0, 0, SHAPE_TYPE_DIMS)                  /* i: rank, or -1 */                 \
   X(TENSOR_TYPE, TYPE, 0, 0, TENSOR_SHAPE, TENSOR_VDEVICE)    /* i: rank, or -1 */                 \
-  X(TUPLE_TYPE, TYPE | VARIADIC, 0, 0, )                                                           \
+  X(TUPLE_TYPE, TYPE | VARIADIC, 0, 0, )                      /* i: as in TUPLE */                 \
   X(FUNC_TYPE, TYPE, 0, 0, FUNC_TYPE_PARAMS, FUNC_TYPE_RESULT) /* i: pure; params may be none */   \
   /* Variables; i is a serial number. A SYM is a scalar, in Relax and in TensorIR alike. */        \
   X(VAR, VARIABLE, 0, SLOT(VAR_NAME), VAR_NAME, VAR_TYPE)                                          \
@@ -74,7 +74,7 @@
   X(CONST, 0, 0, 0, CONST_TYPE) /* bytes: the elements, row-major and maybe unaligned */           \
   X(GLOBAL, 0, 0, 0, GLOBAL_NAME)                                                                  \
   X(EXTERN, 0, 0, 0, EXTERN_NAME)                                                                  \
-  X(TUPLE, VARIADIC, 0, 0, )                                                                       \
+  X(TUPLE, VARIADIC, 0, 0, ) /* i: the number of fields, nested ones included; node() sets it */   \
   X(SHAPE, 0, 0, 0, SHAPE_DIMS)                                                                    \
   X(ITEM, 0, 0, 0, ITEM_TUPLE) /* i: the field */                                                  \
   X(CALL, 0, 0, 0, CALL_CALLEE, CALL_ARGS) /* of an operator: one argument per parameter */        \
@@ -125,7 +125,7 @@ typedef struct {
 
 // What holds for a node or for something below it.
 enum { HAS_VAR = 1, HAS_LOAD = 2, HAS_PLACE = 4, HAS_GLOBAL = 8 };
-enum { MAX_HEIGHT = 400, MAX_RANK = 32, MAX_ELEMENTS_LOG2 = 48 };
+enum { MAX_HEIGHT = 400, MAX_RANK = 32, MAX_ELEMENTS_LOG2 = 48, MAX_FIELDS = 1 << 18 };
 
 // Nodes without HAS_PLACE are interned: equal ones of one context are the same pointer.
 typedef const struct Node *Ref;

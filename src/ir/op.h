@@ -138,6 +138,11 @@ Ref infer_op(Mod *m, Ref call);
 // of a new kernel, or the result of the expansion, which may use further operators. A builtin comes
 // back as it is.
 Ref emit_definition(Builder *b, Ref call);
+const char *kernel_name(const Op *op);  // its own, without the namespace
+// Gives `make(b, call)`. If that is a call_tir for which nothing was emitted, later calls that
+// differ only in their tensors, and not in those tensors' types, get the same kernel without
+// `make`.
+Ref emit_reusing(Builder *b, Ref call, Ref (*make)(Builder *, Ref));
 // Emits a call_tir. `params` and `body` make the kernel, in the caller's own symbols; the last
 // `n_outputs` parameters are outputs and the others stand for `operands`.
 Ref call_kernel(Builder *b, const char *name, Ref params, int n_outputs, Ref body, Ref operands);

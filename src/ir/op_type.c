@@ -45,6 +45,11 @@ static void check_operands(const Call *k) {
 
 // ---- Lowering. ----
 
+const char *kernel_name(const Op *op) {
+  const char *dot = strrchr(op->name, '.');
+  return dot ? dot + 1 : op->name;
+}
+
 static Ref lower_scalar(Call *k) {
   Ctx *c = k->c;
   Ref shape = empty_list(c);
@@ -54,8 +59,7 @@ static Ref lower_scalar(Call *k) {
     shape = broadcast_shapes(k, shape, dims_of(given));
     if (!dtype || is_bool(dtype)) dtype = given->dtype;
   }
-  const char *dot = strrchr(k->op->name, '.');
-  Stage s = stage(k, dot ? dot + 1 : k->op->name, shape);
+  Stage s = stage(k, kernel_name(k->op), shape);
   const char **names = NEW(c, const char *, k->args->n);
   Refs values = {0};
   EACH (given, k->args) {
@@ -198,12 +202,9 @@ static Ref emit_checks(Call *k, Builder *b, Ref result) {
   return CALL_OP(c, "relaxc.after", result, check);
 }
 
-Ref emit_definition(Builder *b, Ref e) {
+static Ref emit_afresh(Builder *b, Ref e) {
   Ctx *c = b->c;
   Call k = open_call(b->mod, e);
-  if (k.op->builtin) return e;
-  if (!k.op->scalar && !k.op->lower && !k.op->expand)
-    refuse(&k, "it can be read and typed, but not run");
   check_operands(&k);
   spell_out_operands(&k, b);
   if (k.op->expand) return emit_checks(&k, b, expand_call(&k, b));
@@ -213,11 +214,19 @@ Ref emit_definition(Builder *b, Ref e) {
   for (int i = 0; i < k.body.n; i++)
     if (k.body.at[i]->kind != K_ALLOC || refs_find(&l.params, k.body.at[i]->kid[ALLOC_BUFFER]) < 0)
       PUSH(c, &body, k.body.at[i]);
-  const char *dot = strrchr(k.op->name, '.');
-  Ref called = call_kernel(b, dot ? dot + 1 : k.op->name, list_of(c, &l.params), l.n_outputs,
+  Ref called = call_kernel(b, kernel_name(k.op), list_of(c, &l.params), l.n_outputs,
                            list_of(c, &body), list_of(c, &l.operands));
   if (result->kind != K_TUPLE || result->n != 1) return called;
   return TUPLE(c, emit(b, called, NULL));
+}
+
+Ref emit_definition(Builder *b, Ref e) {
+  const Call k = open_call(b->mod, e);
+  if (k.op->builtin) return e;
+  if (!k.op->scalar && !k.op->lower && !k.op->expand)
+    refuse(&k, "it can be read and typed, but not run");
+  // An expansion may look at where its operands come from.
+  return k.op->expand ? emit_afresh(b, e) : emit_reusing(b, e, emit_afresh);
 }
 
 // ---- Deriving a type. What an operand's type leaves open is filled in, and forgotten after. ----

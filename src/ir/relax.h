@@ -23,7 +23,8 @@ Ref dims_of(Ref e);  // the list of a tensor's or a shape's dimensions; NULL if 
 int rank_of(Ref e);  // -1 if unknown
 DType dtype_of(Ref e);
 bool is_tensor(Ref e);
-bool is_static(Ref dims);  // false for NULL
+bool is_single_number(Ref e);  // whether it is a constant of one element
+bool is_static(Ref dims);      // false for NULL
 int64_t element_count(Ctx *c, Ref static_dims);
 Ref byte_size(Ctx *c, Ref tensor);  // simplified
 
@@ -77,7 +78,7 @@ typedef struct {
   Ctx *c;
   Ref attrs, infos;
   Refs names;  // in order of arrival; those of removed functions stay
-  Map functions, by_hash, suffixes;
+  Map functions, by_hash, suffixes, precedents;
 } Mod;
 
 Mod *mod_open(Ctx *c, Ref module);  // NULL opens an empty one

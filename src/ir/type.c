@@ -77,6 +77,10 @@ Ref dims_of(Ref e) {
   return e->kid[0]->kind == K_LIST ? e->kid[0] : dims_of(e->kid[0]);
 }
 
+bool is_single_number(Ref e) {
+  return e->kind == K_CONST && e->bytes->size == (size_t)dtype_bytes(dtype_of(e));
+}
+
 int rank_of(Ref e) {
   Ref dims = dims_of(e), type = type_part(e);
   if (dims) return dims->n;

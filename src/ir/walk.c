@@ -1,6 +1,12 @@
 // Traversals that work for every kind of node.
 #include "ir/node.h"
 
+// Nodes are not in scratch memory, so a traversal that gives one can release all that it took.
+static Ref keeping_only(Ctx *c, Arena mark, Ref result) {
+  scratch_release(c, mark);
+  return result;
+}
+
 Ref map_kids(Ctx *c, Ref e, Ref (*fn)(Ctx *, Ref, void *), void *arg) {
   Ref few[8], *copy = NULL;
   for (int i = 0; i < e->n; i++) {
@@ -56,30 +62,45 @@ Ref substitute(Ctx *c, Ref e, Map *replacements) {
 }
 
 Ref substitute_afresh(Ctx *c, Ref e, const Map *replacements) {
-  return substitute_step(c, e, &(Substitution){replacements, &(Map){0}});
+  const Arena mark = c->scratch;
+  return keeping_only(c, mark, substitute_step(c, e, &(Substitution){replacements, &(Map){0}}));
 }
 
 Ref substitute_one(Ctx *c, Ref e, Ref from, Ref to) {
+  const Arena mark = c->scratch;
   Map replacements = {0};
   map_put(c, &replacements, from, to);
-  return substitute(c, e, &replacements);
+  return keeping_only(c, mark, substitute(c, e, &replacements));
 }
 
 Ref substitute_all(Ctx *c, Ref e, Ref from_list, Ref to_list) {
+  const Arena mark = c->scratch;
   Map replacements = {0};
   EACH (from, from_list) map_put(c, &replacements, from, to_list->kid[from_at]);
-  return substitute(c, e, &replacements);
+  return keeping_only(c, mark, substitute(c, e, &replacements));
 }
 
-static void walk_step(Ctx *c, Ref e, bool (*fn)(Ctx *, Ref, void *), void *arg, Map *seen) {
-  if (map_get(seen, e)) return;
-  map_put(c, seen, e, e);
-  if (!fn(c, e, arg)) return;
-  for (int i = 0; i < e->n; i++) walk_step(c, e->kid[i], fn, arg, seen);
+typedef struct {
+  Map seen;
+  bool (*fn)(Ctx *, Ref, void *);
+  void *arg;
+  bool fn_took_memory;
+} Walker;
+
+static void walk_step(Ctx *c, Ref e, Walker *w) {
+  if (map_get(&w->seen, e)) return;
+  map_put(c, &w->seen, e, e);
+  const Arena before = c->scratch;
+  const bool descend = w->fn(c, e, w->arg);
+  w->fn_took_memory |= !scratch_is_at(c, before);
+  for (int i = 0; descend && i < e->n; i++) walk_step(c, e->kid[i], w);
 }
 
 void walk(Ctx *c, Ref e, bool (*fn)(Ctx *, Ref, void *), void *arg) {
-  walk_step(c, e, fn, arg, &(Map){0});
+  const Arena mark = c->scratch;
+  Walker walker = {.fn = fn, .arg = arg};
+  walk_step(c, e, &walker);
+  if (!walker.fn_took_memory) scratch_release(c, mark);
 }
 
 typedef struct {
@@ -98,9 +119,10 @@ static bool collect_kind(Ctx *c, Ref e, void *search) {
 }
 
 Ref find_all(Ctx *c, Ref e, Kind kind) {
+  const Arena mark = c->scratch;
   Search search = {.kind = kind};
   walk(c, e, collect_kind, &search);
-  return list_of(c, &search.found);
+  return keeping_only(c, mark, list_of(c, &search.found));
 }
 
 typedef struct {
@@ -127,18 +149,20 @@ static Variables variables_of(Ctx *c, Ref e) {
 }
 
 Ref used_vars(Ctx *c, Ref e) {
+  const Arena mark = c->scratch;
   const Variables v = variables_of(c, e);
-  return list_of(c, &v.used);
+  return keeping_only(c, mark, list_of(c, &v.used));
 }
 
 Ref free_vars(Ctx *c, Ref e) {
+  const Arena mark = c->scratch;
   const Variables v = variables_of(c, e);
   Map bound = {0};
   Refs free = {0};
   for (int i = 0; i < v.bound.n; i++) map_put(c, &bound, v.bound.at[i], e);
   for (int i = 0; i < v.used.n; i++)
     if (!map_get(&bound, v.used.at[i])) PUSH(c, &free, v.used.at[i]);
-  return list_of(c, &free);
+  return keeping_only(c, mark, list_of(c, &free));
 }
 
 static bool contains(Ctx *c, Ref e, Ref part, Map *seen) {
@@ -153,7 +177,12 @@ static bool contains(Ctx *c, Ref e, Ref part, Map *seen) {
   return false;
 }
 
-bool mentions(Ctx *c, Ref e, Ref part) { return contains(c, e, part, &(Map){0}); }
+bool mentions(Ctx *c, Ref e, Ref part) {
+  const Arena mark = c->scratch;
+  const bool found = contains(c, e, part, &(Map){0});
+  scratch_release(c, mark);
+  return found;
+}
 
 Ref clone_bound(Ctx *c, Ref e, Map *replacements) {
   const Variables v = variables_of(c, e);

@@ -4,6 +4,7 @@
 typedef struct {
   Map written;
   Map victims;  // variable -> the position of the operand to overwrite, plus 1
+  Mod *side;    // where definitions are tried, so that their copying kernels stay out of the module
 } Plan;
 
 static bool is_elementwise(Ref value) {
@@ -50,8 +51,7 @@ static Ref use_in_place(Builder *b, Ref binding, Ref value, void *arg) {
   Ctx *c = b->c;
   const int position = (int)map_int(&plan->victims, bound_var(binding)) - 1;
   if (position < 0) return value;
-  // The definition is tried on the side, so that its copying kernel stays out of the module.
-  Builder side = begin_function(mod_open(c, NULL), empty_list(c));
+  Builder side = begin_function(plan->side, NULL);
   Ref victim = operand(value, position), lowered = value_of(&side, emit_definition(&side, value));
   if (!is_call(lowered, "call_tir") ||
       (side.bindings.n && bound_value(side.bindings.at[0]) != lowered))
@@ -71,7 +71,7 @@ static Ref use_in_place(Builder *b, Ref binding, Ref value, void *arg) {
     }
   }
   kernel = substitute(c, with_kid(c, kernel, KERNEL_PARAMS, list_of(c, &params)), &buffers);
-  Ref callee = mod_share(b->mod, format(c, "%s_inplace", name_of(operand(lowered, 0))), kernel);
+  Ref callee = mod_share(b->mod, format(c, "%s_inplace", kernel_name(op_of(value))), kernel);
   return CALL_OP(c, "call_tir_inplace", callee, tuple(c, operands.n, operands.at), INTS(c, index),
                  LIST(c, type_of(c, victim)));
 }
@@ -79,7 +79,7 @@ static Ref use_in_place(Builder *b, Ref binding, Ref value, void *arg) {
 static Ref run(Ctx *c, Ref module, Ref args) {
   (void)args;
   Mod *m = mod_open(c, module);
-  Plan plan = {.written = find_written(m)};
+  Plan plan = {.written = find_written(m), .side = mod_open(c, NULL)};
   EACH (name, relax_function_names(m)) {
     Ref func = mod_get(m, name);
     if (is_region(func)) continue;

@@ -13,10 +13,6 @@ typedef struct {
   bool has_literals;
 } Fusion;
 
-static bool is_single_number(Ref e) {
-  return e->kind == K_CONST && e->bytes->size == (size_t)dtype_bytes(dtype_of(e));
-}
-
 static Ref buffer_for(Fusion *f, Ref tensor, Refs *role) {
   if (map_get(&f->buffers, tensor)) return map_get(&f->buffers, tensor);
   Ref buffer = new_buffer(f->c, role == &f->inputs ? "input" : "part", dtype_of(tensor),
@@ -82,18 +78,21 @@ static Ref fuse_bindings(Builder *b, Ref bindings, Ref result) {
   return with_arg(c, fused, "out_ty", type_of(c, result));
 }
 
+static Ref fuse_callee(Builder *b, Ref call) {
+  const int mark = b->bindings.n;
+  Ref result = emit_inlined(b, mod_get(b->mod, call->kid[CALL_CALLEE]), call->kid[CALL_ARGS]);
+  Ref fused = fuse_bindings(b, list(b->c, b->bindings.n - mark, b->bindings.at + mark), result);
+  if (fused) b->bindings.n = mark;
+  return fused ? fused : result;
+}
+
 static Ref fuse_call(Builder *b, Ref binding, Ref value, void *unused) {
   (void)binding, (void)unused;
   Ref callee = value->kind == K_CALL ? value->kid[CALL_CALLEE] : NONE;
   Ref func = callee->kind == K_GLOBAL ? mod_get(b->mod, callee) : NONE;
-  if (func->kind != K_FUNC || !has_flag(func, "Primitive") || attr(func, "Composite") ||
-      attr(func, "Codegen"))
-    return value;
-  const int mark = b->bindings.n;
-  Ref result = emit_inlined(b, func, value->kid[CALL_ARGS]);
-  Ref fused = fuse_bindings(b, list(b->c, b->bindings.n - mark, b->bindings.at + mark), result);
-  if (fused) b->bindings.n = mark;
-  return fused ? fused : result;
+  const bool fuses = func->kind == K_FUNC && has_flag(func, "Primitive") &&
+                     !attr(func, "Composite") && !attr(func, "Codegen");
+  return fuses ? emit_reusing(b, value, fuse_callee) : value;
 }
 
 static Ref fuse_function(Mod *m, Ref name, Ref func, void *unused) {

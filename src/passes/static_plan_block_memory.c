@@ -5,12 +5,11 @@
 #include "passes/flow.h"
 #include "passes/pass.h"
 
-enum { ALIGNMENT = 64, MAX_SIZES_PER_SLOT = 6 };
+enum { ALIGNMENT = 64, MAX_SIZES_PER_SLOT = 6, MAX_CANDIDATES = 64 };
 
 typedef struct {
   Refs sizes;  // of its tenants, but for those known to be smaller than another
   int64_t typical;
-  int free_from;
 } Slot;
 typedef VEC(Slot) Slots;
 
@@ -39,25 +38,28 @@ static bool already_holds(Ctx *c, const Slot *slot, Ref size) {
   return false;
 }
 
-// The smallest free slot that is large enough, or else the largest, which then grows.
-static int take_slot(Ctx *c, Slots *slots, Ref size, int from, int until) {
+// Of the slots freed last, takes the smallest that is large enough, or else the largest.
+static int take_slot(Ctx *c, Slots *slots, Positions *vacant, Ref size) {
   const int64_t typical = estimate(c, size);
   int best = -1;
-  for (int i = 0; i < slots->n; i++) {
-    const Slot *slot = &slots->at[i];
-    if (slot->free_from > from ||
-        (slot->sizes.n >= MAX_SIZES_PER_SLOT && !already_holds(c, slot, size)))
-      continue;
-    const int64_t held = best < 0 ? 0 : slots->at[best].typical;
+  for (int i = vacant->n - 1; i >= MAX(vacant->n - MAX_CANDIDATES, 0); i--) {
+    const Slot *slot = &slots->at[vacant->at[i]];
+    if (slot->sizes.n >= MAX_SIZES_PER_SLOT && !already_holds(c, slot, size)) continue;
+    const int64_t held = best < 0 ? 0 : slots->at[vacant->at[best]].typical;
     if (best < 0 ||
         (held < typical ? slot->typical > held : slot->typical >= typical && slot->typical < held))
       best = i;
   }
   if (best < 0) {
-    best = slots->n;
     PUSH(c, slots, (Slot){0});
+    return slots->n - 1;
   }
-  Slot *slot = &slots->at[best];
+  const int taken = vacant->at[best];
+  memmove(&vacant->at[best], &vacant->at[best + 1], (--vacant->n - best) * sizeof *vacant->at);
+  return taken;
+}
+
+static void make_room(Ctx *c, Slot *slot, Ref size) {
   if (!already_holds(c, slot, size)) {
     Refs sizes = {0};
     PUSH(c, &sizes, size);
@@ -66,9 +68,7 @@ static int take_slot(Ctx *c, Slots *slots, Ref size, int from, int until) {
         PUSH(c, &sizes, slot->sizes.at[i]);
     slot->sizes = sizes;
   }
-  slot->typical = MAX(slot->typical, typical);
-  slot->free_from = until + 1;
-  return best;
+  slot->typical = MAX(slot->typical, estimate(c, size));
 }
 
 // Emits the workspace, and gives each slot's offset in `offsets`.
@@ -96,12 +96,20 @@ static Ref plan_scope(Mod *m, Ref seq, Ref params, Ref scope) {
   const int *until = find_lives(m, &flow);
   int *slot_of = NEW(c, int, flow.n), first = -1;
   Slots slots = {0};
+  Positions vacant = {0}, *freed_by = NEW(c, Positions, flow.n);
   for (int i = 0; i < flow.n; i++) {
     Ref value = bound_value(flow.binding[i]);
     bool known = scope_of(c, value) == scope && operand(value, 0)->kind == K_SHAPE && until[i] >= 0;
     for (int j = 0; first >= 0 && j < flow.needs[i].n; j++) known &= flow.needs[i].at[j] < first;
-    slot_of[i] = known ? take_slot(c, &slots, byte_size(c, infer(m, value)), i, until[i]) : -1;
-    if (known && first < 0) first = i;
+    slot_of[i] = -1;
+    if (known) {
+      Ref size = byte_size(c, infer(m, value));
+      slot_of[i] = take_slot(c, &slots, &vacant, size);
+      make_room(c, &slots.at[slot_of[i]], size);
+      PUSH(c, &freed_by[until[i]], slot_of[i]);
+      if (first < 0) first = i;
+    }
+    for (int j = 0; j < freed_by[i].n; j++) PUSH(c, &vacant, freed_by[i].at[j]);
   }
   if (first < 0) return seq;
   Builder b = begin_function(m, NULL);

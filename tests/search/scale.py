@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 
+import numpy as np
 from onnx import TensorProto, helper
 
 import relaxc
@@ -14,6 +15,7 @@ from search.programs import PASSES, PIPELINE
 
 STACK_BYTES = 512 << 10
 MOST_GROWTH = 15
+TURNS = 5  # of each size, alternately; the median counts
 # Below these, a ratio says more about the machine than about the code.
 LEAST_SECONDS, LEAST_KIB = 0.03, 4096
 TENSOR = 'R.Tensor(("n", 4), "float32")'
@@ -124,7 +126,8 @@ def main(names):
         for (step, small), (_, large) in zip(
             *(steps(SHAPES[name](n)) for n in (10_000, 100_000)), strict=True
         ):
-            before, after = cost(small), cost(large)
+            turns = [(cost(small), cost(large)) for _ in range(TURNS)]
+            before, after = np.median(turns, axis=0)
             growth = [
                 after[0] / max(before[0], LEAST_SECONDS),
                 after[1] / max(before[1], LEAST_KIB),

@@ -139,8 +139,9 @@ def test_the_deepest_input_that_is_read_fits_the_stack(lower, name):
         (function("return R.split(x, 10**9)"), "65536"),
         (function("return R.const([0] * 10**12)"), "error"),
         (function(*doubling("[0]", "{0} + {0}", 60), "return x"), "error"),
+        (function(*doubling("x", "({0}, {0})", 60), "return v60"), "262144 fields"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_small_file_cannot_ask_for_much(lower, source, message):
     refusal = lower(source, 1)
@@ -148,13 +149,8 @@ def test_a_small_file_cannot_ask_for_much(lower, source, message):
 
 
 @pytest.mark.skipif(bool(build_flags()), reason="a sanitizer cannot run in limited memory")
-@pytest.mark.parametrize(
-    "source",
-    [function(*doubling("x", "({0}, {0})", 60), "return v60"), onnx_functions(40, 2)],
-    ids=["tuples", "functions"],
-)
-def test_what_doubles_at_each_step_ends_with_the_memory(lower, source):
-    assert "error: out of memory" in lower(source, 1)
+def test_functions_that_double_at_each_step_end_with_the_memory(lower):
+    assert "error: out of memory" in lower(onnx_functions(40, 2), 1)
 
 
 @pytest.mark.parametrize(
