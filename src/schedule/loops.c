@@ -6,9 +6,10 @@ enum {
   CHUNK = 512,   // elements of the vector axis in one task, when other axes give too few
   MAX_TINY = 4,  // an innermost axis this short is unrolled if it is not in vectors
   MAX_COPIES = 64,
-  MAX_STRIP = 8,   // neighbouring outputs of a window that are computed together
-  MAX_WINDOW = 7,  // the longest innermost reduction that is unrolled
-  CHAINS = 4,      // independent accumulators, to hide the latency of adding
+  MAX_STRIP = 8,     // neighbouring outputs of a window that are computed together
+  STRIPS_AHEAD = 4,  // how early their pixels are prefetched
+  MAX_WINDOW = 7,    // the longest innermost reduction that is unrolled
+  CHAINS = 4,        // independent accumulators, to hide the latency of adding
 };
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
   Ref inner;    // an axis that runs inside the vector axis, or NULL
   Ref strip;    // an axis that advances by `strip_size` points at a time, or NULL
   int strip_size;
+  Ref first;  // of the strip's points
   Refs unrolled;
   Ref copies;  // the nest's parts for each point that one step computes
 } Plan;
@@ -127,6 +129,29 @@ static void emit_updates(Scheduler *s, Refs *out, Kind combiner, Ref totals, Ref
   }
 }
 
+// A strip reads a picture a vector from each pixel at a time, in which the hardware sees no stream.
+// Between them, its vectors ask for the pixels of a later strip, in order.
+static void prefetch_strip(Scheduler *s, Refs *out, const Plan *p, Ref accesses,
+                           const Lanes *lanes) {
+  Ctx *c = s->c;
+  Ref channels = p->strip ? extent_of(&p->n, p->vector) : NONE;
+  EACH (access, channels->kind == K_INT && !lanes->count ? accesses : NONE) {
+    Ref buffer = access->kid[LOAD_BUFFER], position = load_position(c, access);
+    Ref stride = stride_of(c, position, p->strip);
+    if (estimate(c, byte_size(c, buffer)) <= s->target->l2_bytes || (position->flags & HAS_LOAD) ||
+        !stride || stride->kind != K_INT || !has_unit_stride(c, position, p->vector))
+      continue;
+    const int64_t span = stride->i * p->strip_size / channels->i;  // in pixels
+    if (span > 2L * MAX_STRIP) continue;
+    Ref start = substitute_all(c, position, LIST(c, p->strip, p->vector, last_of(p->n.vars)),
+                               LIST(c, p->first, i64(c, 0), i64(c, 0)));
+    start = EXPR(c, "$0 + $1 + $2 * $3", start, i64(c, stride->i * p->strip_size * STRIPS_AHEAD),
+                 lanes->start, i64(c, span));
+    for (int64_t at = 0; at < span * lanes->lanes; at += CACHE_LINE / dtype_bytes(access->dtype))
+      PUSH(c, out, prefetch(c, buffer, simplify(c, &s->facts, add(c, start, i64(c, at)))));
+  }
+}
+
 // Each lane reduces its own point. Gives the totals.
 static Ref reduce_points(Scheduler *s, Refs *out, const Plan *p, Ref copies, const Lanes *lanes) {
   Ctx *c = s->c;
@@ -138,7 +163,11 @@ static Ref reduce_points(Scheduler *s, Refs *out, const Plan *p, Ref copies, con
       window = last_of(n->extents);
   const bool unrolls =
       n->n_spatial < n->vars->n && window->kind == K_INT && window->i <= MAX_WINDOW;
-  if (unrolls) guard = hoist_guard(s, p, &each);
+  if (unrolls) {
+    guard = hoist_guard(s, p, &each);
+    prefetch_strip(s, &updates, p, find_all(c, n->term, K_LOAD), lanes);
+    prefetch_strip(s, out, p, LIST(c, load(c, n->buffer, n->at)), lanes);
+  }
   for (int i = 0; i < (unrolls ? window->i : 1); i++)
     push_all(c, &terms,
              unrolls ? simplify(c, &s->facts, substitute_one(c, each, last_of(n->vars), i64(c, i)))
@@ -314,10 +343,8 @@ static void emit_innermost(Scheduler *s, Refs *out, Plan *p, Ref start, Ref leng
   if (p->strip) {
     Ref extent = extent_of(&p->n, p->strip), size = i64(c, p->strip_size);
     step = new_counter(s, "strip", steps = ceildiv(c, extent, size));
-    p->copies = copies_along(
-        s, p->copies, p->strip,
-        emit_let(s, &body, "first", EXPR(c, "min($0 * $1, $2 - $1)", step, size, extent)),
-        p->strip_size);
+    p->first = emit_let(s, &body, "first", EXPR(c, "min($0 * $1, $2 - $1)", step, size, extent));
+    p->copies = copies_along(s, p->copies, p->strip, p->first, p->strip_size);
   }
   if (p->vector && !p->across)
     emit_vector_loop(s, &body, p->vector, start, length, p->lanes, emit_step, p);

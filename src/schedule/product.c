@@ -9,7 +9,7 @@
 
 enum { ENOUGH_TASKS = 12 };
 
-static Ref emit_row_number(const ProductPlan *p, Refs *out, Ref value) {
+Ref emit_row_number(const ProductPlan *p, Refs *out, Ref value) {
   Ref row = new_counter(p->s, "row", p->rows);
   PUSH(p->s->c, out, let(p->s->c, row, value));
   return row;
@@ -30,6 +30,7 @@ static Ref emit_table(const ProductPlan *p, Refs *out, Ref first, Ref height) {
   Ref slot =
       EXPR(c, "$0 * $1 + $2", ravel(c, p->tap_extents, p->tap_vars), i64(c, MAX_TILE_ROWS), i);
   PUSH(c, &body, store(c, table, LIST(c, slot), at_row(p, entry, row)));
+  prefetch_window(p, &body, row);
   for (int axis = p->tap_vars->n - 1; axis >= 0; axis--) {
     Refs outer = {0};
     emit_for(s, &outer, SERIAL, p->tap_vars->kid[axis], p->tap_extents->kid[axis], &body);
@@ -67,30 +68,6 @@ static void emit_finish(const ProductPlan *p, Refs *out, Ref sums, Ref offset, R
               at_row(p, substitute_one(c, n->value, n->total, total), row)};
   const int lanes = can_vectorize(c, LIST(c, f.place, f.value), p->column) ? p->lanes : 1;
   emit_vector_loop(s, &body, p->column, start, count, lanes, finish_vector, &f);
-  emit_for(s, out, SERIAL, i, height, &body);
-}
-
-// Asks for the lines that finishing a tile will read and write, so that they arrive while it is
-// being summed.
-static void emit_prefetches(const ProductPlan *p, Refs *out, Ref first, Ref height, Ref start) {
-  Scheduler *s = p->s;
-  Ctx *c = s->c;
-  const Nest *n = &p->n;
-  if (!p->crowds_cache || p->form.value || p->form.repeats) return;
-  Refs body = {0};
-  Ref i = new_counter(s, "i", height), row = emit_row_number(p, &body, add(c, first, i));
-  EACH (access, list_insert(c, find_all(c, n->value, K_LOAD), 0, load(c, n->buffer, n->at))) {
-    Ref position = at_row(p, access->kid[LOAD_INDICES]->kid[0], row);
-    if ((position->flags & HAS_LOAD) || !mentions(c, position, row) ||
-        !has_unit_stride(c, position, p->column))
-      continue;
-    for (int64_t column = 0; column < p->width->i;
-         column += CACHE_LINE / dtype_bytes(access->dtype)) {
-      Ref at = simplify(c, &s->facts,
-                        substitute_one(c, position, p->column, add(c, start, i64(c, column))));
-      PUSH(c, &body, prefetch(c, access->kid[LOAD_BUFFER], at));
-    }
-  }
   emit_for(s, out, SERIAL, i, height, &body);
 }
 
@@ -140,15 +117,13 @@ static void emit_run(const ProductPlan *p, Refs *out, const Task *task, Ref tile
   const bool blocked = !is_int(p->blocks, 1);
   Ref start = mul(c, task->panel, p->width), taps = product(c, p->tap_extents),
       group = i64(c, p->group);
-  Ref length = simplify(c, &s->facts, mul(c, taps, p->depth)), earlier = sub(c, tile, task->begin);
   Ref first = emit_row_number(p, out, simplify(c, &s->facts, first_row(p, tile)));
   Ref height = emit_let(s, out, "height", EXPR(c, "$0 + int64($1 < $2)", p->low, tile, p->tall));
   Ref table = emit_table(p, out, first, height), buffer = p->packed->kid[LOAD_BUFFER];
   Ref here = EXPR(c, "$0 + (($1 * $2 + $3) * $4) * $5", load_position(c, p->packed), task->panel,
-                  p->blocks, blocked ? p->block : i64(c, 0), length, p->width);
-  // Between them, the tiles fetch what follows this part of the panel.
-  Ref ahead = EXPR(c, "$0 + $1 * $2 + $3 * $1 * $4 // $5", here, length, p->width, earlier,
-                   task->step, i64(c, dtype_bytes(buffer->dtype)));
+                  p->blocks, blocked ? p->block : i64(c, 0), p->length, p->width);
+  const Fetch fetch = p->streamed ? fetch_rows(p, task->panel, first, height, count)
+                                  : fetch_weights(p, here, sub(c, tile, task->begin), task->step);
   Ref offset = blocked ? sub(c, first, first_row(p, task->begin)) : i64(c, 0);
   Refs args = {0}, prefetches = {0}, finish = {0};
   Ref corner =
@@ -165,13 +140,12 @@ static void emit_run(const ProductPlan *p, Refs *out, const Task *task, Ref tile
            address(c, buffer, LIST(c, here)),
            p->stride ? corner->kid[0] : address(c, task->sums, LIST(c, mul(c, offset, p->width))),
            p->stride ? p->stride : p->width,
-           blocked ? EXPR(c, "$0 > 0", p->block) : boolean(c, false),
-           address(c, buffer, LIST(c, ahead)), mul(c, task->step, group), count,
-           p->advance ? mul(c, p->advance, height) : i64(c, 0)));
+           blocked ? EXPR(c, "$0 > 0", p->block) : boolean(c, false), fetch.start,
+           mul(c, fetch.step, group), count, p->advance ? mul(c, p->advance, height) : i64(c, 0)));
   push_all(c, &args, list_drop(c, corner, 0));
   Ref is_last = blocked ? EXPR(c, "$0 == $1 - 1", p->block, p->blocks) : boolean(c, true),
       rows = mul(c, height, count);
-  emit_prefetches(p, &prefetches, first, rows, start);
+  prefetch_finish(p, &prefetches, first, rows, start);
   emit_if(s, out, is_last, &prefetches);
   emit_tile_call(p, out, height, simplify(c, &s->facts, list_of(c, &args)));
   if (!p->stride) emit_finish(p, &finish, task->sums, offset, first, rows, start);
@@ -223,7 +197,7 @@ static Ref emit_zeros(const ProductPlan *p, Refs *out) {
 void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Ctx *c = s->c;
   ProductPlan p = plan_product(s, nest);
-  p.crowds_cache = parallel && estimate(c, byte_size(c, p.n.buffer)) > s->target->l2_bytes / 4;
+  if (parallel) plan_prefetches(&p);  // what a band computes is in the cache
   if (!is_int(p.guard, 1)) p.zeros = emit_zeros(&p, out);
   Ref panels = simplify(c, &s->facts, ceildiv(c, p.columns, p.width)),
       batches = list_of(c, &p.batch_extents);

@@ -1,4 +1,5 @@
-// How a matrix product is cut into tiles: product_plan.c decides, and product.c writes the loops.
+// How a matrix product is cut into tiles: product_plan.c decides, product.c writes the loops,
+// and product_prefetch.c has their operands arrive in time.
 #ifndef RELAXC_SCHEDULE_PRODUCT_H
 #define RELAXC_SCHEDULE_PRODUCT_H
 
@@ -20,12 +21,14 @@ typedef struct {
   Ref block, blocks;          // the part of the reduction that one call of a tile does
   Ref tap_vars, tap_extents;  // its outer axes
   Ref depth;                  // the extent of its last
+  Ref length;                 // and its count of terms
   Ref source, guard, packed;  // loads, and when the first is not zero
   Ref zeros;
-  bool crowds_cache;  // the result does
-  bool resident;      // whether the weights stay in the cache
-  Ref advance;        // the bytes between rows of the source; NULL if they are uneven
-  Ref stride;         // between rows of the result, if tiles are stored right there; else NULL
+  bool resident;                    // whether the weights stay in the cache
+  bool large_result, large_source;  // whether these do not
+  Ref streamed;  // the load of the source or of the result whose rows tiles prefetch; or NULL
+  Ref advance;   // the bytes between rows of the source; NULL if they are uneven
+  Ref stride;    // between rows of the result, if tiles are stored right there; else NULL
   TileForm form;
   Ref operands;  // for each of the form's, a load or a stride in terms of `row`
   Ref row;
@@ -35,6 +38,22 @@ typedef struct {
 
 ProductPlan plan_product(Scheduler *s, Nest nest);
 Ref at_row(const ProductPlan *p, Ref e, Ref row);  // `e` at the row with this number
+Ref row_stride(const ProductPlan *p, Ref access);  // from row to row; NULL if it varies
 double weight_bytes(const ProductPlan *p);
+Ref emit_row_number(const ProductPlan *p, Refs *out, Ref value);
+
+// What a run of tiles prefetches: from an address on, so many bytes for each term of their sums.
+typedef struct {
+  Ref start, step;
+} Fetch;
+void plan_prefetches(ProductPlan *p);
+// Between them, a task's tiles fetch what follows its part of the panel, which starts at `here`.
+Fetch fetch_weights(const ProductPlan *p, Ref here, Ref earlier_tiles, Ref step);
+// Between them, the panels fetch the next stretch of p->streamed.
+Fetch fetch_rows(const ProductPlan *p, Ref panel, Ref first, Ref height, Ref count);
+// Asks for what one tap will read a stretch after `row`.
+void prefetch_window(const ProductPlan *p, Refs *out, Ref row);
+// Asks for what finishing a tile will read and write, so that it arrives during the sums.
+void prefetch_finish(const ProductPlan *p, Refs *out, Ref first, Ref height, Ref start);
 
 #endif

@@ -28,6 +28,7 @@ static void choose_blocks(ProductPlan *p) {
   p->tap_vars = list_slice(c, n->vars, n->n_spatial + blocked, n->vars->n - 1);
   p->tap_extents = list_slice(c, n->extents, n->n_spatial + blocked, n->vars->n - 1);
   p->depth = last_of(n->extents);
+  p->length = simplify(c, &p->s->facts, mul(c, product(c, p->tap_extents), p->depth));
 }
 
 Ref at_row(const ProductPlan *p, Ref e, Ref row) {
@@ -36,8 +37,7 @@ Ref at_row(const ProductPlan *p, Ref e, Ref row) {
   return simplify(c, &p->s->facts, substitute_all(c, e, list_of(c, &p->row_vars), point));
 }
 
-// How far an access moves from row to row; NULL if that varies.
-static Ref row_stride(const ProductPlan *p, Ref access) {
+Ref row_stride(const ProductPlan *p, Ref access) {
   Ctx *c = p->s->c;
   Ref position = at_row(p, load_position(c, access), p->row),
       stride = stride_of(c, position, p->row);

@@ -2,8 +2,6 @@
 
 #include "schedule/scheduler.h"
 
-enum { STREAM_LEAD = 512 };  // bytes; the hardware does not prefetch across pages
-
 // One register per total, one per vector of the panel, and one for an element of a row. Without an
 // instruction for products of bytes, each operand takes two, and a mask and a product one each.
 int tile_rows(const Target *target, int vectors, bool bytes) {
@@ -39,9 +37,6 @@ static void emit_products(const Tile *t, Refs *out, int stream, Ref tap, Ref k) 
   const Ref *totals = t->totals.at + (ptrdiff_t)stream * f->rows * f->vectors;
   Ref start =
       EXPR(c, "($0 * $1 + $2) * $3", tap, t->depth, k, i64(c, (int64_t)f->vectors * t->lanes));
-  const int size = dtype_bytes(t->panel->dtype);
-  for (int at = 0; t->streams > 1 && at < f->vectors * t->lanes * size; at += CACHE_LINE)
-    PUSH(c, out, prefetch(c, t->panel, add(c, start, i64(c, (STREAM_LEAD + at) / size))));
   Refs columns = {0};
   for (int v = 0; v < f->vectors; v++)
     PUSH(c, &columns,
@@ -66,7 +61,7 @@ static void emit_depth(const Tile *t, Refs *out, Ref tap, Ref ahead, Ref first, 
   Refs body = {0}, rest = {0};
   for (int i = 0; i < t->streams; i++)
     emit_products(t, &body, i, tap, add(c, turn, mul(c, turns, i64(c, i))));
-  // Enough for two tiles to fetch a whole panel between them.
+  // Enough for two tiles to fetch a whole panel between them. Streams are faster with none.
   const int64_t bytes = (int64_t)f->vectors * t->lanes * dtype_bytes(t->panel->dtype);
   const int64_t prefetches = t->streams > 1 ? 0 : (bytes + 2L * CACHE_LINE - 1) / (2L * CACHE_LINE);
   for (int i = 0; i < prefetches; i++)
