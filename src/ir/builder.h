@@ -65,8 +65,6 @@ Ref rewrite_module(Ctx *c, Ref module, BindingHook hook, void *arg);
 
 // Counts, for each variable, its uses as an operand or a result anywhere within `e`.
 void count_uses(Ctx *c, Ref e, Map *counts);
-// Whether evaluating `value` is impure or may write to a tensor, in a callee too.
-bool has_effects(Mod *m, Ref value);
 // Drops the pure bindings that nothing needs, in nested scopes too.
 Ref drop_dead_bindings(Mod *m, Ref func);
 

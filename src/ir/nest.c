@@ -35,13 +35,6 @@ Ref nest_loads(Ctx *c, const Nest *n, Ref buffer) {
   return list_of(c, &loads);
 }
 
-bool nest_writes(Ctx *c, const Nest *n, Ref buffer) {
-  if (!n->statement) return n->buffer == buffer;
-  EACH (s, find_all(c, n->statement, K_STORE))
-    if (s->kid[STORE_BUFFER] == buffer) return true;
-  return false;
-}
-
 Ref load_position(Ctx *c, Ref e) {
   return flat_index(c, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]);
 }

@@ -39,7 +39,6 @@ void set_nest_parts(Nest *nest, Ref parts);
 Facts nest_facts(Ctx *c, const Nest *nest);
 void simplify_nest(Ctx *c, Nest *nest);
 Ref nest_loads(Ctx *c, const Nest *nest, Ref buffer);  // of any buffer if that is NULL
-bool nest_writes(Ctx *c, const Nest *nest, Ref buffer);
 // The positions, in their buffers, of what a load reads and of what a nest writes.
 Ref load_position(Ctx *c, Ref load);
 Ref store_position(Ctx *c, const Nest *nest);

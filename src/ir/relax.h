@@ -109,6 +109,5 @@ Ref apply_signature(Ctx *c, const char *callee, Ref params, Ref args, Ref result
 bool is_pure(Mod *m, Ref value);
 // Fails, at the offending place, unless the module is well formed.
 void verify(Ctx *c, Ref module);
-void verify_kernel(Mod *m, Ref kernel);
 
 #endif

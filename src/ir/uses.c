@@ -43,7 +43,8 @@ static bool mutates(Mod *m, Ref value, Map *seen) {
   return false;
 }
 
-bool has_effects(Mod *m, Ref value) {
+// Whether evaluating `value` is impure or may write to a tensor, in a callee too.
+static bool has_effects(Mod *m, Ref value) {
   if (op_of(value)) return has_op_flag(value, IMPURE | MUTATES) || is_indirect(value);
   if (value->kind != K_CALL && value->kind != K_BRANCH) return false;
   return !is_pure(m, value) || mutates(m, value, &(Map){0});

@@ -124,7 +124,7 @@ static void check_statement(Verifier *v, Ref s) {
   v->c->pos = outer;
 }
 
-void verify_kernel(Mod *m, Ref kernel) {
+static void verify_kernel(Mod *m, Ref kernel) {
   Verifier v = {.c = m->c, .mod = m, .result = kernel->dtype};
   define_params(&v, kernel->kid[KERNEL_PARAMS]);
   check_statement(&v, kernel->kid[KERNEL_BODY]);

@@ -87,7 +87,8 @@ Ref sorted_positions(Call *k, Ref keys, int axis, bool descending, Ref count) {
   return heap_sort(k, (Heap){keys, .axis = axis, .descending = descending}, dims_of(keys), count);
 }
 
-Ref emit_size(Builder *b, Ref tensor) {
+// A new symbol for the value of an int64 tensor of one element.
+static Ref emit_size(Builder *b, Ref tensor) {
   Ref one = OP(b, "reshape", tensor, shape_value(b->c, INTS(b->c, 1)));
   return dim_at(emit_shaped(b, OP(b, "tensor_to_shape", one)), 0);
 }

@@ -7,7 +7,5 @@
 // A buffer of int64 positions, shaped like `keys`. Along `axis`, its first `count` are those of the
 // first keys in order. Equal keys keep their order, and NaN is greater than everything.
 Ref sorted_positions(Call *k, Ref keys, int axis, bool descending, Ref count);
-// In an expansion: a new symbol for the value of an int64 tensor of one element.
-Ref emit_size(Builder *b, Ref tensor);
 
 #endif
