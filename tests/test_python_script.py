@@ -247,7 +247,9 @@ def test_inputs_are_not_copied_and_the_gil_is_released():
     assert list(relaxc.interpret(module)["main"](flags)) == [1, 7]
 
 
-@pytest.mark.parametrize("page", ["from-onnxruntime.md", "from-tvm.md", "python.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "from-onnxruntime.md", "from-tvm.md", "python.md"]
+)
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks
