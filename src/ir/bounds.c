@@ -2,7 +2,6 @@
 #include "ir/poly.h"
 
 enum { BUDGET = 2000, PROOF_STEPS = 48 };
-static const int64_t HUGE_BOUND = INT64_C(1) << 56;
 static const Interval EVERYTHING = {INT64_MIN, INT64_MAX};
 
 void assume_bounds(Ctx *c, Facts *facts, Ref var, Ref lower, Ref upper) {
@@ -102,6 +101,7 @@ Interval bounds_of(Ctx *c, Facts *facts, Ref e) {
 }
 
 Interval poly_bounds(Ctx *c, Facts *facts, Poly p) {
+  if (p.wrapped) return EVERYTHING;
   Interval sum = {p.constant, p.constant};
   for (int i = 0; i < p.terms.n; i++) {
     Interval term = {p.terms.at[i].factor, p.terms.at[i].factor};
@@ -123,9 +123,6 @@ static bool holds(Proof *proof, Poly p);
 
 static bool holds_with(Proof *proof, Poly scale, Ref value, Poly rest) {
   Ctx *c = proof->c;
-  // A bound such as a slice's "to the end" would wrap in the sum.
-  if (value && value->kind == K_INT && (value->i > HUGE_BOUND || value->i < -HUGE_BOUND))
-    return false;
   return value && holds(proof, poly_add(c, rest, 1, poly_mul(c, scale, poly_of(c, value))));
 }
 
@@ -170,7 +167,7 @@ static bool holds_without(Proof *proof, Poly p, Ref atom) {
 static bool holds(Proof *proof, Poly p) {
   const Interval range = poly_bounds(proof->c, proof->facts, p);
   if (range.lo >= 0) return true;
-  if (range.hi < 0 || --proof->steps < 0) return false;
+  if (range.hi < 0 || p.wrapped || --proof->steps < 0) return false;
   // The greatest atom is compound, or else the variable made last: its bounds name the others.
   Ref last = NULL;
   for (int i = 0; i < p.terms.n; i++) {

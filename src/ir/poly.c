@@ -2,9 +2,12 @@
 
 enum { MAX_PRODUCT_TERMS = 64, MAX_DEGREE = 12 };
 
-// Factors wrap, as the arithmetic that they stand for does.
-static int64_t times(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
-static int64_t plus(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
+// a + scale * b. Factors wrap, as the arithmetic that they stand for does.
+static int64_t add_scaled(int64_t a, int64_t scale, int64_t b, bool *wrapped) {
+  *wrapped |= __builtin_mul_overflow(scale, b, &b);
+  *wrapped |= __builtin_add_overflow(a, b, &a);
+  return a;
+}
 
 Poly term_poly(Ctx *c, int64_t factor, Ref atoms) {
   Poly p = constant_poly(atoms->n ? 0 : factor);
@@ -13,14 +16,16 @@ Poly term_poly(Ctx *c, int64_t factor, Ref atoms) {
 }
 
 Poly poly_add(Ctx *c, Poly a, int64_t scale, Poly b) {
-  Poly sum = constant_poly(plus(a.constant, times(scale, b.constant)));
+  Poly sum = {.wrapped = a.wrapped || b.wrapped};
+  sum.constant = add_scaled(a.constant, scale, b.constant, &sum.wrapped);
   if (!b.terms.n) sum.terms = a.terms;
   for (int i = 0, j = 0; b.terms.n && (i < a.terms.n || j < b.terms.n);) {
     const int order = i == a.terms.n   ? 1
                       : j == b.terms.n ? -1
                                        : compare(a.terms.at[i].atoms, b.terms.at[j].atoms);
     Monomial term = order <= 0 ? a.terms.at[i++] : (Monomial){0, b.terms.at[j].atoms};
-    if (order >= 0) term.factor = plus(term.factor, times(scale, b.terms.at[j++].factor));
+    if (order >= 0)
+      term.factor = add_scaled(term.factor, scale, b.terms.at[j++].factor, &sum.wrapped);
     if (term.factor) PUSH(c, &sum.terms, term);
   }
   return sum;
@@ -37,7 +42,7 @@ static Ref merge_atoms(Ctx *c, Ref a, Ref b) {
 
 Poly poly_mul(Ctx *c, Poly a, Poly b) {
   Poly result = poly_add(c, constant_poly(0), a.constant, b);
-  result = poly_add(c, result, b.constant, (Poly){.terms = a.terms});
+  result = poly_add(c, result, b.constant, without_constant(a));
   for (int i = 0; i < a.terms.n; i++)
     for (int j = 0; j < b.terms.n; j++) {
       Ref atoms = merge_atoms(c, a.terms.at[i].atoms, b.terms.at[j].atoms);
@@ -92,6 +97,7 @@ void poly_divide(Ctx *c, Poly p, int64_t factor, Ref atoms, Poly *quotient, Poly
   const bool divides_constant = !atoms->n && rt_mod(p.constant, factor) == 0;
   *quotient = constant_poly(divides_constant ? rt_div(p.constant, factor) : 0);
   *rest = constant_poly(divides_constant ? 0 : p.constant);
+  quotient->wrapped = rest->wrapped = p.wrapped;
   for (int i = 0; i < p.terms.n; i++) {
     const Monomial term = p.terms.at[i];
     Ref left = rt_mod(term.factor, factor) == 0 ? term.atoms : NULL;

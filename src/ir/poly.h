@@ -12,10 +12,12 @@ typedef struct {
 typedef struct {
   VEC(Monomial) terms;  // sorted by their atoms
   int64_t constant;
+  bool wrapped;  // a factor overflowed, so the value is right only modulo 2^64 and has no bounds
 } Poly;
 
 static inline bool is_index(Ref e) { return e->dtype == I64 || e->dtype == I32; }
 static inline Poly constant_poly(int64_t value) { return (Poly){.constant = value}; }
+static inline Poly without_constant(Poly p) { return (Poly){p.terms, 0, p.wrapped}; }
 Poly poly_of(Ctx *c, Ref e);
 Poly term_poly(Ctx *c, int64_t factor, Ref atoms);
 Poly poly_add(Ctx *c, Poly a, int64_t scale, Poly b);  // a + scale * b

@@ -53,7 +53,7 @@ static Ref divide_remainder(Ctx *c, Facts *facts, Kind kind, Poly x, Ref divisor
     const int64_t g = gcd(x.terms.at[i].factor, d);
     if (g == 1) continue;
     Poly high, low;
-    poly_divide(c, (Poly){.terms = x.terms}, g, empty_list(c), &high, &low);
+    poly_divide(c, without_constant(x), g, empty_list(c), &high, &low);
     high.constant = x.constant / g;
     low.constant = x.constant % g;
     if (!within(c, facts, low, constant_poly(g))) continue;
@@ -79,7 +79,7 @@ static Ref simplify_division(Ctx *c, Facts *facts, Ref e) {
   Poly quotient = constant_poly(0), rest = x;
   Ref part = NULL;
   if (divisor->kind == K_INT && divisor->i > 1) {
-    poly_divide(c, (Poly){.terms = x.terms}, divisor->i, empty_list(c), &quotient, &rest);
+    poly_divide(c, without_constant(x), divisor->i, empty_list(c), &quotient, &rest);
     quotient.constant = rt_floordiv(x.constant, divisor->i);
     rest.constant = rt_floormod(x.constant, divisor->i);
     part = divide_remainder(c, facts, e->kind, rest, divisor);

@@ -126,3 +126,16 @@ def test_a_legalized_reduction_over_nothing_gives_its_identity():
     main = relaxc.interpret(transformed(relaxc.parse(source), ["LegalizeOps"]))["main"]
     for shape in [(2, 0, 3), (2, 3, 0), (2, 0, 0)]:
         assert main(np.ones(shape, "int32")).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("levels", range(2, 12))
+def test_the_sizes_of_a_pyramid_compare_correctly(levels):
+    """Each division that a proof removes multiplies its factors, until they overflow."""
+    level = "(h + {0} - 1) // {0} * ((w + {0} - 1) // {0})".format
+    first, rest = f"{level(2)} * 64", " + ".join(f"{level(16 << i)} * 96" for i in range(levels))
+    text = f"""@R.function\ndef main(x: R.Shape(["h", "w"])):\n    h, w = T.int64(), T.int64()
+    return R.zeros((T.max({first}, {rest}),), "int8"), R.zeros((T.min({first}, {rest}),), "int8")"""
+    main = relaxc.interpret(relaxc.parse(text).apply("LegalizeOps"))["main"]
+    for h, w in [(1, 1), (40, 30)]:
+        sizes = sorted(eval(size, {"h": h, "w": w}) for size in (first, rest))
+        assert [len(part) for part in main((h, w))] == sizes[::-1]
