@@ -122,7 +122,7 @@ def main() -> int:
             )
             error, ms, speed = measure(path, model, x, options.target, options.rounds)
         print(f"| {label} | {error:.0e} | {ms:.3g} | {speed:.2f} |", flush=True)
-        worst = error if not error <= worst else worst
+        worst = max(worst, error)
     return 0 if worst <= TOLERANCE else 1
 
 

@@ -216,7 +216,7 @@ def main() -> int:
     draw_chart(results, options)
     if "mlp" in results and not options.flag:
         print(measure_from_c(models.fetch("mlp", options.folder)))
-    wrong = [case for case, r in results.items() if not r["error"] <= tolerance_for(case, r)]
+    wrong = [case for case, r in results.items() if r["error"] > tolerance_for(case, r)]
     if wrong:
         print(f"outputs differ from ONNX Runtime's: {', '.join(wrong)}")
     return 1 if wrong else 0

@@ -17,11 +17,12 @@ SLOW_SECONDS = 1.5  # a turn that takes this long needs no warming up
 
 
 def error_between(got: Iterable[np.ndarray], wanted: Iterable[np.ndarray]) -> float:
-    """The largest error over the largest output, for the worst output."""
-    return max(
-        float(np.abs(a - b).max() / np.abs(b).max()) if a.shape == b.shape else np.inf
+    """The largest error over the largest output, for the worst output. NaN counts as infinite."""
+    errors = [
+        np.abs(a - b).max() / (np.abs(b).max() or 1) if a.shape == b.shape else np.inf
         for a, b in zip(got, wanted, strict=True)
-    )
+    ]
+    return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
 
 
 def take_turn(run: Run, threads: int) -> float:
