@@ -187,10 +187,11 @@ static Ref fold_arange(const Folding *f, Ref at) {
 static Ref fold_reduction(const Folding *f, Ref at) {
   (void)at;
   const bool multiplies = is_call(f->call, "prod");
-  Ref total = multiplies || is_call(f->call, "sum") ? i64(f->c, multiplies) : NULL;
+  const bool picks = !multiplies && !is_call(f->call, "sum");  // and so does not round
+  Ref total = picks ? NULL : i64(f->c, multiplies);
   if (element_count(f->c, f->dims) != 1) return NULL;
   EACH (x, known_elements(f->im, operand(f->call, 0))) {
-    if (x->dtype != I64) return NULL;
+    if (x->dtype != I64 && !(picks && is_float(x->dtype))) return NULL;
     total = total ? simplify_dim(f->c, formula(f->c, f->formula, NULL, REFS(total, x))) : x;
   }
   return total;

@@ -31,6 +31,7 @@ static Ref resolve_symbols(Builder *b, Ref cast) {
   solve_symbols(c, type, type_of(c, cast->kid[MATCH_VALUE]), &solved);
   EACH (symbol, definable_symbols(c, type)) {
     Ref dim = map_get(&solved, symbol);
+    if (dim && !(dim->flags & HAS_VAR)) dim = simplify_dim(c, dim);
     if (!dim || map_get(&b->scope->symbols, symbol) || only_names(cast, dim)) continue;
     // Types may rely on a symbol's not being negative, which a computed shape has yet to show.
     if (cast->kid[MATCH_VALUE]->kind == K_SHAPE && dims_hold(c, EXPR(c, "$0 >= 0", dim)) != YES)

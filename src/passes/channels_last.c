@@ -5,22 +5,29 @@
 #include "passes/constants.h"
 #include "passes/pass.h"
 
-// The operators whose `param` names the axes that they treat specially.
-static const struct {
-  const char *name, *params[2];
-} by_axis[] = {
-    {"concat", {"axis"}},
-    {"sum", {"axis"}},
-    {"mean", {"axis"}},
-    {"max", {"axis"}},
-    {"min", {"axis"}},
-    {"variance", {"axis"}},
-    {"nn.softmax", {"axis"}},
-    {"nn.log_softmax", {"axis"}},
-    {"nn.prelu", {"axis"}},
-    {"strided_slice", {"axes"}},
-    {"nn.instance_norm", {"channel_axis", "axes"}},
-    {"nn.group_norm", {"channel_axis", "axes"}},
+// An operator that works in any order, if these parameters follow it.
+typedef struct {
+  const char *name;
+  const char *axes[2];      // those that name axes
+  const char *per_axis[2];  // those that hold `each` items for each axis
+  int each;
+} ByAxis;
+
+static const ByAxis by_axis[] = {
+    {"nn.pad", .per_axis = {"pad_width"}, 2},
+    {"relaxc.place", .per_axis = {"offsets", "shape"}, 1},
+    {"concat", .axes = {"axis"}},
+    {"sum", .axes = {"axis"}},
+    {"mean", .axes = {"axis"}},
+    {"max", .axes = {"axis"}},
+    {"min", .axes = {"axis"}},
+    {"variance", .axes = {"axis"}},
+    {"nn.softmax", .axes = {"axis"}},
+    {"nn.log_softmax", .axes = {"axis"}},
+    {"nn.prelu", .axes = {"axis"}},
+    {"strided_slice", .axes = {"axes"}},
+    {"nn.instance_norm", .axes = {"channel_axis", "axes"}},
+    {"nn.group_norm", .axes = {"channel_axis", "axes"}},
 };
 
 typedef struct {
@@ -234,22 +241,34 @@ static Ref moved_axes(Ctx *c, Ref axes, Ref order) {
   return axes->kind == K_LIST || axes->kind == K_TUPLE ? list_of(c, &moved) : NULL;
 }
 
-static Ref sink_by_axis(Builder *b, Layouts *l, Ref call, const char *const *params) {
+// NULL unless the items are all spelled out.
+static Ref moved_items(Ctx *c, Ref items, int each, Ref order) {
+  if (items->kind == K_SHAPE) {
+    Ref dims = moved_items(c, dims_of(items), each, order);
+    return dims ? shape_value(c, dims) : NULL;
+  }
+  if (!has_trait(items, VARIADIC) || items->n != each * order->n) return NULL;
+  Refs moved = {0};
+  EACH (axis, inverse(c, order))
+    push_all(c, &moved, list_slice(c, items, each * (int)axis->i, each * ((int)axis->i + 1)));
+  return with_kids(c, items, moved.at);
+}
+
+static Ref sink_by_axis(Builder *b, Layouts *l, Ref call, const ByAxis *row) {
   Ctx *c = b->c;
   Ref data = operand(call, 0), inputs = data->kind == K_TUPLE ? data : LIST(c, data), moved = call,
       axes = NULL;
   Ref source = sinking_transpose(b, l, inputs, NULL);
   if (!source) return call;
   Ref order = order_of(c, source);
-  for (int i = 0; params && i < 2 && params[i]; i++) {
-    if (!(axes = moved_axes(c, call_arg(c, call, params[i]), order))) return call;
-    moved = with_arg(c, moved, params[i], axes);
+  for (int i = 0; i < 2 && row->axes[i]; i++) {
+    if (!(axes = moved_axes(c, call_arg(c, call, row->axes[i]), order))) return call;
+    moved = with_arg(c, moved, row->axes[i], axes);
   }
-  if (!params) {  // a pad, with two widths for each axis
-    Refs widths = {0};
-    EACH (axis, inverse(c, order))
-      push_all(c, &widths, list_slice(c, operand(call, 1), 2 * (int)axis->i, 2 * (int)axis->i + 2));
-    moved = with_operand(c, moved, 1, list_of(c, &widths));
+  for (int i = 0; i < 2 && row->per_axis[i]; i++) {
+    Ref items = moved_items(c, call_arg(c, call, row->per_axis[i]), row->each, order);
+    if (!items) return call;
+    moved = with_arg(c, moved, row->per_axis[i], items);
   }
   Refs sources = {0};
   EACH (x, inputs) PUSH(c, &sources, emit_transposed(b, x, inverse(c, order)));
@@ -272,10 +291,8 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *layouts) {
   if (has_param(c, value, "data_layout")) return convert_layout(b, l, value, "data_layout");
   if (has_param(c, value, "layout") && call_arg(c, value, "layout")->kind == K_STR)
     return convert_layout(b, l, value, "layout");
-  if (is_call(value, "nn.pad") && operand(value, 1)->n == 2 * rank_of(operand(value, 0)))
-    return sink_by_axis(b, l, value, NULL);
   for (int i = 0; i < COUNT(by_axis); i++)
-    if (is_call(value, by_axis[i].name)) return sink_by_axis(b, l, value, by_axis[i].params);
+    if (is_call(value, by_axis[i].name)) return sink_by_axis(b, l, value, &by_axis[i]);
   if (is_call(value, "reshape")) return sink_reshape(b, l, value);
   return has_op_flag(value, ELEMENTWISE) ? sink_elementwise(b, l, value) : value;
 }
