@@ -143,6 +143,30 @@ def test_one_build_serves_every_size(tmp_path, target):
     g.check(tmp_path, target, [{"batch": b, "length": n} for b, n in sizes])
 
 
+def test_unpadded_convolutions_of_any_picture(tmp_path):
+    g = Graph(5)
+    image = g.op("Relu", g.conv(g.input(1, 3, "h", "w"), 3, 16, (3, 3), strides=[2, 2]))
+    image = g.op("Relu", g.conv(image, 16, 16, (3, 3), group=16))
+    g.output(g.op("Relu", g.conv(image, 16, 24, (3, 3))))
+    g.check(tmp_path, "native", [{"h": h, "w": w} for h, w in [(11, 11), (12, 29), (47, 14)]])
+
+
+def test_paddings_that_are_worked_out_in_floats(tmp_path):
+    """TensorFlow's SAME, as PyTorch exports it."""
+    g = Graph(6)
+    image = g.conv(g.input(1, 3, "h", "w"), 3, 16, (1, 1))
+    sides = g.op("Cast", g.op("Shape", image, start=2), to=TensorProto.FLOAT)
+    zero, one, two = (g.constant(np.float32(n)) for n in range(3))
+    covered = g.op("Add", g.op("Mul", g.op("Ceil", g.op("Div", sides, two)), two), one)
+    total = g.op("Max", g.op("Sub", covered, sides), zero)
+    before = g.op("Floor", g.op("Div", total, two))
+    none = g.constant(np.zeros(2, np.float32))
+    widths = g.op("Concat", none, before, none, g.op("Sub", total, before), axis=0)
+    padded = g.op("Pad", image, g.op("Cast", widths, to=TensorProto.INT64))
+    g.output(g.op("Relu", g.conv(padded, 16, 16, (3, 3), group=16, strides=[2, 2])))
+    g.check(tmp_path, "native", [{"h": h, "w": w} for h, w in [(1, 1), (2, 3), (16, 21)]])
+
+
 KERNEL = """
 @I.ir_module
 class Module:

@@ -57,6 +57,7 @@ Ref nest_statement(Ctx *c, const Nest *n) {
 
 typedef struct {
   Ctx *c;
+  Ref sizes;  // the dimensions of the parameters, which cannot be negative
   Refs vars, extents;
   Map values;       // loop, block and let variables -> their values in terms of `vars`
   Ref where, init;  // `init` is a store
@@ -86,10 +87,9 @@ static bool read_loop(Reader *r, Ref s) {
     if (mentions(c, extent, r->vars.at[i])) return false;
   Ref old = s->kid[FOR_VAR], var = new_sym(c, name_of(old), I64);
   PUSH(c, &r->vars, var);
-  PUSH(c, &r->extents,
-       simplify_dim(c, dims_hold(c, EXPR(c, "$0 >= 0", extent)) == YES
-                           ? extent
-                           : max_of(c, extent, i64(c, 0))));
+  const bool natural = list_find(r->sizes, simplify_dim(c, extent)) >= 0 ||
+                       dims_hold(c, EXPR(c, "$0 >= 0", extent)) == YES;
+  PUSH(c, &r->extents, simplify_dim(c, natural ? extent : max_of(c, extent, i64(c, 0))));
   if (r->init && !r->in_block) PUSH(c, &r->reduced, var);
   map_put(c, &r->values, old,
           add(c, cast(c, old->dtype, var), cast(c, old->dtype, resolved(r, s->kid[FOR_MIN]))));
@@ -179,8 +179,8 @@ static bool read_reduction(Ctx *c, const Reader *r, Nest *n) {
   return !mentions(c, n->term, n->buffer);
 }
 
-static bool read_nest(Ctx *c, Ref s, Nest *n) {
-  Reader r = {.c = c, .where = boolean(c, true), .name = "compute"};
+static bool read_nest(Ctx *c, Ref s, Ref sizes, Nest *n) {
+  Reader r = {.c = c, .sizes = sizes, .where = boolean(c, true), .name = "compute"};
   Ref bottom = read_down(&r, s);
   if (!bottom || bottom->kid[STORE_MASK] != NONE) return false;
   *n = (Nest){.name = r.name,
@@ -221,6 +221,11 @@ static bool read_nest(Ctx *c, Ref s, Nest *n) {
 
 Nests read_nests(Ctx *c, Ref kernel) {
   Nests k = {.params = kernel->kid[KERNEL_PARAMS]};
+  Refs sizes = {0};
+  EACH (param, k.params)
+    EACH (dim, param->kind == K_BUFFER ? simplify_dim(c, dims_of(param)) : NONE)
+      if (dim->n && refs_find(&sizes, dim) < 0) PUSH(c, &sizes, dim);
+  k.sizes = list_of(c, &sizes);
   Ref body = kernel->kid[KERNEL_BODY];
   k.opaque = has_flag(kernel, SCHEDULED) || find_all(c, body, K_VIEW)->n ||
              find_all(c, body, K_ADDRESS)->n || find_all(c, body, K_RETURN)->n;
@@ -235,7 +240,7 @@ Nests read_nests(Ctx *c, Ref kernel) {
       PUSH(c, &k.checks, s);
     } else {
       k.opaque |= s->kind == K_ALLOC;
-      if (!read_nest(c, s, &nest)) nest = (Nest){.statement = s, .pos = s->pos};
+      if (!read_nest(c, s, k.sizes, &nest)) nest = (Nest){.statement = s, .pos = s->pos};
       PUSH(c, &k.nests, nest);
     }
   }

@@ -22,7 +22,7 @@ typedef struct {
 typedef VEC(Nest) NestList;
 
 typedef struct {
-  Ref params;
+  Ref params, sizes;   // and their symbolic dimensions
   Refs checks, temps;  // the leading assertions, and the kernel's own buffers
   NestList nests;
   bool opaque;  // the body makes aliases or leaves early, so it must stay as it is

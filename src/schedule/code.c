@@ -161,3 +161,8 @@ void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs bod
   }
   push_all(s->c, out, list_of(s->c, &body));
 }
+
+bool may_exceed(Ctx *c, Ref access, int64_t bytes) {
+  Ref size = byte_size(c, access->kid[LOAD_BUFFER]);
+  return size->kind != K_INT || size->i > bytes;
+}

@@ -138,8 +138,8 @@ static void prefetch_strip(Scheduler *s, Refs *out, const Plan *p, Ref accesses,
   EACH (access, channels->kind == K_INT && !lanes->count ? accesses : NONE) {
     Ref buffer = access->kid[LOAD_BUFFER], position = load_position(c, access);
     Ref stride = stride_of(c, position, p->strip);
-    if (estimate(c, byte_size(c, buffer)) <= s->target->l2_bytes || (position->flags & HAS_LOAD) ||
-        !stride || stride->kind != K_INT || !has_unit_stride(c, position, p->vector))
+    if (!may_exceed(c, access, s->target->l2_bytes) || (position->flags & HAS_LOAD) || !stride ||
+        stride->kind != K_INT || !has_unit_stride(c, position, p->vector))
       continue;
     const int64_t span = stride->i * p->strip_size / channels->i;  // in pixels
     if (span > 2L * MAX_STRIP) continue;

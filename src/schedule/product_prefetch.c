@@ -18,14 +18,13 @@ static bool may_stream(const ProductPlan *p) {
 void plan_prefetches(ProductPlan *p) {
   Ctx *c = p->s->c;
   Ref result = load(c, p->n.buffer, p->n.at);
-  const int64_t cache = p->s->target->l2_bytes, read = bytes_behind(c, p->source),
-                written = bytes_behind(c, result);
-  p->large_result = written > cache / 4;
-  p->large_source = read > cache;
+  const int64_t cache = p->s->target->l2_bytes;
+  p->large_result = may_exceed(c, result, cache / 4);
+  p->large_source = may_exceed(c, p->source, cache);
   if (!may_stream(p)) return;
   if (p->large_source) p->streamed = p->source;
-  if (written > MAX(read, cache) && row_stride(p, result) &&
-      (!p->streamed || estimate(c, p->depth) < LONG_SUM))
+  if (may_exceed(c, result, cache) && bytes_behind(c, result) > bytes_behind(c, p->source) &&
+      row_stride(p, result) && (!p->streamed || estimate(c, p->depth) < LONG_SUM))
     p->streamed = result;
 }
 

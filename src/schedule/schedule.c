@@ -33,6 +33,33 @@ static Ref mark_values(Ctx *c, Ref kernel) {
   return marked.n ? substitute(c, kernel, &marked) : kernel;
 }
 
+typedef struct {
+  Ref symbols;  // the kernel's
+  Map names;
+  Refs lets;
+} Invariants;
+
+static bool is_invariant(Ctx *c, const Invariants *v, Ref e) {
+  EACH (var, used_vars(c, e))
+    if (list_find(v->symbols, var) < 0) return false;
+  EACH (call, find_all(c, e, K_INTRIN))
+    if (intrinsic_info[call->i].class != MATH) return false;
+  return true;
+}
+
+// Exporters work out paddings in floats. Each becomes a value that is computed once.
+static Ref name_invariants(Ctx *c, Ref e, void *invariants) {
+  Invariants *v = invariants;
+  if (!(e->flags & HAS_VAR) || has_trait(e, VARIABLE)) return e;
+  if (map_get(&v->names, e)) return map_get(&v->names, e);
+  const bool rounds = e->kind == K_CAST && e->dtype == I64 && is_float(e->kid[CAST_VALUE]->dtype);
+  if (!rounds || !is_invariant(c, v, e))
+    return map_put(c, &v->names, e, map_kids(c, e, name_invariants, v));
+  Ref name = new_var(c, "rounded", type_of(c, e));
+  PUSH(c, &v->lets, let(c, name, e));
+  return map_put(c, &v->names, e, name);
+}
+
 static void emit_view(const Scheduler *s, Refs *out, Ref buffer) {
   Ref view = map_get(&s->views, buffer);
   if (view) PUSH(s->c, out, NODE(s->c, K_VIEW, 0, address(s->c, buffer, NONE), view));
@@ -65,11 +92,31 @@ void schedule_nests(Scheduler *s, Refs *out, Banding banding, bool parallel) {
   emit_with_temps(s, out, code);
 }
 
+// A buffer with the dimension `h - 2` shows that `h` is at least 2.
+static void learn_least_sizes(Scheduler *s) {
+  enum { MOST_TRIED = 1024 };
+  Ctx *c = s->c;
+  EACH (dim, s->k.sizes) {
+    Ref symbols = used_vars(c, dim), symbol = symbols->n == 1 ? symbols->kid[0] : NULL;
+    if (!symbol || symbol->dtype != I64) continue;
+    int64_t least = bounds_of(c, &s->facts, symbol).lo;
+    for (; least >= 0 && least < MOST_TRIED; least++) {
+      Ref value = simplify_dim(c, substitute_one(c, dim, symbol, i64(c, least)));
+      if (value->kind != K_INT || value->i >= 0) break;
+    }
+    if (least > 0) assume_bounds(c, &s->facts, symbol, i64(c, least), NULL);
+  }
+}
+
 static Ref schedule_body(Scheduler *s) {
   Ctx *c = s->c;
+  learn_least_sizes(s);
   inline_nests(s);
   Ref flops = count_flops(s);
-  Refs body = s->k.checks, code = {0};
+  Invariants invariants = {find_all(c, s->k.params, K_SYM), .lets = s->k.checks};
+  for (Nest *n = s->k.nests.at; n < s->k.nests.at + s->k.nests.n; n++)
+    if (!n->statement) set_nest_parts(n, name_invariants(c, nest_parts(c, n), &invariants));
+  Refs body = invariants.lets, code = {0};
   if (s->device) {
     schedule_launches(s, &code);
   } else {

@@ -84,6 +84,7 @@ Ref emit_shared(Scheduler *s, Refs *out, Ref values);
 Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value);  // a mutable; gives its load
 Ref assign(Ctx *c, Ref place, Ref value);                             // `place` is a load
 Ref prefetch(Ctx *c, Ref buffer, Ref position);
+bool may_exceed(Ctx *c, Ref access, int64_t bytes);  // whether the buffer of a load may be larger
 // Where part `index` starts when `total` is cut into `parts` that differ by at most one.
 Ref part_start(Scheduler *s, Ref total, Ref parts, Ref index);
 
