@@ -60,6 +60,13 @@ def memory_bandwidth(threads: int) -> float:
         return sum(float(reader.communicate()[0]) for reader in readers)
 
 
+def multiply_add_peak() -> float:
+    """Of one core, in GFLOP/s. A busy host can only lower it, so the best of several stands."""
+    model = HERE.parent / "examples" / "digits.onnx"
+    command = COMMAND, "bench", model, "--profile", "--json", "--threads=1", "--runs=1"
+    return float(max(json_from(*command)["peak_gflops"] for _ in range(10)))
+
+
 def measure_library(path: Path, inputs: Inputs, flags: list[str], folder: Path) -> Result:
     """What a cold build costs, what it weighs, and how a new process fares with it."""
     library, start = folder / "model.so", time.perf_counter()
@@ -79,7 +86,6 @@ def measure_library(path: Path, inputs: Inputs, flags: list[str], folder: Path) 
     result["start_ms"] = (time.perf_counter() - start) * 1e3
     report = json_from(COMMAND, "bench", library, *files, "--profile", "--json", "--runs=2")
     result["gflop"] = sum(kernel["gflops"] * kernel["ms"] for kernel in report["kernels"]) / 1e3
-    result["peak_gflops"] = report["peak_gflops"] / report["threads"]
     return result
 
 
@@ -141,14 +147,16 @@ def each_thread_count(result: Result, cell: Callable[[int, Result], str]) -> str
     return " / ".join(cell(n, result[n]) for n in THREADS if n in result)
 
 
-def table_row(case: str, r: Result, peers: list[str], bandwidth: dict[int, float]) -> list[str]:
+def table_row(
+    case: str, r: Result, peers: list[str], peak: float, bandwidth: dict[int, float]
+) -> list[str]:
     def speed(engine: str) -> str:
         return each_thread_count(
             r, lambda _, t: f"{t[engine]['speed']:.3g}" if engine in t else "-"
         )
 
     def roofline(threads: int, times: Result) -> str:
-        compute = r["gflop"] / (r["peak_gflops"] * threads)
+        compute = r["gflop"] / (peak * threads)
         # Of an embedding table, only the rows that are looked up become resident.
         read = min(r["weight_bytes"], r["first_library"]["mb"] * 2**20)
         memory = read / bandwidth[threads] if read > LARGEST_CACHE else 0
@@ -201,15 +209,17 @@ def main() -> int:
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     onnxruntime.set_default_logger_severity(3)
-    bandwidth, results = {n: memory_bandwidth(n) for n in options.threads}, {}
+    peak, bandwidth = multiply_add_peak(), {n: memory_bandwidth(n) for n in options.threads}
+    results = {}
     heads = ["Model", "ms", "relaxc", *options.peers, "Of roofline", "Error", "Build s", "Code KB"]
     rows = [[*heads, "Start ms (ORT)", "Memory MB (ORT)"], ["---"] * (len(heads) + 2)]
+    print(f"multiply-add peak of a core, GFLOP/s: {peak:.1f}")
     print("memory bandwidth, GB/s:", *(f"{speed / 1e9:.1f}" for speed in bandwidth.values()))
     print(f"| {' | '.join(rows[0])} |")
     others = [name for name in models.MODELS if name not in CASES]
     for case in others if options.cases == ["others"] else options.cases:
         results[case] = measure(case, options)
-        rows.append(table_row(case, results[case], options.peers, bandwidth))
+        rows.append(table_row(case, results[case], options.peers, peak, bandwidth))
         print(f"| {' | '.join(rows[-1])} |", flush=True)
     (options.output / "table.md").write_text("".join(f"| {' | '.join(row)} |\n" for row in rows))
     (options.output / "results.json").write_text(json.dumps(results, indent=1))

@@ -209,7 +209,8 @@ def main():
     ]
     faults, start = 0, time.monotonic()
     for search, offset, options in jobs:
-        print(f"seed {args.seed + offset}", end="\r", file=sys.stderr)
+        if sys.stderr.isatty():
+            print(f"seed {args.seed + offset}", end="\r", file=sys.stderr)
         for fault in search(args.seed + offset, **options):
             print(fault, flush=True)
             faults += 1
