@@ -193,6 +193,9 @@ for operands in ("f[n,m] g[m]", "i[n,m] z[m]"):
     case("floor_divide(a, b)", operands, np.floor_divide)
     case("mod(a, b)", operands, np.fmod)
     case("floor_mod(a, b)", operands, np.mod)
+for name, oracle in ("floor_divide", np.floor_divide), ("floor_mod", np.mod):
+    # A constant power of two becomes a shift or a mask.
+    case(f"{name}(a, R.const(4, 'int32'))", "i[n,m]", lambda a, oracle=oracle: oracle(a, 4))
 case("power(a, b)", "g[n,m] f[m]", np.power)
 case("power(a, b)", "i[n,m] z[m]", np.power)
 case("atan2(a, b)", "f[n,m] f[m]", np.arctan2)

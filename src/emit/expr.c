@@ -23,6 +23,10 @@ static const char *c_division(Writer *w, Ref e, const char *a, const char *b) {
     return format(c, "((uint32_t)%s %c (uint32_t)%s)", a, rest ? '%' : '/', b);
   if (natural && e->kid[RIGHT]->kind == K_INT && e->kid[RIGHT]->i > 0)
     return format(c, "((uint64_t)%s %c %s)", a, rest ? '%' : '/', b);
+  const int64_t by = e->kid[RIGHT]->kind == K_INT ? e->kid[RIGHT]->i : 0;
+  if (floors && by > 0 && (by & (by - 1)) == 0)
+    return rest ? format(c, "(%s & (%s - 1))", a, b)
+                : format(c, "(%s >> %d)", a, __builtin_ctzll(by));
   return format(c, "rt_%s%s(%s, %s)", natural ? "u" : floors ? "floor" : "", word, a, b);
 }
 

@@ -123,6 +123,31 @@ static Ref share_step(Ctx *c, Ref e, void *sharing) {
   return map_put(c, &sh->done, e, result);
 }
 
+typedef struct {
+  Scheduler *s;
+  Refs *out;
+  Refs outside;  // the variables that the nest does not change
+} Hoisting;
+
+static Ref hoist_division(Ctx *c, Ref e, void *hoisting) {
+  Hoisting *h = hoisting;
+  if ((e->kind != K_FLOORDIV && e->kind != K_FLOORMOD) || e->dtype != I64 ||
+      e->kid[RIGHT]->kind == K_INT || (e->flags & HAS_LOAD) || find_all(c, e, K_INTRIN)->n)
+    return e;
+  EACH (var, used_vars(c, e))
+    if (refs_find(&h->outside, var) < 0) return e;
+  Ref name = emit_let(h->s, h->out, "at", e);
+  PUSH(c, &h->outside, name);
+  return name;
+}
+
+void hoist_divisions(Scheduler *s, Refs *out, Nest *n) {
+  Ctx *c = s->c;
+  Hoisting h = {s, out, {0}};
+  push_all(c, &h.outside, free_vars(c, nest_statement(c, n)));
+  set_nest_parts(n, rewrite(c, nest_parts(c, n), hoist_division, &h));
+}
+
 Ref emit_shared(Scheduler *s, Refs *out, Ref values) {
   Sharing sharing = {.out = out};
   count_sharing(s->c, values, &sharing.uses);

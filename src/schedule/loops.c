@@ -344,6 +344,8 @@ static void emit_innermost(Scheduler *s, Refs *out, Plan *p, Ref start, Ref leng
     Ref extent = extent_of(&p->n, p->strip), size = i64(c, p->strip_size);
     step = new_counter(s, "strip", steps = ceildiv(c, extent, size));
     p->first = emit_let(s, &body, "first", EXPR(c, "min($0 * $1, $2 - $1)", step, size, extent));
+    if (extent->kind != K_INT && p->first != step)  // emit_strips sees to it that a strip fits
+      assume_bounds(c, &s->facts, p->first, i64(c, 0), sub(c, extent, size));
     p->copies = copies_along(s, p->copies, p->strip, p->first, p->strip_size);
   }
   if (p->vector && !p->across)
@@ -378,6 +380,12 @@ static bool add_work(Ctx *c, Ref e, void *work) {
   return e->flags & HAS_LOAD;
 }
 
+// A batch or a sequence may be a single item, but a side that was padded or strided is long.
+static int64_t likely_least(Ref extent) {
+  if (extent->kind == K_INT) return extent->i;
+  return extent->kind == K_SYM || extent->kind == K_MUL ? 2 : ENOUGH_TASKS;
+}
+
 void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Ctx *c = s->c;
   Plan p = {.n = nest, .lanes = 1};
@@ -386,6 +394,7 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   flatten_accesses(s, n);
   merge_axes(s, n, n->n_spatial, n->vars->n);
   merge_axes(s, n, 0, n->n_spatial);
+  hoist_divisions(s, out, n);
   choose_vector(s, &p);
   choose_unrolling(s, &p);
   int64_t work = 1;
@@ -404,7 +413,7 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
     PUSH(c, parallel && tasks < ENOUGH_TASKS ? &shared : &serial, var);
     if (shared.n == sizes.n) continue;
     PUSH(c, &sizes, extent);
-    tasks *= extent->kind == K_INT ? extent->i : 2;
+    tasks *= likely_least(extent);
   }
   Ref start = i64(c, 0), length = p.vector ? extent_of(n, p.vector) : NULL;
   if (parallel && p.vector && !p.across && tasks < ENOUGH_TASKS / 4) {

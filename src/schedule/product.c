@@ -29,6 +29,11 @@ static Ref emit_table(const ProductPlan *p, Refs *out, Ref first, Ref height) {
   Ref row = emit_row_number(p, &per_row, add(c, first, i));
   Ref slot =
       EXPR(c, "$0 * $1 + $2", ravel(c, p->tap_extents, p->tap_vars), i64(c, MAX_TILE_ROWS), i);
+  // Divisions by a variable stay out of the loops over taps.
+  Ref extents = list_of(c, &p->row_extents);
+  if (!p->advance && !is_static(extents))
+    entry = substitute_all(c, entry, list_of(c, &p->row_vars),
+                           emit_coordinates(s, &per_row, extents, row));
   PUSH(c, &body, store(c, table, LIST(c, slot), at_row(p, entry, row)));
   prefetch_window(p, &body, row);
   for (int axis = p->tap_vars->n - 1; axis >= 0; axis--) {
@@ -214,15 +219,18 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Ref stretches = short_enough
                       ? i64(c, 1)
                       : emit_let(s, out, "stretches", ceildiv(c, tiles, i64(c, most_tiles)));
-  const int64_t sure =
-      MAX(bounds_of(c, &s->facts, mul(c, mul(c, panels, stretches), product(c, batches))).lo, 1);
+  Ref uncut = mul(c, mul(c, panels, stretches), product(c, batches));
+  const int64_t sure = MAX(bounds_of(c, &s->facts, uncut).lo, 1);
   const int64_t known = panels->kind == K_INT ? MAX(sure, panels->i) : sure;
   const int64_t wanted = !parallel || known >= 2L * ENOUGH_TASKS || (known >= 4 && known % 2 == 0)
                              ? 1
                          : known >= 5 ? 2
                                       : 4;
-  Ref parts = i64(c, tiles->kind == K_INT ? MAX(MIN(wanted, tiles->i / 2), 1) : wanted),
-      groups = mul(c, stretches, parts);
+  Ref parts = i64(c, tiles->kind == K_INT ? MAX(MIN(wanted, tiles->i / 2), 1) : wanted);
+  if (parts->i > 1)
+    parts = emit_let(s, out, "parts",
+                     EXPR(c, "$2 if $0 < $1 else 1", uncut, i64(c, 2L * ENOUGH_TASKS), parts));
+  Ref groups = mul(c, stretches, parts);
 
   Refs body = {0}, work = {0};
   // The groups of a convolution lie side by side in each row, so they take turns within a stretch.

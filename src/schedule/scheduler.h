@@ -78,6 +78,9 @@ void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body);
 void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs body);
 // Lets the coordinates of `position` within `extents`, and gives the list of them.
 Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position);
+// Lets the divisions by a variable that are the same at each point of a nest. The C compiler would
+// leave them in the innermost loop, since a division can trap.
+void hoist_divisions(Scheduler *s, Refs *out, Nest *n);
 // Lets what a list of values shares, and gives the list in terms of those. A list of statements is
 // appended as well.
 Ref emit_shared(Scheduler *s, Refs *out, Ref values);
