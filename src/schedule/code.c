@@ -144,7 +144,8 @@ static Ref hoist_division(Ctx *c, Ref e, void *hoisting) {
 void hoist_divisions(Scheduler *s, Refs *out, Nest *n) {
   Ctx *c = s->c;
   Hoisting h = {s, out, {0}};
-  push_all(c, &h.outside, free_vars(c, nest_statement(c, n)));
+  EACH (var, free_vars(c, nest_parts(c, n)))
+    if (var != n->total && list_find(n->vars, var) < 0) PUSH(c, &h.outside, var);
   set_nest_parts(n, rewrite(c, nest_parts(c, n), hoist_division, &h));
 }
 

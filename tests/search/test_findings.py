@@ -139,3 +139,9 @@ def test_the_sizes_of_a_pyramid_compare_correctly(levels):
     for h, w in [(1, 1), (40, 30)]:
         sizes = sorted(eval(size, {"h": h, "w": w}) for size in (first, rest))
         assert [len(part) for part in main((h, w))] == sizes[::-1]
+
+
+def test_a_sum_that_is_wider_than_its_result_builds():
+    source = function('x: R.Tensor(("n", "m"), "float16")', "return R.sum(x, 1)")
+    main = relaxc.build(relaxc.parse(source))["main"]
+    assert main(np.float16([[2048, 1, 1], [1, 2, 3]])).tolist() == [2050, 6]
