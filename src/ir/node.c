@@ -21,7 +21,7 @@ void ir_init(Ctx *c, const OpTable *const *tables) {
 // Makes room for one more item, and gives the first slot to try for `hash`.
 static InternSlot *first_slot(Ctx *c, InternSet *set, uint64_t hash) {
   if (is_crowded(set->n, set->cap)) {
-    const size_t cap = MAX(next_capacity(set->cap), 1024);
+    const size_t cap = set->cap ? next_capacity(set->cap) : 128 + 8 * (hash % NODE_SETS);
     InternSlot *slots = alloc_kept(c, cap, sizeof *slots);
     for (size_t i = 0; i < set->cap; i++) {
       if (!set->slots[i].item) continue;
@@ -91,8 +91,8 @@ static Ref make_node(Ctx *c, const Node *like, const Ref *kids) {
   if (!(traits & PLACED)) head.pos = 0;
   if (head.flags & HAS_PLACE) return store_node(c, &head, kids);
 
-  InternSet *set = &c->tables->nodes;
   hash = hash_mix(hash, head.i);
+  InternSet *set = &c->tables->nodes[hash % NODE_SETS];
   InternSlot *slot = first_slot(c, set, hash);
   for (; slot->item; slot = slot_after(set, slot)) {
     Ref old = slot->item;

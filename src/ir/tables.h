@@ -9,8 +9,12 @@ typedef struct {
   size_t n, cap;
 } InternSet;
 
+// Nodes are spread over sets of unlike sizes, which grow at different times. One set would make a
+// single pass pay for moving every node of the context.
+enum { NODE_SETS = 8 };
+
 typedef struct Tables {
-  InternSet nodes, bytes;
+  InternSet nodes[NODE_SETS], bytes;
   int64_t serial;
   const OpTable *const *ops;
   Map ops_by_name, signatures, formulas, op_types, simple_dims;
