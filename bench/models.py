@@ -125,10 +125,10 @@ def with_random_weights(make: Callable[[], Any], inputs: Inputs) -> Any:
     return network.eval()
 
 
-def pretrained_timm(name: str, path: Path, inputs: Inputs, dynamo: bool = False) -> None:
+def pretrained_timm(name: str, path: Path, inputs: Inputs, **how: Any) -> None:
     import timm
 
-    export(timm.create_model(f"hf_hub:timm/{name}", pretrained=True), path, inputs, dynamo=dynamo)
+    export(timm.create_model(f"hf_hub:timm/{name}", pretrained=True), path, inputs, **how)
 
 
 def random_timm(name: str, path: Path, inputs: Inputs) -> None:
@@ -264,6 +264,7 @@ def minilm_optimized(path: Path, _: Inputs) -> None:
 
 
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+ANY_PICTURE = {"x": {0: "batch", 2: "height", 3: "width"}}
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 MODELS: dict[str, Model] = {
@@ -281,6 +282,9 @@ MODELS: dict[str, Model] = {
     "resnext50": Model(partial(random_timm, "resnext50_32x4d"), image),
     "inception_v3": Model(partial(random_timm, "inception_v3"), partial(image, 299)),
     "unet": Model(unet, partial(image, 256)),
+    "resnet18_any_size": Model(
+        partial(pretrained_timm, "resnet18.a1_in1k", dynamic=ANY_PICTURE), image
+    ),
     "resnet18_dynamo": Model(partial(pretrained_timm, "resnet18.a1_in1k", dynamo=True), image),
     "minilm_dynamo": Model(partial(encoder, MINILM, dynamo=True), sentence),
     "minilm_quantized": Model(minilm_quantized, sentence),
