@@ -63,7 +63,7 @@ def memory_bandwidth(threads: int) -> float:
 def multiply_add_peak() -> float:
     """Of one core, in GFLOP/s. A busy host can only lower it, so the best of several stands."""
     model = HERE.parent / "examples" / "digits.onnx"
-    command = COMMAND, "bench", model, "--profile", "--json", "--threads=1", "--runs=1"
+    command = COMMAND, "bench", model, "--dim=batch=1", "--profile", "--json", "--threads=1"
     return float(max(json_from(*command)["peak_gflops"] for _ in range(10)))
 
 

@@ -127,10 +127,10 @@ typedef struct {
   Scheduler *s;
   Refs *out;
   Refs outside;  // the variables that the nest does not change
+  Map done;
 } Hoisting;
 
-static Ref hoist_division(Ctx *c, Ref e, void *hoisting) {
-  Hoisting *h = hoisting;
+static Ref hoist_division(Ctx *c, Ref e, Hoisting *h) {
   if ((e->kind != K_FLOORDIV && e->kind != K_FLOORMOD) || e->dtype != I64 ||
       e->kid[RIGHT]->kind == K_INT || (e->flags & HAS_LOAD) || find_all(c, e, K_INTRIN)->n)
     return e;
@@ -141,12 +141,20 @@ static Ref hoist_division(Ctx *c, Ref e, void *hoisting) {
   return name;
 }
 
+// A buffer stays itself, whatever divisions its dimensions hold.
+static Ref hoist_within(Ctx *c, Ref e, void *hoisting) {
+  Hoisting *h = hoisting;
+  if (!(e->flags & HAS_VAR) || has_trait(e, VARIABLE)) return e;
+  if (map_get(&h->done, e)) return map_get(&h->done, e);
+  return map_put(c, &h->done, e, hoist_division(c, map_kids(c, e, hoist_within, h), h));
+}
+
 void hoist_divisions(Scheduler *s, Refs *out, Nest *n) {
   Ctx *c = s->c;
-  Hoisting h = {s, out, {0}};
+  Hoisting h = {.s = s, .out = out};
   EACH (var, free_vars(c, nest_parts(c, n)))
     if (var != n->total && list_find(n->vars, var) < 0) PUSH(c, &h.outside, var);
-  set_nest_parts(n, rewrite(c, nest_parts(c, n), hoist_division, &h));
+  set_nest_parts(n, hoist_within(c, nest_parts(c, n), &h));
 }
 
 Ref emit_shared(Scheduler *s, Refs *out, Ref values) {

@@ -145,3 +145,12 @@ def test_a_sum_that_is_wider_than_its_result_builds():
     source = function('x: R.Tensor(("n", "m"), "float16")', "return R.sum(x, 1)")
     main = relaxc.build(relaxc.parse(source))["main"]
     assert main(np.float16([[2048, 1, 1], [1, 2, 3]])).tolist() == [2050, 6]
+
+
+def test_a_dimension_that_divides_by_a_symbol_builds():
+    source = function(
+        'x: R.Tensor(("n", "m"), "float32"), y: R.Tensor(("n // m", "m"), "float32")',
+        "return R.nn.softmax(R.add(y, y))",
+    )
+    main = relaxc.build(relaxc.parse(source))["main"]
+    assert main(np.ones((6, 2), "float32"), np.ones((3, 2), "float32")).tolist() == [[0.5] * 2] * 3
