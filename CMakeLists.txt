@@ -15,8 +15,8 @@ find_package(Threads REQUIRED)
 
 # ---- The compiler, as objects that the libraries, the command and the Python module share. ----
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.[ch] include/relaxc/*.h)
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.[ch] include/relaxc/*.h)
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/")
 add_custom_command(
   OUTPUT embedded.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=embedded.c
@@ -38,7 +38,7 @@ target_link_libraries(relaxc_core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
 # ---- The command, which sees only the public headers. ----
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(relaxc ${cli_sources} $<TARGET_OBJECTS:relaxc_core>)
 target_compile_definitions(relaxc PRIVATE _GNU_SOURCE)
 target_include_directories(relaxc PRIVATE include)

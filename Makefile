@@ -5,8 +5,7 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 ARGS ?=
 
-C_FILES = $(wildcard include/*/*.h src/*/*.[ch] python/*.[ch] python/*/*.[ch] examples/*.c \
-                     tests/*.c tests/*/*.c bench/*.c)
+C_FILES = $(shell find include src python examples tests bench -name '*.[ch]' ! -path '*/fake_cuda/*')
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 WITH_PYTHON = -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
@@ -68,7 +67,8 @@ sanitize: $(VENV)/installed
 
 # ---- The long searches; see docs/testing.md. `make test` runs a slice of each. ----
 
-SEARCH = PYTHONPATH=build/python:tests $(VENV)/bin/python -m search
+TEST_PATH = build/python:tests:tests/support:tests/ops:tests/onnx:tests/schedule
+SEARCH = PYTHONPATH=$(TEST_PATH) $(VENV)/bin/python -m search
 # C2y allows NULL + 0, which this check of clang's would report.
 FUZZ_FLAGS = $(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow
 
@@ -82,7 +82,7 @@ fuzz: search-build
 
 # Generated code can be checked only in a process that began with the sanitizer's library.
 SEARCH_SANITIZED = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:verify_asan_link_order=0 \
-  PYTHONPATH=build/python:tests ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
+  PYTHONPATH=$(TEST_PATH) ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
   $(abspath $(VENV))/bin/python -m search
 
 search-sequences: search-build

@@ -12,7 +12,7 @@ foreach(path ${embedded})
   string(APPEND code "{\"${name}\",\n\"${text}\"},\n")
 endforeach()
 
-file(GLOB sources ${ROOT}/src/*/*.[ch] ${ROOT}/include/relaxc/*.h)
+file(GLOB_RECURSE sources ${ROOT}/src/* ${ROOT}/include/relaxc/*.h)
 list(SORT sources)
 foreach(path ${sources})
   file(SHA256 ${path} hash)

@@ -13,11 +13,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = (ROOT / os.environ.get("RELAXC_BUILD", "build")).resolve()
 
-# Test modules import relaxc as they are collected, and so do the programs they start.
+# Test modules import relaxc as they are collected.
 sys.path.insert(0, str(BUILD / "python"))
-os.environ["PYTHONPATH"] = os.pathsep.join(
-    filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")])
-)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
@@ -30,6 +27,10 @@ def pytest_configure(config):
         raise pytest.UsageError(f"{BUILD} holds no build with the Python package: run make")
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The programs that tests start import what the tests do.
+    folders = [BUILD / "python", ROOT / "tests", *config.getini("pythonpath")]
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join([*map(str, folders), *inherited])
     cache = tempfile.mkdtemp(prefix="relaxc-tests-")
     os.environ["RELAXC_CACHE_DIR"] = cache
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))

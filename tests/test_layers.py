@@ -11,14 +11,17 @@ USES = {
     "base": [],
     "syntax": ["base"],
     "ir": ["syntax"],
+    "formats": ["base"],
+    "target": ["ir"],
+    "analysis": ["ir"],
     "ops": ["ir"],
-    "script": ["ops"],
-    "onnx": ["ops"],
+    "script": ["ops", "formats"],
+    "import": ["ops", "formats"],
     "interp": ["ops", "runtime"],
-    "schedule": ["ir"],
+    "schedule": ["analysis", "target"],
     "passes": ["interp", "schedule", "script"],
-    "emit": ["schedule"],
-    "driver": ["onnx", "passes", "emit"],
+    "emit": ["analysis", "target", "formats"],
+    "driver": ["import", "passes", "emit"],
     "cli": [],
 }
 # The model API, and the arithmetic on which the compiler and generated code must agree.
@@ -35,15 +38,15 @@ def includes(path):
 
 def test_folders_depend_one_way():
     wrong = []
-    for path in ROOT.glob("src/*/*.[ch]"):
-        folder = path.parent.name
+    for path in (ROOT / "src").rglob("*.[ch]"):
+        folder = path.relative_to(ROOT / "src").parts[0]
         allowed = reach(folder) | ({"relaxc"} if folder != "runtime" else set())
         for name in set(includes(path)) - COMMON:
             if "/" in name and name.split("/")[0] not in allowed:
-                wrong.append(f"{folder}/{path.name} includes {name}")
+                wrong.append(f"{path.relative_to(ROOT)} includes {name}")
     assert not wrong
 
 
 def test_front_ends_see_only_the_public_headers():
-    for path in [*ROOT.glob("src/cli/*.[ch]"), *ROOT.glob("python/**/*.[ch]")]:
+    for path in [*ROOT.glob("src/cli/**/*.[ch]"), *ROOT.glob("python/**/*.[ch]")]:
         assert all(name.startswith("relaxc/") or "/" not in name for name in includes(path)), path

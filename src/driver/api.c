@@ -3,9 +3,9 @@
 #include <time.h>
 
 #include "base/file.h"
-#include "base/npy.h"
-#include "base/safetensors.h"
 #include "driver/driver.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "ops/ops.h"
 #include "script/script.h"
 

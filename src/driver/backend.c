@@ -1,6 +1,6 @@
 // The public API for registering back ends.
 #include "driver/driver.h"
-#include "passes/offload.h"
+#include "passes/offload/offload.h"
 
 static void register_backend(Ctx *c, void *backend) { add_backend(c, backend); }
 

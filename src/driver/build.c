@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-#include "passes/functions.h"
+#include "passes/common/functions.h"
 
 #define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
 #define HOST_FLAGS "-O1"

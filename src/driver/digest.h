@@ -3,7 +3,7 @@
 #ifndef RELAXC_DRIVER_DIGEST_H
 #define RELAXC_DRIVER_DIGEST_H
 
-#include "ir/op.h"
+#include "ir/op/op.h"
 
 typedef struct {
   uint64_t word[2];

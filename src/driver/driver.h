@@ -4,7 +4,7 @@
 
 #include <locale.h>
 
-#include "base/array.h"
+#include "formats/array.h"
 #include "passes/pass.h"
 #include "relaxc/relaxc.h"
 

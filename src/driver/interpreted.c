@@ -5,7 +5,7 @@
 #include "driver/driver.h"
 #include "emit/descriptor.h"
 #include "interp/interp.h"
-#include "passes/functions.h"
+#include "passes/common/functions.h"
 
 typedef struct {
   rx_instance_head head;

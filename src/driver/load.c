@@ -1,6 +1,6 @@
 // Reading a module from either kind of file, and fixing its dimensions.
 #include "driver/driver.h"
-#include "onnx/onnx.h"
+#include "import/onnx/onnx.h"
 #include "script/script.h"
 
 bool is_library_file(Bytes file) { return file.size >= 4 && memcmp(file.data, "\177ELF", 4) == 0; }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "driver/driver.h"
-#include "schedule/target.h"
+#include "target/target.h"
 
 #define AS_ROW(id, name, value, fallback, changes_output, summary) \
   {{name, value, summary}, fallback, changes_output},

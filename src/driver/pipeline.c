@@ -1,8 +1,8 @@
 // The default build, as a list of registered passes.
-#include "base/safetensors.h"
 #include "driver/driver.h"
-#include "schedule/target.h"
+#include "formats/safetensors.h"
 #include "script/script.h"
+#include "target/target.h"
 
 typedef struct {
   const char *spelling;  // `<option>` stands for that option's value, as a string

@@ -1,7 +1,7 @@
 // A pass as TVM's Python spells it, such as `BindSymbolicVars({"n": 16})`.
-#include "base/npy.h"
-#include "base/safetensors.h"
 #include "driver/driver.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "script/script.h"
 
 typedef struct {

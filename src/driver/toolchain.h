@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "driver/driver.h"
-#include "schedule/target.h"
+#include "target/target.h"
 
 // What generated code counts on, whoever compiles it.
 #define REQUIRED_FLAGS "-fno-math-errno -fwrapv -fno-strict-aliasing"

@@ -2,8 +2,8 @@
 #ifndef RELAXC_EMIT_EMIT_H
 #define RELAXC_EMIT_EMIT_H
 
-#include "ir/op.h"
-#include "schedule/target.h"
+#include "ir/op/op.h"
+#include "target/target.h"
 
 typedef struct {
   int64_t offset, size;  // from rt_weights(); offsets are multiples of 64, in rising order

@@ -1,7 +1,7 @@
 // Kernels as C functions.
 #include "emit/kernel.h"
 
-#include "ir/define.h"
+#include "ir/op/define.h"
 
 enum { STACK_BYTES = 8 << 10 };  // larger buffers come from the thread's scratch memory
 

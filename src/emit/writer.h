@@ -3,7 +3,7 @@
 #define RELAXC_EMIT_WRITER_H
 
 #include "emit/emit.h"
-#include "ir/threads.h"
+#include "ir/tir/threads.h"
 
 typedef struct {
   Ctx *c;

@@ -1,7 +1,7 @@
 // The interpreter's entry points, and its memory. It runs inside an instance of the runtime, like
 // a compiled model.
 #include "interp/machine.h"
-#include "ir/threads.h"
+#include "ir/tir/threads.h"
 
 void check_runtime(Machine *m, int status) {
   if (!status) return;

@@ -2,7 +2,7 @@
 #ifndef RELAXC_INTERP_INTERP_H
 #define RELAXC_INTERP_INTERP_H
 
-#include "ir/op.h"
+#include "ir/op/op.h"
 
 // Runs a Relax function of a verified module as rx_call() would: an empty *output receives a result
 // that the caller releases and that may outlive the context, and any other is written into. A

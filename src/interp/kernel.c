@@ -1,6 +1,6 @@
 // TensorIR statements. Every loop runs serially, in order.
 #include "interp/machine.h"
-#include "ir/define.h"
+#include "ir/op/define.h"
 
 typedef enum { GO_ON, DO_BREAK, DO_CONTINUE, DO_RETURN } Control;
 

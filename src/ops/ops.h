@@ -2,7 +2,7 @@
 #ifndef RELAXC_OPS_OPS_H
 #define RELAXC_OPS_OPS_H
 
-#include "ir/define.h"
+#include "ir/op/define.h"
 
 // Each is an OpTable named <family>_ops, in the file <family>.c.
 // clang-format off

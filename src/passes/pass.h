@@ -2,7 +2,7 @@
 #ifndef RELAXC_PASSES_PASS_H
 #define RELAXC_PASSES_PASS_H
 
-#include "ir/op.h"
+#include "ir/op/op.h"
 
 typedef struct {
   const char *name;

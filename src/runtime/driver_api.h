@@ -1,5 +1,5 @@
 // The parts of OpenCL, the CUDA driver and cuBLAS that the runtime calls, so that building needs
-// none of their headers. tests/driver_api.c checks all of it against those.
+// none of their headers. tests/gpu/driver_api.c checks all of it against those.
 #ifndef RELAXC_RUNTIME_DRIVER_API_H
 #define RELAXC_RUNTIME_DRIVER_API_H
 

@@ -1,5 +1,5 @@
 // Scheduling one kernel: inline, pack, then give each nest or band its loops.
-#include "schedule/gpu.h"
+#include "schedule/gpu/gpu.h"
 
 static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
   if (n->pos) s->c->pos = n->pos;

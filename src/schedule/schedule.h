@@ -2,9 +2,9 @@
 #ifndef RELAXC_SCHEDULE_SCHEDULE_H
 #define RELAXC_SCHEDULE_SCHEDULE_H
 
-#include "ir/nest.h"
-#include "ir/threads.h"
-#include "schedule/target.h"
+#include "analysis/nest.h"
+#include "ir/tir/threads.h"
+#include "target/target.h"
 
 typedef struct {
   const Target *target;

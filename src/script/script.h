@@ -2,7 +2,7 @@
 #ifndef RELAXC_SCRIPT_SCRIPT_H
 #define RELAXC_SCRIPT_SCRIPT_H
 
-#include "ir/op.h"
+#include "ir/op/op.h"
 #include "syntax/syntax.h"
 
 // Python values are attribute nodes here: None, i64, f64, boolean, a string, a list, a dict, a

@@ -2,7 +2,7 @@
 #ifndef RELAXC_SCRIPT_SPELLING_H
 #define RELAXC_SCRIPT_SPELLING_H
 
-#include "ir/op.h"
+#include "ir/op/op.h"
 
 // An intrinsic that TVM lacks is written as a call to an external function with this prefix.
 #define OWN_INTRINSIC "relaxc."

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "base/npy.h"
-#include "base/safetensors.h"
 #include "driver/driver.h"
 #include "emit/emit.h"
-#include "onnx/onnx.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
+#include "import/onnx/onnx.h"
 #include "script/script.h"
 
 // The passes cost far more than reading does.

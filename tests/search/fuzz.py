@@ -17,8 +17,10 @@ NUMBERS = "0 -1 32 33 65536 2147483648 4611686018427387904 9223372036854775807".
 
 def dictionary(parser):
     """The words in the strings of the parser's own source, and some awkward numbers."""
-    patterns = {"script": ["script/*.c", "ops/*.c"], "onnx": ["onnx/*.c"]}
-    paths = [p for each in patterns.get(parser, [f"base/{parser}.c"]) for p in SOURCES.glob(each)]
+    patterns = {"script": ["script/**/*.c", "ops/*.c"], "onnx": ["import/onnx/**/*.*"]}
+    paths = [
+        p for each in patterns.get(parser, [f"formats/{parser}.c"]) for p in SOURCES.glob(each)
+    ]
     strings = re.findall(r'\{"([\w. ]+)"|\b([a-z_]+)[=:]', "".join(p.read_text() for p in paths))
     words = {word for pair in strings for word in " ".join(pair).split()}
     return "".join(f'"{word}"\n' for word in sorted(words) + NUMBERS)

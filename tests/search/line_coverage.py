@@ -31,7 +31,7 @@ def main(folder, *listed):
             if files[path.resolve()].get(number) == 0:
                 print(f"{path}:{number}:{text}")
     for path, runs in sorted(files.items()):
-        for part in (path.parent.name, "src"):
+        for part in (path.relative_to(SOURCES).parts[0], "src"):
             lines[part] += len(runs)
             covered[part] += sum(map(bool, runs.values()))
     for part in sorted(lines, key=lambda part: part == "src"):

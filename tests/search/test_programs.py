@@ -6,7 +6,6 @@ import sys
 
 import pytest
 import test_onnx_operators
-from conftest import ROOT
 from native import build_flags, needs, run
 
 from search import mutants, operators, programs, seeds
@@ -44,7 +43,6 @@ def test_onnx_operators_in_other_versions_and_types():
 def test_generated_code_under_the_address_sanitizer():
     library = run("gcc", "-print-file-name=libasan.so").strip()
     env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0"}
-    env["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"
     python = ["ld.so", "--preload", f"{library} libstdc++.so.6", sys.executable, "-m"]
     options = ["--every=40", "--calls=12", "--variants=0", "--cc=gcc -fsanitize=address"]
     assert " 0 faults" in run(*python, "search.operators", *options, env=env)

@@ -1,0 +1,416 @@
+// Imports an ONNX model's graphs node by node.
+#include "import/onnx/import.h"
+
+#include "import/onnx/onnx.h"
+
+// Functions that call functions can make a small file stand for an endless graph.
+enum { MAX_NODES = 1000000, MAX_CALL_DEPTH = 64 };
+
+// Field numbers and type codes of AttributeProto.
+enum { A_FLOAT = 2, A_INT, A_STRING, A_TENSOR, A_FLOATS = 7, A_INTS, A_STRINGS };
+enum { A_TYPE_PROTO = 14, A_TYPE = 20, A_SPARSE = 22 };
+enum { IS_FLOAT = 1, IS_INT, IS_STRING, IS_FLOATS = 6, IS_INTS, IS_STRINGS };
+
+static void import_graph(Importer *im, const OnnxGraph *graph, Names *names);
+
+static void locate(Importer *im, const char *what, Ref name) {
+  im->c->pos = pos_named(im->c, im->source, format(im->c, "%s '%s'", what, str_of(name)));
+}
+
+static Ref value_named(Importer *im, const Names *names, Ref name) {
+  if (!name->bytes->size) return NONE;
+  for (; names; names = names->outer)
+    if (map_get(&names->values, name)) return map_get(&names->values, name);
+  fail(im->c, "'%s' is not defined by any node, input or initializer", str_of(name));
+}
+
+static Ref outputs_of(Importer *im, const OnnxGraph *graph, const Names *names) {
+  Refs values = {0};
+  for (int i = 0; i < graph->outputs.n; i++)
+    PUSH(im->c, &values, value_named(im, names, graph->outputs.at[i].name));
+  return list_of(im->c, &values);
+}
+
+// ---- Attributes. ----
+
+static Ref float_from_bits(Ctx *c, uint64_t bits) {
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return f64(c, value);
+}
+
+static Ref read_attribute(Importer *im, Bytes message) {
+  Ctx *c = im->c;
+  Refs items = {0};
+  int64_t type = 0;
+  uint64_t bits = 0;
+  Ref single = NULL;
+  EACH_FIELD (c, f, message) {
+    if (f.number == A_TYPE) type = wire_int(c, &f);
+    if (f.number == A_INT) single = i64(c, wire_int(c, &f));
+    if (f.number == A_STRING) single = wire_string(c, &f);
+    if (f.number == A_TENSOR) single = read_onnx_tensor(c, &im->external, wire_bytes(c, &f));
+    if (f.number == A_SPARSE) single = read_onnx_sparse_tensor(c, &im->external, wire_bytes(c, &f));
+    if (f.number == A_TYPE_PROTO) single = str(c, "a type");
+    if (f.number == A_STRINGS) PUSH(c, &items, wire_string(c, &f));
+    while (f.number == A_FLOAT && next_wire_number(c, &f, WIRE_FIXED32, &bits))
+      single = float_from_bits(c, bits);
+    while (f.number == A_FLOATS && next_wire_number(c, &f, WIRE_FIXED32, &bits))
+      PUSH(c, &items, float_from_bits(c, bits));
+    while (f.number == A_INTS && next_wire_number(c, &f, WIRE_VARINT, &bits))
+      PUSH(c, &items, i64(c, (int64_t)bits));
+  }
+  if (items.n || (type >= IS_FLOATS && type <= IS_STRINGS)) return list_of(c, &items);
+  if (single) return single;
+  // Some writers leave out a field whose value is zero.
+  if (type == IS_FLOAT) return f64(c, 0);
+  if (type == IS_INT) return i64(c, 0);
+  if (type == IS_STRING) return str(c, "");
+  fail(c, "an attribute has no value, or one of a type that is not supported");
+}
+
+// Gives a dict, with those of `attributes` put over `defaults`.
+static Ref read_attributes(Importer *im, const OnnxAttributes *attributes, const Names *names,
+                           Ref defaults) {
+  Ctx *c = im->c;
+  Refs pairs = {0};
+  push_all(c, &pairs, defaults);
+  for (int i = 0; i < attributes->n; i++) {
+    const OnnxAttribute *attribute = &attributes->at[i];
+    Ref value = NULL;
+    if (attribute->reference) {
+      value = dict_get(names->attributes, str_of(attribute->reference));
+    } else if (attribute->graph) {
+      value = dict_set(c, empty_dict(c), "graph", i64(c, im->subgraphs.n));
+      PUSH(c, &im->subgraphs, ((Subgraph){attribute->graph, names}));
+    } else {
+      value = read_attribute(im, attribute->message);
+    }
+    if (!value) continue;
+    PUSH(c, &pairs, attribute->name);
+    PUSH(c, &pairs, value);
+  }
+  return dict_of(c, &pairs);
+}
+
+// ---- Nodes. ----
+
+static Ref full_name(Ctx *c, const OnnxNode *node) {
+  if (!node->domain->bytes->size) return node->type;
+  return str(c, format(c, "%s.%s", str_of(node->domain), str_of(node->type)));
+}
+
+static Ref function_key(Ctx *c, const OnnxNode *node) {
+  return LIST(c, node->domain, node->type, node->overload);
+}
+
+static const OnnxFunction *function_for(Importer *im, const OnnxNode *node) {
+  return im->functions.n ? map_get(&im->functions, function_key(im->c, node)) : NULL;
+}
+
+static const OnnxOp *row_for(Importer *im, const OnnxNode *node, const Map *opsets) {
+  int64_t version = map_int(opsets, node->domain);
+  if (!version) version = map_int(&im->model->opsets, node->domain);
+  const OnnxOp *row = find_onnx_op(im, full_name(im->c, node), version ? version : LATEST_OPSET);
+  return row && row->since ? row : NULL;
+}
+
+static Ref import_body(Importer *im, const OnnxGraph *graph, Names *names, Ref inputs) {
+  Ctx *c = im->c;
+  if (inputs->n > graph->inputs.n)
+    fail(c, "a graph with %d inputs is given %d", graph->inputs.n, inputs->n);
+  if (++im->depth > MAX_CALL_DEPTH) fail(c, "functions and graphs are nested too deeply");
+  for (int i = 0; i < graph->inputs.n; i++)
+    map_put(c, &names->values, graph->inputs.at[i].name, i < inputs->n ? inputs->kid[i] : NONE);
+  const Pos pos = c->pos;
+  import_graph(im, graph, names);
+  c->pos = pos;
+  im->depth--;
+  return outputs_of(im, graph, names);
+}
+
+static Subgraph subgraph_value(Importer *im, Ref graph) {
+  if (graph->kind != K_DICT) fail(im->c, "expected a graph, not %s", show(im->c, graph));
+  return im->subgraphs.at[dict_get(graph, "graph")->i];
+}
+
+const OnnxGraph *subgraph_of(Importer *im, Ref graph) { return subgraph_value(im, graph).graph; }
+
+Ref import_subgraph(Importer *im, Ref graph, Ref inputs) {
+  const Subgraph subgraph = subgraph_value(im, graph);
+  Names names = *subgraph.outer;
+  names.values = (Map){0};
+  names.outer = subgraph.outer;
+  return import_body(im, subgraph.graph, &names, inputs);
+}
+
+static Ref import_node(Importer *im, const OnnxNode *node, const Names *names) {
+  Ctx *c = im->c;
+  Refs inputs = {0};
+  for (int i = 0; i < node->inputs.n; i++)
+    PUSH(c, &inputs, value_named(im, names, node->inputs.at[i]));
+  const OnnxFunction *function = function_for(im, node);
+  if (function) {
+    Names inner = {.opsets = &function->opsets, .attributes = empty_dict(c)};
+    Ref defaults = read_attributes(im, &function->head.attributes, &inner, empty_dict(c));
+    inner.attributes = read_attributes(im, &node->attributes, names, defaults);
+    return import_body(im, &function->body, &inner, list_of(c, &inputs));
+  }
+  Ref attributes = read_attributes(im, &node->attributes, names, empty_dict(c));
+  const Use use = {
+      .c = c, .im = im, .op = row_for(im, node, names->opsets), .n_outputs = node->outputs.n};
+  const int first = im->demands.n;
+  Ref result = use_onnx_op(use, list_of(c, &inputs), attributes);
+  Refs results = {0};
+  EACH (value, result->kind == K_LIST ? result : LIST(c, result))
+    PUSH(c, &results, with_demands(im, value, first));
+  im->demands.n = first;
+  return list_of(c, &results);
+}
+
+static void import_initializer(Importer *im, Bytes message, bool sparse, Names *names) {
+  Ctx *c = im->c;
+  Ref name = onnx_tensor_name(c, message, sparse), earlier = map_get(&names->values, name);
+  locate(im, "initializer", name);
+  if (earlier && earlier->kind == K_VAR) return;  // the user asked for it as an input
+  if (earlier && earlier != NONE) warn(c, "the name is used twice; the last one counts");
+  Ref value = (sparse ? read_onnx_sparse_tensor : read_onnx_tensor)(c, &im->external, message);
+  map_put(c, &names->values, name, value);
+}
+
+static void import_graph(Importer *im, const OnnxGraph *graph, Names *names) {
+  Ctx *c = im->c;
+  for (int i = 0; i < graph->initializers.n; i++)
+    import_initializer(im, graph->initializers.at[i], false, names);
+  for (int i = 0; i < graph->sparse_initializers.n; i++)
+    import_initializer(im, graph->sparse_initializers.at[i], true, names);
+  for (int i = 0; i < graph->nodes.n; i++) {
+    const OnnxNode *node = &graph->nodes.at[i];
+    c->pos = pos_named(c, im->source, onnx_node_label(c, node));
+    if (++im->n_nodes > MAX_NODES) fail(c, "the model expands to over %d nodes", MAX_NODES);
+    Ref results = import_node(im, node, names);
+    for (int j = 0; j < node->outputs.n; j++) {
+      Ref name = node->outputs.at[j];
+      if (!name->bytes->size) continue;
+      if (j >= results->n) fail(c, "there is no output %d for '%s'", j, str_of(name));
+      Ref value = results->kid[j];
+      if (value->kind != K_VAR && value->kind != K_CONST && value->kind != K_TUPLE && value != NONE)
+        fail(c, "the output '%s' is %s, which is not a tensor", str_of(name), show(c, value));
+      map_put(c, &names->values, name, value);
+    }
+  }
+}
+
+// ---- Unsupported operators are reported together. ----
+
+typedef struct {
+  Refs names;
+  Map counts, first, visited;
+} Missing;
+
+static void find_missing(Importer *im, const OnnxGraph *graph, Missing *missing, int depth) {
+  Ctx *c = im->c;
+  if (map_get(&missing->visited, graph)) return;
+  if (depth > MAX_CALL_DEPTH) fail(c, "functions and graphs are nested too deeply");
+  map_put(c, &missing->visited, graph, graph);
+  for (int i = 0; i < graph->nodes.n; i++) {
+    const OnnxNode *node = &graph->nodes.at[i];
+    for (int j = 0; j < node->attributes.n; j++)
+      if (node->attributes.at[j].graph)
+        find_missing(im, node->attributes.at[j].graph, missing, depth + 1);
+    const OnnxFunction *function = function_for(im, node);
+    if (function) {
+      for (int j = 0; j < function->head.attributes.n; j++)
+        if (function->head.attributes.at[j].graph)
+          find_missing(im, function->head.attributes.at[j].graph, missing, depth + 1);
+      find_missing(im, &function->body, missing, depth + 1);
+    }
+    if (function || row_for(im, node, &im->model->opsets)) continue;
+    Ref name = full_name(c, node);
+    if (!map_get(&missing->first, name)) {
+      PUSH(c, &missing->names, name);
+      map_put(c, &missing->first, name, node);
+    }
+    map_put_int(c, &missing->counts, name, map_int(&missing->counts, name) + 1);
+  }
+}
+
+static const char *why_missing(const OnnxNode *node) {
+  const char *domain = str_of(node->domain), *type = str_of(node->type);
+  if (same(domain, "ai.onnx.ml")) return "; classical machine learning is out of scope";
+  if (ends_with(domain, ".training")) return "; training is out of scope";
+  if (starts_with(type, "String") || same(type, "RegexFullMatch") || same(type, "TfIdfVectorizer"))
+    return "; text processing is out of scope";
+  return "";
+}
+
+static void refuse_missing(Importer *im) {
+  Ctx *c = im->c;
+  Missing missing = {0};
+  find_missing(im, &im->model->graph, &missing, 0);
+  if (!missing.names.n) return;
+  Text text = {0};
+  for (int i = 0; i < missing.names.n; i++) {
+    Ref name = missing.names.at[i];
+    const OnnxNode *first = map_get(&missing.first, name);
+    const long long others = map_int(&missing.counts, name) - 1;
+    put(c, &text, "\n  %s, at %s%s%s", str_of(name), onnx_node_label(c, first),
+        others ? format(c, " and %lld more", others) : "", why_missing(first));
+  }
+  fail(c, "%d unsupported operator%s:%s", missing.names.n, missing.names.n > 1 ? "s" : "",
+       text_of(&text));
+}
+
+// ---- The model's inputs and outputs. ----
+
+typedef struct {
+  const OnnxOptions *options;
+  Map symbols;  // by name
+  Refs dim_names;
+} Inputs;
+
+// Exporters also write "?" or arithmetic here, which say nothing that can be relied on.
+static bool is_proper_name(const char *name) {
+  return *name && !strpbrk(name, "?+*/(-") && !same(name, "None") && !same(name, "unk");
+}
+
+static Ref input_dim(Ctx *c, Inputs *inputs, Ref input, int axis, Ref dim) {
+  if (dim->kind == K_INT) return i64(c, dim->i);
+  if (dim->kind == K_STR) {
+    PUSH(c, &inputs->dim_names, dim);
+    Ref fixed = inputs->options->dims ? dict_get(inputs->options->dims, str_of(dim)) : NULL;
+    if (fixed) return cast(c, I64, fixed);
+  }
+  if (dim->kind != K_STR || !is_proper_name(str_of(dim)))
+    return new_sym(c, format(c, "%s_dim%d", str_of(input), axis), I64);
+  Ref symbol = map_get(&inputs->symbols, dim);
+  return symbol ? symbol : map_put(c, &inputs->symbols, dim, new_sym(c, str_of(dim), I64));
+}
+
+static Ref import_input(Importer *im, Inputs *inputs, const OnnxPort *port, Ref shape) {
+  Ctx *c = im->c;
+  const char *name = str_of(port->name);
+  const OnnxType type = parse_onnx_type(c, port->type);
+  const DType dtype = onnx_dtype(c, type.element);
+  if (shape && type.dims && shape->n != type.dims->n)
+    fail(c, "it has %d dimensions, but the shape given for it has %d", type.dims->n, shape->n);
+  if (!shape) shape = type.dims;
+  if (type.sequence || type.optional) {
+    Ref var = new_var(c, name, any_type(c));
+    return with_contents(
+        im, var, (Contents){tensor_type_ranked(c, dtype, shape ? shape->n : -1), type.sequence});
+  }
+  if (!shape) fail(c, "the file does not give its shape; supply one with --shape %s=...", name);
+  Refs dims = {0};
+  EACH (dim, shape) {
+    PUSH(c, &dims, input_dim(c, inputs, port->name, dim_at, dim));
+    // Fixing one input fixes the dimensions that it shares with others.
+    Ref declared = type.dims ? type.dims->kid[dim_at] : NONE;
+    if (dim->kind == K_INT && declared->kind == K_STR && !map_get(&inputs->symbols, declared))
+      map_put(c, &inputs->symbols, declared, dims.at[dim_at]);
+  }
+  return new_var(c, name, tensor_type(c, dtype, list_of(c, &dims)));
+}
+
+static void refuse_unused_keys(Ctx *c, Ref dict, const Refs *known, const char *what) {
+  for (int i = 0; dict && i < dict->n; i += 2) {
+    if (refs_find(known, dict->kid[i]) >= 0) continue;
+    Spelling spelling = {.word = str_of(dict->kid[i])};
+    for (int j = 0; j < known->n; j++) consider_spelling(&spelling, str_of(known->at[j]));
+    fail(c, "the model has no %s named '%s'%s", what, spelling.word, suggestion(c, &spelling));
+  }
+}
+
+// An input that has an initializer is a constant, unless the user gives it a shape.
+static Ref import_inputs(Importer *im, const OnnxOptions *options, Names *names) {
+  Ctx *c = im->c;
+  const OnnxGraph *graph = &im->model->graph;
+  const Pos file = c->pos;
+  Inputs inputs = {.options = options};
+  Map initialized = {0};
+  for (int i = 0; i < graph->initializers.n; i++)
+    map_put_int(c, &initialized, onnx_tensor_name(c, graph->initializers.at[i], false), 1);
+  for (int i = 0; i < graph->sparse_initializers.n; i++)
+    map_put_int(c, &initialized, onnx_tensor_name(c, graph->sparse_initializers.at[i], true), 1);
+  // Those with a given shape go first, since they settle dimensions of the others.
+  for (int round = 0; round < 2; round++)
+    for (int i = 0; i < graph->inputs.n; i++) {
+      const OnnxPort *port = &graph->inputs.at[i];
+      Ref shape = options->shapes ? dict_get(options->shapes, str_of(port->name)) : NULL;
+      if (round != !shape || (!shape && map_int(&initialized, port->name))) continue;
+      locate(im, "input", port->name);
+      if (map_get(&names->values, port->name)) fail(c, "two inputs have this name");
+      map_put(c, &names->values, port->name, import_input(im, &inputs, port, shape));
+    }
+  Refs params = {0}, param_names = {0};
+  for (int i = 0; i < graph->inputs.n; i++) {
+    Ref name = graph->inputs.at[i].name;
+    if (!map_get(&names->values, name)) continue;
+    PUSH(c, &params, map_get(&names->values, name));
+    PUSH(c, &param_names, name);
+  }
+  c->pos = file;
+  refuse_unused_keys(c, options->shapes, &param_names, "input");
+  refuse_unused_keys(c, options->dims, &inputs.dim_names, "dimension");
+  return list_of(c, &params);
+}
+
+static void compare_with_declared(Importer *im, const OnnxPort *port, Ref value) {
+  Ctx *c = im->c;
+  const OnnxType declared = parse_onnx_type(c, port->type);
+  if (declared.sequence || !declared.dims || !is_tensor_value(value) || !dims_of(value)) return;
+  bool agrees = declared.dims->n == rank_of(value);
+  EACH (dim, declared.dims)
+    if (agrees && dim->kind == K_INT)
+      agrees = dims_equal(c, dim, dims_of(value)->kid[dim_at]) != NO;
+  if (!agrees)
+    warn(c, "the file declares the shape %s, but the graph computes %s", show(c, declared.dims),
+         show(c, dims_of(value)));
+}
+
+Ref relax_value(Importer *im, Ref value) {
+  return value == NONE ? emit_op(im->b, "null_value", 0, NULL) : value;
+}
+
+Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
+  Importer im = {.c = c, .external = {.model_path = options->path, .folder = options->data_dir}};
+  im.source = new_source(c, options->path ? options->path : "<onnx model>", NULL, 0);
+  const Pos whole = c->pos = pos_at(c, im.source, 0);
+  const OnnxModel model = parse_onnx_model(c, file);
+  im.model = &model;
+  for (int i = 0; i < model.functions.n; i++)
+    map_put(c, &im.functions, function_key(c, &model.functions.at[i].head), &model.functions.at[i]);
+  index_onnx_ops(&im);
+  refuse_missing(&im);
+  if (map_int(&model.opsets, str(c, "")) > LATEST_OPSET)
+    warn(c, "the model's operator set is newer than %d, and is read as that one", LATEST_OPSET);
+  if (!model.graph.outputs.n) fail(c, "the graph has no outputs");
+
+  Mod *m = mod_open(c, NULL);
+  m->attrs = dict_set(c, m->attrs, "metadata", model.metadata);
+  Names names = {.opsets = &model.opsets, .attributes = empty_dict(c)};
+  Ref params = import_inputs(&im, options, &names);
+  Builder b = begin_function(m, params);
+  b.dataflow = true;
+  im.b = &b;
+  import_graph(&im, &model.graph, &names);
+
+  Refs results = {0}, result_names = {0};
+  for (int i = 0; i < model.graph.outputs.n; i++) {
+    const OnnxPort *port = &model.graph.outputs.at[i];
+    locate(&im, "output", port->name);
+    Ref value = value_named(&im, &names, port->name);
+    if (!options->shapes || !options->shapes->n) compare_with_declared(&im, port, value);
+    PUSH(c, &results, relax_value(&im, value));
+    PUSH(c, &result_names, port->name);
+  }
+  c->pos = whole;
+  Ref result =
+      results.n == 1 && is_tensor(results.at[0]) ? results.at[0] : tuple(c, results.n, results.at);
+  Ref entry = drop_dead_bindings(m, end_function(&b, params, result, "main"));
+  mod_set(m, str(c, "main"), with_attr(c, entry, "output_names", list_of(c, &result_names)));
+  mod_prune(m);
+  Ref module = mod_close(m);
+  verify(c, module);
+  return module;
+}

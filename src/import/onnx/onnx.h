@@ -1,0 +1,20 @@
+// ONNX in.
+#ifndef RELAXC_IMPORT_ONNX_ONNX_H
+#define RELAXC_IMPORT_ONNX_ONNX_H
+
+#include "ir/op/op.h"
+
+typedef struct {
+  const char *path;  // for messages, and to find external data
+  Ref shapes;        // a dict from input names to lists of dimensions that override them, or NULL
+  Ref dims;          // a dict from dimension names to their values, or NULL
+  const char *data_dir;  // a further folder that external data may lie in, or NULL
+} OnnxOptions;
+
+bool looks_like_onnx(Bytes file);
+// Gives a verified MODULE whose function `main` has one parameter per input, named as in the file,
+// and returns the output, or a tuple of them unless it is a single tensor. Its attribute
+// "output_names" lists them. Constants borrow `file`, which must last as long as the context.
+Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options);
+
+#endif

@@ -1,0 +1,25 @@
+// Loops that are bound to a GPU's blocks and threads.
+#ifndef RELAXC_IR_TIR_THREADS_H
+#define RELAXC_IR_TIR_THREADS_H
+
+#include "ir/relax/relax.h"
+
+// The attribute that names the device on which a kernel's buffers lie, such as "cuda:0". Each
+// outermost bound loop of such a kernel is one launch, and the host runs what is around those.
+#define DEVICE "relaxc.device"
+#define HOST "cpu"
+
+enum { BLOCK_X = 0, THREAD_X = 3, GRID_AXES = 6 };
+const char *grid_axis_name(int axis);
+// -1 unless the statement is a loop over blocks or threads. Virtual threads are plain loops.
+int grid_axis(Ref statement);
+Ref grid_loops(Ctx *c, Ref e);  // a list, outer ones first
+bool has_barrier(Ctx *c, Ref e);
+bool is_shared(Ref buffer);
+bool is_local(Ref buffer);
+
+// The same kernel or statements without threads. Those that meet at barriers take turns between
+// them.
+Ref serialize_threads(Ctx *c, Ref e);
+
+#endif

@@ -1,0 +1,83 @@
+#include "passes/common/constants.h"
+
+#include "ir/tir/threads.h"
+#include "passes/common/functions.h"
+
+bool calls_run_once(const Mod *m, Ref value) {
+  if (value->kind != K_CALL || value->kid[CALL_CALLEE]->kind != K_GLOBAL) return false;
+  Ref func = mod_get(m, value->kid[CALL_CALLEE]);
+  return func && func->kind == K_FUNC && attr(func, RUN_ONCE);
+}
+
+bool is_weight(const Builder *b, Ref atom) {
+  Ref value = value_of(b, atom);
+  if (value->kind == K_ITEM) return calls_run_once(b->mod, value_of(b, value->kid[ITEM_TUPLE]));
+  return value->kind == K_CONST;
+}
+
+static bool calls_out(const Mod *m, Ref callee) {
+  Ref kernel = callee->kind == K_GLOBAL ? mod_get(m, callee) : NULL;
+  if (!kernel || kernel->kind != K_KERNEL || attr(kernel, DEVICE)) return true;
+  EACH (use, find_all(m->c, kernel, K_INTRIN))
+    if (use->i == I_CALL_PACKED || use->i == I_CALL_EXTERN) return true;
+  return false;
+}
+
+bool is_self_contained(const Mod *m, Ref value) {
+  static const char *const builtins[] = {"tensor_to_shape", "shape_to_tensor"};
+  static const char *const markers[] = {"builtin.stop_lift_params", "hint_on_device", "to_vdevice",
+                                        "call_dps_packed"};
+  const Op *op = op_of(value);
+  if (!op) return false;
+  if (is_call(value, "call_tir")) return !calls_out(m, operand(value, 0));
+  for (int i = 0; i < COUNT(builtins); i++)
+    if (same(op->name, builtins[i])) return true;
+  for (int i = 0; i < COUNT(markers); i++)
+    if (same(op->name, markers[i])) return false;
+  return !op->builtin;
+}
+
+double fixed_size(Ref type, bool in_bytes) {
+  double size = 0;
+  if (type->kind == K_TUPLE_TYPE) {
+    EACH (field, type) {
+      const double part = fixed_size(field, in_bytes);
+      if (part < 0) return -1;
+      size += part;
+    }
+    return size;
+  }
+  if (type->kind != K_TENSOR_TYPE || !dtype_of(type) || !is_static(dims_of(type))) return -1;
+  if (type->kid[TENSOR_VDEVICE] != NONE) return -1;
+  size = in_bytes ? dtype_bytes(dtype_of(type)) : 1;
+  EACH (dim, dims_of(type)) size *= (double)dim->i;
+  return size;
+}
+
+ValueStage stage_of(Mod *m, const Map *written, const Map *stages, Ref binding) {
+  Ref value = bound_value(binding);
+  if (is_call(value, "builtin.stop_lift_params") || value->kind == K_FUNC) return AT_RUN_TIME;
+  ValueStage stage = WEIGHT_FREE;
+  EACH (input, free_vars(m->c, LIST(m->c, value, type_of(m->c, bound_var(binding))))) {
+    const ValueStage known = (ValueStage)map_int(stages, input);
+    if (known == AT_RUN_TIME) return AT_RUN_TIME;
+    if (input->kind == K_VAR) stage = MAX(stage, known);
+  }
+  return is_movable(m, written, binding) ? stage : AT_RUN_TIME;
+}
+
+Map find_stages(Mod *m, const Map *written, Ref func) {
+  Ctx *c = m->c;
+  Map stages = {0};
+  const int inputs = count_inputs(c, func);
+  EACH (param, func->kid[FUNC_PARAMS])
+    if (inputs >= 0 && param_at >= inputs) map_put_int(c, &stages, param, FROM_WEIGHTS);
+  EACH (binding, find_all(c, func, K_BIND)) {
+    Ref value = bound_value(binding);
+    ValueStage stage = stage_of(m, written, &stages, binding);
+    if (stage == WEIGHT_FREE && (calls_run_once(m, value) || find_all(c, value, K_CONST)->n))
+      stage = FROM_WEIGHTS;
+    map_put_int(c, &stages, bound_var(binding), stage);
+  }
+  return stages;
+}

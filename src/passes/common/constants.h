@@ -1,0 +1,32 @@
+// Which values can be computed before a model's inputs are known.
+#ifndef RELAXC_PASSES_COMMON_CONSTANTS_H
+#define RELAXC_PASSES_COMMON_CONSTANTS_H
+
+#include "analysis/flow.h"
+
+// Whether an atom is a constant, or an item of the function that HoistConstants makes. Work on such
+// atoms alone is moved to build time by that pass's next run.
+bool is_weight(const Builder *b, Ref atom);
+bool calls_run_once(const Mod *m, Ref value);
+
+// Whether a value is an operator call that needs no host function, device or allocation to run.
+bool is_self_contained(const Mod *m, Ref value);
+// The elements, or bytes, of a tensor type or a tuple of them; -1 unless they are fixed.
+double fixed_size(Ref type, bool in_bytes);
+
+typedef enum {
+  AT_RUN_TIME,   // what a map of stages gives for a variable that it lacks
+  WEIGHT_FREE,   // made from nothing, as a fill is
+  FROM_WEIGHTS,  // and from nothing that is known only at run time
+} ValueStage;
+
+// The stage of a binding, from those of the variables and symbols that it reads.
+ValueStage stage_of(Mod *m, const Map *written, const Map *stages, Ref binding);
+// The stages of all of a function's variables. Its weights are constants, items of the run-once
+// function and the parameters after "num_input".
+Map find_stages(Mod *m, const Map *written, Ref func);
+static inline bool is_known_ahead(const Map *stages, Ref atom) {
+  return atom->kind == K_CONST || map_int(stages, atom) != AT_RUN_TIME;
+}
+
+#endif

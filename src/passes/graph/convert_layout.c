@@ -1,0 +1,355 @@
+// Gives convolutions the layouts that are asked for, and carries those through the operators that
+// follow. A tensor's layout is the list of its original axes in their new order, or NONE if it is
+// as it was; a tuple's is a TUPLE of its fields' layouts.
+#include "passes/common/functions.h"
+
+typedef struct {
+  Ref desired;  // operator -> [data, kernel] or [data, kernel, output]
+  Map written;
+  Map layouts;  // new variable -> its layout
+  Map pinned;   // the set of the old variables that an inner scope reads
+} Converter;
+
+// One call under conversion.
+typedef struct {
+  Ctx *c;
+  const Converter *converter;
+  Ref call;
+  Ref layout;   // of its first tensor, never NONE
+  Ref *wanted;  // per argument; NULL for the original layout
+  Ref result;
+} Conversion;
+
+static Ref axis_range(Ctx *c, int n) {
+  Refs axes = {0};
+  for (int i = 0; i < n; i++) PUSH(c, &axes, i64(c, i));
+  return list_of(c, &axes);
+}
+
+static Ref spelt_out(Ctx *c, Ref layout, int rank) {
+  return layout && layout != NONE ? layout : axis_range(c, rank);
+}
+
+static Ref layout_of(const Converter *s, Ctx *c, Ref value) {
+  if (value->kind != K_TUPLE)
+    return map_get(&s->layouts, value) ? map_get(&s->layouts, value) : NONE;
+  Refs fields = {0};
+  EACH (field, value) PUSH(c, &fields, layout_of(s, c, field));
+  return tuple(c, fields.n, fields.at);
+}
+
+static Ref field_layout(Ref layout, int field) {
+  return layout->kind == K_TUPLE ? layout->kid[field] : layout;
+}
+
+static bool is_original(Ref layout) {
+  EACH (part, layout)
+    if (layout->kind == K_TUPLE ? !is_original(part) : part->i != part_at) return false;
+  return true;
+}
+
+static bool is_same_layout(Ref from, Ref to) {
+  if (from->kind != K_TUPLE) return from == to || (is_original(from) && is_original(to));
+  EACH (field, from)
+    if (!is_same_layout(field, field_layout(to, field_at))) return false;
+  return true;
+}
+
+static Ref position_in(Ctx *c, Ref layout, Ref axis) {
+  return i64(c, list_find(layout, i64(c, (axis->i + layout->n) % layout->n)));
+}
+
+static Ref positions_in(Ctx *c, Ref layout, Ref axes) {
+  Refs positions = {0};
+  EACH (axis, axes) PUSH(c, &positions, position_in(c, layout, axis));
+  return node(c, (Kind)axes->kind, VOID, 0, positions.n, positions.at);
+}
+
+// The value, or a call that is still to be bound, in the layout `to`.
+static Ref in_layout(Builder *b, Ref value, Ref from, Ref to) {
+  Ctx *c = b->c;
+  if (is_same_layout(from, to)) return value;
+  Ref type = type_of(c, value);
+  if (type->kind != K_TUPLE_TYPE) {
+    from = spelt_out(c, from, rank_of(value));
+    return CALL_OP(c, "permute_dims", value, positions_in(c, from, spelt_out(c, to, from->n)));
+  }
+  Refs fields = {0};
+  for (int i = 0; i < type->n; i++) {
+    Ref field = value->kind == K_TUPLE ? value->kid[i] : emit(b, item(c, value, i), NULL);
+    PUSH(c, &fields, emit_atom(b, in_layout(b, field, field_layout(from, i), field_layout(to, i))));
+  }
+  return tuple(c, fields.n, fields.at);
+}
+
+// ---- What each kind of operator makes of its operand's layout. These may decline. ----
+
+static bool permute_letters(Conversion *k, const char *name, Ref layout) {
+  if (find_param(signature_of(k->c, op_of(k->call)), name) < 0) return true;
+  const char *letters = str_of(call_arg(k->c, k->call, name));
+  if ((int)strlen(letters) != layout->n) return false;
+  char *permuted = NEW(k->c, char, layout->n + 1);
+  EACH (axis, layout) permuted[axis_at] = letters[axis->i];
+  k->call = with_arg(k->c, k->call, name, str(k->c, permuted));
+  return true;
+}
+
+static Ref layout_between(Conversion *k, const char *name, Ref wanted) {
+  const char *from = str_of(call_arg(k->c, k->call, name)), *to = str_of(wanted);
+  Refs axes = {0};
+  for (const char *letter = to; *letter && strchr(from, *letter) && !strchr(letter + 1, *letter);
+       letter++)
+    PUSH(k->c, &axes, i64(k->c, strchr(from, *letter) - from));
+  if (axes.n != (int)strlen(to) || axes.n != (int)strlen(from))
+    fail(k->c, "the desired layout '%s' is not a reordering of the %s '%s'", to, name, from);
+  return list_of(k->c, &axes);
+}
+
+static bool convert_convolution(Conversion *k) {
+  Ctx *c = k->c;
+
+  Ref desired = dict_get(k->converter->desired, format(c, "relax.%s", op_of(k->call)->name));
+  k->wanted[1] = spelt_out(c, layout_of(k->converter, c, operand(k->call, 1)), k->layout->n);
+  if (desired) {
+    k->wanted[0] = layout_between(k, "data_layout", desired->kid[0]);
+    k->wanted[1] = layout_between(k, "kernel_layout", desired->kid[1]);
+    k->result = layout_between(k, "out_layout", desired->kid[desired->n == 3 ? 2 : 0]);
+  }
+  return permute_letters(k, "data_layout", k->wanted[0]) &&
+         permute_letters(k, "kernel_layout", k->wanted[1]) &&
+         permute_letters(k, "out_layout", k->result);
+}
+
+static bool convert_named_layout(Conversion *k) {
+  return permute_letters(k, "layout", k->layout) && permute_letters(k, "out_layout", k->layout);
+}
+
+static bool convert_axes(Conversion *k) {
+  const Signature *signature = signature_of(k->c, op_of(k->call));
+  static const char *const names[] = {"axis", "axes", "channel_axis"};
+  for (int i = 0; i < COUNT(names); i++) {
+    if (find_param(signature, names[i]) < 0) continue;
+    Ref axes = call_arg(k->c, k->call, names[i]);
+    if (axes->kind != K_INT && axes->kind != K_LIST && axes->kind != K_TUPLE) return false;
+    EACH (axis, axes)
+      if (axis->kind != K_INT) return false;
+    k->call = with_arg(k->c, k->call, names[i],
+                       (axes->kind == K_INT ? position_in : positions_in)(k->c, k->layout, axes));
+  }
+  return true;
+}
+
+static bool convert_indexed(Conversion *k) {
+  EACH (given, k->call->kid[CALL_ARGS]) {
+    if (is_tensor(given) && rank_of(given) != k->layout->n) return false;
+    if (is_tensor(given)) k->wanted[given_at] = k->layout;
+  }
+  return convert_axes(k);
+}
+
+static bool convert_batch_norm(Conversion *k) {
+  k->result = TUPLE(k->c, k->layout, NONE, NONE);
+  return convert_axes(k);
+}
+
+static bool convert_reduction(Conversion *k) {
+  Ctx *c = k->c;
+  const bool squeezes = is_call(k->call, "squeeze");
+  Ref given = call_arg(c, k->call, "axis");
+  if (given == NONE && squeezes) return false;
+  given = positions_in(c, k->layout, spelt_out(c, given, k->layout->n));
+  Refs axes = {0}, left = {0};
+  EACH (axis, k->layout) {
+    if (list_find(given, i64(c, axis_at)) >= 0) PUSH(c, &axes, i64(c, axis_at));
+    if (list_find(given, i64(c, axis_at)) >= 0) continue;
+    int64_t earlier = 0;
+    EACH (gone, given) earlier += k->layout->kid[gone->i]->i < axis->i;
+    PUSH(c, &left, i64(c, axis->i - earlier));
+  }
+  if (squeezes || !call_arg(c, k->call, "keepdims")->i) k->result = list_of(c, &left);
+  k->call = with_arg(c, k->call, "axis", list_of(c, &axes));
+  return true;
+}
+
+static bool convert_expand_dims(Conversion *k) {
+  Ctx *c = k->c;
+  Ref given = call_arg(c, k->call, "axis"), all = axis_range(c, k->layout->n + given->n);
+  Ref added = positions_in(c, all, given);
+  Refs old = {0}, result = {0};
+  EACH (axis, all)
+    if (list_find(added, axis) < 0) PUSH(c, &old, axis);
+  int next = 0;
+  EACH (axis, all)
+    PUSH(c, &result, list_find(added, axis) >= 0 ? axis : old.at[k->layout->kid[next++]->i]);
+  k->result = list_of(c, &result);
+  return true;
+}
+
+static bool convert_permute_dims(Conversion *k) {
+  Refs axes = {0};
+  Ref given = call_arg(k->c, k->call, "axes");
+  for (int i = 0; i < k->layout->n; i++)
+    PUSH(k->c, &axes, given == NONE ? i64(k->c, k->layout->n - 1 - i) : given->kid[i]);
+  k->call = with_arg(k->c, k->call, "axes", positions_in(k->c, k->layout, list_of(k->c, &axes)));
+  k->result = NONE;
+  return true;
+}
+
+static bool convert_tile(Conversion *k) {
+  Ref repeats = call_arg(k->c, k->call, "repeats");
+  if (repeats->n > k->layout->n) return false;
+  repeats = list_join(k->c, list_repeat(k->c, i64(k->c, 1), k->layout->n - repeats->n), repeats);
+  k->call = with_arg(k->c, k->call, "repeats", list_pick(k->c, repeats, k->layout));
+  return true;
+}
+
+// The first of the tensors of lowest rank, scalars aside, keeps its layout, and the others give
+// their last axes the same order.
+static bool convert_elementwise(Conversion *k) {
+  Ctx *c = k->c;
+  Ref args = k->call->kid[CALL_ARGS], leader = NULL;
+  int highest = 0;
+  EACH (given, args) {
+    if (!is_tensor(given) || !rank_of(given)) continue;
+    if (rank_of(given) < 0) return false;
+    if (!leader || rank_of(given) < rank_of(leader)) leader = given;
+    highest = MAX(highest, rank_of(given));
+  }
+  if (!leader) return false;
+  Ref order = spelt_out(c, layout_of(k->converter, c, leader), rank_of(leader));
+  EACH (given, args) {
+    if (!is_tensor(given) || !rank_of(given)) continue;
+    const int extra = rank_of(given) - order->n;
+    Refs axes = {0};
+    push_all(c, &axes, axis_range(c, extra));
+    EACH (axis, order) PUSH(c, &axes, i64(c, axis->i + extra));
+    k->wanted[given_at] = list_of(c, &axes);
+    if (rank_of(given) == highest) k->result = k->wanted[given_at];
+  }
+  return true;
+}
+
+static const struct {
+  const char *operators;  // separated by spaces
+  bool (*convert)(Conversion *);
+} rules[] = {
+    {"nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
+     convert_convolution},
+    {"nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d"
+     " nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d image.resize2d"
+     " image.resize3d",
+     convert_named_layout},
+    {"nn.softmax nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
+     " nn.dropout concat split strided_slice flip repeat astype",
+     convert_axes},
+    {"nn.batch_norm", convert_batch_norm},
+    {"sum prod min max mean variance std squeeze", convert_reduction},
+    {"expand_dims", convert_expand_dims},
+    {"permute_dims", convert_permute_dims},
+    {"gather_elements scatter_elements", convert_indexed},
+    {"tile", convert_tile},
+};
+
+static bool apply_rule(Conversion *k) {
+  const Op *op = op_of(k->call);
+  Ref first = k->call->kid[CALL_ARGS]->n ? operand(k->call, 0) : NONE;
+  Ref type = first == NONE ? NONE : type_of(k->c, first);
+  Ref layout = layout_of(k->converter, k->c, first);
+  if (type->kind == K_TUPLE_TYPE && type->n) {
+    EACH (field, type)
+      if (rank_of(field) < 0) return false;
+    layout = field_layout(layout, 0);
+    type = type->kid[0];
+  }
+  if (type->kind != K_TENSOR_TYPE || rank_of(type) < 0) return false;
+  k->layout = k->result = k->wanted[0] = spelt_out(k->c, layout, rank_of(type));
+  for (int i = 0; i < COUNT(rules); i++)
+    if (word_in(rules[i].operators, op->name)) return rank_of(type) && rules[i].convert(k);
+  if (word_in("clip where nn.leakyrelu nn.softplus", op->name)) return false;  // as in TVM
+  return (op->scalar || (op->flags & ELEMENTWISE)) && convert_elementwise(k);
+}
+
+// ---- Bindings. ----
+
+static Ref in_original_layout(Builder *b, const Converter *s, Ref atom) {
+  return emit_atom(b, in_layout(b, atom, layout_of(s, b->c, atom), NONE));
+}
+
+// Gives the converted value, and its layout in `layout`.
+static Ref convert_value(Builder *b, Converter *s, Ref value, bool movable, Ref *layout) {
+  Ctx *c = b->c;
+  *layout = NONE;
+  if (value->kind == K_ITEM) *layout = field_layout(layout_of(s, c, value->kid[0]), (int)value->i);
+  if (value->kind == K_TUPLE || value->kind == K_VAR) *layout = layout_of(s, c, value);
+  if (value->kind == K_MATCH_CAST) {
+    Ref source = value->kid[MATCH_VALUE], type = value->kid[MATCH_TYPE];
+    if (!is_tensor(source) || !dims_of(type) || is_original(layout_of(s, c, source)))
+      return with_kid(c, value, MATCH_VALUE, in_original_layout(b, s, source));
+    *layout = layout_of(s, c, source);
+    return match_cast(c, source,
+                      with_kid(c, type, TENSOR_SHAPE, list_pick(c, dims_of(type), *layout)));
+  }
+  if (value->kind != K_CALL) return value;
+  Ref args = value->kid[CALL_ARGS];
+  Conversion k = {.c = c, .converter = s, .call = value, .wanted = NEW(c, Ref, args->n + 1)};
+  const bool converted = movable && op_of(value) && apply_rule(&k);
+  if (converted) value = k.call;
+  if (converted) *layout = k.result;
+  Refs new_args = {0};
+  EACH (given, value->kid[CALL_ARGS]) {
+    Ref wanted = converted && k.wanted[given_at] ? k.wanted[given_at] : NONE;
+    PUSH(c, &new_args, emit_atom(b, in_layout(b, given, layout_of(s, c, given), wanted)));
+  }
+  return with_kid(c, value, CALL_ARGS, list_of(c, &new_args));
+}
+
+static Ref convert(Builder *b, Ref binding, Ref value, void *arg) {
+  Converter *s = arg;
+  Ctx *c = b->c;
+  if (binding->i == PLAIN) return value;
+  Ref var = bound_var(binding), layout = NONE;
+  if (value->kind == K_ITEM && binding->i == DATAFLOW_OUTPUT) {
+    Ref whole = in_original_layout(b, s, value->kid[ITEM_TUPLE]);
+    return whole->kind == K_TUPLE ? emit(b, whole->kid[value->i], name_of(var)) : value;
+  }
+  if (value->kind == K_MATCH_CAST && binding->i == DATAFLOW_OUTPUT)
+    return with_kid(c, value, MATCH_VALUE, in_original_layout(b, s, value->kid[MATCH_VALUE]));
+  Ref result = convert_value(b, s, value, is_movable(b->mod, &s->written, binding), &layout);
+  if (is_original(layout)) return result;
+  const bool restore =
+      binding->i == DATAFLOW_OUTPUT || map_get(&s->written, var) || map_get(&s->pinned, var);
+  if (!restore || !is_atom(result)) result = emit(b, result, restore ? NULL : name_of(var));
+  if (!restore) {
+    map_put(c, &s->layouts, result, layout);
+    return result;
+  }
+  result = in_layout(b, result, layout, NONE);
+  return is_atom(result) ? emit(b, result, name_of(var)) : result;
+}
+
+static Ref convert_within(Mod *m, Ref name, Ref func, void *arg) {
+  Converter *s = arg;
+  (void)name;
+  EACH (inner, find_all(m->c, func->kid[FUNC_BODY], K_FUNC))
+    add_to_set(m->c, &s->pinned, free_vars(m->c, inner));
+  return is_region(func) ? func : rewrite_function(m, func, convert, s);
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  Converter s = {.desired = args->kid[0], .written = find_written(mod_open(c, module))};
+  if (args->kid[1] != NONE) fail(c, "a layout_cb function is not supported");
+  if (s.desired->kind != K_DICT)
+    fail(c, "desired_layouts must be a dict, such as {\"relax.nn.conv2d\": [\"NHWC\", \"OHWI\"]}");
+  for (int i = 0; i < s.desired->n; i += 2) {
+    const char *name = str_of(s.desired->kid[i]);
+    const int n = name_list(c, s.desired->kid[i + 1], "desired_layouts")->n;
+    if (!starts_with(name, "relax.") || !find_op(c, name + strlen("relax.")))
+      fail(c, "'%s' is not an operator's name, as \"relax.nn.conv2d\" is", name);
+    if (strstr(name, ".conv") && n != 2 && n != 3)
+      fail(c, "'%s' needs a layout for its data, its kernel and optionally its result", name);
+  }
+  return map_functions(c, module, convert_within, &s);
+}
+
+const Pass convert_layout_pass = {"ConvertLayout", "desired_layouts: attr, layout_cb: attr = None",
+                                  "Gives convolutions and what follows them other layouts", run};

@@ -1,0 +1,70 @@
+#include "passes/common/functions.h"
+
+typedef struct {
+  Ref only;            // a function's name, or NONE
+  bool keep_training;  // the build's mode, which touches only inference batch norms
+} Options;
+
+static Ref decompose_batch_norm(Builder *b, Ref value) {
+  Ctx *c = b->c;
+  Ref data = operand(value, 0), mean = operand(value, 3), variance = operand(value, 4);
+  const int rank = rank_of(data);
+  if (rank < 1 || !dtype_of(variance)) return value;
+  const int64_t axis = (call_arg(c, value, "axis")->i + rank) % rank;
+  Refs others = {0};
+  for (int i = 0; i < rank; i++)
+    if (i != axis) PUSH(c, &others, i64(c, i));
+  Ref axes = list_of(c, &others);
+  Ref epsilon = scalar_constant(c, dtype_of(variance), number_of(call_arg(c, value, "epsilon")));
+  Ref result = OP(b, "subtract", data, OP(b, "expand_dims", mean, axes));
+  Ref spread = OP(b, "sqrt", OP(b, "add", OP(b, "expand_dims", variance, axes), epsilon));
+  result = OP(b, "divide", result, spread);
+  if (call_arg(c, value, "scale")->i)
+    result = OP(b, "multiply", result, OP(b, "expand_dims", operand(value, 1), axes));
+  if (call_arg(c, value, "center")->i)
+    result = OP(b, "add", result, OP(b, "expand_dims", operand(value, 2), axes));
+  return TUPLE(c, result, mean, variance);
+}
+
+// The dimensions get names, through the host function that TVM uses.
+static Ref decompose_tensor_to_shape(Builder *b, Ref value) {
+  Ctx *c = b->c;
+  Ref type = infer(b->mod, value),
+      host = NODE(c, K_EXTERN, 0, str(c, "vm.builtin.tensor_to_shape"));
+  if (rank_of(type) < 1) return value;
+  Ref shape = OP(b, "call_pure_packed", host, operand(value, 0), KW(c, "ty_args", type));
+  Refs dims = {0};
+  for (int i = 0; i < rank_of(type); i++) PUSH(c, &dims, new_sym(c, "x", I64));
+  Ref named = new_var(c, "y", shape_type(c, list_of(c, &dims)));
+  emit_as(b, named, match_cast(c, shape, type_of(c, named)), b->dataflow ? DATAFLOW_OUTPUT : PLAIN);
+  return shape_value(c, list_of(c, &dims));
+}
+
+static Ref decompose(Builder *b, Ref binding, Ref value, void *arg) {
+  const Options *options = arg;
+  Ref parts = value;
+  if (is_call(value, "nn.batch_norm") &&
+      !(options->keep_training && call_arg(b->c, value, "training")->i))
+    parts = decompose_batch_norm(b, value);
+  if (is_call(value, "tensor_to_shape") && !options->keep_training)
+    parts = decompose_tensor_to_shape(b, value);
+  if (parts == value) return value;
+  Ref var = new_var(b->c, name_of(bound_var(binding)), infer(b->mod, parts));
+  return emit_as(b, var, parts, (BindKind)binding->i);
+}
+
+static Ref decompose_within(Mod *m, Ref name, Ref func, void *arg) {
+  const Options *options = arg;
+  if (options->only != NONE && name != options->only) return func;
+  return rewrite_function(m, func, decompose, arg);
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  Options options = {args->kid[0], args->kid[1]->i};
+  if (options.only != NONE) named_function(mod_open(c, module), options.only);
+  return map_functions(c, module, decompose_within, &options);
+}
+
+const Pass decompose_ops_for_inference_pass = {
+    "DecomposeOpsForInference", "func_name: str = None, keep_training: bool = False",
+    "Spells out batch_norm with its moving statistics", run};

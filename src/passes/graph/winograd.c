@@ -1,0 +1,104 @@
+// Winograd: 3 x 3 convolutions with constant weights take fewer multiplications.
+#include "ops/winograd.h"
+
+#include "passes/common/constants.h"
+#include "passes/pass.h"
+
+enum {
+  MIN_CHANNELS = 16,   // with fewer, the transforms cost more than they save
+  TILES_PER_READ = 8,  // reading a weight from memory costs about as much as using it this often
+};
+
+// Pictures are larger than the typical unknown size.
+static int64_t side_of(Ctx *c, Ref dim) {
+  return dim->kind == K_INT ? dim->i : 4 * MAX(estimate(c, dim), 1);
+}
+
+// NULL if the direct form is the cheapest.
+static const Winograd *choose_form(Ctx *c, Ref dims) {
+  const int64_t batch = dims->kid[0]->kind == K_INT ? dims->kid[0]->i : 1;
+  const int64_t height = side_of(c, dims->kid[1]), width = side_of(c, dims->kid[2]);
+  double least = 0.8 * WINOGRAD_TAPS * WINOGRAD_TAPS *
+                 ((double)batch * (double)height * (double)width + TILES_PER_READ);
+  const Winograd *best = NULL;
+  for (const Winograd *f = winograd_forms; f < winograd_forms + COUNT(winograd_forms); f++) {
+    const double tiles =
+        (double)batch * ceil((double)height / f->outputs) * ceil((double)width / f->outputs);
+    const double cost = f->size * f->size * (tiles + TILES_PER_READ);
+    if (cost < least) least = cost, best = f;
+  }
+  return best;
+}
+
+// Both axes of a window are transformed by one matrix product.
+static Ref emit_transformed(Builder *b, const Winograd *f, Ref weight) {
+  Ctx *c = b->c;
+  const int64_t size = f->size, taps = WINOGRAD_TAPS;
+  Refs factors = {0};
+  for (int64_t row = 0; row < size * size; row++)
+    for (int64_t tap = 0; tap < taps * taps; tap++)
+      PUSH(c, &factors,
+           f64(c, f->weights[row / size][tap / taps] * f->weights[row % size][tap % taps]));
+  Ref channels = list_slice(c, dims_of(weight), 2, 4);
+  Ref flat = OP(b, "reshape", weight, LIST(c, i64(c, taps * taps), product(c, channels)));
+  Ref spread =
+      OP(b, "matmul", constant_of(c, F32, INTS(c, size * size, taps * taps), list_of(c, &factors)),
+         flat);
+  return OP(b, "reshape", spread, list_join(c, INTS(c, size, size), channels));
+}
+
+// Makes `factor` neighbouring groups one, with zeros between them, so that they fill a vector.
+static Ref emit_widened(Builder *b, Ref weight, int64_t groups, int64_t factor) {
+  Ctx *c = b->c;
+  const int64_t inputs = dims_of(weight)->kid[2]->i, outputs = dims_of(weight)->kid[3]->i;
+  Refs mask = {0};
+  for (int64_t part = 0; part < factor; part++)
+    for (int64_t output = 0; output < outputs; output++)
+      PUSH(c, &mask, i64(c, output / (outputs / groups) % factor == part));
+  Ref split = OP(b, "reshape", weight, INTS(c, WINOGRAD_TAPS, WINOGRAD_TAPS, 1, inputs, outputs));
+  Ref masked =
+      OP(b, "multiply", split, constant_of(c, F32, INTS(c, factor, 1, outputs), list_of(c, &mask)));
+  return OP(b, "reshape", masked, INTS(c, WINOGRAD_TAPS, WINOGRAD_TAPS, factor * inputs, outputs));
+}
+
+static Ref convert(Builder *b, Ref binding, Ref value, void *stages) {
+  Ctx *c = b->c;
+  if (!is_call(value, "nn.conv2d")) return value;
+  Ref type = infer(b->mod, value), weight = operand(value, 1), taps = dims_of(weight),
+      ones = INTS(c, 1, 1);
+  Ref out_layout = call_arg(c, value, "out_layout"), layout = str(c, "NHWC");
+  if (!is_known_ahead(stages, operand(bound_value(binding), 1)) || !is_static(taps) ||
+      !dims_of(type) || type->dtype != F32 || dtype_of(weight) != F32 ||
+      dtype_of(operand(value, 0)) != F32 || call_arg(c, value, "data_layout") != layout ||
+      (out_layout != NONE && out_layout != layout) ||
+      call_arg(c, value, "kernel_layout") != str(c, "HWIO") ||
+      list_slice(c, taps, 0, 2) != INTS(c, WINOGRAD_TAPS, WINOGRAD_TAPS) ||
+      call_arg(c, value, "strides") != ones || call_arg(c, value, "dilation") != ones)
+    return value;
+  const int64_t groups = call_arg(c, value, "groups")->i,
+                narrowest = MIN(taps->kid[2]->i, taps->kid[3]->i / groups);
+  const int64_t factor =
+      narrowest >= MIN_CHANNELS / 4 ? (MIN_CHANNELS + narrowest - 1) / narrowest : 0;
+  const Winograd *form = factor && groups % factor == 0 ? choose_form(c, dims_of(type)) : NULL;
+  if (!form) return value;
+  if (factor > 1) weight = emit_widened(b, weight, groups, factor);
+  weight = emit_transformed(b, form, weight);
+  return CALL_OP(c, "relaxc.winograd", operand(value, 0), weight, call_arg(c, value, "padding"),
+                 i64(c, groups / factor));
+}
+
+static Ref convert_function(Mod *m, Ref name, Ref func, void *written) {
+  (void)name;
+  if (attr(func, "Codegen") || attr(func, "Composite")) return func;
+  Map stages = find_stages(m, written, with_attr(m->c, func, "num_input", NULL));
+  return rewrite_function(m, func, convert, &stages);
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  (void)args;
+  Map written = find_written(mod_open(c, module));
+  return map_functions(c, module, convert_function, &written);
+}
+
+const Pass winograd_pass = {"Winograd", "",
+                            "Computes channels-last 3 x 3 convolutions by Winograd's method", run};

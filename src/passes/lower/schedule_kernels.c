@@ -1,0 +1,89 @@
+// ScheduleKernels: each call of a kernel becomes a call of one that is tiled, vectorised and
+// threaded for the target, or for the device that its tensors are on. The packing of weights
+// becomes calls of its own, for HoistConstants.
+#include "passes/common/constants.h"
+#include "passes/device/devices.h"
+#include "passes/pass.h"
+#include "schedule/schedule.h"
+
+typedef struct {
+  ScheduleOptions options;
+  bool run_once;  // whether functions that run at build time are scheduled too
+  bool at_build_time;
+  Map done;  // (kernel's name, which operands are weights, device) -> Variant
+} Scheduling;
+
+typedef struct {
+  Scheduled scheduled;
+  Ref name;
+} Variant;
+
+static const Variant *variant_for(Builder *b, Scheduling *s, Ref call) {
+  Ctx *c = b->c;
+  Ref name = operand(call, 0), kernel = mod_get(b->mod, name);
+  Refs weights = {0};
+  EACH (given, operand(call, 1)) {
+    Ref param = kernel->kid[KERNEL_PARAMS]->kid[given_at];
+    if (!s->at_build_time && is_call(call, "call_tir") && param->kind == K_BUFFER &&
+        is_static(dims_of(param)) && is_weight(b, given))
+      PUSH(c, &weights, param);
+  }
+  s->options.weights = list_of(c, &weights);
+  Ref key = LIST(c, name, s->options.weights, str(c, s->options.device ? s->options.device : HOST));
+  if (map_get(&s->done, key)) return map_get(&s->done, key);
+  Variant *variant = NEW(c, Variant, 1);
+  variant->scheduled = schedule_kernel(b->mod, kernel, &s->options);
+  variant->name = mod_add(b->mod, format(c, "%s_", name_of(name)), variant->scheduled.kernel);
+  return map_put(c, &s->done, key, variant);
+}
+
+static Ref schedule_call(Builder *b, Ref binding, Ref value, void *scheduling) {
+  Ctx *c = b->c;
+  Scheduling *s = scheduling;
+  if (!is_call(value, "call_tir") && !is_call(value, "call_tir_inplace")) return value;
+  Ref kernel = mod_get(b->mod, operand(value, 0));
+  if (has_flag(kernel, SCHEDULED) && (attr(kernel, DEVICE) || !grid_loops(c, kernel)->n))
+    return value;
+  s->options.device = s->at_build_time ? NULL
+                                       : device_for(c, LIST(c, bound_var(binding), value),
+                                                    s->options.target->device);
+  const Variant *variant = variant_for(b, s, value);
+  const Scheduled *made = &variant->scheduled;
+  Ref given = operand(value, 1);
+  Refs operands = {0};
+  for (int i = 0; i < made->packings.n; i++) {
+    const Packing *p = &made->packings.at[i];
+    Refs inputs = {0};
+    EACH (input, p->inputs) PUSH(c, &inputs, given->kid[list_find(made->old_params, input)]);
+    Ref params = list_insert(c, p->inputs, p->inputs->n, p->output);
+    PUSH(c, &operands,
+         emit(b, call_kernel(b, "pack", params, 1, p->body, list_of(c, &inputs)), "packed"));
+  }
+  EACH (old, given)
+    if (list_find(made->kernel->kid[KERNEL_PARAMS], made->old_params->kid[old_at]) >= 0)
+      PUSH(c, &operands, old);
+  return with_arg(c, with_arg(c, value, "func", variant->name), "args", list_of(c, &operands));
+}
+
+static Ref schedule_function(Mod *m, Ref name, Ref func, void *scheduling) {
+  Scheduling *s = scheduling;
+  (void)name;
+  s->at_build_time = has_flag(func, RUN_ONCE);
+  return s->at_build_time && !s->run_once ? func : rewrite_function(m, func, schedule_call, s);
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  Scheduling s = {.options = {.target = find_target(c, str_of(args->kid[0])),
+                              .weight_dtype = args->kid[1]->dtype,
+                              .tiles = &(Map){0}},
+                  .run_once = args->kid[2]->i};
+  if (s.options.weight_dtype == F32) s.options.weight_dtype = VOID;
+  if (s.options.weight_dtype && s.options.weight_dtype != F16 && s.options.weight_dtype != BF16)
+    fail(c, "weights can be stored as float16 or bfloat16, not %s",
+         dtype_name(c, s.options.weight_dtype));
+  return drop_orphans(c, module, map_functions(c, module, schedule_function, &s));
+}
+
+const Pass schedule_kernels_pass = {
+    "ScheduleKernels", "target: str = 'native', weight_dtype: dtype = None, run_once: bool = True",
+    "Tiles, vectorises and threads kernels, and splits off the packing of weights", run};

@@ -1,0 +1,108 @@
+#include "passes/common/functions.h"
+#include "passes/common/outline.h"
+#include "passes/offload/offload.h"
+#include "passes/offload/pattern.h"
+
+typedef struct {
+  Ref name;
+  const Pattern *pattern;
+} Named;
+
+typedef struct {
+  VEC(Named) patterns;  // in order of priority
+  bool bind_constants, annotate_codegen;
+  Map written;
+  Refs names;  // of each group in the SEQ at hand: its pattern's, and then its back end's
+  Map made;    // the set of the composite functions made here
+} Fuser;
+
+static Ref install_composite(Mod *m, int group, const char *callees, Ref func, void *arg) {
+  Fuser *s = arg;
+  Ctx *c = m->c;
+  func = with_attr(c, with_attr(c, func, "Composite", s->names.at[group]), "Primitive",
+                   boolean(c, true));
+  Ref callee = mod_share(m, format(c, "fused%s", callees), func);
+  return map_put(c, &s->made, callee, callee);
+}
+
+static Ref install_region(Mod *m, int group, const char *callees, Ref func, void *arg) {
+  const Fuser *s = arg;
+  return add_codegen_function(m, callees, func, s->names.at[group]);
+}
+
+static Ref wrap_composites(Mod *m, Ref seq, Fuser *s) {
+  int *group = NEW(m->c, int, seq->kid[SEQ_BINDINGS]->n);
+  s->names.n = 0;
+  EACH (binding, seq->kid[SEQ_BINDINGS]) {
+    Ref value = bound_value(binding);
+    const bool made = value->kind == K_CALL && map_get(&s->made, value->kid[CALL_CALLEE]);
+    group[binding_at] = made ? s->names.n : -1;
+    if (made) PUSH(m->c, &s->names, backend_of_call(m, value));
+  }
+  return outline_with(m, seq, group, &(Outliner){install_region, s, true, true});
+}
+
+static Ref fuse_seq(Mod *m, Ref seq, void *arg) {
+  Fuser *s = arg;
+  Ctx *c = m->c;
+  const Flow flow = flow_of(c, seq, NULL);
+  const int *stretch = stretches_of(m, &s->written, seq);
+  int *group = NEW(c, int, flow.n);
+  for (int at = 0; at < flow.n; at++) group[at] = -1;
+  Positions members = {0};
+  s->names.n = 0;
+  // Backwards, so that the longest of a pattern's alternatives gets its chance first.
+  for (int p = 0; p < s->patterns.n; p++)
+    for (int at = flow.n - 1; at >= 0; at--) {
+      if (!match_pattern(c, s->patterns.at[p].pattern, &flow, at, stretch, group, &members) ||
+          !is_movable(m, &s->written, flow.binding[at]))
+        continue;
+      for (int i = 0; i < members.n; i++) group[members.at[i]] = s->names.n;
+      PUSH(c, &s->names, s->patterns.at[p].name);
+    }
+  seq = outline_with(m, seq, group, &(Outliner){install_composite, s, !s->bind_constants, true});
+  return s->annotate_codegen ? wrap_composites(m, seq, s) : seq;
+}
+
+static void add_pattern(Ctx *c, Fuser *s, const char *name, const char *text) {
+  PUSH(c, &s->patterns,
+       ((Named){str(c, name), parse_pattern(c, format(c, "<pattern %s>", name), text)}));
+}
+
+static void add_patterns(Ctx *c, Fuser *s, Ref given) {
+  if (given->kind == K_STR) {
+    const rx_backend *backend = require_backend(c, str_of(given));
+    for (int i = 0; i < backend->n_patterns; i++)
+      add_pattern(c, s, format(c, "%s.%s", backend->name, backend->patterns[i].name),
+                  backend->patterns[i].text);
+  } else if (given->kind == K_LIST && given->n == 2 && given->kid[0]->kind == K_STR &&
+             given->kid[1]->kind == K_STR) {
+    add_pattern(c, s, str_of(given->kid[0]), str_of(given->kid[1]));
+  } else {
+    fail(c,
+         "a pattern is a pair such as (\"npu.relu\", \"nn.relu(x)\") or a back end's name, not %s",
+         show(c, given));
+  }
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  Mod *m = mod_open(c, module);
+  Fuser s = {.bind_constants = args->kid[1]->i, .annotate_codegen = args->kid[2]->i};
+  EACH (given, args->kid[0]->kind == K_LIST ? args->kid[0] : LIST(c, args->kid[0]))
+    add_patterns(c, &s, given);
+  s.written = find_written(m);
+  Ref entries = name_list(c, args->kid[3], "entry_functions");
+  EACH (name, entries->n ? entries : relax_function_names(m))
+    if (!is_region(named_function(m, name)))
+      mod_set(m, name, map_seqs(m, mod_get(m, name), fuse_seq, &s));
+  // Regions hold their own copies of the composites.
+  EACH (name, s.annotate_codegen ? relax_function_names(m) : NONE)
+    if (map_get(&s.made, global(c, str_of(name)))) mod_set(m, name, NULL);
+  return mod_close(m);
+}
+
+const Pass fuse_ops_by_pattern_pass = {
+    "FuseOpsByPattern",
+    "patterns: attr, bind_constants: bool = True, annotate_codegen: bool = False, "
+    "entry_functions: attr = None",
+    "Makes a composite function of each match of a pattern", run};

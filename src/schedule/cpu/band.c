@@ -1,0 +1,258 @@
+// Computing several nests together, a few rows at a time.
+//
+// Where a nest reads another's result only at its own position along some axes, a task can take
+// both through one slice of those axes. The buffer between them shrinks to that slice and stays in
+// the cache. Softmax, norms, attention and Winograd's convolution are all bands.
+#include "schedule/common/scheduler.h"
+
+enum { MOST_ROWS = 48, LEAST_ROWS = 12, MOST_VECTORS = 4, SHORT_ROWS = 2048 };
+
+// One shared axis: its variable in each nest of the band.
+typedef struct {
+  Ref *var;
+  Ref extent;
+  int64_t size;  // of a slice, at most
+  bool in_vectors;
+} Shared;
+
+typedef struct {
+  Scheduler *s;
+  int last;
+  bool *member;
+  VEC(Shared) axes;
+  bool has_products;
+} Band;
+
+// The producer's variable for a shared axis. NONE if the band's reads do not follow that axis, and
+// NULL if they follow it with an overlap.
+static Ref follow(const Band *b, const Shared *axis, const Nest *producer) {
+  Ctx *c = b->s->c;
+  Ref found = NULL;
+  for (int i = 0; i <= b->last; i++)
+    EACH (access, b->member[i] ? nest_loads(c, &b->s->k.nests.at[i], producer->buffer) : NONE) {
+      Ref indices = access->kid[LOAD_INDICES], var = axis->var[i];
+      const int dim = list_find(indices, var);
+      if (mentions(c, dim < 0 ? indices : list_drop(c, indices, dim), var)) {
+        // Channels read by group are no overlap, just an axis that cannot be shared.
+        if (!product_of(b->s, &b->s->k.nests.at[i]) ||
+            mentions(c, b->s->k.nests.at[i].term->kid[RIGHT], var))
+          return NONE;
+        return NULL;
+      }
+      Ref own = dim < 0 ? NONE : producer->at->kid[dim];
+      const int position = list_find(producer->vars, own);
+      if (position < 0 || dims_equal(c, producer->extents->kid[position], axis->extent) != YES ||
+          mentions(c, list_drop(c, producer->at, dim), own) || (found && found != own))
+        return NONE;
+      found = own;
+    }
+  return found ? found : NONE;
+}
+
+static bool is_sliceable(Scheduler *s, const Nest *n, Ref var) {
+  return !(product_of(s, n) && product_of(s, n)->column == var) && !is_switch(s->c, n, var);
+}
+
+static void try_to_join(Band *b, int at) {
+  Scheduler *s = b->s;
+  const Nest *n = &s->k.nests.at[at];
+  if (n->statement || map_get(&s->products, n->buffer) || !is_plain_temp(s, n->buffer)) return;
+  for (int i = 0; i < s->k.nests.n; i++) {
+    const Nest *other = &s->k.nests.at[i];
+    if (i != at && (other->buffer == n->buffer ||
+                    (!b->member[i] && mentions(s->c, nest_parts(s->c, other), n->buffer))))
+      return;
+    // Joining moves the nest down past the others.
+    if (i > at && i < b->last && !b->member[i] &&
+        (other->statement || mentions(s->c, nest_parts(s->c, n), other->buffer)))
+      return;
+  }
+  __typeof__(b->axes) kept = {0};
+  for (int i = 0; i < b->axes.n; i++) {
+    Ref var = follow(b, &b->axes.at[i], n);
+    if (!var) return;
+    b->axes.at[i].var[at] = var;
+    if (var != NONE && is_sliceable(s, n, var)) PUSH(s->c, &kept, b->axes.at[i]);
+  }
+  if (!kept.n) return;
+  b->axes = kept;
+  b->member[at] = true;
+}
+
+static void slice_by_vectors(const Scheduler *s, Shared *axis) {
+  axis->in_vectors = true;
+  axis->size = (int64_t)MOST_VECTORS * s->target->lanes;
+  for (int64_t size = axis->size; size >= 2L * s->target->lanes && axis->extent->kind == K_INT;
+       size -= s->target->lanes)
+    if (axis->extent->i % size == 0) {
+      axis->size = size;
+      return;
+    }
+}
+
+// Chooses the slices. Gives false if the nests do better one after the other.
+static bool choose_slices(Band *b) {
+  Scheduler *s = b->s;
+  Ctx *c = s->c;
+  double between = 0, weights = 0, slices = 1;
+  Shared *rows = NULL;
+  for (int i = 0; i <= b->last; i++) {
+    const Nest *n = &s->k.nests.at[i];
+    if (!b->member[i]) continue;
+    b->has_products |= product_of(s, n) != NULL;
+    // Only the buffers on either side of a product are whole slices; bands within hold the others.
+    for (int j = i; j <= b->last && i < b->last; j++)
+      if (b->member[j] && product_of(s, &s->k.nests.at[j]) &&
+          (j == i || mentions(c, s->k.nests.at[j].term, n->buffer)))
+        between += (double)estimate(c, byte_size(c, n->buffer));
+    const int contiguous = contiguous_axis(c, n);
+    bool common = product_of(s, n);
+    for (Shared *axis = b->axes.at; axis < b->axes.at + b->axes.n; axis++) {
+      // An axis that every point of the nest runs along in memory is sliced by vectors.
+      const bool runs = contiguous >= 0 && n->vars->kid[contiguous] == axis->var[i];
+      if (runs && i == b->last) slice_by_vectors(s, axis);
+      const bool batch = product_of(s, n) && mentions(c, n->term->kid[RIGHT], axis->var[i]);
+      if (product_of(s, n) && !batch) rows = axis;
+      common &= !batch;
+    }
+    if (common)
+      weights +=
+          (double)estimate(c, byte_size(c, find_all(c, n->term->kid[RIGHT], K_BUFFER)->kid[0]));
+  }
+  for (int i = 0; i < b->axes.n; i++) slices *= (double)estimate(c, b->axes.at[i].extent);
+  if (rows)
+    rows->size = (int64_t)fmax(
+        fmin(s->target->l2_bytes / 3.0 / (between / fmax(slices, 1)), MOST_ROWS), LEAST_ROWS);
+  // A short row's steps wait on each other, so a few rows go through each step together.
+  Shared *innermost = &b->axes.at[b->axes.n - 1];
+  const double row =
+      (double)estimate(c, product(c, s->k.nests.at[b->last].extents)) / fmax(slices, 1);
+  if (!b->has_products && !innermost->in_vectors)
+    innermost->size = (int64_t)fmax(fmin(SHORT_ROWS / fmax(row, 1), 8), 1);
+  // Every slice reads all the weights, which is too much if they outweigh what it saves.
+  return weights <= between;
+}
+
+typedef struct {
+  Map buffers;  // a buffer between two nests -> its slice
+  Map starts;   // ... and where that starts
+} Slices;
+
+static Ref sliced_indices(Ctx *c, const Slices *sl, Ref buffer, Ref indices) {
+  Ref starts = map_get(&sl->starts, buffer);
+  EACH (start, starts)
+    indices =
+        with_kid(c, indices, start_at, simplify(c, NULL, sub(c, indices->kid[start_at], start)));
+  return indices;
+}
+
+static Ref read_slice(Ctx *c, Ref e, void *slices) {
+  const Slices *sl = slices;
+  Ref slice = e->kind == K_LOAD ? map_get(&sl->buffers, e->kid[LOAD_BUFFER]) : NULL;
+  return slice ? load(c, slice, sliced_indices(c, sl, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]))
+               : e;
+}
+
+// Narrows a nest to the task's slice, given as lists of starts and lengths.
+static Nest narrow_nest(const Band *b, Refs *temps, Slices *sl, int at, Ref starts, Ref lengths) {
+  Ctx *c = b->s->c;
+  Nest n = b->s->k.nests.at[at];
+  Ref dims = dims_of(n.buffer), origin = list_repeat(c, i64(c, 0), dims->n);
+  Map moved = {0};
+  for (int i = 0; i < b->axes.n; i++) {
+    const Shared *axis = &b->axes.at[i];
+    Ref var = axis->var[at];
+    const int position = list_find(n.vars, var), dim = list_find(n.at, var);
+    if (at < b->last) {
+      dims = with_kid(c, dims, dim,
+                      lengths->kid[i]->kind == K_INT ? lengths->kid[i] : i64(c, axis->size));
+      origin = with_kid(c, origin, dim, starts->kid[i]);
+    }
+    const bool single = is_int(lengths->kid[i], 1);
+    map_put(c, &moved, var, single ? starts->kid[i] : add(c, starts->kid[i], var));
+    n.extents = single ? list_drop(c, n.extents, position)
+                       : with_kid(c, n.extents, position, lengths->kid[i]);
+    if (single) n.vars = list_drop(c, n.vars, position);
+    n.n_spatial -= single;
+  }
+  set_nest_parts(&n, rewrite(c, substitute(c, nest_parts(c, &n), &moved), read_slice, sl));
+  if (at == b->last) return n;
+  Ref slice = new_buffer(c, name_of(n.buffer), n.buffer->dtype, dims, "local");
+  PUSH(c, temps, slice);
+  map_put(c, &sl->buffers, n.buffer, slice);
+  map_put(c, &sl->starts, n.buffer, origin);
+
+  n.at = sliced_indices(c, sl, n.buffer, n.at);
+  n.buffer = slice;
+  return n;
+}
+
+static void emit_band(const Band *b, Refs *out, bool parallel) {
+  Scheduler *s = b->s;
+  Ctx *c = s->c;
+  Refs counts = {0}, starts = {0}, lengths = {0}, body = {0};
+  for (int i = 0; i < b->axes.n; i++) {
+    const Shared *axis = &b->axes.at[i];
+    Ref count = simplify(c, &s->facts, ceildiv(c, axis->extent, i64(c, axis->size)));
+    // An even number of slices keeps two threads, or any even number, busy to the end.
+    const bool elastic = axis->size > 1 && !axis->in_vectors;
+    if (elastic && b->axes.n == 1 && b->has_products && count->kind == K_INT && count->i > 1)
+      count = i64(c, count->i + count->i % 2);
+    PUSH(c, &counts, count);
+  }
+  Ref tasks = product(c, list_of(c, &counts)), task = new_counter(s, "task", tasks);
+  EACH (index, emit_coordinates(s, &body, list_of(c, &counts), task)) {
+    const Shared *axis = &b->axes.at[index_at];
+    Ref start = part_start(s, axis->extent, counts.at[index_at], index);
+    Ref end = part_start(s, axis->extent, counts.at[index_at], add(c, index, i64(c, 1)));
+    if (axis->in_vectors) {
+      Ref size = i64(c, axis->size);
+      start = mul(c, index, size);
+      end = divide_exactly(c, axis->extent, size) ? add(c, start, size)
+                                                  : min_of(c, add(c, start, size), axis->extent);
+    }
+    PUSH(c, &starts, axis->size == 1 ? index : emit_let(s, &body, "start", start));
+    Ref length = axis->size == 1 ? i64(c, 1) : emit_let(s, &body, "length", sub(c, end, start));
+    if (length->kind == K_SYM && length != axis->extent)
+      assume_bounds(c, &s->facts, length, i64(c, 0), i64(c, axis->size));
+    PUSH(c, &lengths, length);
+  }
+  Slices slices = {0};
+  Nests inner = {0};
+  Ref work = i64(c, 0);
+  for (int i = 0; i <= b->last; i++) {
+    if (!b->member[i]) continue;
+    work = add(c, work, product(c, s->k.nests.at[i].extents));
+    PUSH(c, &inner.nests,
+         narrow_nest(b, &inner.temps, &slices, i, list_of(c, &starts), list_of(c, &lengths)));
+  }
+  // Between the products of a band, the other nests may make narrower bands.
+  const Nests outer = s->k;
+  s->k = inner;
+  schedule_nests(s, &body, b->has_products ? BANDS_WITHOUT_PRODUCTS : NO_BANDS, false);
+  s->k = outer;
+  emit_tasks(s, out, is_worth_threads(s, parallel, work, PARALLEL_WORK), task, tasks, &body);
+}
+
+bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding banding, bool parallel) {
+  Ctx *c = s->c;
+  const Nest *n = &s->k.nests.at[last];
+  if (banding != ALL_BANDS && product_of(s, n)) return false;
+  Band b = {.s = s, .last = last, .member = NEW(c, bool, s->k.nests.n)};
+  for (int i = 0; !n->statement && i < n->n_spatial; i++) {
+    const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1, false};
+    axis.var[last] = n->vars->kid[i];
+    if (is_sliceable(s, n, axis.var[last])) PUSH(c, &b.axes, axis);
+  }
+  b.member[last] = true;
+  int joined = 0;
+  for (int i = last - 1; i >= 0 && b.axes.n; i--) {
+    if (!taken[i] && (banding == ALL_BANDS || !product_of(s, &s->k.nests.at[i])))
+      try_to_join(&b, i);
+    joined += b.member[i];
+  }
+  if (!joined || !choose_slices(&b)) return false;
+  emit_band(&b, out, parallel);
+  for (int i = 0; i <= last; i++) taken[i] |= b.member[i];
+  return true;
+}

@@ -1,0 +1,158 @@
+// Turning scalar expressions into vector ones.
+#include "schedule/common/scheduler.h"
+
+int lanes_for(const Target *target, DType dtype) {
+  return dtype_bits(dtype) > 32 ? target->lanes / 2 : target->lanes;
+}
+
+// Whether a conditional keeps the loads of its first arm in bounds by testing indices, and has none
+// in the other: it then becomes a mask on those loads.
+static bool becomes_mask(Ref e) {
+  return e->kind == K_SELECT && !(e->kid[SELECT_IF]->flags & HAS_LOAD) &&
+         !(e->kid[SELECT_ELSE]->flags & HAS_LOAD);
+}
+
+typedef struct {
+  Ref var;
+  bool possible;
+} Probe;
+
+static bool probe(Ctx *c, Ref e, void *arg) {
+  Probe *p = arg;
+  if (!p->possible || !mentions(c, e, p->var)) return false;
+  if (e->kind == K_LOAD) p->possible = stride_of(c, last_of(e->kid[LOAD_INDICES]), p->var);
+  if (e->kind == K_INTRIN && e->i == I_CHECKED) p->possible = false;
+  // Both arms of a conditional are computed, so each lane must be able to read what they read.
+  const bool guards = (e->kind == K_SELECT && e->i) || e->kind == K_AND || e->kind == K_OR;
+  if (guards && mentions(c, e->kid[0], p->var))
+    for (int arm = 1; arm < e->n; arm++)
+      EACH (access, find_all(c, e->kid[arm], K_LOAD)) {
+        const bool on_data =
+            (e->kid[0]->flags & HAS_LOAD) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD);
+        p->possible &=
+            on_data || (becomes_mask(e) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD));
+      }
+  return e->kind != K_LOAD;
+}
+
+bool can_vectorize(Ctx *c, Ref e, Ref var) {
+  Probe p = {var, true};
+  walk(c, e, probe, &p);
+  return p.possible;
+}
+
+Ref lane_mask(Ctx *c, const Lanes *l) {
+  if (!l->count) return NONE;
+  Ref count = cast(c, I32, min_of(c, max_of(c, l->count, i64(c, 0)), i64(c, l->lanes)));
+  return binary(c, K_LT, ramp(c, int_of(c, I32, 0), int_of(c, I32, 1), l->lanes),
+                broadcast(c, count, l->lanes));
+}
+
+typedef struct {
+  Scheduler *s;
+  Lanes lanes;
+  Ref mask;      // NONE if all lanes are live
+  bool guarded;  // whether it may be that none is
+  Map memo;
+} Vectorizer;
+
+static Ref widened(const Vectorizer *v, Ref e) {
+  return dtype_lanes(e->dtype) == 1 ? broadcast(v->s->c, e, v->lanes.lanes) : e;
+}
+
+static Ref at_start(const Vectorizer *v, Ref e) {
+  return simplify(v->s->c, &v->s->facts, substitute_one(v->s->c, e, v->lanes.var, v->lanes.start));
+}
+
+static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer);
+
+// A bound on the axis is a count of lanes, which needs no vector of 64-bit indices. Else NULL.
+static Ref bound_as_mask(const Vectorizer *v, Ref e) {
+  Ctx *c = v->s->c;
+  if (e->kind < K_LT || e->kind > K_GE || e->kid[LEFT]->dtype != I64 || (e->flags & HAS_LOAD))
+    return NULL;
+  const bool less = e->kind <= K_LE, strict = e->kind == K_LT || e->kind == K_GT;
+  // The test is slack > 0.
+  Ref slack = add(c, sub(c, e->kid[less], e->kid[!less]), i64(c, !strict)),
+      stride = stride_of(c, slack, v->lanes.var);
+  if (!stride || (!is_int(stride, 1) && !is_int(stride, -1))) return NULL;
+  Lanes first = v->lanes;
+  first.count = at_start(v, stride->i < 0 ? slack : sub(c, i64(c, 1), slack));
+  return stride->i < 0 ? lane_mask(c, &first) : negate(c, lane_mask(c, &first));
+}
+
+static Ref vectorize_select(Vectorizer *v, Ref e) {
+  Ctx *c = v->s->c;
+  Ref cond = vectorize_step(c, e->kid[SELECT_IF], v),
+      otherwise = widened(v, vectorize_step(c, e->kid[SELECT_ELSE], v));
+  if (cond->dtype == BOOL || !e->i || !becomes_mask(e))
+    return select_of(c, e->i && cond->dtype == BOOL, cond,
+                     widened(v, vectorize_step(c, e->kid[SELECT_THEN], v)), otherwise);
+  Vectorizer guarded = {
+      v->s, v->lanes, v->mask == NONE ? cond : binary(c, K_AND, v->mask, cond), true, {0}};
+  Ref then = widened(v, vectorize_step(c, e->kid[SELECT_THEN], &guarded));
+  Ref some = then->kind == K_LOAD && otherwise == number(c, otherwise->dtype, 0)
+                 ? then
+                 : select_of(c, false, cond, then, otherwise);
+  Ref test = e->kid[SELECT_IF];
+  if (test->kind != K_LT || !bound_as_mask(v, test)) return some;
+  // Most vectors lie wholly on one side of a single bound, and need no mask.
+  Ref end = substitute_one(c, test, v->lanes.var, add(c, v->lanes.var, i64(c, v->lanes.lanes - 1)));
+  return select_of(c, true, at_start(v, both(c, test, end)),
+                   widened(v, vectorize_step(c, e->kid[SELECT_THEN], v)), some);
+}
+
+static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer) {
+  Vectorizer *v = vectorizer;
+  const Lanes *l = &v->lanes;
+  Ref result = map_get(&v->memo, e);
+  if (result || !e->n || !(e->flags & HAS_VAR)) return result ? result : e;
+  if (e == l->var) {
+    result = ramp(c, l->start, i64(c, 1), l->lanes);
+  } else if (e->kind == K_LOAD) {
+    Ref index = last_of(e->kid[LOAD_INDICES]), stride = stride_of(c, index, l->var);
+    result = is_int(stride, 0) && !v->guarded
+                 ? e
+                 : load_masked(c, e->kid[LOAD_BUFFER],
+                               LIST(c, ramp(c, at_start(v, index), stride, l->lanes)), v->mask);
+  } else if (e->kind == K_SELECT && mentions(c, e, l->var)) {
+    result = vectorize_select(v, e);
+  } else if (e->kind == K_SYM) {
+    result = e;
+  } else if (!has_trait(e, COMPARE) || !(result = bound_as_mask(v, e))) {
+    Ref kids[3] = {0};
+    bool varies = false;
+    for (int i = 0; i < e->n; i++)
+      varies |= dtype_lanes((kids[i] = vectorize_step(c, e->kid[i], v))->dtype) > 1;
+    for (int i = 0; varies && i < e->n; i++) kids[i] = widened(v, kids[i]);
+    result = varies ? node(c, e->kind, with_lanes(e->dtype, l->lanes), e->i, e->n, kids) : e;
+  }
+  return map_put(c, &v->memo, e, result);
+}
+
+Ref vectorize(Scheduler *s, Ref values, const Lanes *lanes) {
+  Ctx *c = s->c;
+  if (lanes->lanes == 1)
+    return lanes->var ? simplify(c, &s->facts, substitute_one(c, values, lanes->var, lanes->start))
+                      : values;
+  Vectorizer v = {.s = s, .lanes = *lanes, .mask = lane_mask(c, lanes)};
+  Refs vectors = {0};
+  EACH (value, values) PUSH(c, &vectors, widened(&v, vectorize_step(c, value, &v)));
+  return list_of(c, &vectors);
+}
+
+void emit_vector_loop(Scheduler *s, Refs *out, Ref var, Ref start, Ref extent, int lanes,
+                      VectorBody body, void *arg) {
+  Ctx *c = s->c;
+  Ref width = i64(c, lanes), whole = simplify(c, &s->facts, floordiv(c, extent, width));
+  Ref left = simplify(c, &s->facts, floormod(c, extent, width));
+  Refs step = {0}, last = {0};
+  if (!is_int(whole, 0)) {
+    Ref counter = new_counter(s, name_of(var), whole);
+    body(s, &step, &(Lanes){var, add(c, start, mul(c, counter, width)), NULL, lanes}, arg);
+    emit_for(s, out, SERIAL, counter, whole, &step);
+  }
+  if (is_int(left, 0)) return;
+  body(s, &last, &(Lanes){var, add(c, start, mul(c, whole, width)), left, lanes}, arg);
+  emit_if(s, out, EXPR(c, "$0 > 0", left), &last);
+}

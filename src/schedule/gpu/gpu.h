@@ -1,0 +1,38 @@
+// What the GPU schedules share.
+//
+// They write no barriers. A loop over threads ends for all of them before what follows it begins,
+// which the emitter sees to, and so a scheduled kernel means the same when run as plain loops.
+#ifndef RELAXC_SCHEDULE_GPU_GPU_H
+#define RELAXC_SCHEDULE_GPU_GPU_H
+
+#include "schedule/common/scheduler.h"
+
+enum {
+  THREADS = 256,       // in a block
+  ENOUGH_BLOCKS = 128  // to keep a large GPU busy
+};
+
+// ---- gpu.c ----
+
+void schedule_launches(Scheduler *s, Refs *out);  // for all of s->k's nests
+Ref bound_loop(Ctx *c, int axis, Ref var, Ref extent, const Refs *body);
+// `e` at the point that has this position among the nest's `axes`, a list of their numbers.
+Ref at_position(Scheduler *s, Refs *out, const Nest *n, Ref axes, Ref position, Ref e);
+Ref axis_range(Ctx *c, int first, int last);
+Ref count_points(Ctx *c, const Nest *n, Ref axes);
+// Stores a point's value. `parts` is the nest's at that point, and `terms` combines its terms.
+void emit_result(Scheduler *s, Refs *out, const Nest *n, Ref parts, Ref terms);
+
+// ---- product.c ----
+
+// The blocks that the nest would take as a matrix product; 0 if it is none.
+int64_t product_blocks(Ctx *c, const Nest *n);
+void launch_product(Scheduler *s, Refs *out, Nest nest);
+
+// ---- written.c ----
+
+bool fits_gpu(Ctx *c, Ref kernel);
+// Keeps the threads that statements have, and gives the others some, or else one.
+Ref launch_as_written(Scheduler *s, Ref statements);
+
+#endif

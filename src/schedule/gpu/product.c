@@ -1,0 +1,163 @@
+// Matrix products and convolutions on a GPU.
+//
+// The axes that only one factor has are the rows or the columns, whatever their number, and the
+// others are a batch. A block computes a square of the result. Its threads fetch a slab of each
+// factor into shared memory, and each sums a few rows by a few columns in registers. Padding and
+// strides are just part of the factor's expression, and what follows the sum is applied to it
+// there.
+#include "schedule/gpu/gpu.h"
+
+enum { SIDE = 16, FEWEST = 8, SHALLOWEST = 4 };  // SIDE * SIDE threads
+_Static_assert(SIDE *SIDE == THREADS, "a block is a square");
+enum { ROWS, COLUMNS };
+
+typedef struct {
+  Ref factor[2], axes[2], count[2];
+  Ref batch, reduced;  // axes
+  int each, depth;     // rows and columns for each thread; terms in a slab
+  Ref grid;            // of blocks: batches, rows, columns
+} Tiling;
+
+static bool plan(Ctx *c, const Nest *n, Tiling *t) {
+  if (!is_sum_of_products(n) || !may_reorder(n) || !is_int(n->where, 1)) return false;
+  const int contiguous = contiguous_axis(c, n);
+  const int side = contiguous < 0 || mentions(c, n->term->kid[RIGHT], n->vars->kid[contiguous]);
+  *t = (Tiling){{n->term->kid[!side], n->term->kid[side]},
+                .reduced = axis_range(c, n->n_spatial, n->vars->n)};
+  Refs axes[3] = {{0}};
+  for (int i = 0; i < n->n_spatial; i++) {
+    const bool row = mentions(c, t->factor[ROWS], n->vars->kid[i]);
+    PUSH(c, &axes[row == mentions(c, t->factor[COLUMNS], n->vars->kid[i]) ? 2 : !row], i64(c, i));
+  }
+  t->batch = list_of(c, &axes[2]);
+  int64_t least = INT64_MAX;
+  for (int i = ROWS; i <= COLUMNS; i++) {
+    t->count[i] = count_points(c, n, t->axes[i] = list_of(c, &axes[i]));
+    least = MIN(least, estimate(c, t->count[i]));
+  }
+  const int64_t terms = estimate(c, count_points(c, n, t->reduced));
+  // The largest tile that is mostly filled and, unless the sum can be split, gives enough blocks.
+  for (t->each = 8; t->each; t->each /= 2) {
+    Ref size = i64(c, (int64_t)t->each * SIDE);
+    t->grid =
+        simplify_dim(c, LIST(c, count_points(c, n, t->batch), ceildiv(c, t->count[ROWS], size),
+                             ceildiv(c, t->count[COLUMNS], size)));
+    t->depth = t->each > 4 ? SIDE / 2 : t->each > 2 || terms <= SIDE ? SIDE : 2 * SIDE;
+    const int64_t parts = t->each > 4 ? 1 : MAX(terms / THREADS, 1);
+    if (t->each == 1 ||
+        (3 * size->i <= 4 * least && estimate(c, product(c, t->grid)) * parts >= ENOUGH_BLOCKS / 2))
+      break;
+  }
+  return least >= FEWEST && terms >= SHALLOWEST;
+}
+
+int64_t product_blocks(Ctx *c, const Nest *n) {
+  Tiling t;
+  return plan(c, n, &t) ? MAX(estimate(c, product(c, t.grid)), 1) : 0;
+}
+
+// All threads copy the slab from `start` and `first_term` on, neighbours reading neighbours.
+static void emit_fetch(Scheduler *s, Refs *out, const Nest *n, const Tiling *t, int side, Ref slab,
+                       Ref start, Ref first_term) {
+  Ctx *c = s->c;
+  int runs = 0, jumps = 0;
+  count_strides(c, n->term->kid[side], last_of(n->vars), &runs, &jumps);
+  Ref width = i64(c, (int64_t)t->each * SIDE), depth = i64(c, t->depth),
+      rounds = i64(c, width->i * t->depth / THREADS);
+  Ref thread = new_counter(s, "thread", i64(c, THREADS)), round = new_counter(s, "round", rounds);
+  Ref place = unravel(c, runs ? LIST(c, width, depth) : LIST(c, depth, width),
+                      EXPR(c, "$0 * $1 + $2", round, i64(c, THREADS), thread));
+  Ref across = place->kid[!runs], along = place->kid[runs > 0];
+  Ref position = add(c, start, across), term = add(c, first_term, along);
+  Refs step = {0}, inside = {0}, body = {0};
+  Ref element = new_local(s, &step, "element", number(c, slab->dtype, 0));
+  Ref value = at_position(s, &inside, n, t->axes[side], position, n->term->kid[side]);
+  value = at_position(s, &inside, n, t->reduced, term, value);
+  emit_shared(s, &inside, LIST(c, assign(c, element, value)));
+  emit_if(s, &step,
+          EXPR(c, "$0 < $1 and $2 < $3", position, t->count[side], term,
+               count_points(c, n, t->reduced)),
+          &inside);
+  PUSH(c, &step, store(c, slab, simplify(c, &s->facts, LIST(c, along, across)), element));
+  emit_for(s, &body, UNROLLED, round, rounds, &step);
+  PUSH(c, out, bound_loop(c, THREAD_X, thread, i64(c, THREADS), &body));
+}
+
+// A thread's sums, and the loops over them.
+typedef struct {
+  Ref index[2], sum;
+} Square;
+
+static Square begin_square(Scheduler *s, Ref sums) {
+  Square q;
+  for (int i = ROWS; i <= COLUMNS; i++) q.index[i] = new_counter(s, "i", dims_of(sums)->kid[i]);
+  q.sum = load(s->c, sums, list(s->c, 2, q.index));
+  return q;
+}
+
+static void end_square(Scheduler *s, Refs *out, const Square *q, const Refs *body) {
+  Refs row = {0};
+  Ref each = dims_of(q->sum->kid[LOAD_BUFFER])->kid[0];
+  emit_for(s, &row, UNROLLED, q->index[COLUMNS], each, body);
+  emit_for(s, out, UNROLLED, q->index[ROWS], each, &row);
+}
+
+// Where one of a thread's sums lies in the tile. Rows are adjacent, to be read together, and
+// columns interleaved, so that neighbouring threads write neighbouring elements.
+static Ref place_in_tile(Ctx *c, const Tiling *t, const Square *q, Ref thread, int side) {
+  return EXPR(c, side == ROWS ? "$0 // $1 * $2 + $3" : "$0 % $1 + $3 * $1", thread, i64(c, SIDE),
+              i64(c, t->each), q->index[side]);
+}
+
+void launch_product(Scheduler *s, Refs *out, Nest n) {
+  Ctx *c = s->c;
+  Tiling t;
+  flatten_accesses(s, &n);
+  plan(c, &n, &t);
+  n.term = binary(c, K_MUL, t.factor[ROWS], t.factor[COLUMNS]);
+  Refs body = {0}, work = {0}, per_slab = {0}, per_term = {0};
+  Ref blocks = product(c, t.grid), block = new_counter(s, "block", blocks);
+  Ref tile = emit_coordinates(s, &body, t.grid, block), slabs[2], start[2];
+  set_nest_parts(&n, at_position(s, &body, &n, t.batch, tile->kid[0], nest_parts(c, &n)));
+  const DType dtype = n.total->dtype;
+  const int64_t width = (int64_t)t.each * SIDE;
+  Ref depth = i64(c, t.depth),
+      rounds = simplify_dim(c, ceildiv(c, count_points(c, &n, t.reduced), depth));
+  Ref thread = new_counter(s, "thread", i64(c, THREADS)), round = new_counter(s, "slab", rounds);
+  for (int side = ROWS; side <= COLUMNS; side++) {
+    // The odd row length spreads a column over the banks, and still aligns vectors of rows.
+    slabs[side] =
+        new_buffer(c, "slab", dtype, INTS(c, t.depth, width + (side == ROWS ? 4 : 1)), "shared");
+    start[side] = mul(c, tile->kid[1 + side], i64(c, width));
+    PUSH(c, &body, allocate(c, ALLOC_PLAIN, slabs[side]));
+    emit_fetch(s, &per_slab, &n, &t, side, slabs[side], start[side], mul(c, round, depth));
+  }
+  Ref sums = new_buffer(c, "sums", dtype, INTS(c, t.each, t.each), "local");
+  PUSH(c, &work, allocate(c, ALLOC_PLAIN, sums));
+  Square q = begin_square(s, sums);
+  end_square(s, &work, &q, &(Refs){&(Ref){assign(c, q.sum, number(c, dtype, 0))}, 1, 1});
+
+  q = begin_square(s, sums);
+  Ref k = new_counter(s, "k", depth);
+  Ref update = assign(c, q.sum,
+                      EXPR(c, "$0 + $1[$2, $3] * $4[$2, $5]", q.sum, slabs[ROWS], k,
+                           place_in_tile(c, &t, &q, thread, ROWS), slabs[COLUMNS],
+                           place_in_tile(c, &t, &q, thread, COLUMNS)));
+  end_square(s, &per_term, &q, &(Refs){&update, 1, 1});
+  emit_for(s, &per_slab, UNROLLED, k, depth, &per_term);
+  emit_for(s, &work, SERIAL, round, rounds, &per_slab);
+
+  q = begin_square(s, sums);
+  Refs finish = {0}, guarded = {0};
+  Ref parts = nest_parts(c, &n), inside = boolean(c, true);
+  for (int side = ROWS; side <= COLUMNS; side++) {
+    Ref position = add(c, start[side], place_in_tile(c, &t, &q, thread, side));
+    parts = at_position(s, &finish, &n, t.axes[side], position, parts);
+    inside = both(c, inside, arith(c, K_LT, position, t.count[side]));
+  }
+  emit_result(s, &finish, &n, parts, q.sum);
+  emit_if(s, &guarded, inside, &finish);
+  end_square(s, &work, &q, &guarded);
+  PUSH(c, &body, bound_loop(c, THREAD_X, thread, i64(c, THREADS), &work));
+  PUSH(c, out, bound_loop(c, BLOCK_X, block, blocks, &body));
+}
