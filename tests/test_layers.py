@@ -22,6 +22,7 @@ USES = {
     "passes": ["interp", "schedule", "script"],
     "emit": ["analysis", "target", "formats"],
     "driver": ["import", "passes", "emit"],
+    "api": ["driver"],
     "cli": [],
 }
 # The model API, and the arithmetic on which the compiler and generated code must agree.

@@ -151,6 +151,7 @@ struct Ctx {
   const struct Backend *backends;  // those that the user has registered, the latest first
   void (*on_warning)(void *user, const char *message);
   void *warning_user;
+  void *owner;              // the public context, which only api/ looks into
   int64_t fail_allocation;  // for tests: when positive, the allocation that counts it to 0 fails
   bool out_of_memory;       // set by the last error; code that catches errors must pass these on
   char cause[4096];         // the last error without its place

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "driver/library.h"
 #include "passes/common/functions.h"
 
 #define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
@@ -209,12 +210,6 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
   report_time(c, b->options, "linking", time);
 }
 
-typedef struct {
-  const rx_module *module;
-  const char *path;
-  const char *const *options;
-} Export;
-
 bool has_system(const Build *b) {
   return !b->options->value[OPTION_NO_HEAP] && !same(b->target->architecture, "wasm32");
 }
@@ -224,35 +219,27 @@ static bool weights_go_inside(const Build *b, int64_t most) {
   return option_is(b->options, OPTION_WEIGHTS, "inside");
 }
 
-static void export_module(Ctx *c, void *arg) {
-  const Export *e = arg;
-  const Ref module = verified_root(c, e->module);
-  const Options options = parse_options(c, e->options);
-  const Digest identity = build_identity(c, module, &options);
-  if (option_is(&options, OPTION_EMIT, "c")) {
-    Build *b = begin_build(c, module, identity, "model", &options);
-    begin_group(c, e->path);
-    write_c_folder(b, e->path, weights_go_inside(b, MOST_WEIGHTS_AS_C));
+void export_module(Ctx *c, Ref module, const char *path, const Options *options) {
+  const Digest identity = build_identity(c, module, options);
+  if (option_is(options, OPTION_EMIT, "c")) {
+    Build *b = begin_build(c, module, identity, "model", options);
+    begin_group(c, path);
+    write_c_folder(b, path, weights_go_inside(b, MOST_WEIGHTS_AS_C));
     end_group(c);
     return;
   }
-  if (options.value[OPTION_NO_HEAP]) fail(c, "--no-heap goes with --emit c");
-  if (option_is(&options, OPTION_TARGET, "wasm32")) fail(c, "--target wasm32 goes with --emit c");
-  const char *header = with_extension(c, e->path, ".h");
-  const char *weights = with_extension(c, e->path, ".weights");
-  if (same(header, e->path) || same(weights, e->path))
-    fail(c, "'%s' is the name of a file that goes beside the library; use .so or .a", e->path);
-  const bool is_static = options.value[OPTION_EMIT] ? option_is(&options, OPTION_EMIT, "static")
-                                                    : ends_with(e->path, ".a");
-  Build *b = begin_build(c, module, identity, with_extension(c, base_name(e->path), ""), &options);
-  begin_group(c, folder_of(c, e->path));
-  write_library(b, e->path, is_static, weights_go_inside(b, MOST_LINKED_WEIGHTS) ? NULL : weights);
-  if (!file_exists(e->path) || file_stamp(c, e->path))  // a device has nothing beside it
+  if (options->value[OPTION_NO_HEAP]) fail(c, "--no-heap goes with --emit c");
+  if (option_is(options, OPTION_TARGET, "wasm32")) fail(c, "--target wasm32 goes with --emit c");
+  const char *header = with_extension(c, path, ".h");
+  const char *weights = with_extension(c, path, ".weights");
+  if (same(header, path) || same(weights, path))
+    fail(c, "'%s' is the name of a file that goes beside the library; use .so or .a", path);
+  const bool is_static = options->value[OPTION_EMIT] ? option_is(options, OPTION_EMIT, "static")
+                                                     : ends_with(path, ".a");
+  Build *b = begin_build(c, module, identity, with_extension(c, base_name(path), ""), options);
+  begin_group(c, folder_of(c, path));
+  write_library(b, path, is_static, weights_go_inside(b, MOST_LINKED_WEIGHTS) ? NULL : weights);
+  if (!file_exists(path) || file_stamp(c, path))  // a device has nothing beside it
     write_text(c, header, emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
   end_group(c);
-}
-
-rx_status rx_export(rx_context *context, const rx_module *module, const char *path,
-                    const char *const *options) {
-  return api_call(context, export_module, &(Export){module, path, options}) ? RX_OK : RX_ERROR;
 }

@@ -43,6 +43,9 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
 // C that defines `symbol` as the contents of a file, for the GNU assembler and ELF.
 const char *embedding(Ctx *c, const char *symbol, const char *path);
 
+// Writes what `relaxc build` does: a library with its header, or a folder of C.
+void export_module(Ctx *c, Ref module, const char *path, const Options *options);
+
 // ---- device_code.c ----
 
 const char *device_source(Ctx *c, const DeviceCode *device);
@@ -62,10 +65,5 @@ void write_c_folder(Build *b, const char *folder, bool weights_inside);
 #define NO_HEAP_DEFINES "#define RT_NO_HEAP\n"
 // The bytes that a model without a heap needs. `image` is its weights image, if it has one.
 int64_t measure_workspace(Build *b, const char *image);
-
-// ---- library.c ----
-
-// The model lasts until the innermost protect() ends.
-const rx_model *open_model_briefly(Ctx *c, const char *path);
 
 #endif

@@ -292,27 +292,19 @@ Entry *cache_find_alias(Ctx *c, const char *cache, Digest alias) {
   return attempt(c, read_alias, &found) ? cache_find(c, cache, found.key) : NULL;
 }
 
-// ---- The public API. ----
+// ---- The cache as a whole. ----
 
-static void inspect_cache(Ctx *c, void *usage) {
+rx_cache_usage cache_usage(Ctx *c) {
   const char *path = cache_path(c);
   if (!path) fail(c, "there is no cache: set RELAXC_CACHE_DIR or HOME");
-  *(rx_cache_usage *)usage = trim(c, path, INT64_MAX);
-  ((rx_cache_usage *)usage)->path = returned_text(c, path);
+  rx_cache_usage usage = trim(c, path, INT64_MAX);
+  usage.path = path;
+  return usage;
 }
 
-rx_status rx_cache_inspect(rx_context *context, rx_cache_usage *usage) {
-  return api_call(context, inspect_cache, usage) ? RX_OK : RX_ERROR;
-}
-
-static void clear_cache(Ctx *c, void *unused) {
-  (void)unused;
+void cache_clear(Ctx *c) {
   const char *path = cache_path(c);
   if (!path) return;
   trim(c, path, 0);
   unlink(format(c, "%s/" TALLY, path));
-}
-
-rx_status rx_cache_clear(rx_context *context) {
-  return api_call(context, clear_cache, NULL) ? RX_OK : RX_ERROR;
 }

@@ -24,4 +24,7 @@ Entry *cache_store(Ctx *c, const char *cache, Digest key, const char *draft);
 void cache_store_alias(Ctx *c, const char *cache, Digest alias, Digest key, int first_input);
 Entry *cache_find_alias(Ctx *c, const char *cache, Digest alias);
 
+rx_cache_usage cache_usage(Ctx *c);  // its path is in scratch memory
+void cache_clear(Ctx *c);            // spares what is in use
+
 #endif

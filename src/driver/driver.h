@@ -2,8 +2,6 @@
 #ifndef RELAXC_DRIVER_DRIVER_H
 #define RELAXC_DRIVER_DRIVER_H
 
-#include <locale.h>
-
 #include "formats/array.h"
 #include "passes/pass.h"
 #include "relaxc/relaxc.h"
@@ -47,26 +45,14 @@ bool option_is(const Options *options, Option option, const char *value);
 const char *output_options(Ctx *c, const Options *options);  // those that can change a library
 const char *environment(const char *name);                   // NULL if unset or empty
 
-// ---- The public context (api.c). ----
+// ---- Reports to the user (report.c). ----
 
-struct rx_context {
-  Ctx *c;
-  locale_t locale;
-  char *text;  // what the last call returned
-  void (*log)(void *user, rx_log_kind kind, const char *text);
-  void *log_user;
-};
-struct rx_module {
-  rx_context *context;
-  Ref root;
-  bool verified;
-};
+typedef struct {
+  void (*write)(void *user, rx_log_kind kind, const char *text);  // NULL drops them
+  void *user;
+} Log;
 
-// Runs one public call: protected, in the C locale, and releasing its scratch memory.
-bool api_call(rx_context *context, void (*body)(Ctx *, void *), void *arg);
-// The module's root, after checking that it belongs to this context and is well formed.
-Ref verified_root(Ctx *c, const rx_module *module);
-const char *returned_text(Ctx *c, const char *text);  // a copy that outlasts the call
+void attach_log(Ctx *c, Log *log);  // for warnings too; it must last as long as the context
 void say(Ctx *c, rx_log_kind kind, const char *fmt, ...) PRINTF(3);
 double seconds_now(void);
 // For "time-passes": reports the time since `start`, and gives the time now.
@@ -78,6 +64,7 @@ double report_time(Ctx *c, const Options *options, const char *step, double star
 Ref read_module(Ctx *c, const char *path, Bytes file, Ref captured, const Options *options);
 bool is_library_file(Bytes file);
 
+DType packed_dtype(Ctx *c, rx_dtype dtype);
 Array array_of(Ctx *c, const rx_value *tensor);  // without gaps, in scratch memory if it had any
 rx_value array_value(const Array *array);
 Ref array_constant(Ctx *c, const Array *array);  // borrows the data

@@ -1,4 +1,6 @@
 // Loading built libraries, and building through the cache.
+#include "driver/library.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -11,16 +13,7 @@
 
 #define CACHED_NAME "model.so"
 
-struct rx_library {
-  void *handle;
-  const rx_model *model;
-  const char *weights_file;  // "" if there is none
-  int lock;                  // on its cache entry, or -1
-  pid_t owner;               // the process that removes its folder; 0 if the folder stays
-  char path[PATH_MAX];
-};
-
-void rx_library_close(rx_library *library) {
+void close_library(rx_library *library) {
   if (!library) return;
   if (library->handle) dlclose(library->handle);
   if (library->lock >= 0) close(library->lock);
@@ -29,10 +22,6 @@ void rx_library_close(rx_library *library) {
     remove_folder(library->path);
   }
   free(library);
-}
-
-const rx_model *rx_library_model(const rx_library *library) {
-  return library ? library->model : NULL;
 }
 
 // dlopen gives back whatever it once loaded by the same name, even if that file has been replaced.
@@ -65,7 +54,7 @@ typedef struct {
   rx_library *library;
 } Opening;
 
-static void close_unclaimed(void *opening) { rx_library_close(((Opening *)opening)->library); }
+static void close_unclaimed(void *opening) { close_library(((Opening *)opening)->library); }
 
 static Opening *open_library(Ctx *c, const char *path) {
   check_whole(c, path);
@@ -151,82 +140,38 @@ static Opening *build_and_open(Ctx *c, Ref module, const Options *options, Diges
   return entry ? open_entry(c, entry) : open_draft(c, draft);
 }
 
-typedef struct {
-  const rx_module *module;
-  const char *path;
-  const char *const *options;
-  rx_library *library;
-} Request;
-
-static rx_library *ask(rx_context *context, void (*body)(Ctx *, void *), Request request) {
-  return api_call(context, body, &request) ? request.library : NULL;
-}
-
-static void build_module(Ctx *c, void *arg) {
-  Request *r = arg;
-  const Ref module = verified_root(c, r->module);
-  const Options options = parse_options(c, r->options);
+rx_library *build_library(Ctx *c, Ref module, const Options *options) {
   Digest key;
-  r->library = claim(build_and_open(c, module, &options, &key));
+  return claim(build_and_open(c, module, options, &key));
 }
 
-rx_library *rx_build(rx_context *context, const rx_module *module, const char *const *options) {
-  return ask(context, build_module, (Request){.module = module, .options = options});
-}
-
-static void build_file(Ctx *c, void *arg) {
-  Request *r = arg;
-  const Options options = parse_options(c, r->options);
+rx_library *library_of_file(Ctx *c, const char *path, const Options *options) {
   const int first_input = c->inputs.n;
-  const Mapping mapping = map_file(c, r->path);
+  const Mapping mapping = map_file(c, path);
   const Bytes file = {mapping.data, mapping.size};
-  if (is_library_file(file)) {
-    r->library = claim(open_library(c, r->path));
-    return;
-  }
+  if (is_library_file(file)) return load_library(c, path);
   char absolute[PATH_MAX];
   Digest alias = {{0}}, key;
-  digest_text(&alias, r->path);
-  digest_text(&alias, realpath(r->path, absolute) ? absolute : "");
-  digest_setting(c, &alias, &options);
-  const char *cache = readable_cache(c, &options);
+  digest_text(&alias, path);
+  digest_text(&alias, realpath(path, absolute) ? absolute : "");
+  digest_setting(c, &alias, options);
+  const char *cache = readable_cache(c, options);
   Entry *entry = cache_find_alias(c, cache, alias);
-  if (entry) {
-    r->library = claim(open_entry(c, entry));
-    return;
-  }
-  const Ref module = read_module(c, r->path, file, NULL, &options);
+  if (entry) return claim(open_entry(c, entry));
+  const Ref module = read_module(c, path, file, NULL, options);
   verify(c, module);
   c->pos = 0;
-  Opening *opening = build_and_open(c, module, &options, &key);
+  Opening *opening = build_and_open(c, module, options, &key);
   cache_store_alias(c, cache, alias, key, first_input);
-  r->library = claim(opening);
+  return claim(opening);
 }
 
-rx_library *rx_build_file(rx_context *context, const char *path, const char *const *options) {
-  return ask(context, build_file, (Request){.path = path, .options = options});
-}
+rx_library *load_library(Ctx *c, const char *path) { return claim(open_library(c, path)); }
 
-static void open_file(Ctx *c, void *arg) {
-  Request *r = arg;
-  r->library = claim(open_library(c, r->path));
-}
-
-rx_library *rx_library_open(rx_context *context, const char *path) {
-  return ask(context, open_file, (Request){.path = path});
-}
-
-static void save_library(Ctx *c, void *arg) {
-  const Request *r = arg;
-  if (!r->library) fail(c, "no library was given");
-  const char *weights = r->library->weights_file;
+void save_library(Ctx *c, const rx_library *library, const char *path) {
+  const char *weights = library->weights_file;
   if (*weights)
-    copy_file(c, format(c, "%s/%s", folder_of(c, r->library->path), weights),
-              format(c, "%s/%s", folder_of(c, r->path), weights));
-  copy_file(c, r->library->path, r->path);
-}
-
-rx_status rx_library_save(rx_context *context, const rx_library *library, const char *path) {
-  Request request = {.path = path, .library = (rx_library *)library};
-  return api_call(context, save_library, &request) ? RX_OK : RX_ERROR;
+    copy_file(c, format(c, "%s/%s", folder_of(c, library->path), weights),
+              format(c, "%s/%s", folder_of(c, path), weights));
+  copy_file(c, library->path, path);
 }

@@ -96,9 +96,3 @@ const char *output_options(Ctx *c, const Options *options) {
       put(c, &text, "\n%s=%s", rows[i].entry.name, options->value[i]);
   return text_of(&text);
 }
-
-static void check_options(Ctx *c, void *words) { parse_options(c, words); }
-
-rx_status rx_check_options(rx_context *context, const char *const *options) {
-  return api_call(context, check_options, (void *)options) ? RX_OK : RX_ERROR;
-}

@@ -1,8 +1,7 @@
 // Between the API's values, the tensors of files, and the IR's constants.
 #include "driver/driver.h"
-#include "runtime/instance.h"
 
-static DType packed_dtype(Ctx *c, rx_dtype dtype) {
+DType packed_dtype(Ctx *c, rx_dtype dtype) {
   const DType packed = with_lanes(DTYPE(dtype.code, dtype.bits), dtype.lanes);
   DType known = VOID;
   if (!dtype.bits || !parse_dtype(dtype_name(c, packed), &known) || known != packed)
@@ -74,41 +73,3 @@ static Ref nested_node(Ctx *c, const rx_value *value, int depth) {
 }
 
 Ref value_node(Ctx *c, const rx_value *value) { return nested_node(c, value, 0); }
-
-typedef struct {
-  rx_dtype dtype;
-  const char *name;
-} Naming;
-
-static void name_dtype(Ctx *c, void *arg) {
-  Naming *naming = arg;
-  const DType dtype = naming->dtype.bits ? packed_dtype(c, naming->dtype) : VOID;
-  naming->name = returned_text(c, dtype_name(c, dtype));
-}
-
-const char *rx_dtype_name(rx_context *context, rx_dtype dtype) {
-  Naming naming = {dtype, NULL};
-  return api_call(context, name_dtype, &naming) ? naming.name : NULL;
-}
-
-double rx_get_element(const rx_tensor *tensor, int64_t at) { return rt_real_at(tensor, at); }
-
-void rx_set_element(const rx_tensor *tensor, int64_t at, double value) {
-  const int code = tensor->dtype.code, bits = tensor->dtype.bits, width = (bits + 7) / 8;
-  union {
-    uint64_t bits;
-    double wide;
-    float single;
-  } element = {0};
-  if (!rt_is_float(code))
-    element.bits = code == RX_BOOL  ? value != 0
-                   : code == RX_INT ? (uint64_t)rt_to_int(value, bits)
-                                    : rt_to_uint(value, bits);
-  else if (bits < 32)
-    element.bits = rt_narrow(code, value);
-  else if (bits == 32)
-    element.single = (float)value;
-  else
-    element.wide = value;
-  memcpy((char *)tensor->data + at * width, &element, width);
-}

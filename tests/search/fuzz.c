@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/api.h"
 #include "base/file.h"
-#include "driver/driver.h"
 #include "emit/emit.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "driver/driver.h"  // only to make an arena's allocation fail
+#include "api/api.h"  // only to make an arena's allocation fail
 
 #define CHECK(condition)                                 \
   do {                                                   \

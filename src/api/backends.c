@@ -1,5 +1,5 @@
-// The public API for registering back ends.
-#include "driver/driver.h"
+// Registering back ends.
+#include "api/api.h"
 #include "passes/offload/offload.h"
 
 static void register_backend(Ctx *c, void *backend) { add_backend(c, backend); }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "driver/driver.h"
+#include "api/api.h"
 #include "emit/descriptor.h"
 #include "interp/interp.h"
 #include "passes/common/functions.h"
@@ -70,14 +70,9 @@ static const char *last_error(const rx_instance *instance) {
   return ((const Instance *)instance)->error;
 }
 
-typedef struct {
-  const rx_module *module;
-  rx_model *model;
-} Request;
-
 static void make_model(Ctx *c, void *arg) {
   Request *r = arg;
-  rx_model *model = r->model = alloc_kept(c, 1, sizeof *model);
+  rx_model *model = alloc_kept(c, 1, sizeof *model);
   rx_module *program = alloc_kept(c, 1, sizeof *program);
   Ref root = expose_kernels(c, verified_root(c, r->module));
   *program = *r->module;
@@ -90,9 +85,9 @@ static void make_model(Ctx *c, void *arg) {
   model->call = call_function;
   model->error = last_error;
   model->program = program;
+  r->result = model;
 }
 
 const rx_model *rx_interpret(rx_context *context, const rx_module *module) {
-  Request request = {module, NULL};
-  return api_call(context, make_model, &request) ? request.model : NULL;
+  return ask(context, make_model, (Request){.module = module});
 }

@@ -1,45 +1,5 @@
-// Looking at a module: counts for `info`, and a picture for `graph`.
-#include "driver/driver.h"
-
-typedef struct {
-  const rx_module *module;
-  rx_summary *summary;
-  const char *text;
-} Request;
-
-static void summarize(Ctx *c, void *arg) {
-  const Request *r = arg;
-  const Ref module = verified_root(c, r->module);
-  rx_summary summary = {0};
-  EACH (function, module->kid[MODULE_FUNCS]) {
-    summary.n_functions += function->kind == K_FUNC;
-    summary.n_kernels += function->kind == K_KERNEL;
-  }
-  EACH (value, find_all(c, module, K_CONST)) {
-    summary.n_constants++;
-    summary.constant_bytes += (int64_t)value->bytes->size;
-  }
-  VEC(rx_operator_use) uses = {0};
-  EACH (binding, find_all(c, module, K_BIND)) {
-    const Op *op = op_of(binding->kid[BIND_VALUE]);
-    if (!op) continue;
-    int at = 0;
-    while (at < uses.n && uses.at[at].name != op->name) at++;
-    if (at == uses.n) PUSH_IN(c, &uses, ((rx_operator_use){op->name, 0}), true);
-    const rx_operator_use use = {op->name, uses.at[at].calls + 1};
-    for (; at > 0 && uses.at[at - 1].calls < use.calls; at--) uses.at[at] = uses.at[at - 1];
-    uses.at[at] = use;
-  }
-  summary.n_operators = uses.n;
-  summary.operators = uses.at;
-  *r->summary = summary;
-}
-
-rx_status rx_summarize(rx_context *context, const rx_module *module, rx_summary *summary) {
-  return api_call(context, summarize, &(Request){module, summary, NULL}) ? RX_OK : RX_ERROR;
-}
-
-// ---- The picture. ----
+// A picture of a module in Graphviz's language, for `relaxc graph`.
+#include "api/api.h"
 
 enum { LONGEST_LINE = 48, DEEPEST_GROUP = 3 };
 
@@ -179,7 +139,7 @@ static void draw_module(Ctx *c, void *arg) {
         draw_node(&p, "result", func->kid[FUNC_RESULT], true));
     put(c, &p.nodes, "}\n");
   }
-  r->text = returned_text(
+  r->result = returned_text(
       c, format(c,
                 "digraph {\n"
                 "graph [fontname=Helvetica, fontsize=10, labeljust=l, style=rounded, "
@@ -190,6 +150,5 @@ static void draw_module(Ctx *c, void *arg) {
 }
 
 const char *rx_graph(rx_context *context, const rx_module *module) {
-  Request request = {.module = module};
-  return api_call(context, draw_module, &request) ? request.text : NULL;
+  return ask(context, draw_module, (Request){.module = module});
 }

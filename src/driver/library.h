@@ -1,0 +1,29 @@
+// A built library, loaded into this process.
+#ifndef RELAXC_DRIVER_LIBRARY_H
+#define RELAXC_DRIVER_LIBRARY_H
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "driver/driver.h"
+
+struct rx_library {
+  void *handle;
+  const rx_model *model;
+  const char *weights_file;  // "" if there is none
+  int lock;                  // on its cache entry, or -1
+  pid_t owner;               // the process that removes its folder; 0 if the folder stays
+  char path[PATH_MAX];
+};
+
+// The caller closes what these three give.
+rx_library *load_library(Ctx *c, const char *path);
+rx_library *build_library(Ctx *c, Ref module, const Options *options);  // through the cache
+// Loads a library, or builds a model. The cache can spare even the reading of the model.
+rx_library *library_of_file(Ctx *c, const char *path, const Options *options);
+void close_library(rx_library *library);
+void save_library(Ctx *c, const rx_library *library, const char *path);
+// The model lasts until the innermost protect() ends.
+const rx_model *open_model_briefly(Ctx *c, const char *path);
+
+#endif
