@@ -19,9 +19,9 @@ USES = {
     "import": ["ops", "formats"],
     "interp": ["ops", "runtime"],
     "schedule": ["analysis", "target"],
-    "passes": ["interp", "schedule", "script"],
+    "passes": ["interp", "schedule"],
     "emit": ["analysis", "target", "formats"],
-    "driver": ["import", "passes", "emit"],
+    "driver": ["import", "script", "passes", "emit"],
     "api": ["driver"],
     "cli": [],
 }

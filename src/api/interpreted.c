@@ -5,7 +5,7 @@
 #include "api/api.h"
 #include "emit/descriptor.h"
 #include "interp/interp.h"
-#include "passes/common/functions.h"
+#include "passes/functions/expose_kernels.h"
 
 typedef struct {
   rx_instance_head head;

@@ -4,7 +4,7 @@
 #include <ctype.h>
 
 #include "driver/library.h"
-#include "passes/common/functions.h"
+#include "passes/functions/expose_kernels.h"
 
 #define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
 #define HOST_FLAGS "-O1"

@@ -98,12 +98,19 @@ Ref run_pipeline(Ctx *c, Ref module, const Options *options) {
 
 static void verify_module(Ctx *c, void *module) { verify(c, module); }
 
+static Ref by_name(Ctx *c, const Pass *pass, Ref args) {
+  const Param *params = parse_signature(c, pass->signature)->params;
+  Ref named = empty_dict(c);
+  EACH (value, args) named = dict_set(c, named, params[value_at].name, value);
+  return named;
+}
+
 Ref run_pass(Ctx *c, Ref module, const Pass *pass, Ref args, const Options *options) {
   const Arena mark = c->scratch;
   const double start = seconds_now();
   say(c, RX_LOG_PROGRESS, "%s", pass->name);
   c->pos = 0;
-  module = pass->run(c, module, args);
+  module = pass->run(c, module, by_name(c, pass, args));
   c->pos = 0;
   report_time(c, options, pass->name, start);
   if (options->value[OPTION_PRINT_AFTER_ALL])

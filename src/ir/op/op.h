@@ -132,7 +132,7 @@ void require(Call *k, Ref cond, const char *fmt, ...) PRINTF(3);
 void require_equal(Call *k, Ref a, Ref b, const char *what);
 void require_same_dtype(const Call *k, Ref a, Ref b);
 
-// The type of an operator call (op_type.c).
+// The type of an operator call (derive_type.c).
 Ref infer_op(Mod *m, Ref call);
 // Emits one step of an operator's definition and gives the value that replaces the call: a call_tir
 // of a new kernel, or the result of the expansion, which may use further operators. A builtin comes

@@ -1,4 +1,4 @@
-// Building Relax functions binding by binding, and rewriting them the same way.
+// Building Relax functions binding by binding.
 #ifndef RELAXC_IR_RELAX_BUILDER_H
 #define RELAXC_IR_RELAX_BUILDER_H
 
@@ -29,6 +29,11 @@ Ref end_seq(Builder *b, Ref result);
 // Infers the result type and purity. `name` makes the function public; it may be NULL.
 Ref end_function(Builder *b, Ref params, Ref result, const char *name);
 
+// The types, as seen from `b`, of a value and of the result of a function with this body.
+Ref infer_here(Builder *b, Ref value);
+Ref body_type(Builder *b, Ref params, Ref body);
+bool fits_dataflow(Mod *m, Ref value);  // whether a dataflow block may hold it
+
 // Binds `value` to a new variable of the inferred type. `name` may be NULL.
 Ref emit(Builder *b, Ref value, const char *name);
 Ref emit_as(Builder *b, Ref var, Ref value, BindKind kind);  // checks nothing; gives `var`
@@ -44,28 +49,14 @@ Ref value_of(const Builder *b, Ref e);
 #define OP(b, name, ...) emit_op(b, name, REFS(__VA_ARGS__))
 Ref emit_op(Builder *b, const char *name, int n, const Ref *args);
 
-// Called for each binding, nested ones first, with c->pos and b->dataflow set from it. `value` is
-// the binding's value with earlier replacements made. The hook may emit, and returns the value to
-// bind; an atom other than `value` replaces the variable with no binding, and NULL drops it.
-typedef Ref (*BindingHook)(Builder *b, Ref binding, Ref value, void *arg);
-Ref rewrite_function(Mod *m, Ref func, BindingHook hook, void *arg);
-// Emits the bindings of `seq` into `b` through the hook (which may be NULL); gives its result.
-Ref rewrite_seq(Builder *b, Ref seq, BindingHook hook, void *arg);
-// What an old variable, or an expression of them, has become.
-Ref renamed(Builder *b, Ref e);
-// From here to the end of this builder's scope, renamed() gives `dim` for `symbol`.
-void replace_symbol(Builder *b, Ref symbol, Ref dim);
-// Emits a copy of a function's body in place of a call to it; gives its result.
-Ref emit_inlined(Builder *b, Ref func, Ref args);
-
-// Replaces each Relax function by what `fn` gives for it. Functions added meanwhile are left alone.
-Ref map_functions(Ctx *c, Ref module, Ref (*fn)(Mod *m, Ref name, Ref func, void *arg), void *arg);
-// rewrite_function() on each Relax function.
-Ref rewrite_module(Ctx *c, Ref module, BindingHook hook, void *arg);
-
 // Counts, for each variable, its uses as an operand or a result anywhere within `e`.
 void count_uses(Ctx *c, Ref e, Map *counts);
-// Drops the pure bindings that nothing needs, in nested scopes too.
+// Drops the bindings of a function or a SEQ that nothing needs, in nested scopes too, but for those
+// that `must_stay`. A match_cast is needed if a symbol that it defines is.
+typedef bool (*MustStay)(Mod *m, Ref binding, const void *arg);
+Ref sweep_bindings(Mod *m, Ref e, MustStay must_stay, const void *arg);
+// The sweep for readers of graphs, in which nothing is written in place and a cast only names
+// dimensions: just the impure bindings must stay. Passes use remove_unused().
 Ref drop_dead_bindings(Mod *m, Ref func);
 
 #endif

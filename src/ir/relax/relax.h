@@ -65,6 +65,12 @@ Ref attr(Ref function, const char *key);  // NULL if absent
 bool has_flag(Ref function, const char *key);
 Ref with_attr(Ctx *c, Ref function, const char *key, Ref value);  // a NULL value removes it
 bool is_public(Ref function);
+// Whether a function is, or is part of, what another back end runs.
+static inline bool is_offloaded(Ref func) {
+  return attr(func, "Composite") || attr(func, "Codegen");
+}
+// Whether a function is a unit that fusion or a back end has made, which passes leave whole.
+static inline bool is_region(Ref func) { return has_flag(func, "Primitive") || is_offloaded(func); }
 static inline Ref bindings_of(Ref func) { return func->kid[FUNC_BODY]->kid[SEQ_BINDINGS]; }
 static inline Ref result_of(Ref func) { return func->kid[FUNC_BODY]->kid[SEQ_RESULT]; }
 

@@ -1,5 +1,5 @@
 // Which variables are used, and dropping the bindings of those that are not.
-#include "ir/op/op.h"
+#include "ir/relax/builder.h"
 
 static void count_one(Ctx *c, Ref var, Map *counts) {
   map_put_int(c, counts, var, map_int(counts, var) + 1);
@@ -23,36 +23,16 @@ void count_uses(Ctx *c, Ref e, Map *counts) {
 
 typedef struct {
   Mod *mod;
+  MustStay must_stay;
+  const void *arg;
   Map needed;
   Map definers;  // symbol -> the first match_cast binding that can define it
 } Liveness;
 
-// Whatever such a call runs may write to its arguments, or to what it has captured.
-static bool is_indirect(Ref call) {
-  return call->kid[CALL_CALLEE]->kind == K_VAR || is_call(call, "invoke_pure_closure");
-}
-
-static bool mutates(Mod *m, Ref value, Map *seen) {
-  EACH (call, find_all(m->c, value, K_CALL)) {
-    if (has_op_flag(call, MUTATES) || is_indirect(call)) return true;
-    Ref callee = call->kid[CALL_CALLEE];
-    if (callee->kind != K_GLOBAL || map_get(seen, callee) || !mod_get(m, callee)) continue;
-    map_put(m->c, seen, callee, callee);
-    if (mutates(m, mod_get(m, callee), seen)) return true;
-  }
-  return false;
-}
-
-// Whether evaluating `value` is impure or may write to a tensor, in a callee too.
-static bool has_effects(Mod *m, Ref value) {
-  if (op_of(value)) return has_op_flag(value, IMPURE | MUTATES) || is_indirect(value);
-  if (value->kind != K_CALL && value->kind != K_BRANCH) return false;
-  return !is_pure(m, value) || mutates(m, value, &(Map){0});
-}
-
 static bool is_live(Liveness *l, Ref binding) {
   Ref value = binding->kid[BIND_VALUE];
-  if (map_int(&l->needed, binding->kid[BIND_VAR]) || has_effects(l->mod, value)) return true;
+  if (map_int(&l->needed, binding->kid[BIND_VAR]) || l->must_stay(l->mod, binding, l->arg))
+    return true;
   if (value->kind != K_MATCH_CAST) return false;
   EACH (sym, definable_symbols(l->mod->c, value->kid[MATCH_TYPE]))
     if (map_int(&l->needed, sym) && map_get(&l->definers, sym) == binding) return true;
@@ -92,8 +72,16 @@ static Ref prune(Ctx *c, Ref e, void *liveness) {
   return with_kid(c, e, SEQ_BINDINGS, list(c, bindings->n - first, kept + first));
 }
 
-Ref drop_dead_bindings(Mod *m, Ref func) {
-  Liveness l = {.mod = m};
-  EACH (sym, definable_symbols(m->c, func->kid[FUNC_PARAMS])) map_put(m->c, &l.definers, sym, func);
-  return prune(m->c, func, &l);
+Ref sweep_bindings(Mod *m, Ref e, MustStay must_stay, const void *arg) {
+  Liveness l = {.mod = m, .must_stay = must_stay, .arg = arg};
+  EACH (sym, e->kind == K_FUNC ? definable_symbols(m->c, e->kid[FUNC_PARAMS]) : NONE)
+    map_put(m->c, &l.definers, sym, e);
+  return prune(m->c, e, &l);
 }
+
+static bool is_impure(Mod *m, Ref binding, const void *unused) {
+  (void)unused;
+  return !is_pure(m, binding->kid[BIND_VALUE]);
+}
+
+Ref drop_dead_bindings(Mod *m, Ref func) { return sweep_bindings(m, func, is_impure, NULL); }

@@ -1,3 +1,5 @@
+#include "passes/clean/canonicalize_bindings.h"
+
 #include "passes/common/functions.h"
 
 static Ref replace_by(Builder *b, Ref binding, Ref atom) {

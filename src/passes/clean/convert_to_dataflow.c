@@ -1,8 +1,5 @@
+#include "passes/clean/canonicalize_bindings.h"
 #include "passes/common/functions.h"
-
-static bool fits_dataflow(Mod *m, Ref value) {
-  return value->kind != K_BRANCH && is_pure(m, value);
-}
 
 static Ref convert(Mod *m, Ref seq, void *arg) {
   const int64_t *min_size = arg;
@@ -21,7 +18,7 @@ static Ref convert(Mod *m, Ref seq, void *arg) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
-  int64_t min_size = args->kid[0]->i;
+  int64_t min_size = pass_arg(c, args, "min_size")->i;
   const Map written = find_written(m);
   EACH (name, relax_function_names(m)) {
     Ref func = map_seqs(m, mod_get(m, name), convert, &min_size);

@@ -1,3 +1,5 @@
+#include "passes/clean/dead_code_elimination.h"
+
 #include "passes/common/functions.h"
 
 static bool note_effects(Ctx *c, Ref e, void *found) {
@@ -16,24 +18,14 @@ static bool has_effect(Mod *m, const Map *written, Ref binding) {
   return found;
 }
 
-static Ref sweep(Mod *m, Ref seq, void *written) {
-  const Flow flow = flow_of(m->c, seq, NULL);
-  bool *live = NEW(m->c, bool, flow.n + 1);
-  live[flow.n] = true;
-  for (int at = flow.n; at >= 0; at--) {
-    // A match_cast is a check, and stays even if nothing reads its result.
-    live[at] = live[at] || bound_value(flow.binding[at])->kind == K_MATCH_CAST ||
-               has_effect(m, written, flow.binding[at]);
-    for (int i = 0; live[at] && i < flow.needs[at].n; i++) live[flow.needs[at].at[i]] = true;
-  }
-  Refs kept = {0};
-  for (int at = 0; at < flow.n; at++)
-    if (live[at]) PUSH(m->c, &kept, flow.binding[at]);
-  return with_kid(m->c, seq, SEQ_BINDINGS, list_of(m->c, &kept));
+// An unused binding may go if running it could show only as the failure of an operator. A
+// match_cast is a check that the program asked for, and stays.
+static bool must_stay(Mod *m, Ref binding, const void *written) {
+  return bound_value(binding)->kind == K_MATCH_CAST || has_effect(m, written, binding);
 }
 
 Ref remove_unused(Mod *m, const Map *written, Ref func) {
-  return map_seqs(m, func, sweep, (void *)written);
+  return sweep_bindings(m, func, must_stay, written);
 }
 
 static void keep_reachable(Mod *m, Ref entries) {
@@ -69,7 +61,8 @@ Ref eliminate_dead_code(Ctx *c, Ref module, Ref entries) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  return eliminate_dead_code(c, module, name_list(c, args->kid[0], "entry_functions"));
+  return eliminate_dead_code(c, module,
+                             name_list(c, pass_arg(c, args, "entry_functions"), "entry_functions"));
 }
 
 const Pass dead_code_elimination_pass = {

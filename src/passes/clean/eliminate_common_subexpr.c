@@ -1,4 +1,6 @@
 // A repeated value is bound to the variable that first held it, which later uses read instead.
+#include "passes/clean/eliminate_common_subexpr.h"
+
 #include "passes/common/functions.h"
 
 typedef struct {
@@ -81,7 +83,8 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   const Map written = find_written(m);
 
   EACH (name, relax_function_names(m))
-    mod_set(m, name, merge_repeats(m, &written, mod_get(m, name), args->kid[0]->i));
+    mod_set(m, name,
+            merge_repeats(m, &written, mod_get(m, name), pass_arg(c, args, "call_only")->i));
   return mod_close(m);
 }
 

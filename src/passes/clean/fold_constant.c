@@ -1,5 +1,6 @@
+#include "analysis/constants.h"
 #include "interp/interp.h"
-#include "passes/common/constants.h"
+#include "passes/clean/dead_code_elimination.h"
 #include "passes/common/functions.h"
 
 // A fill of more elements is cheaper to make than to store.
@@ -64,7 +65,7 @@ static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
-  Ref limit = args->kid[0];
+  Ref limit = pass_arg(c, args, "max_elements");
   if (limit != NONE && limit->i < 0) fail(c, "max_elements must not be negative");
   Folder s = {.written = find_written(m), .max_elements = limit == NONE ? -1 : limit->i};
   Ref names = relax_function_names(m);

@@ -113,8 +113,10 @@ static bool is_first_of(Ctx *c, Ref given, const char *what, const char *first,
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
   Options options = {.written = find_written(m)};
-  options.depth_first = is_first_of(c, args->kid[0], "order", "depth-first", "breadth-first");
-  options.from_inputs = is_first_of(c, args->kid[1], "direction", "from-inputs", "from-outputs");
+  options.depth_first =
+      is_first_of(c, pass_arg(c, args, "order"), "order", "depth-first", "breadth-first");
+  options.from_inputs =
+      is_first_of(c, pass_arg(c, args, "direction"), "direction", "from-inputs", "from-outputs");
   Sorter sorter = {m, &options, NULL};
   EACH (name, relax_function_names(m)) mod_set(m, name, sort_within(c, mod_get(m, name), &sorter));
   return mod_close(m);

@@ -2,7 +2,7 @@
 //
 // A tensor stays where it was made until something elsewhere reads it, so R.to_vdevice only marks
 // where the kernels that follow it run. Where a parameter lies is found out at run time.
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
 #include "passes/device/devices.h"
 #include "passes/pass.h"
 

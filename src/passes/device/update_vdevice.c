@@ -7,8 +7,9 @@ static Ref swap_device(Ctx *c, Ref e, void *pair) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  Ref declared = dict_get(module->kid[MODULE_INFOS], "vdevice"), device = args->kid[0];
-  const int64_t index = args->kid[1]->i;
+  Ref declared = dict_get(module->kid[MODULE_INFOS], "vdevice"),
+      device = pass_arg(c, args, "new_vdevice");
+  const int64_t index = pass_arg(c, args, "index")->i;
   const int n = declared ? declared->n : 0;
   if (device->kind != K_VDEVICE)
     fail(c, "new_vdevice must be a vdevice, such as VDevice(\"cuda\", 0), not %s", show(c, device));

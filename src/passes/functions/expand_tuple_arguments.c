@@ -1,3 +1,5 @@
+#include "analysis/constants.h"
+#include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 
 // Adds a parameter for each leaf of `type`, and gives the value that they make up.

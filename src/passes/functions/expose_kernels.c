@@ -1,5 +1,7 @@
 // ExposeKernels: a module of kernels alone gets a Relax function for each, so that it can be
 // called.
+#include "passes/functions/expose_kernels.h"
+
 #include "passes/common/functions.h"
 
 static bool can_be_called(Ref kernel) {

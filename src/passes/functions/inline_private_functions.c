@@ -1,3 +1,4 @@
+#include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 
 // A function of more bindings is inlined only where it has one caller, so that a tower of functions

@@ -1,3 +1,4 @@
+#include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 
 // Gives, for each private function that returns a tuple of which only some fields are ever taken,

@@ -1,3 +1,5 @@
+#include "analysis/constants.h"
+#include "passes/clean/dead_code_elimination.h"
 #include "passes/common/functions.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 // AnnotateTIROpPattern: recording how each kernel may be fused.
-#include "passes/fuse/fusion.h"
+#include "analysis/op_pattern.h"
 #include "passes/pass.h"
 
 static Ref run(Ctx *c, Ref module, Ref args) {

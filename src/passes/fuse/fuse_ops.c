@@ -108,12 +108,12 @@ static Ref fuse_seq(Mod *m, Ref seq, void *fuser) {
 
 static Ref fuse_function(Mod *m, Ref name, Ref func, void *fuser) {
   (void)name;
-  if (has_flag(func, "Primitive") || attr(func, "Codegen") || attr(func, "Composite")) return func;
+  if (is_region(func)) return func;
   return map_seqs(m, func, fuse_seq, fuser);
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  if (is_int(args->kid[0], 0)) return module;
+  if (is_int(pass_arg(c, args, "fuse_opt_level"), 0)) return module;
   return map_functions(c, module, fuse_function,
                        &(Fuser){.written = find_written(mod_open(c, module))});
 }

@@ -2,19 +2,8 @@
 #ifndef RELAXC_PASSES_FUSE_FUSION_H
 #define RELAXC_PASSES_FUSE_FUSION_H
 
-#include "analysis/nest.h"
+#include "analysis/op_pattern.h"
 #include "passes/common/outline.h"
-
-// The values of a kernel's "op_pattern" attribute, numbered as in TVM.
-typedef enum {
-  PATTERN_ELEMENTWISE,
-  PATTERN_BROADCAST,
-  PATTERN_INJECTIVE,
-  PATTERN_REDUCTION,
-  PATTERN_CONTRACTION,
-  PATTERN_OPAQUE = 8,
-} OpPattern;
-OpPattern pattern_of(Ctx *c, const Nests *kernel);
 
 enum { MAX_GROUP = 96 };
 

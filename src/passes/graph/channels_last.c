@@ -2,7 +2,8 @@
 //
 // Each such operator is wrapped in transposes. A transpose then sinks through every operator that
 // can work in either order, until it meets its inverse and both disappear.
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
+#include "passes/clean/dead_code_elimination.h"
 #include "passes/pass.h"
 
 // An operator that works in any order, if these parameters follow it.
@@ -299,9 +300,9 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *layouts) {
 
 static Ref convert_function(Mod *m, Ref name, Ref func, void *layouts) {
   (void)name;
-  if (attr(func, "Codegen") || attr(func, "Composite")) return func;
+  if (is_offloaded(func)) return func;
   Ref converted = rewrite_function(m, func, convert, layouts);
-  return converted == func ? func : drop_dead_bindings(m, converted);
+  return converted == func ? func : remove_unused(m, &((Layouts *)layouts)->written, converted);
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {

@@ -1,6 +1,8 @@
 // Matrix products that share their left operand become one, whose result is split. Their biases and
 // their activation are applied before the split if all of them have such.
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
+#include "passes/clean/eliminate_common_subexpr.h"
+#include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 
 typedef struct {
@@ -178,9 +180,10 @@ static void combine_tidily(Combiner *s, Ref name) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  if (args->kid[0] != NONE) fail(c, "a check function is not supported");
+  if (pass_arg(c, args, "check") != NONE) fail(c, "a check function is not supported");
   Mod *m = mod_open(c, module);
-  Combiner s = {.m = m, .weights_only = args->kid[1]->i, .written = find_written(m)};
+  Combiner s = {
+      .m = m, .weights_only = pass_arg(c, args, "weights_only")->i, .written = find_written(m)};
   EACH (name, relax_function_names(m)) {
     Ref func = mod_get(m, name);
     if (!has_parallel_matmuls(c, func)) continue;

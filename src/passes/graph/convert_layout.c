@@ -336,8 +336,9 @@ static Ref convert_within(Mod *m, Ref name, Ref func, void *arg) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  Converter s = {.desired = args->kid[0], .written = find_written(mod_open(c, module))};
-  if (args->kid[1] != NONE) fail(c, "a layout_cb function is not supported");
+  Converter s = {.desired = pass_arg(c, args, "desired_layouts"),
+                 .written = find_written(mod_open(c, module))};
+  if (pass_arg(c, args, "layout_cb") != NONE) fail(c, "a layout_cb function is not supported");
   if (s.desired->kind != K_DICT)
     fail(c, "desired_layouts must be a dict, such as {\"relax.nn.conv2d\": [\"NHWC\", \"OHWI\"]}");
   for (int i = 0; i < s.desired->n; i += 2) {

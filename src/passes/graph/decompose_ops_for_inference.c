@@ -60,7 +60,7 @@ static Ref decompose_within(Mod *m, Ref name, Ref func, void *arg) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  Options options = {args->kid[0], args->kid[1]->i};
+  Options options = {pass_arg(c, args, "func_name"), pass_arg(c, args, "keep_training")->i};
   if (options.only != NONE) named_function(mod_open(c, module), options.only);
   return map_functions(c, module, decompose_within, &options);
 }

@@ -1,6 +1,7 @@
 // batch_norm(conv(x, w) + bias) becomes conv(x, w * factor) + shift. The work on the weights stays
 // in the module, for FoldConstant, HoistConstants or LiftTransformParams.
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
+#include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 
 typedef struct {

@@ -37,7 +37,7 @@ static Ref group_seq(Mod *m, Ref seq, void *written) {
 
 static Ref group_function(Mod *m, Ref name, Ref func, void *written) {
   (void)name;
-  if (has_flag(func, "Primitive") || attr(func, "Codegen") || attr(func, "Composite")) return func;
+  if (is_region(func)) return func;
   return map_seqs(m, func, group_seq, written);
 }
 

@@ -1,7 +1,7 @@
 // Winograd: 3 x 3 convolutions with constant weights take fewer multiplications.
 #include "ops/winograd.h"
 
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
 #include "passes/pass.h"
 
 enum {
@@ -89,7 +89,7 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *stages) {
 
 static Ref convert_function(Mod *m, Ref name, Ref func, void *written) {
   (void)name;
-  if (attr(func, "Codegen") || attr(func, "Composite")) return func;
+  if (is_offloaded(func)) return func;
   Map stages = find_stages(m, written, with_attr(m->c, func, "num_input", NULL));
   return rewrite_function(m, func, convert, &stages);
 }

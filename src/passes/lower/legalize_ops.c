@@ -42,13 +42,13 @@ static Ref legalize(Builder *b, Ref binding, Ref value, void *legalizer) {
 }
 
 static Ref run_legalize(Ctx *c, Ref module, Ref args) {
-  if (args->kid[0] != NONE)
+  if (pass_arg(c, args, "customize_legalize_map") != NONE)
     fail(c, "LegalizeOps: an operator has one definition, so customize_legalize_map must be None");
-  return rewrite_module(c, module, legalize, &(Legalizer){args->kid[1], true});
+  return rewrite_module(c, module, legalize, &(Legalizer){pass_arg(c, args, "skip_ops"), true});
 }
 
 static Ref run_expand(Ctx *c, Ref module, Ref args) {
-  return rewrite_module(c, module, legalize, &(Legalizer){args->kid[0], false});
+  return rewrite_module(c, module, legalize, &(Legalizer){pass_arg(c, args, "skip_ops"), false});
 }
 
 const Pass legalize_ops_pass = {

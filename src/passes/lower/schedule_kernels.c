@@ -1,7 +1,7 @@
 // ScheduleKernels: each call of a kernel becomes a call of one that is tiled, vectorised and
 // threaded for the target, or for the device that its tensors are on. The packing of weights
 // becomes calls of its own, for HoistConstants.
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
 #include "passes/device/devices.h"
 #include "passes/pass.h"
 #include "schedule/schedule.h"
@@ -73,10 +73,10 @@ static Ref schedule_function(Mod *m, Ref name, Ref func, void *scheduling) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  Scheduling s = {.options = {.target = find_target(c, str_of(args->kid[0])),
-                              .weight_dtype = args->kid[1]->dtype,
+  Scheduling s = {.options = {.target = find_target(c, str_of(pass_arg(c, args, "target"))),
+                              .weight_dtype = pass_arg(c, args, "weight_dtype")->dtype,
                               .tiles = &(Map){0}},
-                  .run_once = args->kid[2]->i};
+                  .run_once = pass_arg(c, args, "run_once")->i};
   if (s.options.weight_dtype == F32) s.options.weight_dtype = VOID;
   if (s.options.weight_dtype && s.options.weight_dtype != F16 && s.options.weight_dtype != BF16)
     fail(c, "weights can be stored as float16 or bfloat16, not %s",

@@ -1,5 +1,6 @@
 // The back ends that send matrix products to OpenBLAS and cuBLAS. A region's bias and activation
 // become one native kernel after the product.
+#include "ir/relax/rewrite.h"
 #include "ir/tir/threads.h"
 #include "passes/offload/offload.h"
 

@@ -87,11 +87,12 @@ static void add_patterns(Ctx *c, Fuser *s, Ref given) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
-  Fuser s = {.bind_constants = args->kid[1]->i, .annotate_codegen = args->kid[2]->i};
-  EACH (given, args->kid[0]->kind == K_LIST ? args->kid[0] : LIST(c, args->kid[0]))
-    add_patterns(c, &s, given);
+  Fuser s = {.bind_constants = pass_arg(c, args, "bind_constants")->i,
+             .annotate_codegen = pass_arg(c, args, "annotate_codegen")->i};
+  Ref patterns = pass_arg(c, args, "patterns");
+  EACH (given, patterns->kind == K_LIST ? patterns : LIST(c, patterns)) add_patterns(c, &s, given);
   s.written = find_written(m);
-  Ref entries = name_list(c, args->kid[3], "entry_functions");
+  Ref entries = name_list(c, pass_arg(c, args, "entry_functions"), "entry_functions");
   EACH (name, entries->n ? entries : relax_function_names(m))
     if (!is_region(named_function(m, name)))
       mod_set(m, name, map_seqs(m, mod_get(m, name), fuse_seq, &s));

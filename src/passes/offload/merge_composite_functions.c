@@ -1,4 +1,5 @@
 // Joins calls of composite functions into one region per back end, as far as cycles allow.
+#include "passes/clean/dead_code_elimination.h"
 #include "passes/common/functions.h"
 #include "passes/common/outline.h"
 #include "passes/offload/offload.h"

@@ -3,13 +3,14 @@
 #include "passes/offload/pattern.h"
 
 typedef struct Backend {
-  rx_backend record;
+  rx_backend record;  // first, so that its address is that of the whole
+  ModulePrinter print;
   const struct Backend *next;
 } Backend;
 
 static const char *kept_text(Ctx *c, const char *text) { return copy_kept(c, text, strlen(text)); }
 
-void add_backend(Ctx *c, const rx_backend *backend) {
+void add_backend(Ctx *c, const rx_backend *backend, ModulePrinter print) {
   c->pos = 0;
   if (!backend || !backend->name || !*backend->name || strchr(backend->name, '.'))
     fail(c, "a back end needs a name, without a dot");
@@ -25,10 +26,14 @@ void add_backend(Ctx *c, const rx_backend *backend) {
     patterns[i] = (rx_pattern){kept_text(c, given.name), kept_text(c, given.text)};
   }
   Backend *added = alloc_kept(c, 1, sizeof *added);
-  *added = (Backend){*backend, c->backends};
+  *added = (Backend){*backend, print, c->backends};
   added->record.name = kept_text(c, backend->name);
   added->record.patterns = patterns;
   c->backends = added;
+}
+
+const char *print_for_backend(Ctx *c, const rx_backend *added, Ref module) {
+  return ((const Backend *)added)->print(c, module);
 }
 
 const rx_backend *find_backend(Ctx *c, const char *name) {

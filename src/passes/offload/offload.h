@@ -5,7 +5,10 @@
 #include "analysis/flow.h"
 #include "relaxc/relaxc.h"
 
-void add_backend(Ctx *c, const rx_backend *backend);
+// A back end is shown its regions as text, by the printer that it was added with.
+typedef const char *(*ModulePrinter)(Ctx *c, Ref module);
+void add_backend(Ctx *c, const rx_backend *backend, ModulePrinter print);
+const char *print_for_backend(Ctx *c, const rx_backend *added, Ref module);
 const rx_backend *find_backend(Ctx *c, const char *name);  // NULL if there is none
 const rx_backend *require_backend(Ctx *c, const char *name);
 

@@ -1,7 +1,7 @@
 // Hands each "Codegen" function to its back end. What is left is an ordinary function.
+#include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 #include "passes/offload/offload.h"
-#include "script/script.h"
 
 static Ref inline_composite(Builder *b, Ref binding, Ref value, void *arg) {
   (void)binding;
@@ -57,7 +57,7 @@ static Ref call_host(Mod *m, Ref name, Ref func, const rx_backend *backend) {
   mod_set(alone, name, func);
   EACH (callee, find_all(c, func, K_GLOBAL)) mod_set(alone, callee, mod_get(m, callee));
   rx_region region = {.symbol = str_of(name), .n_inputs = params->n, .n_outputs = types->n};
-  region.script = print_script(c, mod_close(alone));
+  region.script = print_for_backend(c, backend, mod_close(alone));
   describe_steps(m, func, &region);
   if (backend->compile(backend->user, &region) != RX_OK) return NULL;
   Builder b = begin_function(m, params);
@@ -87,9 +87,9 @@ static Ref compile_region(Mod *m, Ref name, Ref func) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
-  if (args->kid[0] != NONE && args->kid[0] != empty_dict(c))
-    fail(c, "no back end takes target_options");
-  Ref entries = name_list(c, args->kid[1], "entry_functions");
+  Ref options = pass_arg(c, args, "target_options");
+  if (options != NONE && options != empty_dict(c)) fail(c, "no back end takes target_options");
+  Ref entries = name_list(c, pass_arg(c, args, "entry_functions"), "entry_functions");
   Map called = {0};
   Refs done = {0};
   EACH (name, entries->n ? entries : relax_function_names(m))

@@ -1,3 +1,4 @@
+#include "analysis/constants.h"
 #include "passes/common/functions.h"
 
 static Ref as_value(Ctx *c, Ref value, Ref type) {
@@ -44,7 +45,8 @@ static int param_position(Ctx *c, Ref func, Ref name) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
-  Ref name = args->kid[0], values = args->kid[1], func = named_function(m, name);
+  Ref name = pass_arg(c, args, "func_name"), values = pass_arg(c, args, "params"),
+      func = named_function(m, name);
   if (values->kind != K_DICT) fail(c, "params must be a dict from names to values");
   c->pos = func->pos;
   const Map written = find_written(m);

@@ -28,8 +28,8 @@ static Ref bind_in(Mod *m, Ref name, Sizes *sizes) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
-  Sizes sizes = {.values = args->kid[0]};
-  Ref values = sizes.values, only = args->kid[1];
+  Sizes sizes = {.values = pass_arg(c, args, "binding_map")};
+  Ref values = sizes.values, only = pass_arg(c, args, "func_name");
   if (values->kind != K_DICT) fail(c, "binding_map must be a dict, such as {\"n\": 16}");
   for (int i = 0; i < values->n; i += 2)
     if (values->kid[i + 1]->kind != K_INT || values->kid[i + 1]->i < 0)

@@ -1,3 +1,4 @@
+#include "analysis/constants.h"
 #include "passes/common/functions.h"
 
 typedef struct {
@@ -68,7 +69,9 @@ static Ref bundle_arguments(Ctx *c, Ref e, void *counts) {
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
-  const char *bundle_name = args->kid[0] == NONE ? "model_params" : str_of(args->kid[0]);
+  const char *bundle_name = pass_arg(c, args, "param_tuple_name") == NONE
+                                ? "model_params"
+                                : str_of(pass_arg(c, args, "param_tuple_name"));
   const Map values = functions_used_as_values(m);
   Map counts = {0};
   Ref names = relax_function_names(m);

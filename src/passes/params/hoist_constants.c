@@ -2,7 +2,8 @@
 //
 // Every binding that could be computed there first gets a twin in that function. A sweep backwards
 // then finds which of them the remaining code reads; those become items, and the unused twins go.
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
+#include "passes/clean/dead_code_elimination.h"
 #include "passes/common/functions.h"
 
 // A result is stored only if it is at most so many times the size of the constants it comes from.

@@ -2,7 +2,9 @@
 //
 // Functions that share a transform are matched by rewriting each one's work in the variables of the
 // first; a lone function is the first of a group of one.
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
+#include "passes/clean/dead_code_elimination.h"
+#include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 
 typedef struct {
@@ -206,7 +208,7 @@ static void lift_group(Mod *m, const Map *written, Ref names, Ref transform_name
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
   const Map written = find_written(m);
-  Ref shared = args->kid[0];
+  Ref shared = pass_arg(c, args, "shared_transform");
   Refs names = {0}, transforms = {0};
   if (shared->kind == K_INT) {
     EACH (name, relax_function_names(m))

@@ -1,9 +1,11 @@
 // Which values can be computed before a model's inputs are known.
-#ifndef RELAXC_PASSES_COMMON_CONSTANTS_H
-#define RELAXC_PASSES_COMMON_CONSTANTS_H
+#ifndef RELAXC_ANALYSIS_CONSTANTS_H
+#define RELAXC_ANALYSIS_CONSTANTS_H
 
 #include "analysis/flow.h"
 
+// The number of run-time inputs, after which the parameters are weights; -1 if it is not stated.
+int count_inputs(Ctx *c, Ref func);
 // Whether an atom is a constant, or an item of the function that HoistConstants makes. Work on such
 // atoms alone is moved to build time by that pass's next run.
 bool is_weight(const Builder *b, Ref atom);
@@ -15,9 +17,9 @@ bool is_self_contained(const Mod *m, Ref value);
 double fixed_size(Ref type, bool in_bytes);
 
 typedef enum {
-  AT_RUN_TIME,   // what a map of stages gives for a variable that it lacks
-  WEIGHT_FREE,   // made from nothing, as a fill is
-  FROM_WEIGHTS,  // and from nothing that is known only at run time
+  AT_RUN_TIME = 0,  // what a map of stages gives for a variable that it lacks
+  WEIGHT_FREE,      // made from nothing, as a fill is
+  FROM_WEIGHTS,     // and from nothing that is known only at run time
 } ValueStage;
 
 // The stage of a binding, from those of the variables and symbols that it reads.

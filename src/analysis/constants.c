@@ -1,7 +1,16 @@
-#include "passes/common/constants.h"
+#include "analysis/constants.h"
 
 #include "ir/tir/threads.h"
-#include "passes/common/functions.h"
+
+int count_inputs(Ctx *c, Ref func) {
+  Ref count = attr(func, "num_input");
+  const int n = func->kid[FUNC_PARAMS]->n;
+  if (!count) return -1;
+  if (count->kind != K_INT || count->i < 0 || count->i > n)
+    fail_at(c, func->pos, "num_input is %s, but must be an integer from 0 to %d", show(c, count),
+            n);
+  return (int)count->i;
+}
 
 bool calls_run_once(const Mod *m, Ref value) {
   if (value->kind != K_CALL || value->kid[CALL_CALLEE]->kind != K_GLOBAL) return false;
@@ -61,7 +70,7 @@ ValueStage stage_of(Mod *m, const Map *written, const Map *stages, Ref binding) 
   EACH (input, free_vars(m->c, LIST(m->c, value, type_of(m->c, bound_var(binding))))) {
     const ValueStage known = (ValueStage)map_int(stages, input);
     if (known == AT_RUN_TIME) return AT_RUN_TIME;
-    if (input->kind == K_VAR) stage = MAX(stage, known);
+    if (input->kind == K_VAR && known == FROM_WEIGHTS) stage = FROM_WEIGHTS;
   }
   return is_movable(m, written, binding) ? stage : AT_RUN_TIME;
 }

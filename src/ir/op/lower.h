@@ -1,0 +1,15 @@
+// The steps of running an operator's definition, which lowering and typing share.
+#ifndef RELAXC_IR_OP_LOWER_H
+#define RELAXC_IR_OP_LOWER_H
+
+#include "ir/op/op.h"
+
+Call open_call(Mod *m, Ref call);
+void check_operands(const Call *k);  // against the signature
+// Makes tuples and shapes literal and names unknown dimensions, emitting into `b` what that takes.
+void spell_out_operands(Call *k, Builder *b);
+// These run a definition on such operands, and give its result: a value, or buffers.
+Ref expand_call(Call *k, Builder *b);
+Ref lowered_result(Call *k);
+
+#endif
