@@ -17,6 +17,7 @@ extern "C" {
 typedef enum { RX_OK = 0, RX_ERROR = 1 } rx_status;
 
 // ---- Tensors, with the layout and codes of DLPack's DLTensor. ----
+// Unlike DLPack's, elements of fewer than 8 bits are not packed: each takes a byte.
 
 enum { RX_CPU = 1, RX_CUDA = 2, RX_OPENCL = 4 };
 typedef struct {

@@ -6,7 +6,8 @@
 //
 // `options` is NULL or a NULL-terminated list of the command line's long options without their
 // dashes, such as {"target=x86-64-v3", "dim=batch=1", "no-winograd", NULL}. rx_option_at lists
-// them. A function ignores those that are for another stage.
+// them. A function ignores those that are for another stage. "shape" and "dim" serve both
+// reading, which refuses a name that the model lacks, and building, which passes over one.
 #ifndef RELAXC_RELAXC_H
 #define RELAXC_RELAXC_H
 
@@ -144,12 +145,14 @@ RX_API const rx_model *rx_interpret(rx_context *context, const rx_module *module
 RX_API rx_library *rx_build(rx_context *context, const rx_module *module,
                             const char *const *options);
 // rx_load and rx_build in one step, which skips both if the file is as the cache last saw it. The
-// file may also be a built library.
+// file may also be a built library, as for rx_library_open.
 RX_API rx_library *rx_build_file(rx_context *context, const char *path, const char *const *options);
 // Builds into `path`: a shared library, a static one (.a), or a folder of C ("emit=c").
 RX_API rx_status rx_export(rx_context *context, const rx_module *module, const char *path,
                            const char *const *options);
 
+// Loading runs the file's code, so its name must say that it is a library: it ends in .so, .dylib
+// or .dll, in either case, or in .so and a version, such as .so.1.
 RX_API rx_library *rx_library_open(rx_context *context, const char *path);
 RX_API const rx_model *rx_library_model(const rx_library *library);
 // Copies the library to `path`. If its weights are in a file, that is copied beside it.

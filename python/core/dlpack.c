@@ -27,6 +27,10 @@ PyObject *export_dlpack(PyObject *module, PyObject *value) {
   (void)module;
   const rx_value *held = PyCapsule_GetPointer(value, VALUE_CAPSULE);
   if (!held) return NULL;
+  if (held->as.tensor.dtype.bits % 8)
+    return PyErr_Format(PyExc_BufferError,
+                        "DLPack packs %d-bit elements, and these take a byte each",
+                        held->as.tensor.dtype.bits);
   Managed *managed = malloc(sizeof *managed);
   if (!managed) return PyErr_NoMemory();
   *managed = (Managed){held->as.tensor, Py_NewRef(value), give_back};

@@ -80,6 +80,19 @@ static bool view_array(Holder *holder, const Array *array, rx_value *value) {
   return true;
 }
 
+// The capsule is left unconsumed, so that it frees the tensor.
+static bool view_dlpack(PyObject *capsule, rx_value *value) {
+  value->kind = RX_VALUE_TENSOR;
+  value->as.tensor = *(const rx_tensor *)PyCapsule_GetPointer(capsule, "dltensor");
+  const int bits = value->as.tensor.dtype.bits;
+  if (bits % 8 == 0) return true;
+  PyErr_Format(error_type,
+               "DLPack packs %d-bit elements, and a model takes them a byte each; pass a NumPy "
+               "array with a type from ml_dtypes",
+               bits);
+  return false;
+}
+
 static bool to_shape(Holder *holder, PyObject *tuple, rx_value *value) {
   const Py_ssize_t ndim = PyTuple_Size(tuple);
   int64_t *dims = hold_memory(holder, (size_t)ndim * sizeof *dims);
@@ -118,11 +131,7 @@ static bool to_value_directly(Holder *holder, PyObject *object, const rx_port *p
     return kind != RX_VALUE_INT && kind != RX_VALUE_FLOAT && kind != RX_VALUE_SHAPE &&
            view_array(holder, (const Array *)object, value);
   if (object == Py_None) return true;
-  if (PyCapsule_IsValid(object, "dltensor")) {  // left unconsumed, so that it frees the tensor
-    value->kind = RX_VALUE_TENSOR;
-    value->as.tensor = *(const rx_tensor *)PyCapsule_GetPointer(object, "dltensor");
-    return true;
-  }
+  if (PyCapsule_IsValid(object, "dltensor")) return view_dlpack(object, value);
   if (PyCapsule_IsValid(object, VALUE_CAPSULE)) {
     *value = *(const rx_value *)PyCapsule_GetPointer(object, VALUE_CAPSULE);
     value->owner = NULL;

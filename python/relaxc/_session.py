@@ -1,6 +1,7 @@
 """ONNX Runtime's interface, so that `import relaxc as ort` is enough."""
 
 import enum
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -107,6 +108,18 @@ def _as_lists(value: Any) -> Any:
     return [_as_lists(item) for item in value] if type(value) is tuple else value
 
 
+def _read_bytes(data: bytes, options: SessionOptions) -> Module:
+    read = functools.partial(parse, data, filename="<bytes>")
+    try:
+        return read(**{"dim": options.free_dimensions, **options.build_options})
+    except Error:
+        if not options.free_dimensions:
+            raise
+    # ONNX Runtime passes over the override of a dimension that the model lacks, and the reader
+    # does not. The build then fixes those that are there.
+    return read(**options.build_options)
+
+
 class InferenceSession:
     """A compiled model. One session serves any number of threads, survives fork and pickles."""
 
@@ -123,14 +136,13 @@ class InferenceSession:
 
     def _compile(self, options: SessionOptions, target: str) -> None:
         path_or_bytes = self._source
+        build_options = {"target": target, "dim": options.free_dimensions, **options.build_options}
         source: Module | FilePath
         if isinstance(path_or_bytes, bytes):
-            source = parse(path_or_bytes, filename="<bytes>")
+            source = _read_bytes(path_or_bytes, options)
         else:
             source = path_or_bytes
-        library = compile_library(
-            source, {"target": target, "dim": options.free_dimensions, **options.build_options}
-        )
+        library = compile_library(source, build_options)
         model = Model(library, Settings(max(options.intra_op_num_threads, 0)))
         self.__setstate__((model, options))
 

@@ -124,6 +124,8 @@ def _adapt(value: Any, kind: int, key: int, name: str | None, is_output: bool) -
             return _adapt_array(value, name, is_output)
         if isinstance(value, np.dtype):
             return _known_dtype(value, name)
+        if isinstance(value, DeviceTensor):
+            return value._value
         if hasattr(value, "__dlpack__"):
             return value.__dlpack__()
         if isinstance(value, list) and kind != Kind.TENSOR:

@@ -44,12 +44,13 @@ class Backend(base.Backend):
         if not cls.supports_device(device):
             raise Error(f"the device {device} is not supported")
         data = model.SerializeToString()
+        for tolerance in ("rtol", "atol"):  # which ONNX's test runner passes along
+            options.pop(tolerance, None)
         if not interpret:
-            for tolerance in ("rtol", "atol"):  # which ONNX's test runner passes along
-                options.pop(tolerance, None)
             return BackendRep(InferenceSession(data, SessionOptions(build_options=options)))
+        module = parse(data, filename="<bytes>", **options)
         session = InferenceSession.__new__(InferenceSession)
-        session.__setstate__((interpreted_model(parse(data, filename="<bytes>")), SessionOptions()))
+        session.__setstate__((interpreted_model(module), SessionOptions()))
         return BackendRep(session)
 
     @classmethod

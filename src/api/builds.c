@@ -7,7 +7,7 @@ static void export_to_file(Ctx *c, void *arg) {
   const Request *r = arg;
   const Ref module = verified_root(c, r->module);
   const Options options = parse_options(c, r->options);
-  export_module(c, module, r->text, &options);
+  export_module(c, with_open_dims_fixed(c, module, &options), r->text, &options);
 }
 
 rx_status rx_export(rx_context *context, const rx_module *module, const char *path,
@@ -20,7 +20,7 @@ static void build_module(Ctx *c, void *arg) {
   Request *r = arg;
   const Ref module = verified_root(c, r->module);
   const Options options = parse_options(c, r->options);
-  r->result = build_library(c, module, &options);
+  r->result = build_library(c, with_open_dims_fixed(c, module, &options), &options);
 }
 
 rx_library *rx_build(rx_context *context, const rx_module *module, const char *const *options) {

@@ -62,7 +62,10 @@ double report_time(Ctx *c, const Options *options, const char *step, double star
 
 // `file` must last as long as the context. `captured` is a dict, or NULL.
 Ref read_module(Ctx *c, const char *path, Bytes file, Ref captured, const Options *options);
-bool is_library_file(Bytes file);
+// Applies "shape" and "dim" to a verified module. Reading it may have applied them already, so a
+// name that is no longer there is passed over.
+Ref with_open_dims_fixed(Ctx *c, Ref module, const Options *options);
+void check_library_name(Ctx *c, const char *path);  // of a file that holds native code
 
 DType packed_dtype(Ctx *c, rx_dtype dtype);
 Array array_of(Ctx *c, const rx_value *tensor);  // without gaps, in scratch memory if it had any

@@ -4,12 +4,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "driver/build.h"
+#include "os/object.h"
 
 #define CACHED_NAME "model.so"
 
@@ -37,15 +37,11 @@ static const char *fresh_spelling(Ctx *c, const char *path, const char *stamp) {
   return format(c, "%s%s", spelling.at, base_name(path));
 }
 
-// The loader maps what the ELF header promises, and would crash on a file that is cut short.
-static void check_whole(Ctx *c, const char *path) {
+static void check_loadable(Ctx *c, const char *path) {
   const Mapping file = map_file_briefly(c, path);
-  ElfW(Ehdr) header;
-  if (!is_library_file((Bytes){file.data, file.size}) || file.size < sizeof header)
-    fail(c, "'%s' is not a shared library", path);
-  memcpy(&header, file.data, sizeof header);
-  if (header.e_shoff > file.size ||
-      (size_t)header.e_shnum * header.e_shentsize > file.size - header.e_shoff)
+  if (!os_is_native_code(file.data, file.size)) fail(c, "'%s' is not a shared library", path);
+  check_library_name(c, path);
+  if (!os_is_whole_library(file.data, file.size))
     fail(c, "'%s' is cut short, or is for another kind of machine", path);
 }
 
@@ -57,7 +53,7 @@ typedef struct {
 static void close_unclaimed(void *opening) { close_library(((Opening *)opening)->library); }
 
 static Opening *open_library(Ctx *c, const char *path) {
-  check_whole(c, path);
+  check_loadable(c, path);
   Opening *opening = alloc_kept(c, 1, sizeof *opening);
   defer(c, close_unclaimed, opening);
   rx_library *library = opening->library = calloc(1, sizeof *library);
@@ -149,7 +145,7 @@ rx_library *library_of_file(Ctx *c, const char *path, const Options *options) {
   const int first_input = c->inputs.n;
   const Mapping mapping = map_file(c, path);
   const Bytes file = {mapping.data, mapping.size};
-  if (is_library_file(file)) return load_library(c, path);
+  if (os_is_native_code(file.data, file.size)) return load_library(c, path);
   char absolute[PATH_MAX];
   Digest alias = {{0}}, key;
   digest_text(&alias, path);

@@ -1,9 +1,17 @@
 // Reading a module from either kind of file, and fixing its dimensions.
 #include "driver/driver.h"
 #include "import/onnx/onnx.h"
+#include "os/object.h"
 #include "script/script.h"
 
-bool is_library_file(Bytes file) { return file.size >= 4 && memcmp(file.data, "\177ELF", 4) == 0; }
+// Loading a library runs its code, and people take a file that is named like a model for data.
+void check_library_name(Ctx *c, const char *path) {
+  if (os_is_library_name(path)) return;
+  fail(c,
+       "'%s' is native code, but is not named as a library, so it was not loaded; if you trust it, "
+       "load it from a file whose name ends in " OS_SHARED_EXTENSION,
+       path);
+}
 
 // Adds the symbols that `sizes` fixes in one parameter to the dict `dims`.
 static Ref dims_of_param(Ctx *c, Ref dims, Ref param, Ref sizes) {
@@ -52,8 +60,30 @@ static Ref with_fixed_dims(Ctx *c, Ref module, const Options *options) {
   return apply_spelling(c, module, "BindSymbolicVars($0)", LIST(c, dims), options);
 }
 
+Ref with_open_dims_fixed(Ctx *c, Ref module, const Options *options) {
+  if (!options->shapes->n && !options->dims->n) return module;
+  Ref dims = empty_dict(c);
+  EACH (func, module->kid[MODULE_FUNCS]) {
+    if (func->kind != K_FUNC || !is_public(func)) continue;
+    EACH (symbol, find_all(c, func->kid[FUNC_PARAMS], K_SYM)) {
+      const Ref size = dict_get(options->dims, name_of(symbol));
+      if (size) dims = dict_set(c, dims, name_of(symbol), size);
+    }
+    EACH (param, func->kid[FUNC_PARAMS]) {
+      const Ref sizes = dict_get(options->shapes, name_of(param));
+      if (sizes && param->kind == K_VAR && dims_of(param) && !is_static(dims_of(param)))
+        dims = dims_of_param(c, dims, param, sizes);
+    }
+  }
+  if (!dims->n) return module;
+  return apply_spelling(c, module, "BindSymbolicVars($0)", LIST(c, dims), options);
+}
+
 Ref read_module(Ctx *c, const char *path, Bytes file, Ref captured, const Options *options) {
-  if (is_library_file(file)) fail(c, "'%s' is already built; this needs TVMScript or ONNX", path);
+  if (os_is_native_code(file.data, file.size)) {
+    check_library_name(c, path);
+    fail(c, "'%s' is already built; this needs TVMScript or ONNX", path);
+  }
   const double start = seconds_now();
   say(c, RX_LOG_PROGRESS, "reading %s", path);
   if (looks_like_onnx(file)) {
