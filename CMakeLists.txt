@@ -23,7 +23,7 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
   DEPENDS ${core_sources} cmake/embed.cmake
   VERBATIM)
-file(GLOB runtime_sources src/runtime/*.[ch] include/relaxc/model.h)
+file(GLOB runtime_sources src/runtime/*.[ch] src/os/runtime/*.[ch] include/relaxc/model.h)
 add_custom_command(
   OUTPUT prebuilt.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=prebuilt.c
@@ -36,12 +36,12 @@ target_compile_definitions(relaxc_core PUBLIC _GNU_SOURCE RELAXC_VERSION="${PROJ
 target_include_directories(relaxc_core PUBLIC include src)
 target_link_libraries(relaxc_core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
-# ---- The command, which sees only the public headers. ----
+# ---- The command, which sees only the public headers and os/. ----
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(relaxc ${cli_sources} $<TARGET_OBJECTS:relaxc_core>)
 target_compile_definitions(relaxc PRIVATE _GNU_SOURCE)
-target_include_directories(relaxc PRIVATE include)
+target_include_directories(relaxc PRIVATE include src)
 target_link_libraries(relaxc PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(src/cli/peak.c PROPERTIES COMPILE_OPTIONS
                             "-O2;-ffp-contract=fast;-fno-sanitize=all")

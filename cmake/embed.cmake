@@ -1,6 +1,6 @@
 # Writes OUTPUT: the runtime's sources as C strings, and a hash of all of relaxc's sources, which
 # keeps the cache from serving what another relaxc built. See src/driver/sources.h.
-file(GLOB embedded ${ROOT}/src/runtime/*.[ch] ${ROOT}/include/relaxc/model.h)
+file(GLOB embedded ${ROOT}/src/runtime/*.[ch] ${ROOT}/src/os/runtime/*.[ch] ${ROOT}/include/relaxc/model.h)
 list(SORT embedded)
 set(code "#include \"driver/sources.h\"\n\nconst EmbeddedFile embedded_files[] = {\n")
 foreach(path ${embedded})

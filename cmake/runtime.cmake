@@ -1,7 +1,7 @@
 # Writes OUTPUT: prebuilt_runtime() of src/driver/sources.h, which spares a first build most of its
 # time. The runtime is compiled as the driver would, without CMAKE_C_FLAGS: it goes into models.
 if(NOT CROSSCOMPILING)
-  file(GLOB sources ${ROOT}/src/runtime/*.c)
+  file(GLOB sources ${ROOT}/src/runtime/*.c ${ROOT}/src/os/runtime/*.c)
   foreach(path ${sources})
     list(APPEND includes -include ${path})
   endforeach()

@@ -3,13 +3,12 @@
 #ifndef RELAXC_API_API_H
 #define RELAXC_API_API_H
 
-#include <locale.h>
-
 #include "driver/driver.h"
+#include "os/process.h"
 
 struct rx_context {
   Ctx *c;
-  locale_t locale;
+  OsLocale *locale;
   char *text;  // what the last call returned
   Log log;
 };

@@ -10,9 +10,9 @@ bool api_call(rx_context *context, void (*body)(Ctx *, void *), void *arg) {
   if (!context) return false;
   Ctx *c = context->c;
   const Arena mark = c->scratch;
-  const locale_t outer = uselocale(context->locale);
+  OsLocale *outer = os_use_locale(context->locale);
   const bool ok = protect(c, body, arg);
-  uselocale(outer);
+  os_use_locale(outer);
   scratch_release(c, mark);
   return ok;
 }
@@ -43,7 +43,7 @@ rx_context *rx_context_new(void) {
   rx_context *context = calloc(1, sizeof *context);
   if (!context) return NULL;
   context->c = ctx_new();
-  context->locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  context->locale = os_new_c_locale();
   if (context->c && context->locale) {
     context->c->owner = context;
     attach_log(context->c, &context->log);
@@ -56,7 +56,7 @@ rx_context *rx_context_new(void) {
 void rx_context_free(rx_context *context) {
   if (!context) return;
   ctx_free(context->c);
-  if (context->locale) freelocale(context->locale);
+  os_free_locale(context->locale);
   free(context->text);
   free(context);
 }

@@ -35,8 +35,9 @@ static rx_instance *create(const rx_model *model, const rx_options *given, char 
   char *names = (char *)&instance->host_functions[n];
   for (int i = 0; i < n; i++) {
     instance->host_functions[i] = options.host_functions[i];
-    instance->host_functions[i].name = names;
-    names = stpcpy(names, options.host_functions[i].name) + 1;
+    const size_t bytes = strlen(options.host_functions[i].name) + 1;
+    instance->host_functions[i].name = memcpy(names, options.host_functions[i].name, bytes);
+    names += bytes;
   }
   options.size = sizeof options;
   options.host_functions = instance->host_functions;

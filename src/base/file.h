@@ -3,6 +3,7 @@
 #define RELAXC_BASE_FILE_H
 
 #include "base/base.h"
+#include "os/file.h"
 
 typedef struct {
   const char *data;
@@ -12,9 +13,9 @@ typedef struct {
 // The contents, for as long as the context lives; they do not end in a NUL. A pipe is read to its
 // end. Read every input of a build through here: the cache watches the files in c->inputs.
 Mapping map_file(Ctx *c, const char *path);
-// Adds a file that was opened some other way to c->inputs.
-struct stat;
-void watch_file(Ctx *c, const char *path, const struct stat *info);
+// The same for a result of os_resolve() that the caller has vetted: it must be a regular file, and
+// no link is followed. `path` is what was resolved. Gives what went wrong, or NULL.
+const char *map_resolved_file(Ctx *c, const char *path, const char *resolved, Mapping *contents);
 // As map_file(), but until the innermost protect() ends, and unwatched.
 Mapping map_file_briefly(Ctx *c, const char *path);
 
@@ -23,7 +24,7 @@ Mapping map_file_briefly(Ctx *c, const char *path);
 typedef struct Output {
   const char *path;
   char *draft;  // where it is until then; another program may write there
-  int fd;
+  OsFile file;
 } Output;
 Output *begin_output(Ctx *c, const char *path);
 void write_output(Ctx *c, Output *out, const void *data, size_t size);
@@ -36,16 +37,15 @@ void write_file(Ctx *c, const char *path, const void *data, size_t size);
 void write_text(Ctx *c, const char *path, const char *text);
 void copy_file(Ctx *c, const char *from, const char *to);
 
-bool file_exists(const char *path);
 void make_folders(Ctx *c, const char *path);
 // A new folder in `parent` (NULL: $TMPDIR), removed with its files when the innermost protect()
 // ends.
 const char *temporary_folder(Ctx *c, const char *parent);
-void remove_folder(const char *path);  // and the files directly in it; never fails
 
 // Paths, in scratch memory.
 const char *base_name(const char *path);
-const char *folder_of(Ctx *c, const char *path);  // "." if there is none
+const char *resolved_path(Ctx *c, const char *path);  // as os_resolve(); NULL if that fails
+const char *folder_of(Ctx *c, const char *path);      // "." if there is none
 // Replaces the last extension, if there is one. `extension` includes its dot.
 const char *with_extension(Ctx *c, const char *path, const char *extension);
 

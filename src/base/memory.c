@@ -1,10 +1,10 @@
 // Arenas, growing arrays and the context's life.
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/base.h"
 #include "base/cleanup.h"
+#include "os/runtime/system.h"
 
 // AddressSanitizer is told which bytes of a chunk are in use, and gets a gap after each allocation.
 #ifdef __has_feature
@@ -21,7 +21,7 @@ enum { GAP = 16 };
 enum { GAP = 0 };
 #endif
 
-enum { ALIGNMENT = 16, CHUNK_BYTES = 1 << 17, HUGE_PAGE = 1 << 21 };
+enum { ALIGNMENT = 16, CHUNK_BYTES = 1 << 17, HUGE_PAGE = RT_HUGE_PAGE_BYTES };
 
 struct Chunk {
   Chunk *previous;
@@ -47,7 +47,7 @@ static Chunk *take_chunk(Ctx *c, size_t size) {
   // What is this large is mostly a hash table, where each probe would miss the TLB.
   const size_t skip = -(uintptr_t)chunk % HUGE_PAGE;
   if (size >= skip + HUGE_PAGE)
-    madvise((char *)chunk + skip, (size - skip) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    rt_prefer_huge_pages((char *)chunk + skip, (size - skip) / HUGE_PAGE * HUGE_PAGE);
   return chunk;
 }
 

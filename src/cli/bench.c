@@ -1,7 +1,7 @@
 // `bench`: latency, memory, and where the time goes.
-#include <sched.h>
-
 #include "cli.h"
+#include "os/process.h"
+#include "os/runtime/system.h"
 
 enum { BUDGET_NS = 1000000000, FEWEST_RUNS = 5, MOST_RUNS = 100000, MOST_EVENTS = 200000 };
 
@@ -29,9 +29,9 @@ typedef struct {
 } Bench;
 
 static int64_t timed_call(const Bench *b) {
-  const int64_t begin = nanoseconds();
+  const int64_t begin = rt_now();
   call_model(b->function, b->inputs);
-  return nanoseconds() - begin;
+  return rt_now() - begin;
 }
 
 static int rising(const void *a, const void *b) {
@@ -43,24 +43,6 @@ static int slowest_first(const void *a, const void *b) {
   return x->time != y->time ? rising(&y->time, &x->time) : x->kernel - y->kernel;
 }
 
-// So that compiling does not count toward the peak.
-static void reset_peak_memory(void) {
-  FILE *file = fopen("/proc/self/clear_refs", "w");
-  if (!file) return;
-  fputs("5", file);
-  fclose(file);
-}
-
-static int64_t peak_memory(void) {
-  char line[256];
-  int64_t kilobytes = 0;
-  FILE *file = fopen("/proc/self/status", "r");
-  while (file && fgets(line, sizeof line, file))
-    if (strncmp(line, "VmHWM:", 6) == 0) kilobytes = strtoll(line + 6, NULL, 10);
-  if (file) fclose(file);
-  return kilobytes * 1024;
-}
-
 static void measure(Bench *b, int64_t asked) {
   int64_t *times = take(asked ? asked : MOST_RUNS, sizeof *times), spent = 0;
   b->first = timed_call(b);
@@ -68,7 +50,7 @@ static void measure(Bench *b, int64_t asked) {
   while (asked ? b->runs < asked
                : b->runs < MOST_RUNS && (b->runs < FEWEST_RUNS || spent < BUDGET_NS))
     spent += times[b->runs++] = timed_call(b);
-  b->peak_bytes = peak_memory();
+  b->peak_bytes = os_peak_memory();
   qsort(times, b->runs, sizeof *times, rising);
   b->median = times[b->runs / 2];
   b->least = times[0];
@@ -173,9 +155,7 @@ static void report(const Bench *b, bool profile, bool as_json) {
 static int choose_threads(int asked) {
   const char *setting = getenv("RELAXC_THREADS");
   if (!asked && setting) asked = (int)strtol(setting, NULL, 10);
-  cpu_set_t allowed;
-  if (asked > 0) return asked;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return asked > 0 ? asked : rt_usable_cpus();
 }
 
 int bench_command(const Arguments *a) {
@@ -186,7 +166,7 @@ int bench_command(const Arguments *a) {
   Bench b = {.model = open_model(a), .threads = options.threads};
   b.function = choose_function(a, b.model);
   b.inputs = gather_inputs(a, &b.model->functions[b.function], 1);
-  reset_peak_memory();
+  os_reset_peak_memory();  // so that compiling does not count
   create_instance(b.model, &options);
   measure(&b, runs);
   if (a->flag[FLAG_PROFILE] || a->flag[FLAG_TRACE]) watch_kernels(&b, options);

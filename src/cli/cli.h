@@ -1,5 +1,5 @@
-// The relaxc command: a thin front end over the public API. Unlike the library, it prints and
-// exits.
+// The relaxc command: a thin front end over the public API and os/. Unlike the library, it
+// prints and exits.
 #ifndef RELAXC_CLI_CLI_H
 #define RELAXC_CLI_CLI_H
 
@@ -109,7 +109,6 @@ const char *port_type_text(const rx_port *port);
 // ---- peak.c ----
 
 double measure_peak_gflops(int threads);  // of float32 multiply-adds; 0 if it cannot be measured
-int64_t nanoseconds(void);
 
 // ---- The commands. Each gives the exit status. ----
 

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <unistd.h>
 
 #include "cli.h"
+#include "os/process.h"
 
 Held held;
 
@@ -18,22 +18,15 @@ static bool on_terminal, in_colour, progress_shown;
 static volatile sig_atomic_t interruption;  // the signal that is being held back
 
 void start(void) {
-  const char *term = getenv("TERM"), *no_colour = getenv("NO_COLOR");
-  on_terminal = isatty(STDERR_FILENO) && term && !same(term, "dumb");
+  const char *no_colour = getenv("NO_COLOR");
+  on_terminal = os_is_terminal(stderr);
   in_colour = on_terminal && !(no_colour && *no_colour);
 }
 
 static void hold_back(int signal) { interruption = signal; }
 
 void defer_interrupts(bool defer) {
-  static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-  const struct sigaction action = {.sa_handler = defer ? hold_back : SIG_DFL,
-                                   .sa_flags = SA_RESETHAND | SA_RESTART};
-  for (int i = 0; i < COUNT(signals); i++) {
-    struct sigaction old;
-    if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-      sigaction(signals[i], &action, NULL);
-  }
+  os_catch_interrupts(defer ? hold_back : NULL);
   if (interruption) finish(BAD_INPUT);
 }
 

@@ -1,7 +1,7 @@
 // From the command line to a module, a model and a call.
-#include <sys/stat.h>
-
 #include "cli.h"
+#include "os/file.h"
+#include "os/object.h"
 
 const rx_module *load_module(const Arguments *a) {
   const rx_module *module = checked(rx_load(held.context, a->operands[0], a->options));
@@ -11,13 +11,13 @@ const rx_module *load_module(const Arguments *a) {
 }
 
 bool is_built(const char *path) {
-  struct stat info;
-  char magic[4] = {0};
-  FILE *file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "rb") : NULL;
+  OsFileInfo info;
+  char magic[OS_MAGIC_BYTES] = {0};
+  FILE *file = os_info(path, &info) && info.is_regular ? fopen(path, "rb") : NULL;
   if (!file) return false;
-  const bool whole = fread(magic, sizeof magic, 1, file) == 1;
+  const size_t size = fread(magic, 1, sizeof magic, file);
   fclose(file);
-  return whole && memcmp(magic, "\177ELF", sizeof magic) == 0;
+  return os_is_native_code(magic, size);
 }
 
 const rx_model *open_model(const Arguments *a) {

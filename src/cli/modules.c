@@ -1,10 +1,8 @@
 // The commands that take a module and run nothing.
 #include <errno.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "cli.h"
+#include "os/process.h"
 
 int build_command(const Arguments *a) {
   if (!a->flag[FLAG_OUTPUT]) die(BAD_USAGE, "say where to write the library: -o model.so");
@@ -84,20 +82,15 @@ static void render(const char *dot, const char *path) {
   FILE *input = tmpfile();
   if (!input || fputs(dot, input) < 0 || fseek(input, 0, SEEK_SET) != 0)
     die(BAD_INPUT, "cannot write a temporary file: %s", strerror(errno));
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, fileno(input), STDIN_FILENO);
-  pid_t pid = 0;
-  int status = 0;
-  const int error = posix_spawnp(&pid, command[0], &files, NULL, (char *const *)command, environ);
-  posix_spawn_file_actions_destroy(&files);
+  const OsProcess process = os_start(command, input, NULL);
+  const int error = errno;
   fclose(input);
-  if (error)
+  if (!process)
     die(BAD_INPUT,
         "cannot run 'dot': %s; install Graphviz (apt install graphviz), or write a .dot file",
         strerror(error));
-  waitpid(pid, &status, 0);
-  if (status) die(BAD_INPUT, "Graphviz could not write '%s'", path);
+  const OsExit end = os_wait(process);
+  if (end.status || end.signal) die(BAD_INPUT, "Graphviz could not write '%s'", path);
 }
 
 int graph_command(const Arguments *a) {

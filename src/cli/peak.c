@@ -1,18 +1,10 @@
 // The fastest that this machine does float32 multiply-adds, for `bench --profile` to compare with.
 // Compiled with -O2 -ffp-contract=fast whatever the build type.
-#include <pthread.h>
-#include <time.h>
-
 #include "cli.h"
+#include "os/runtime/system.h"
 
 // Enough independent chains to hide the latency of each, and few enough to stay in registers.
-enum { CHAINS = 12, STEPS = 1 << 21, ATTEMPTS = 12 };
-
-int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
+enum { CHAINS = 12, STEPS = 1 << 21, ATTEMPTS = 12, STACK_BYTES = 1 << 20 };
 
 // Defines a thread's function, which stores the count of its operations in a double.
 // clang-format off
@@ -49,16 +41,16 @@ static Spinner widest_spinner(void) {
 }
 
 double measure_peak_gflops(int threads) {
-  pthread_t *ids = take(threads, sizeof *ids);
+  rt_thread_id *ids = take(threads, sizeof *ids);
   double *flops = take(threads, sizeof *flops), best = 0;
   for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const int64_t begin = nanoseconds();
+    const int64_t begin = rt_now();
     int started = 0;
     while (started < threads &&
-           pthread_create(&ids[started], NULL, widest_spinner(), &flops[started]) == 0)
+           rt_start_thread(&ids[started], STACK_BYTES, widest_spinner(), &flops[started]))
       started++;
-    for (int i = 0; i < started; i++) pthread_join(ids[i], NULL);
-    const double rate = started * flops[0] / (double)(nanoseconds() - begin);
+    for (int i = 0; i < started; i++) rt_join_thread(ids[i]);
+    const double rate = started * flops[0] / (double)(rt_now() - begin);
     best = rate > best ? rate : best;
   }
   return best;

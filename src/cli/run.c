@@ -1,9 +1,9 @@
 // `run` and `verify`.
 #include <errno.h>
 #include <math.h>
-#include <sys/stat.h>
 
 #include "cli.h"
+#include "os/file.h"
 
 enum { SHOWN_VALUES = 10 };
 
@@ -34,13 +34,9 @@ static void print_output(const rx_named_value *output) {
 }
 
 static void make_folder(const char *path) {
-  char *partial = (char *)text("%s/", path);
-  for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = '\0';
-    if (mkdir(partial, 0777) != 0 && errno != EEXIST)
-      die(BAD_INPUT, "cannot make the folder '%s': %s", partial, strerror(errno));
-    *slash = '/';
-  }
+  char *reached = (char *)text("%s", path);
+  if (!os_make_folders(reached))
+    die(BAD_INPUT, "cannot make the folder '%s': %s", reached, strerror(errno));
 }
 
 static void save_outputs(const char *path, const rx_named_value *outputs, int count) {

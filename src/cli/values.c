@@ -1,7 +1,7 @@
 // Inputs from files or made up, and results as flat lists of tensors.
-#include <unistd.h>
 
 #include "cli.h"
+#include "os/file.h"
 
 int64_t count_elements(const rx_tensor *tensor) {
   int64_t count = 1;
@@ -183,7 +183,7 @@ static void take_operands(const Arguments *a, Slot *slots, bool named) {
     Slot *slot = slots;
     while (slot->port && !after_name(*word, slot->port->name)) slot++;
     if (named != (slot->port != NULL)) continue;
-    if (!named && strchr(*word, '=') && access(*word, F_OK) != 0)
+    if (!named && strchr(*word, '=') && !os_exists(*word))
       die(BAD_INPUT, "there is no input '%.*s'; the inputs are: %s", (int)strcspn(*word, "="),
           *word, input_names(slots));
     if (named && slot->value->kind != RX_VALUE_NONE)

@@ -4,9 +4,11 @@
 #include <ctype.h>
 
 #include "driver/library.h"
+#include "os/object.h"
+#include "os/runtime/system.h"
 #include "passes/functions/expose_kernels.h"
 
-#define RUNTIME_FLAGS "-O2 -ffunction-sections -fdata-sections"
+#define RUNTIME_FLAGS "-O2 " OS_PRUNABLE_FLAGS
 #define HOST_FLAGS "-O1"
 // Without contraction, so that prepared weights do not depend on the machine that prepared them.
 #define QUICK_FLAGS "-Og -ffp-contract=off"
@@ -98,7 +100,7 @@ const rx_model *build_for_host(Build *b, const Program *program, Descriptor desc
   add_host(&file, program, &descriptor);
 
   const char *stem = format(c, "%s/%s", b->work, descriptor.model.name);
-  const char *library = format(c, "%s.so", stem),
+  const char *library = format(c, "%s" OS_SHARED_EXTENSION, stem),
              *flags = format(c, QUICK_FLAGS " %s", host->flags);
   Job *job = start_compiling(c, compiler, flags, stem, text_of(&file.text));
   RuntimeObject *runtime = start_runtime(b, compiler, defines);
@@ -125,7 +127,7 @@ static Jobs start_model(Build *b, Compiler compiler, const char *preamble) {
   Ctx *c = b->c;
   Jobs jobs = {0};
   int *share = NEW(c, int, b->program.kernels.n);
-  const int shares = deal_kernels(c, &b->program, count_cores(), share);
+  const int shares = deal_kernels(c, &b->program, rt_usable_cpus(), share);
   for (int i = 0; i <= shares; i++) {
     CFile file = {.c = c};
     add_text(&file, preamble);
@@ -144,10 +146,7 @@ const char *embedding(Ctx *c, const char *symbol, const char *path) {
   Text escaped = {0};
   for (const unsigned char *at = (const unsigned char *)path; *at; at++)
     put(c, &escaped, isalnum(*at) || *at == '/' ? "%c" : "\\%03o", *at);
-  const char *assembly = format(c,
-                                ".pushsection .rodata\n.balign 64\n.globl %s\n.hidden %s\n"
-                                "%s:\n.incbin \"%s\"\n.popsection",
-                                symbol, symbol, symbol, escaped.at);
+  const char *assembly = format(c, OS_EMBEDDING("%s", "%s"), symbol, symbol, symbol, escaped.at);
   return format(c, "__asm__(%s);\n", c_string(c, assembly));
 }
 
@@ -186,9 +185,7 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
     d->weights_file = weights ? base_name(weights) : NULL;
     d->weights = weights ? NULL : format(c, "%s_linked_weights", d->model.name);
   }
-  if (d->weights)
-    put(c, &preamble, "extern const char %s[] __attribute__((visibility(\"hidden\")));\n",
-        d->weights);
+  if (d->weights) put(c, &preamble, "extern const char %s[] " OS_HIDDEN ";\n", d->weights);
   RuntimeObject *runtime = start_runtime(b, compiler, runtime_prefix);
   Jobs jobs = start_model(b, compiler, text_of(&preamble));
 
@@ -233,13 +230,16 @@ void export_module(Ctx *c, Ref module, const char *path, const Options *options)
   const char *header = with_extension(c, path, ".h");
   const char *weights = with_extension(c, path, ".weights");
   if (same(header, path) || same(weights, path))
-    fail(c, "'%s' is the name of a file that goes beside the library; use .so or .a", path);
+    fail(c,
+         "'%s' is the name of a file that goes beside the library; use " OS_SHARED_EXTENSION
+         " or " OS_STATIC_EXTENSION,
+         path);
   const bool is_static = options->value[OPTION_EMIT] ? option_is(options, OPTION_EMIT, "static")
-                                                     : ends_with(path, ".a");
+                                                     : ends_with(path, OS_STATIC_EXTENSION);
   Build *b = begin_build(c, module, identity, with_extension(c, base_name(path), ""), options);
   begin_group(c, folder_of(c, path));
   write_library(b, path, is_static, weights_go_inside(b, MOST_LINKED_WEIGHTS) ? NULL : weights);
-  if (!file_exists(path) || file_stamp(c, path))  // a device has nothing beside it
+  if (!os_exists(path) || file_stamp(c, path))  // a device has nothing beside it
     write_text(c, header, emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
   end_group(c);
 }

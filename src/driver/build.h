@@ -40,7 +40,7 @@ const rx_model *build_for_host(Build *b, const Program *program, Descriptor desc
 rx_instance *instantiate(Ctx *c, const rx_model *model, const rx_options *options);
 // `weights` is the file that they go into, beside the library; NULL links them in.
 void write_library(Build *b, const char *path, bool is_static, const char *weights);
-// C that defines `symbol` as the contents of a file, for the GNU assembler and ELF.
+// C that defines `symbol` as the contents of a file.
 const char *embedding(Ctx *c, const char *symbol, const char *path);
 
 // Writes what `relaxc build` does: a library with its header, or a folder of C.

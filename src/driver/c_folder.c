@@ -1,6 +1,7 @@
 // `--emit c`: the whole model, with its runtime, as one C file in which only the descriptor is
 // visible.
 #include "driver/build.h"
+#include "os/object.h"
 
 enum { BYTES_PER_LINE = 32, LINES_PER_WRITE = 1024 };
 
@@ -17,7 +18,7 @@ static void write_as_string(Ctx *c, const char *path, Mapping image) {
       for (int shift = byte > 63 ? 6 : byte > 7 ? 3 : 0; shift >= 0; shift -= 3)
         *at++ = (char)('0' + (byte >> shift & 7));
     }
-    at = stpcpy(at, "\"");
+    *at++ = '"';
     *at++ = '\n';
     if (lines % LINES_PER_WRITE && end < image.size) continue;
     write_output(c, out, text, at - text);
@@ -35,7 +36,9 @@ static const char *include_weights(Build *b, const char *stem, const char *image
                 base_name(path));
 }
 
-static const char *libraries(const Build *b) { return has_system(b) ? "-lm -pthread" : "-lm"; }
+static const char *libraries(const Build *b) {
+  return has_system(b) ? OS_MATH_LIBRARY " " OS_THREAD_LIBRARY : OS_MATH_LIBRARY;
+}
 
 static const char *cmake_lists(Build *b, const char *flags) {
   const Descriptor *d = &b->descriptor;

@@ -1,17 +1,9 @@
 #include "driver/cache.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "os/process.h"
 
 #define FORMAT "relaxc cache 1"
 #define SEAL "seal"
@@ -24,11 +16,10 @@ enum {
 };
 
 static const char *cache_path(Ctx *c) {
-  const char *own = environment("RELAXC_CACHE_DIR"), *xdg = environment("XDG_CACHE_HOME");
-  const char *home = environment("HOME");
+  const char *own = environment("RELAXC_CACHE_DIR");
+  char root[OS_PATH_BYTES];
   if (own) return own;
-  if (xdg) return format(c, "%s/relaxc", xdg);
-  return home ? format(c, "%s/.cache/relaxc", home) : NULL;
+  return os_cache_root(root) ? format(c, "%s/relaxc", root) : NULL;
 }
 
 static int64_t limit_bytes(void) {
@@ -50,22 +41,21 @@ static void make_cache(Ctx *c, void *path) { make_folders(c, path); }
 const char *cache_folder(Ctx *c, const Options *options) {
   if (c->backends) return NULL;  // what those do is not part of any key
   const char *path = options->value[OPTION_NO_CACHE] ? NULL : cache_path(c);
-  if (!path || !attempt(c, make_cache, path) || access(path, W_OK) != 0) return NULL;
+  if (!path || !attempt(c, make_cache, path) || !os_can_write(path)) return NULL;
   // Absolute, since a library finds its weights by this path after the process may have moved.
-  char absolute[PATH_MAX];
-  return realpath(path, absolute) ? format(c, "%s", absolute) : NULL;
+  return resolved_path(c, path);
 }
 
 // ---- Listing. ----
 
 typedef struct {
   const char *path;
-  struct stat info;
+  OsFileInfo info;
   int64_t bytes;
 } Item;
 typedef VEC(Item) Items;
 
-static void close_folder(void *folder) { closedir(folder); }
+static void close_folder(void *folder) { os_close_folder(folder); }
 
 typedef struct {
   const char *path;
@@ -74,13 +64,13 @@ typedef struct {
 
 static void read_folder(Ctx *c, void *arg) {
   Listing *listing = arg;
-  DIR *folder = opendir(listing->path);
+  OsFolder *folder = os_open_folder(listing->path);
   if (!folder) return;
   defer(c, close_folder, folder);
-  for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-    Item item = {.path = format(c, "%s/%s", listing->path, entry->d_name)};
-    if (entry->d_name[0] == '.' || lstat(item.path, &item.info) != 0) continue;
-    item.bytes = MAX(item.info.st_size, BLOCK_BYTES);
+  for (const char *name = os_next_name(folder); name; name = os_next_name(folder)) {
+    Item item = {.path = format(c, "%s/%s", listing->path, name)};
+    if (name[0] == '.' || !os_link_info(item.path, &item.info)) continue;
+    item.bytes = MAX(item.info.size, BLOCK_BYTES);
     PUSH(c, &listing->items, item);
   }
 }
@@ -100,23 +90,20 @@ static int64_t folder_bytes(Ctx *c, const char *path) {
 
 // ---- Eviction. ----
 
-static void unlock(void *entry) {
-  if (((Entry *)entry)->lock >= 0) close(((Entry *)entry)->lock);
-}
+static void unlock(void *entry) { os_close(((Entry *)entry)->lock); }
 
 static bool evict(const Item *item) {
-  if (!S_ISDIR(item->info.st_mode)) return unlink(item->path) == 0;
-  const int lock = open(item->path, O_RDONLY | O_CLOEXEC);
-  const bool unused = lock >= 0 && (flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
-  if (unused) remove_folder(item->path);
-  if (lock >= 0) close(lock);
+  if (!item->info.is_folder) return os_remove_file(item->path);
+  const OsFile lock = os_open(item->path, OS_READ);
+  const bool unused = lock != OS_NO_FILE && os_try_lock(lock);
+  if (unused) os_remove_folder(item->path);
+  os_close(lock);
   return unused;
 }
 
 static int oldest_first(const void *a, const void *b) {
-  const struct timespec x = ((const Item *)a)->info.st_mtim, y = ((const Item *)b)->info.st_mtim;
-  if (x.tv_sec != y.tv_sec) return x.tv_sec < y.tv_sec ? -1 : 1;
-  return (x.tv_nsec > y.tv_nsec) - (x.tv_nsec < y.tv_nsec);
+  const int64_t x = ((const Item *)a)->info.modified, y = ((const Item *)b)->info.modified;
+  return (x > y) - (x < y);
 }
 
 // Only these are ever removed, since the folder may hold the user's files too.
@@ -131,9 +118,9 @@ static rx_cache_usage trim(Ctx *c, const char *cache, int64_t room) {
   Items ours = {0};
   rx_cache_usage usage = {.limit_bytes = limit_bytes()};
   for (Item *item = all.at; item && item < all.at + all.n; item++) {
-    const bool folder = S_ISDIR(item->info.st_mode);
+    const bool folder = item->info.is_folder;
     if (folder && starts_with(base_name(item->path), "relaxc-tmp-") &&
-        time(NULL) - item->info.st_mtim.tv_sec > ABANDONED_SECONDS)
+        item->info.modified < os_calendar_time() - ABANDONED_SECONDS * INT64_C(1000000000))
       evict(item);
     if (!is_ours(base_name(item->path))) continue;
     if (folder) item->bytes = folder_bytes(c, item->path);
@@ -145,34 +132,35 @@ static rx_cache_usage trim(Ctx *c, const char *cache, int64_t room) {
   for (int i = 0; i < ours.n && usage.bytes > room; i++) {
     if (!evict(&ours.at[i])) continue;
     usage.bytes -= ours.at[i].bytes;
-    usage.entries -= S_ISDIR(ours.at[i].info.st_mode);
+    usage.entries -= ours.at[i].info.is_folder;
   }
   return usage;
 }
 
-static Entry *locked(Ctx *c, const char *path, int flags, int operation) {
+// What is only read is locked along with its other readers.
+static Entry *locked(Ctx *c, const char *path, OsAccess access) {
   Entry *entry = alloc_kept(c, 1, sizeof *entry);
-  *entry = (Entry){path, open(path, flags | O_CLOEXEC, 0666)};
-  if (entry->lock < 0) return NULL;
+  *entry = (Entry){path, os_open(path, access)};
+  if (entry->lock == OS_NO_FILE) return NULL;
   defer(c, unlock, entry);
-  // A file system without locks still serves, without the protection.
-  while (flock(entry->lock, operation) != 0 && errno == EINTR) continue;
+  os_lock(entry->lock, access != OS_READ);
   return entry;
 }
 
 // A running total, never too low, spares each build a walk through the whole cache.
 static void count_bytes(Ctx *c, const char *cache, int64_t added) {
-  Entry *tally = locked(c, format(c, "%s/" TALLY, cache), O_RDWR | O_CREAT, LOCK_EX);
+  Entry *tally = locked(c, format(c, "%s/" TALLY, cache), OS_UPDATE);
   if (!tally) return;
   const int64_t limit = limit_bytes();
   int64_t total = 0;
-  const bool known = pread(tally->lock, &total, sizeof total, 0) == sizeof total;
+  const bool known = os_read(tally->lock, &total, sizeof total) == sizeof total;
   if (known && total >= 0 && total <= limit - added)
     total += added;
   else
     total = trim(c, cache, limit - limit / 8).bytes;
-  if (pwrite(tally->lock, &total, sizeof total, 0) != sizeof total) unlink(tally->path);
-  flock(tally->lock, LOCK_UN);
+  if (!os_seek(tally->lock, 0) || !os_write(tally->lock, &total, sizeof total))
+    os_remove_file(tally->path);
+  os_unlock(tally->lock);
 }
 
 // ---- Entries. ----
@@ -185,9 +173,9 @@ static const char *seal_of(Ctx *c, const char *folder) {
     if (same(base_name(file->path), SEAL)) continue;
     Digest digest = {{0}};
     digest_text(&digest, base_name(file->path));
-    if (file->info.st_size > LARGEST_READ) {
-      digest_bytes(&digest, &file->info.st_size, sizeof file->info.st_size);
-      digest_bytes(&digest, &file->info.st_mtim, sizeof file->info.st_mtim);
+    if (file->info.size > LARGEST_READ) {
+      digest_bytes(&digest, &file->info.size, sizeof file->info.size);
+      digest_bytes(&digest, &file->info.modified, sizeof file->info.modified);
     } else {
       const Mapping contents = map_file_briefly(c, file->path);
       digest_bytes(&digest, contents.data, contents.size);
@@ -206,31 +194,31 @@ static void check_seal(Ctx *c, void *folder) {
 
 // Whether the locked folder still has its name: it may have been evicted before the lock was won.
 static bool is_in_place(const Entry *entry) {
-  struct stat held, named;
-  return fstat(entry->lock, &held) == 0 && stat(entry->path, &named) == 0 &&
-         held.st_ino == named.st_ino;
+  OsFileInfo held, named;
+  return os_file_info(entry->lock, &held) && os_info(entry->path, &named) &&
+         held.number == named.number;
 }
 
 Entry *cache_find(Ctx *c, const char *cache, Digest key) {
   if (!cache) return NULL;
-  Entry *entry = locked(c, format(c, "%s/%s", cache, digest_hex(c, key)), O_RDONLY, LOCK_SH);
+  Entry *entry = locked(c, format(c, "%s/%s", cache, digest_hex(c, key)), OS_READ);
   if (!entry || !is_in_place(entry)) return NULL;
   if (!attempt(c, check_seal, entry->path)) {
     // Moved aside in one step, so that a sound entry that takes its place is not harmed.
     const char *aside = temporary_folder(c, cache);
-    if (is_in_place(entry) && rename(entry->path, aside) != 0) unlink(entry->path);
+    if (is_in_place(entry) && !os_rename(entry->path, aside)) os_remove_file(entry->path);
     return NULL;
   }
-  futimens(entry->lock, NULL);
+  os_touch(entry->path);
   return entry;
 }
 
 Entry *cache_store(Ctx *c, const char *cache, Digest key, const char *draft) {
-  Entry *entry = cache ? locked(c, draft, O_RDONLY, LOCK_SH) : NULL;
+  Entry *entry = cache ? locked(c, draft, OS_READ) : NULL;
   if (!entry) return NULL;
   write_text(c, format(c, "%s/" SEAL, draft), seal_of(c, draft));
   entry->path = format(c, "%s/%s", cache, digest_hex(c, key));
-  if (rename(draft, entry->path) != 0) return cache_find(c, cache, key);  // another build won
+  if (!os_rename(draft, entry->path)) return cache_find(c, cache, key);  // another build won
   count_bytes(c, cache, folder_bytes(c, entry->path));
   return entry;
 }
@@ -274,7 +262,7 @@ static void read_alias(Ctx *c, void *arg) {
     if (!now || then >= end || !same(now, then)) fail(c, "'%s' has changed", path);
     path = then + strlen(then) + 1;
   }
-  utimensat(AT_FDCWD, alias->path, NULL, 0);
+  os_touch(alias->path);
 }
 
 static const char *alias_path(Ctx *c, const char *cache, Digest alias) {
@@ -306,5 +294,5 @@ void cache_clear(Ctx *c) {
   const char *path = cache_path(c);
   if (!path) return;
   trim(c, path, 0);
-  unlink(format(c, "%s/" TALLY, path));
+  os_remove_file(format(c, "%s/" TALLY, path));
 }

@@ -5,11 +5,13 @@
 
 #include "driver/digest.h"
 #include "driver/driver.h"
+#include "os/file.h"
 
-// The lock is held until the innermost protect() ends, unless the user takes it and leaves -1.
+// The lock is held until the innermost protect() ends, unless the user takes it and leaves
+// OS_NO_FILE.
 typedef struct {
   const char *path;
-  int lock;
+  OsFile lock;
 } Entry;
 
 // NULL if caching is off or has no writable folder. The other functions then find nothing.

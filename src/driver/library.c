@@ -1,40 +1,23 @@
 // Loading built libraries, and building through the cache.
 #include "driver/library.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "driver/build.h"
 #include "os/object.h"
 
-#define CACHED_NAME "model.so"
+#define CACHED_NAME "model" OS_SHARED_EXTENSION
 
 void close_library(rx_library *library) {
   if (!library) return;
-  if (library->handle) dlclose(library->handle);
-  if (library->lock >= 0) close(library->lock);
-  if (library->owner == getpid()) {
-    *strrchr(library->path, '/') = '\0';
-    remove_folder(library->path);
+  if (library->handle) os_unload_library(library->handle);
+  os_close(library->lock);
+  if (library->owner == os_this_process()) {
+    *(char *)base_name(library->path) = '\0';
+    os_remove_folder(library->path);
   }
   free(library);
-}
-
-// dlopen gives back whatever it once loaded by the same name, even if that file has been replaced.
-// A spelling of the path that depends on the file gets the right one.
-static const char *fresh_spelling(Ctx *c, const char *path, const char *stamp) {
-  void *earlier = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-  if (!earlier) return path;
-  dlclose(earlier);
-  Text spelling = {0};
-  put(c, &spelling, "%s/", folder_of(c, path));
-  for (uint64_t bits = hash_bytes(0, stamp, strlen(stamp)) >> 24; bits; bits >>= 1)
-    put(c, &spelling, "%s", bits & 1 ? "./" : "/");
-  return format(c, "%s%s", spelling.at, base_name(path));
 }
 
 static void check_loadable(Ctx *c, const char *path) {
@@ -58,13 +41,14 @@ static Opening *open_library(Ctx *c, const char *path) {
   defer(c, close_unclaimed, opening);
   rx_library *library = opening->library = calloc(1, sizeof *library);
   if (!library) fail(c, "out of memory");
-  library->lock = -1;
+  library->lock = OS_NO_FILE;
   const char *stamp = file_stamp(c, path);
-  if (!stamp || !realpath(path, library->path)) fail(c, "'%s' is not a regular file", path);
-  library->handle = dlopen(fresh_spelling(c, library->path, stamp), RTLD_NOW | RTLD_LOCAL);
-  if (!library->handle) fail(c, "cannot load '%s': %s", path, dlerror());
-  library->model = dlsym(library->handle, DESCRIPTOR_SYMBOL);
-  library->weights_file = dlsym(library->handle, WEIGHTS_FILE_SYMBOL);
+  if (!stamp || !os_resolve(path, library->path)) fail(c, "'%s' is not a regular file", path);
+  const char *error = NULL;
+  library->handle = os_load_library(library->path, hash_bytes(0, stamp, strlen(stamp)), &error);
+  if (!library->handle) fail(c, "cannot load '%s': %s", path, error);
+  library->model = os_find_symbol(library->handle, DESCRIPTOR_SYMBOL);
+  library->weights_file = os_find_symbol(library->handle, WEIGHTS_FILE_SYMBOL);
   if (!library->model || !library->weights_file) fail(c, "'%s' was not built by relaxc", path);
   if (library->model->version != RX_MODEL_VERSION || library->model->size < sizeof(rx_model))
     fail(c, "'%s' has model version %u, and this relaxc reads version %d; build it again", path,
@@ -85,22 +69,22 @@ const rx_model *open_model_briefly(Ctx *c, const char *path) {
 static Opening *open_entry(Ctx *c, Entry *entry) {
   Opening *opening = open_library(c, format(c, "%s/" CACHED_NAME, entry->path));
   opening->library->lock = entry->lock;
-  entry->lock = -1;
+  entry->lock = OS_NO_FILE;
   return opening;
 }
 
 static void remove_unclaimed(void *folder) {
-  if (*(char *)folder) remove_folder(folder);
+  if (*(char *)folder) os_remove_folder(folder);
 }
 
 // With no cache, the library takes over the temporary folder.
 static Opening *open_draft(Ctx *c, const char *draft) {
   const char *name = format(c, "%s-kept", draft);
   char *folder = copy_kept(c, name, strlen(name));
-  if (rename(draft, folder) != 0) fail(c, "cannot rename '%s': %s", draft, strerror(errno));
+  if (!os_rename(draft, folder)) fail(c, "cannot rename '%s': %s", draft, strerror(errno));
   defer(c, remove_unclaimed, folder);
   Opening *opening = open_library(c, format(c, "%s/" CACHED_NAME, folder));
-  opening->library->owner = getpid();
+  opening->library->owner = os_this_process();
   *folder = '\0';
   return opening;
 }
@@ -146,10 +130,10 @@ rx_library *library_of_file(Ctx *c, const char *path, const Options *options) {
   const Mapping mapping = map_file(c, path);
   const Bytes file = {mapping.data, mapping.size};
   if (os_is_native_code(file.data, file.size)) return load_library(c, path);
-  char absolute[PATH_MAX];
+  const char *absolute = resolved_path(c, path);
   Digest alias = {{0}}, key;
   digest_text(&alias, path);
-  digest_text(&alias, realpath(path, absolute) ? absolute : "");
+  digest_text(&alias, absolute ? absolute : "");
   digest_setting(c, &alias, options);
   const char *cache = readable_cache(c, options);
   Entry *entry = cache_find_alias(c, cache, alias);

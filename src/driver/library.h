@@ -2,18 +2,16 @@
 #ifndef RELAXC_DRIVER_LIBRARY_H
 #define RELAXC_DRIVER_LIBRARY_H
 
-#include <limits.h>
-#include <sys/types.h>
-
 #include "driver/driver.h"
+#include "os/process.h"
 
 struct rx_library {
   void *handle;
   const rx_model *model;
   const char *weights_file;  // "" if there is none
-  int lock;                  // on its cache entry, or -1
-  pid_t owner;               // the process that removes its folder; 0 if the folder stays
-  char path[PATH_MAX];
+  OsFile lock;               // on its cache entry, or OS_NO_FILE
+  OsProcess owner;           // the process that removes its folder; 0 if the folder stays
+  char path[OS_PATH_BYTES];
 };
 
 // The caller closes what these three give.

@@ -1,7 +1,6 @@
 // Progress, timings and warnings, on their way to the user's log.
-#include <time.h>
-
 #include "driver/driver.h"
+#include "os/runtime/system.h"
 
 static void pass_on_warning(void *user, const char *message) {
   const Log *log = user;
@@ -24,11 +23,7 @@ void say(Ctx *c, rx_log_kind kind, const char *fmt, ...) {
   log->write(log->user, kind, text_of(&text));
 }
 
-double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
+double seconds_now(void) { return (double)rt_now() * 1e-9; }
 
 double report_time(Ctx *c, const Options *options, const char *step, double start) {
   const double now = seconds_now();

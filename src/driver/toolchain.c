@@ -1,13 +1,9 @@
 #include "driver/toolchain.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sched.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "os/object.h"
 
 enum { QUOTED_LOG_BYTES = 2500 };
 
@@ -20,7 +16,8 @@ Compiler target_compiler(Ctx *c, const Options *options, const Target *target) {
   const char *command = options->value[OPTION_CC], *flags = options->value[OPTION_CFLAGS];
   if (!command) command = environment("CC");
   if (!command)
-    command = is_foreign(c, target) ? format(c, "%s-linux-gnu-gcc", target->architecture) : "cc";
+    command = is_foreign(c, target) ? format(c, "%s" OS_CROSS_COMPILER_SUFFIX, target->architecture)
+                                    : "cc";
   return (Compiler){command, flags ? flags : ""};
 }
 
@@ -51,15 +48,8 @@ void push_words(Ctx *c, Words *words, const char *text) {
 }
 
 static const char *program_stamp(Ctx *c, const char *name) {
-  if (strchr(name, '/')) return file_stamp(c, name);
-  const char *path = environment("PATH");
-  for (const char *at = path ? path : "/bin:/usr/bin"; *at;) {
-    const int length = (int)strcspn(at, ":");
-    const char *candidate = format(c, "%.*s%s%s", length, at, length ? "/" : "", name);
-    if (access(candidate, X_OK) == 0) return file_stamp(c, candidate);
-    at += length + (at[length] == ':');
-  }
-  return NULL;
+  char path[OS_PATH_BYTES];
+  return os_find_program(name, path) ? file_stamp(c, path) : NULL;
 }
 
 const char *compiler_identity(Ctx *c, Compiler compiler) {
@@ -75,39 +65,16 @@ const char *compiler_identity(Ctx *c, Compiler compiler) {
   return text_of(&text);
 }
 
-int count_cores(void) {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? MAX(CPU_COUNT(&allowed), 1) : 1;
-}
-
-// A host that ignores SIGCHLD gets no status, and 0 is given; the output file then tells.
-static int wait_for(Job *job) {
-  int status = 0;
-  while (job->pid > 0 && waitpid(job->pid, &status, 0) < 0 && errno == EINTR) continue;
-  job->pid = 0;
-  return status;
+static OsExit wait_for(Job *job) {
+  const OsExit end = job->process ? os_wait(job->process) : (OsExit){0};
+  job->process = 0;
+  return end;
 }
 
 static void abandon(void *job) { wait_for(job); }
 
-static int spawn(Job *job, const Words *command) {
-  posix_spawn_file_actions_t files;
-  int error = posix_spawn_file_actions_init(&files);
-  if (error) return error;
-  error = posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
-  if (!error)
-    error = posix_spawn_file_actions_addopen(&files, 1, job->log, O_WRONLY | O_CREAT, 0666);
-  if (!error) error = posix_spawn_file_actions_adddup2(&files, 1, 2);
-  if (!error)
-    error =
-        posix_spawnp(&job->pid, job->program, &files, NULL, (char *const *)command->at, environ);
-  posix_spawn_file_actions_destroy(&files);
-  if (error) job->pid = 0;
-  return error;
-}
-
 static const char *package_of(Ctx *c, const char *program) {
-  if (!ends_with(program, "-linux-gnu-gcc")) return "gcc";
+  if (!ends_with(program, OS_CROSS_COMPILER_SUFFIX)) return "gcc";
   char *package = (char *)format(c, "gcc-%.*s", (int)strlen(program) - 4, program);
   for (char *at = strchr(package, '_'); at; at = strchr(at, '_')) *at = '-';
   return package;
@@ -118,31 +85,33 @@ Job *start_job(Ctx *c, Words *command, const char *output, const char *log, cons
   Job *job = alloc_kept(c, 1, sizeof *job);
   *job = (Job){0, command->at[0], output, log};
   defer(c, abandon, job);
-  const int error = spawn(job, command);
-  if (error && !mend)
+  job->process = os_start(command->at, NULL, log);
+  if (job->process) return job;
+  const int error = errno;
+  if (!mend)
     mend =
         format(c,
                "Building needs a C compiler, gcc or clang. Install one (on Debian or Ubuntu: apt "
                "install %s), or name it with $CC or --cc.",
                package_of(c, job->program));
-  if (error) fail(c, "cannot run '%s': %s\n%s", job->program, strerror(error), mend);
-  return job;
+  fail(c, "cannot run '%s': %s\n%s", job->program, strerror(error), mend);
 }
 
 const char *finish_job(Ctx *c, Job *job) {
-  const int status = wait_for(job);
-  if (status == 0 && file_exists(job->output)) return job->output;
+  const OsExit end = wait_for(job);
+  // A host that ignores SIGCHLD gets no status; the output file then tells.
+  if (!end.status && !end.signal && os_exists(job->output)) return job->output;
   const Mapping log = map_file_briefly(c, job->log);
-  const char *how = WIFSIGNALED(status) ? format(c, "was killed by signal %d", WTERMSIG(status))
-                    : status            ? format(c, "failed with status %d", WEXITSTATUS(status))
-                                        : "wrote nothing";
+  const char *how = end.signal   ? format(c, "was killed by signal %d", end.signal)
+                    : end.status ? format(c, "failed with status %d", end.status)
+                                 : "wrote nothing";
   fail(c, "'%s' %s%s%.*s", job->program, how, log.size ? ":\n" : "",
        (int)MIN(log.size, QUOTED_LOG_BYTES), log.data);
 }
 
 // So that a path is never taken for an option or a response file.
 static const char *as_operand(Ctx *c, const char *path) {
-  return *path == '/' ? path : format(c, "./%s", path);
+  return os_is_absolute(path) ? path : format(c, "./%s", path);
 }
 
 static Job *start_compiler(Ctx *c, Compiler compiler, const char *flags, const Words *inputs,
@@ -163,22 +132,22 @@ Job *start_compiling(Ctx *c, Compiler compiler, const char *flags, const char *s
                      const char *code) {
   const char *source = format(c, "%s.c", stem);
   write_text(c, source, code);
-  const char *all = format(c, "-c -pipe -w -fPIC -fvisibility=hidden " REQUIRED_FLAGS " %s", flags);
+  const char *all = format(c, "-c -pipe -w " OS_OBJECT_FLAGS " " REQUIRED_FLAGS " %s", flags);
   return start_compiler(c, compiler, all, &(Words){&source, 1, 1}, "", format(c, "%s.o", stem),
                         format(c, "%s.log", stem));
 }
 
-// Without a build id, for which the linker would hash all the weights.
 void link_shared(Ctx *c, Compiler compiler, const Words *inputs, const char *output,
                  const char *log) {
-  finish_job(c, start_compiler(c, compiler,
-                               "-shared -pthread -Wl,--gc-sections,--as-needed,--build-id=none",
-                               inputs, "-lm -ldl", output, log));
+  finish_job(
+      c, start_compiler(c, compiler, OS_SHARED_FLAGS, inputs, OS_SHARED_LIBRARIES, output, log));
 }
 
 void link_static(Ctx *c, const Words *inputs, const char *output, const char *log) {
   Words command = {0};
-  push_words(c, &command, format(c, "%s rcsD", environment("AR") ? environment("AR") : "ar"));
+  push_words(
+      c, &command,
+      format(c, "%s " OS_ARCHIVER_FLAGS, environment("AR") ? environment("AR") : OS_ARCHIVER));
   PUSH(c, &command, as_operand(c, output));
   for (int i = 0; i < inputs->n; i++) PUSH(c, &command, as_operand(c, inputs->at[i]));
   finish_job(c, start_job(c, &command, output, log, NULL));

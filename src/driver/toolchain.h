@@ -2,9 +2,8 @@
 #ifndef RELAXC_DRIVER_TOOLCHAIN_H
 #define RELAXC_DRIVER_TOOLCHAIN_H
 
-#include <sys/types.h>
-
 #include "driver/driver.h"
+#include "os/process.h"
 #include "target/target.h"
 
 // What generated code counts on, whoever compiles it.
@@ -22,11 +21,10 @@ Compiler host_compiler(Ctx *c, const Options *options, const Target *target);
 bool is_system_compiler(Compiler compiler);
 // Text that changes when the compiler is replaced.
 const char *compiler_identity(Ctx *c, Compiler compiler);
-int count_cores(void);
 
 // A running program. It is waited for when the innermost protect() ends, at the latest.
 typedef struct {
-  pid_t pid;
+  OsProcess process;  // 0 once it has ended
   const char *program, *output, *log;
 } Job;
 typedef VEC(const char *) Words;

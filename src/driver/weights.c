@@ -3,9 +3,6 @@
 #include "runtime/weights.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "driver/build.h"
 #include "interp/interp.h"
@@ -16,8 +13,8 @@ enum {
 };
 
 static void write_image(Ctx *c, Output *out, const Program *program, const uint64_t *identity) {
-  const int error = posix_fallocate(out->fd, 0, RT_WEIGHTS_HEADER_BYTES + program->weight_bytes);
-  if (error) fail(c, "cannot write '%s': %s", out->path, strerror(error));
+  if (!os_reserve(out->file, RT_WEIGHTS_HEADER_BYTES + program->weight_bytes))
+    fail(c, "cannot write '%s': %s", out->path, strerror(errno));
   rt_weights_header header = {.version = RT_WEIGHTS_VERSION, .size = program->weight_bytes};
   memcpy(header.magic, RT_WEIGHTS_MAGIC, sizeof header.magic);
   memcpy(header.identity, identity, sizeof header.identity);
@@ -25,7 +22,7 @@ static void write_image(Ctx *c, Output *out, const Program *program, const uint6
   for (int i = 0; i < program->weights.n; i++) {
     const Weight *weight = &program->weights.at[i];
     if (!weight->constant) continue;
-    lseek(out->fd, RT_WEIGHTS_HEADER_BYTES + weight->offset, SEEK_SET);
+    os_seek(out->file, RT_WEIGHTS_HEADER_BYTES + weight->offset);
     write_output(c, out, weight->constant->bytes->data, weight->constant->bytes->size);
   }
 }
@@ -133,19 +130,15 @@ static rx_value destinations(Build *b, const Preparer *preparer, const char *wei
 }
 
 static void unmap_image(void *image) {
-  munmap((void *)((Mapping *)image)->data, ((Mapping *)image)->size);
+  os_unmap(((Mapping *)image)->data, ((Mapping *)image)->size);
 }
 
 static const char *map_image(Build *b, const Output *out) {
   Ctx *c = b->c;
   Mapping *image = alloc_kept(c, 1, sizeof *image);
   image->size = RT_WEIGHTS_HEADER_BYTES + b->program.weight_bytes;
-  image->data = mmap(NULL, image->size, PROT_READ | PROT_WRITE, MAP_SHARED, out->fd, 0);
-  if (image->data == MAP_FAILED) fail(c, "cannot map '%s': %s", out->path, strerror(errno));
-#ifdef MADV_HUGEPAGE
-  madvise((void *)image->data, image->size,
-          MADV_HUGEPAGE);  // so that it can be mapped in huge pages later
-#endif
+  image->data = os_map_for_writing(out->file, image->size);
+  if (!image->data) fail(c, "cannot map '%s': %s", out->path, strerror(errno));
   defer(c, unmap_image, image);
   return image->data + RT_WEIGHTS_HEADER_BYTES;
 }

@@ -1,7 +1,5 @@
 // The workspace of a model without a heap. With fixed shapes and no branches every call takes the
 // same memory, so the build measures it by running each function once.
-#include <sys/mman.h>
-
 #include "driver/build.h"
 #include "runtime/instance.h"
 
@@ -47,12 +45,11 @@ static rx_value zero_value(Ctx *c, const rx_port *port) {
   return value;
 }
 
-static void unmap_trial(void *memory) { munmap(memory, TRIAL_BYTES); }
+static void unmap_trial(void *memory) { os_unmap(memory, TRIAL_BYTES); }
 
 static int64_t bytes_used(Ctx *c, const rx_model *model, int index) {
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  void *memory = mmap(NULL, TRIAL_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (memory == MAP_FAILED) fail(c, "out of memory");
+  void *memory = os_map_zeros(TRIAL_BYTES);
+  if (!memory) fail(c, "out of memory");
   defer(c, unmap_trial, memory);
   const rx_options options = {
       .size = sizeof options, .workspace = memory, .workspace_size = TRIAL_BYTES};

@@ -1,5 +1,7 @@
 #include "emit/descriptor.h"
 
+#include "os/object.h"
+
 static int port_kind(Ref type) {
   switch (type->kind) {
     case K_TENSOR_TYPE:
@@ -188,7 +190,8 @@ const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d)
       d->weights_file ? file : "0", (unsigned long long)d->identity[0],
       (unsigned long long)d->identity[1]);
   put(c, &out,
-      "#define RT_EXPORT __attribute__((visibility(\"default\")))\n"
+      "#define RT_EXPORT " OS_EXPORTED
+      "\n"
       "RT_EXPORT const rx_model " MODEL_SYMBOL_PREFIX
       "%s = {\n"
       "  .version = RX_MODEL_VERSION, .size = sizeof(rx_model), .name = \"%s\", .target = %s,\n"
@@ -199,10 +202,9 @@ const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d)
       name, name, c_string(c, d->model.target), d->model.n_functions, program->kernels.n,
       (long long)program->weight_bytes);
   put(c, &out,
-      "#ifdef RT_SHARED  // the names that dlsym looks for\n"
+      "#ifdef RT_SHARED  // the names that the loader looks for\n"
       "RT_EXPORT extern const rx_model " DESCRIPTOR_SYMBOL
-      " __attribute__((alias(\"" MODEL_SYMBOL_PREFIX
-      "%s\")));\n"
+      " " OS_ALIAS_OF(MODEL_SYMBOL_PREFIX "%s") ";\n"
       "RT_EXPORT const char " WEIGHTS_FILE_SYMBOL
       "[] = %s;\n"
       "#endif\n",

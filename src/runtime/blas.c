@@ -11,8 +11,6 @@ static int rt_multiply(rt_thread *t, const rt_product *product) {
 
 #else
 
-#include <pthread.h>
-
 // CBLAS's constants, and its functions with 32-bit sizes.
 enum { RT_ROW_MAJOR = 101, RT_AS_IS = 111, RT_TRANSPOSED = 112 };
 static struct {
@@ -25,15 +23,15 @@ static struct {
 static bool rt_has_blas;
 
 static void rt_load_blas(void) {
-  rt_has_blas = rt_load_api("libopenblas.so.0 libopenblas.so ",
-                            "cblas_sgemm cblas_dgemm openblas_set_num_threads ", &rt_blas);
+  rt_has_blas =
+      rt_load_api(RT_BLAS_LIBRARIES, "cblas_sgemm cblas_dgemm openblas_set_num_threads ", &rt_blas);
 }
 
 static int rt_multiply(rt_thread *t, const rt_product *p) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, rt_load_blas);
+  static rt_once once = RT_ONCE_INIT;
+  rt_run_once(&once, rt_load_blas);
   if (!rt_has_blas)
-    return rt_fail(t, "this model needs OpenBLAS, but libopenblas.so.0 cannot be loaded");
+    return rt_fail(t, "this model needs OpenBLAS, but " RT_BLAS_LIBRARY " cannot be loaded");
   rt_blas.set_threads(t->instance->options.threads);
   const int form = p->transposed ? RT_TRANSPOSED : RT_AS_IS;
   if (p->wide)

@@ -36,14 +36,13 @@ static bool rt_has_feature(const char *name, size_t length) {
 }
 
 #elif defined(__aarch64__) && defined(__linux__) && !defined(RT_NO_OS)
-#include <sys/auxv.h>
 
 static bool rt_has_feature(const char *name, size_t length) {
   static const char *const bits[] = {
       [1] = "asimd", [10] = "asimdhp", [20] = "asimddp", [22] = "sve"};
   for (size_t i = 0; i < sizeof bits / sizeof *bits; i++)
     if (bits[i] && strncmp(bits[i], name, length) == 0 && !bits[i][length])
-      return getauxval(AT_HWCAP) >> i & 1;
+      return rt_hardware_capabilities() >> i & 1;
   return false;
 }
 

@@ -9,18 +9,15 @@
 
 #ifndef RT_NO_OS
 
-#include <pthread.h>
-
 static struct { RT_CUDA_API(RT_AS_MEMBER) } rt_cu;
 static struct { RT_CUBLAS_API(RT_AS_MEMBER) } rt_cublas;
 static bool rt_has_cuda, rt_has_cublas;
 
 static void rt_load_cuda(void) {
-  rt_has_cuda = rt_load_api("libcuda.so.1 ", RT_CUDA_API(RT_AS_NAME), &rt_cu);
+  rt_has_cuda = rt_load_api(RT_CUDA_LIBRARIES, RT_CUDA_API(RT_AS_NAME), &rt_cu);
 }
 static void rt_load_cublas(void) {
-  rt_has_cublas = rt_load_api("libcublas.so.13 libcublas.so.12 libcublas.so.11 ",
-                              RT_CUBLAS_API(RT_AS_NAME), &rt_cublas);
+  rt_has_cublas = rt_load_api(RT_CUBLAS_LIBRARIES, RT_CUBLAS_API(RT_AS_NAME), &rt_cublas);
 }
 
 enum {
@@ -180,8 +177,8 @@ static unsigned rt_cu_gemm(rt_cuda_state *state, const rt_product *p) {
 }
 
 static int rt_cu_multiply(rt_thread *t, rt_device *device, const rt_product *product) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, rt_load_cublas);
+  static rt_once once = RT_ONCE_INIT;
+  rt_run_once(&once, rt_load_cublas);
   if (!rt_has_cublas) return rt_fail(t, "this model needs cuBLAS, but libcublas cannot be loaded");
   rt_cuda_state *state = device->state;
   if (rt_cu_check(t, RT_IN_CONTEXT(state->context, rt_cu_flush(state)), "start a kernel")) return 1;
@@ -214,11 +211,11 @@ static unsigned rt_cu_load(rt_cuda_state *state, const rt_device_program *progra
 }
 
 static int rt_cu_open(rt_thread *t, rt_device *device) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, rt_load_cuda);
+  static rt_once once = RT_ONCE_INIT;
+  rt_run_once(&once, rt_load_cuda);
   if (!rt_has_cuda)
     return rt_fail(
-        t, "this model needs an NVIDIA GPU, but its driver, libcuda.so.1, cannot be loaded");
+        t, "this model needs an NVIDIA GPU, but its driver, " RT_CUDA_LIBRARY ", cannot be loaded");
   rt_cuda_state *state = device->state;
   state->functions = rt_allocate(NULL, (device->program->n_entries + 1) * sizeof(rt_cu_function));
   if (!state->functions) return rt_fail(t, "out of memory");

@@ -38,7 +38,7 @@ RT_API int rt_enter(rt_thread *t, int64_t frame_bytes) {
   enum { SHALLOW = 32 << 10, RESERVE = 128 << 10, BLIND_LIMIT = 256 << 10 };
   rx_instance *instance = t->instance;
   if (instance->frame_bytes > SHALLOW) {
-    const int64_t left = rt_stack_left(instance);
+    const int64_t left = rt_stack_left(&instance->stack);
     if (left < 0 ? instance->frame_bytes > BLIND_LIMIT : left < RESERVE + frame_bytes)
       return rt_fail(t, "calls or tuples nest too deeply for the stack");
   }

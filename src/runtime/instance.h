@@ -7,11 +7,8 @@
 
 #include <stdatomic.h>
 
+#include "os/runtime/system.h"
 #include "runtime/runtime.h"
-
-#if (defined(__wasm__) || defined(RT_NO_HEAP)) && !defined(RT_NO_OS)
-#define RT_NO_OS
-#endif
 
 enum { RT_ALIGNMENT = 64, RT_MAX_RANK = 64, RT_MAX_THREADS = 256, RT_MESSAGE_BYTES = 1024 };
 
@@ -141,12 +138,6 @@ RT_API int rt_choose_threads(rt_thread *t);
 RT_API int rt_check_cpu(rt_thread *t, const char *features);
 RT_API int rt_map_weights(rt_thread *t, const char *path, bool beside_model);
 RT_API void rt_unmap_weights(rx_instance *instance);
-RT_API int64_t rt_now(void);  // in nanoseconds
-// Fills a struct of function pointers from the first of `libraries` that has all of `names`. In
-// both, a space ends each name. The library stays loaded, since its threads may outlive any call.
-RT_API bool rt_load_api(const char *libraries, const char *names, void *functions);
-// The bytes left on the calling thread's stack; negative if that cannot be told.
-RT_API int64_t rt_stack_left(rx_instance *instance);
 
 struct rx_instance {
   rx_instance_head head;
@@ -164,7 +155,7 @@ struct rx_instance {
   const rt_code
       *callee;  // of the closure being called, since the interpreter has one `run` for all
   int64_t frame_bytes;
-  uintptr_t stack_low, stack_high, stack_thread;
+  rt_stack stack;
   atomic_bool busy, failed;
   bool located, in_parallel;
   char message[RT_MESSAGE_BYTES];

@@ -2,12 +2,8 @@
 #ifndef RELAXC_RUNTIME_KERNEL_H
 #define RELAXC_RUNTIME_KERNEL_H
 
+#include "os/runtime/linkage.h"
 #include "runtime/numeric.h"
-
-// A model that is compiled as one file defines this as `static`.
-#ifndef RT_API
-#define RT_API __attribute__((visibility("hidden")))
-#endif
 
 #define RT_UNUSED __attribute__((unused))
 typedef void *rt_handle;

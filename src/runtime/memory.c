@@ -40,22 +40,16 @@ RT_API void rt_free(void *memory) { (void)memory; }
 
 #else
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 enum { RT_MAY_FREE = 1 };
 
 static void *rt_allocate_raw(rt_workspace *workspace, int64_t size) {
   (void)workspace;
   if ((uint64_t)size > SIZE_MAX / 2) return NULL;
   // Tiles walk large tensors in strides that would each need another small page's translation.
-  const size_t huge_page = 2 << 20, unit = (size_t)size >= huge_page / 2 ? huge_page : RT_ALIGNMENT;
+  const size_t unit = size >= RT_HUGE_PAGE_BYTES / 2 ? RT_HUGE_PAGE_BYTES : RT_ALIGNMENT;
   const size_t rounded = ((size_t)size + unit - 1) & -unit;
   void *memory = aligned_alloc(unit, rounded);
-#ifdef MADV_HUGEPAGE
-  if (memory && unit == huge_page) madvise(memory, rounded, MADV_HUGEPAGE);
-#endif
+  if (memory && unit == RT_HUGE_PAGE_BYTES) rt_prefer_huge_pages(memory, rounded);
   return memory;
 }
 

@@ -4,13 +4,11 @@
 
 #ifndef RT_NO_OS
 
-#include <pthread.h>
-
 static struct { RT_OPENCL_API(RT_AS_MEMBER) } rt_cl;
 static bool rt_has_opencl;
 
 static void rt_load_opencl(void) {
-  rt_has_opencl = rt_load_api("libOpenCL.so.1 libOpenCL.so ", RT_OPENCL_API(RT_AS_NAME), &rt_cl);
+  rt_has_opencl = rt_load_api(RT_OPENCL_LIBRARIES, RT_OPENCL_API(RT_AS_NAME), &rt_cl);
 }
 
 typedef struct {
@@ -66,12 +64,12 @@ static int rt_cl_build(rt_thread *t, rt_device *device, rt_cl_device chosen) {
 }
 
 static int rt_cl_open(rt_thread *t, rt_device *device) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, rt_load_opencl);
+  static rt_once once = RT_ONCE_INIT;
+  rt_run_once(&once, rt_load_opencl);
   if (!rt_has_opencl)
-    return rt_fail(t,
-                   "this model needs OpenCL, but libOpenCL.so.1 cannot be loaded; install your "
-                   "GPU's OpenCL driver, or PoCL to run on the CPU");
+    return rt_fail(t, "this model needs OpenCL, but " RT_OPENCL_LIBRARY
+                      " cannot be loaded; install your "
+                      "GPU's OpenCL driver, or PoCL to run on the CPU");
   rt_cl_device chosen = rt_cl_find(device->place.id);
   if (!chosen)
     return rt_fail(t,

@@ -16,10 +16,6 @@ RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int6
 
 #else
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-
 enum {
   RT_SPINS_PER_YIELD = 64,
   RT_SPIN_NANOSECONDS = 1000000,
@@ -35,7 +31,7 @@ enum {
 typedef struct {
   _Alignas(RT_ALIGNMENT) _Atomic uint32_t share;  // the units left: first | end << 16
   _Alignas(RT_ALIGNMENT) rt_team *team;
-  pthread_t id;
+  rt_thread_id id;
   rt_thread thread;  // unused for member 0, the caller
 } rt_member;
 
@@ -47,15 +43,9 @@ struct rt_team {
   int size;
   unsigned forks;
   _Alignas(RT_ALIGNMENT) _Atomic int sleepers;
-  pthread_mutex_t lock;
-  pthread_cond_t wake;
+  rt_monitor monitor;
   rt_member members[];
 };
-
-// A child process has none of its parent's workers, and tells so by this count.
-static _Atomic unsigned rt_forks;
-static void rt_note_fork(void) { rt_forks++; }
-static void rt_watch_forks(void) { pthread_atfork(NULL, NULL, rt_note_fork); }
 
 // One turn of a wait. Yielding keeps it cheap when threads outnumber CPUs; gives whether it did.
 static bool rt_spin(unsigned turn) {
@@ -65,7 +55,7 @@ static bool rt_spin(unsigned turn) {
   __asm__ volatile("yield");
 #endif
   if (turn % RT_SPINS_PER_YIELD) return false;
-  sched_yield();
+  rt_yield();
   return true;
 }
 
@@ -96,11 +86,11 @@ static uint64_t rt_await_loop(rt_team *team, uint64_t done) {
     if (!rt_spin(turn)) continue;
     if (!deadline) deadline = rt_now() + RT_SPIN_NANOSECONDS;
     if (rt_now() < deadline) continue;
-    pthread_mutex_lock(&team->lock);
+    rt_lock(&team->monitor);
     team->sleepers++;
-    while (team->state / RT_NEXT_LOOP == done) pthread_cond_wait(&team->wake, &team->lock);
+    while (team->state / RT_NEXT_LOOP == done) rt_sleep(&team->monitor);
     team->sleepers--;
-    pthread_mutex_unlock(&team->lock);
+    rt_unlock(&team->monitor);
   }
 }
 
@@ -123,48 +113,36 @@ static void *rt_worker(void *arg) {
 static void rt_announce(rt_team *team, uint64_t flags) {
   team->state += RT_NEXT_LOOP + flags;
   if (!team->sleepers) return;
-  pthread_mutex_lock(&team->lock);
-  pthread_mutex_unlock(&team->lock);
-  pthread_cond_broadcast(&team->wake);
+  rt_lock(&team->monitor);
+  rt_unlock(&team->monitor);
+  rt_wake_all(&team->monitor);
 }
 
 // The team may come out smaller than asked for, if the system refuses threads.
 static rt_team *rt_gather_team(rx_instance *instance) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, rt_watch_forks);
+  rt_watch_forks();
   const int wanted = instance->options.threads;
   rt_team *team =
       rt_allocate(&instance->workspace, sizeof *team + (size_t)wanted * sizeof(rt_member));
   if (!team) return NULL;
-  team->forks = rt_forks;
-  pthread_mutex_init(&team->lock, NULL);
-  pthread_cond_init(&team->wake, NULL);
-
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, RT_WORKER_STACK_BYTES);
-  sigset_t all, before;  // signals are for the program's own threads
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  team->forks = rt_fork_count();
+  rt_open_monitor(&team->monitor);
   for (team->size = 1; team->size < wanted; team->size++) {
     rt_member *member = &team->members[team->size];
     member->team = team;
     member->thread.instance = instance;
-    if (pthread_create(&member->id, &attributes, rt_worker, member)) break;
+    if (!rt_start_thread(&member->id, RT_WORKER_STACK_BYTES, rt_worker, member)) break;
   }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  pthread_attr_destroy(&attributes);
   return team;
 }
 
 RT_API void rt_dismiss_team(rx_instance *instance) {
   rt_team *team = instance->team;
   if (!team) return;
-  if (team->forks == rt_forks) {
+  if (team->forks == rt_fork_count()) {
     rt_announce(team, RT_DISMISSED);
-    for (int i = 1; i < team->size; i++) pthread_join(team->members[i].id, NULL);
-    pthread_cond_destroy(&team->wake);
-    pthread_mutex_destroy(&team->lock);
+    for (int i = 1; i < team->size; i++) rt_join_thread(team->members[i].id);
+    rt_close_monitor(&team->monitor);
   }
   for (int i = 1; i < team->size; i++) rt_free_scratch(&team->members[i].thread);
   rt_free(team);
@@ -173,7 +151,7 @@ RT_API void rt_dismiss_team(rx_instance *instance) {
 
 static rt_team *rt_team_for(rx_instance *instance, int64_t count) {
   if (count < 2 || instance->options.threads < 2 || instance->in_parallel) return NULL;
-  if (instance->team && instance->team->forks != rt_forks) rt_dismiss_team(instance);
+  if (instance->team && instance->team->forks != rt_fork_count()) rt_dismiss_team(instance);
   if (!instance->team) instance->team = rt_gather_team(instance);
   return instance->team;
 }

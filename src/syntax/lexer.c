@@ -1,7 +1,7 @@
 // Text to tokens, as forgiving of how a file was saved or pasted as can be without guessing.
-#include <locale.h>
 #include <stdlib.h>
 
+#include "os/process.h"
 #include "syntax/token.h"
 
 typedef struct {
@@ -140,10 +140,12 @@ static Syntax *add_leaf(Lexer *l, SyntaxKind kind, const char *at, const char *t
 
 // The host program may have set a locale whose decimal mark is a comma.
 static double read_real(const Lexer *l, const char *digits) {
-  locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+  OsLocale *plain = os_new_c_locale();
   if (!plain) fail(l->c, "cannot read numbers without the C locale");
-  const double value = strtod_l(digits, NULL, plain);
-  freelocale(plain);
+  OsLocale *outer = os_use_locale(plain);
+  const double value = strtod(digits, NULL);
+  os_use_locale(outer);
+  os_free_locale(plain);
   return value;
 }
 

@@ -1,5 +1,5 @@
 // Drives the runtime with hand-written functions in place of generated ones. test_runtime.py builds
-// this together with src/runtime, and runs one check at a time by name.
+// this together with the runtime, and runs one check at a time by name.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

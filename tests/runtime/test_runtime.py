@@ -22,7 +22,7 @@ ENV = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"
 
 def compile_checks(folder, sanitizers):
     """Builds the runtime as one file, as a model does."""
-    sources = [*sorted((ROOT / "src/runtime").glob("*.c")), ROOT / "tests/runtime/runtime_check.c"]
+    sources = [*sorted(ROOT.glob("src/**/runtime/*.c")), ROOT / "tests/runtime/runtime_check.c"]
     (folder / "all.c").write_text("".join(f'#include "{path}"\n' for path in sources))
     command = ["cc", "-std=c11", "-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
     command += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]

@@ -1,7 +1,7 @@
 // Reads models, graphs and nodes, and puts the nodes in an order in which they can run.
 #include "import/onnx/proto.h"
 
-#include <strings.h>
+#include <ctype.h>
 
 #include "import/onnx/onnx.h"
 
@@ -219,7 +219,10 @@ static Ref parse_metadata(Ctx *c, Bytes model, Bytes graph) {
 }
 
 static bool begins_with(Bytes file, const char *prefix) {
-  return file.size >= strlen(prefix) && strncasecmp(file.data, prefix, strlen(prefix)) == 0;
+  for (size_t i = 0; prefix[i]; i++)
+    if (i == file.size || tolower((unsigned char)file.data[i]) != tolower((unsigned char)prefix[i]))
+      return false;
+  return true;
 }
 
 // What people get in place of a model when a download goes wrong; NULL for anything else.

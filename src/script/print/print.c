@@ -180,7 +180,7 @@ static const char *print_module(Ctx *c, Ref module, const char *constants_path) 
 const char *print_script(Ctx *c, Ref module) { return print_module(c, module, NULL); }
 
 void save_script(Ctx *c, Ref module, const char *path) {
-  const bool is_stream = (file_exists(path) && !file_stamp(c, path)) || starts_with(path, "/dev/");
+  const bool is_stream = os_is_stream(path);
   begin_group(c, folder_of(c, path));
   Output *out = begin_output(c, path);
   const char *text =

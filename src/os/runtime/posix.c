@@ -1,0 +1,200 @@
+// Every system call of a built model.
+#include "os/runtime/system.h"
+
+#ifdef RT_NO_OS
+
+RT_API int64_t rt_now(void) { return 1; }
+RT_API void rt_prefer_huge_pages(void *memory, size_t size) { (void)memory, (void)size; }
+RT_API int64_t rt_stack_left(rt_stack *stack) {
+  (void)stack;
+  return -1;
+}
+
+#else
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+RT_API int64_t rt_now(void) {
+  struct timespec now = {0};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+RT_API void rt_prefer_huge_pages(void *memory, size_t size) {
+#ifdef MADV_HUGEPAGE
+  madvise(memory, size, MADV_HUGEPAGE);
+#else
+  (void)memory, (void)size;
+#endif
+}
+
+RT_API int64_t rt_stack_left(rt_stack *stack) {
+  enum { MOST = 256 << 20 };  // of a stack that has no limit
+  const uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+#ifdef __linux__
+  pthread_attr_t attributes;
+  const bool known =
+      stack->thread == (uintptr_t)pthread_self() && here < stack->high && here > stack->low;
+  if (!known && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    void *low = NULL;
+    size_t size = 0;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    stack->thread = (uintptr_t)pthread_self();
+    stack->high = (uintptr_t)low + size;
+    stack->low = stack->high - (size < MOST ? size : MOST);
+  }
+#endif
+  const bool inside = here > stack->low && here < stack->high;
+  return inside ? (int64_t)(here - stack->low) : -1;
+}
+
+// ---- Processors. ----
+
+RT_API int rt_usable_cpus(void) {
+  long count = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+  cpu_set_t set;
+  if (sched_getaffinity(0, sizeof set, &set) == 0) count = CPU_COUNT(&set);
+  char line[64] = {0}, *rest = NULL;
+  const int fd = open("/sys/fs/cgroup/cpu.max", O_RDONLY | O_CLOEXEC);
+  if (fd >= 0 && read(fd, line, sizeof line - 1) > 0) {
+    const long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
+    if (quota > 0 && period > 0 && quota / period < count) count = (quota + period - 1) / period;
+  }
+  if (fd >= 0) close(fd);
+#endif
+  return count < 1 ? 1 : (int)count;
+}
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+RT_API unsigned long rt_hardware_capabilities(void) { return getauxval(AT_HWCAP); }
+#endif
+
+// ---- Threads. ----
+
+RT_API bool rt_start_thread(rt_thread_id *id, size_t stack_bytes, void *(*run)(void *), void *arg) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const bool started = pthread_create(id, &attributes, run, arg) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_attr_destroy(&attributes);
+  return started;
+}
+
+RT_API void rt_join_thread(rt_thread_id id) { pthread_join(id, NULL); }
+RT_API void rt_yield(void) { sched_yield(); }
+RT_API void rt_run_once(rt_once *once, void (*run)(void)) { pthread_once(once, run); }
+
+RT_API void rt_open_monitor(rt_monitor *monitor) {
+  pthread_mutex_init(&monitor->lock, NULL);
+  pthread_cond_init(&monitor->changed, NULL);
+}
+
+RT_API void rt_close_monitor(rt_monitor *monitor) {
+  pthread_cond_destroy(&monitor->changed);
+  pthread_mutex_destroy(&monitor->lock);
+}
+
+RT_API void rt_lock(rt_monitor *monitor) { pthread_mutex_lock(&monitor->lock); }
+RT_API void rt_unlock(rt_monitor *monitor) { pthread_mutex_unlock(&monitor->lock); }
+RT_API void rt_sleep(rt_monitor *monitor) { pthread_cond_wait(&monitor->changed, &monitor->lock); }
+RT_API void rt_wake_all(rt_monitor *monitor) { pthread_cond_broadcast(&monitor->changed); }
+
+static _Atomic unsigned rt_forks;
+static void rt_note_fork(void) { rt_forks++; }
+static void rt_ask_for_forks(void) { pthread_atfork(NULL, NULL, rt_note_fork); }
+
+RT_API void rt_watch_forks(void) {
+  static rt_once once = RT_ONCE_INIT;
+  rt_run_once(&once, rt_ask_for_forks);
+}
+
+RT_API unsigned rt_fork_count(void) { return rt_forks; }
+
+// ---- Files and libraries. ----
+
+// The file that holds `address`. The kernel's record, unlike the loader's, survives a chdir().
+static bool rt_file_holding(const void *address, char *path) {
+  bool found = false;
+  FILE *maps = fopen("/proc/self/maps", "re");
+  while (maps && !found && fgets(path, RT_PATH_BYTES, maps)) {
+    char *rest = NULL, *name = strchr(path, '/');
+    const uintptr_t begin = (uintptr_t)strtoull(path, &rest, 16);
+    found =
+        name && begin <= (uintptr_t)address && (uintptr_t)address < strtoull(rest + 1, NULL, 16);
+    if (found) memmove(path, name, strlen(name) + 1);
+  }
+  if (maps) (void)fclose(maps);
+#ifndef __linux__
+  Dl_info info;
+  found = found || (dladdr(address, &info) && realpath(info.dli_fname, path));
+#endif
+  return found;
+}
+
+RT_API const char *rt_path_beside(const void *address, const char *name,
+                                  char path[static RT_PATH_BYTES]) {
+  if (*name == '/' || !rt_file_holding(address, path)) return name;
+  char *last = strrchr(path, '/') + 1;
+  (void)snprintf(last, (size_t)(path + RT_PATH_BYTES - last), "%s", name);
+  return path;
+}
+
+RT_API rt_map_result rt_map_file(const char *path, void **data, size_t *size) {
+  const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (fd < 0) return RT_CANNOT_OPEN;
+  struct stat status;
+  const bool usable = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
+  void *image = usable ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
+  const int cause = errno;
+  close(fd);
+  errno = cause;
+  if (!usable) return RT_NOTHING_TO_MAP;
+  if (image == MAP_FAILED) return RT_CANNOT_MAP;
+  *data = image;
+  *size = (size_t)status.st_size;
+  rt_prefer_huge_pages(image, *size);  // where the file system can
+  return RT_MAPPED;
+}
+
+RT_API void rt_unmap_file(void *data, size_t size) { munmap(data, size); }
+
+// Copies the first name of a list, and gives the rest; NULL if there is none.
+static const char *rt_next_name(const char *list, char name[static 64]) {
+  const int length = (int)strcspn(list, " ");
+  (void)snprintf(name, 64, "%.*s", length, list);
+  return length ? list + length + 1 : NULL;
+}
+
+RT_API bool rt_load_api(const char *libraries, const char *names, void *functions) {
+  char name[64];
+  while ((libraries = rt_next_name(libraries, name))) {
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL), *found = library, **next = functions;
+    for (const char *rest = names; found && (rest = rt_next_name(rest, name)); next++) {
+      found = dlsym(library, name);
+      memcpy((void *)next, (void *)&found, sizeof found);
+    }
+    if (found) return true;
+  }
+  return false;
+}
+
+#endif
