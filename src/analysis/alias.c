@@ -58,8 +58,7 @@ static bool uses_closure(Ref value) {
 }
 
 bool may_alias(Ref value) {
-  return !op_of(value) || has_op_flag(value, ALIASES) || has_op_flag(value, MUTATES) ||
-         has_op_flag(value, IMPURE) || uses_closure(value) || is_call(value, "call_pure_packed");
+  return !op_of(value) || has_op_flag(value, ALIASES | MUTATES | IMPURE);
 }
 
 static void visit_inplace_kernel(Classes *s, Ref var, Ref value) {
@@ -79,6 +78,8 @@ static void visit_call(Classes *s, Ref var, Ref value) {
   } else if (callee->kind == K_VAR || uses_closure(value)) {
     join(s, INDIRECT, args);
     join(s, INDIRECT, var);
+    // The callee may be a host function or a kernel, whose writes show nowhere else.
+    if (!is_pure(s->m, value)) mark_written(s, TUPLE(s->m->c, var, args));
   } else if (is_call(value, "call_tir_inplace")) {
     visit_inplace_kernel(s, var, value);
   } else if (may_alias(value) && !is_call(value, "print") && !is_call(value, "assert_op")) {

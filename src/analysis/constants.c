@@ -24,11 +24,43 @@ bool is_weight(const Builder *b, Ref atom) {
   return value->kind == K_CONST;
 }
 
-static bool calls_out(const Mod *m, Ref callee) {
-  Ref kernel = callee->kind == K_GLOBAL ? mod_get(m, callee) : NULL;
-  if (!kernel || kernel->kind != K_KERNEL || attr(kernel, DEVICE)) return true;
-  EACH (use, find_all(m->c, kernel, K_INTRIN))
-    if (use->i == I_CALL_PACKED || use->i == I_CALL_EXTERN) return true;
+// The kernels that `e` names, and those that they call in turn, as a list. NONE stands for a global
+// that is no kernel.
+static Ref kernels_reached(const Mod *m, Ref e) {
+  Refs found = {0};
+  for (int i = -1; i < found.n; i++)
+    EACH (callee, find_all(m->c, i < 0 ? e : found.at[i], K_GLOBAL)) {
+      Ref kernel = mod_get(m, callee);
+      if (!kernel || kernel->kind != K_KERNEL) kernel = NONE;
+      if (refs_find(&found, kernel) < 0) PUSH(m->c, &found, kernel);
+    }
+  return list_of(m->c, &found);
+}
+
+static bool uses_intrinsic(Ctx *c, Ref e, Intrinsic id) {
+  EACH (use, find_all(c, e, K_INTRIN))
+    if (use->i == id) return true;
+  return false;
+}
+
+static bool calls_out(const Mod *m, Ref value) {
+  EACH (kernel, kernels_reached(m, value))
+    if (kernel == NONE || attr(kernel, DEVICE) || uses_intrinsic(m->c, kernel, I_CALL_PACKED) ||
+        uses_intrinsic(m->c, kernel, I_CALL_EXTERN))
+      return true;
+  return false;
+}
+
+bool may_fail(const Mod *m, Ref value) {
+  Ctx *c = m->c;
+  if (!op_of(value)) return false;
+  Ref kernels = kernels_reached(m, value);
+  if (kernels->n) return find_all(c, kernels, K_ASSERT)->n || uses_intrinsic(c, kernels, I_CHECKED);
+  if (op_of(value)->builtin) return false;
+  Builder side = begin_function(mod_open(c, NULL), NULL);
+  emit_atom(&side, emit_definition(&side, value));
+  for (int i = 0; i < side.bindings.n; i++)
+    if (may_fail(side.mod, bound_value(side.bindings.at[i]))) return true;
   return false;
 }
 
@@ -37,8 +69,8 @@ bool is_self_contained(const Mod *m, Ref value) {
   static const char *const markers[] = {"builtin.stop_lift_params", "hint_on_device", "to_vdevice",
                                         "call_dps_packed"};
   const Op *op = op_of(value);
-  if (!op) return false;
-  if (is_call(value, "call_tir")) return !calls_out(m, operand(value, 0));
+  if (!op || calls_out(m, value)) return false;
+  if (is_call(value, "call_tir")) return true;
   for (int i = 0; i < COUNT(builtins); i++)
     if (same(op->name, builtins[i])) return true;
   for (int i = 0; i < COUNT(markers); i++)

@@ -13,6 +13,8 @@ bool calls_run_once(const Mod *m, Ref value);
 
 // Whether a value is an operator call that needs no host function, device or allocation to run.
 bool is_self_contained(const Mod *m, Ref value);
+// Whether such a call, on tensors of fixed shapes, checks its data: an index, for instance.
+bool may_fail(const Mod *m, Ref value);
 // The elements, or bytes, of a tensor type or a tuple of them; -1 unless they are fixed.
 double fixed_size(Ref type, bool in_bytes);
 

@@ -183,7 +183,7 @@ static const Op rows[] = {
     {"call_dps_packed", "func: value, args: tuple, out_ty: types", .expand = expand_dps_packed,
      .infer = infer_dps_packed},
     {"call_py_func", "py_func_name: value, *args: value, out_ty: types",
-     RUNS(rt_call_pure_packed, packed)},
+     RUNS(rt_call_pure_packed, packed), .flags = ALIASES},
     {"call_builtin_with_ctx", "func: value, args: tuple, ty_args: types = ()",
      RUNS(rt_call_packed, packed), .flags = IMPURE | MUTATES | ALIASES},
     {"vm.call_tir_dyn", "func: value, args: tuple", .expand = expand_call_tir_dyn,

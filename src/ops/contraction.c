@@ -237,12 +237,12 @@ static Ref lower_conv_transpose(Call *k) {
   "out_dtype: dtype = None"
 #define CONVS(rank, space, pads, letters)                                                         \
   {"nn.conv" #space "d", CONV_SIGNATURE(rank, space, pads, "", "NC" letters, "OI" letters),       \
-   .lower = lower_conv, .complete = complete_out_layout},                                         \
+   .lower = lower_conv, .complete = complete_out_layout, .order = BY_LAYOUT},                     \
   {                                                                                               \
     "nn.conv" #space "d_transpose",                                                               \
         CONV_SIGNATURE(rank, space, pads, "output_padding: ints[" #space "] = 0, ", "NC" letters, \
                        "IO" letters),                                                             \
-        .lower = lower_conv_transpose, .complete = complete_out_layout                            \
+        .lower = lower_conv_transpose, .complete = complete_out_layout, .order = BY_LAYOUT        \
   }
 
 static const Op rows[] = {

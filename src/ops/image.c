@@ -245,9 +245,9 @@ static Ref lower_affine_grid(Call *k) {
 
 static const Op rows[] = {
     {"image.resize2d", RESIZE(4, NCHW, "round"), .lower = lower_resize2d,
-     .complete = complete_resize, .flags = MOVES},
+     .complete = complete_resize, .flags = MOVES, .order = BY_LAYOUT},
     {"image.resize3d", RESIZE(6, NCDHW, ""), .lower = lower_resize3d, .complete = complete_resize,
-     .flags = MOVES},
+     .flags = MOVES, .order = BY_LAYOUT},
     {"image.grid_sample",
      "data: numeric, grid: floating, method: str = 'bilinear', layout: str = 'NCHW', "
      "padding_mode: str = 'zeros', align_corners: bool = False",

@@ -201,20 +201,20 @@ static Ref infer_batch_norm(Call *k) {
 
 static const Op rows[] = {
     {"nn.softmax", "data: floating, axis: axis = -1", .lower = lower_softmax,
-     .infer = type_of_first},
+     .infer = type_of_first, .order = BY_AXES},
     {"nn.log_softmax", "data: floating, axis: axis = -1", .lower = lower_log_softmax,
-     .infer = type_of_first},
+     .infer = type_of_first, .order = BY_AXES},
     {"nn.layer_norm", "data: floating, gamma: floating, beta: floating, axes: axes, " AFFINE,
-     .lower = lower_layer_norm, .infer = checked_type_of_first},
+     .lower = lower_layer_norm, .infer = checked_type_of_first, .order = BY_AXES},
     {"nn.rms_norm", "data: floating, weight: floating, axes: axes = -1, epsilon: float = 1e-05",
-     .lower = lower_rms_norm, .infer = checked_type_of_first},
+     .lower = lower_rms_norm, .infer = checked_type_of_first, .order = BY_AXES},
     {"nn.instance_norm", PER_CHANNEL "channel_axis: axis, axes: axes, " AFFINE,
-     .lower = lower_instance_norm},
+     .lower = lower_instance_norm, .order = BY_AXES},
     {"nn.group_norm", PER_CHANNEL "num_groups: int, channel_axis: axis, axes: axes, " AFFINE,
-     .lower = lower_group_norm},
+     .lower = lower_group_norm, .order = BY_AXES},
     {"nn.batch_norm",
      PER_CHANNEL "moving_mean: floating[1], moving_var: floating[1], axis: axis, " AFFINE
                  ", momentum: float = 0.1, training: bool = True",
-     .expand = expand_batch_norm, .infer = infer_batch_norm},
+     .expand = expand_batch_norm, .infer = infer_batch_norm, .order = BY_AXES},
 };
 const OpTable normalization_ops = {rows, COUNT(rows)};

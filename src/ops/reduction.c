@@ -97,13 +97,13 @@ static Ref lower_cumprod(Call *k) { return scan(k, K_MUL); }
   "data: tensor, axis: axis = None, dtype: dtype = None, exclusive: bool | None = False"
 
 static const Op rows[] = {
-    {"sum", "x: tensor" OVER_AXES, .lower = lower_sum},
-    {"prod", "x: tensor" OVER_AXES, .lower = lower_prod},
-    {"min", "x: tensor" OVER_AXES, .lower = lower_min},
-    {"max", "x: tensor" OVER_AXES, .lower = lower_max},
-    {"mean", "x: numeric" OVER_AXES, .lower = lower_mean},
-    {"variance", "x: numeric" OVER_AXES, .lower = lower_variance},
-    {"std", "x: numeric" OVER_AXES, .lower = lower_std},
+    {"sum", "x: tensor" OVER_AXES, .lower = lower_sum, .order = DROPS_AXES},
+    {"prod", "x: tensor" OVER_AXES, .lower = lower_prod, .order = DROPS_AXES},
+    {"min", "x: tensor" OVER_AXES, .lower = lower_min, .order = DROPS_AXES},
+    {"max", "x: tensor" OVER_AXES, .lower = lower_max, .order = DROPS_AXES},
+    {"mean", "x: numeric" OVER_AXES, .lower = lower_mean, .order = DROPS_AXES},
+    {"variance", "x: numeric" OVER_AXES, .lower = lower_variance, .order = DROPS_AXES},
+    {"std", "x: numeric" OVER_AXES, .lower = lower_std, .order = DROPS_AXES},
     {"argmax", OVER_AXIS, .lower = lower_argmax},
     {"argmin", OVER_AXIS, .lower = lower_argmin},
     {"cumsum", ALONG_AXIS, .lower = lower_cumsum, .flags = MOVES},

@@ -144,7 +144,8 @@ static const Op rows[] = {
     {"vision.roi_align",
      REGIONS
      "sample_ratio: int = -1, aligned: bool = False, layout: str = 'NCHW', mode: str = 'avg'",
-     .lower = lower_roi_align},
-    {"vision.roi_pool", REGIONS "layout: str = 'NCHW'", .lower = lower_roi_pool},
+     .lower = lower_roi_align, .order = BY_LAYOUT},
+    {"vision.roi_pool", REGIONS "layout: str = 'NCHW'", .lower = lower_roi_pool,
+     .order = BY_LAYOUT},
 };
 const OpTable roi_ops = {rows, COUNT(rows)};

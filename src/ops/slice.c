@@ -267,14 +267,15 @@ static Ref lower_pad(Call *k) {
 #define DYNAMIC_SLICE "x: tensor, begin: integer[1], end: integer[1], strides: integer[1]"
 
 static const Op rows[] = {
-    {"concat", "tensors: tensors, axis: int | None = 0", .lower = lower_concat, .flags = MOVES},
+    {"concat", "tensors: tensors, axis: int | None = 0", .lower = lower_concat, .flags = MOVES,
+     .order = BY_AXES},
     {"stack", "tensors: tensors, axis: int | None = 0", .expand = expand_stack, .flags = MOVES},
     {"meshgrid", "tensors: tensors, indexing: str | None = 'ij'", .lower = lower_meshgrid,
      .flags = MOVES},
     {"strided_slice",
      "x: tensor, axes: prims, begin: prims, end: prims, strides: prims = None, "
      "assume_inbound: bool = False",
-     .lower = lower_strided_slice, .flags = MOVES},
+     .lower = lower_strided_slice, .flags = MOVES, .order = BY_AXES},
     {"dynamic_strided_slice", DYNAMIC_SLICE, .expand = expand_dynamic_strided_slice,
      .infer = infer_same_rank, .flags = MOVES},
     {"relaxc.dynamic_slice_shape", DYNAMIC_SLICE, .lower = lower_dynamic_slice_shape,
@@ -282,11 +283,11 @@ static const Op rows[] = {
     {"relaxc.dynamic_slice", DYNAMIC_SLICE ", shape: shape", .lower = lower_dynamic_slice,
      .flags = MOVES},
     {"split", "x: tensor, indices_or_sections: attr, axis: axis = 0", .expand = expand_split,
-     .infer = infer_split, .flags = MOVES},
+     .infer = infer_split, .flags = MOVES, .order = BY_AXES},
     {"slice_scatter",
      "input_tensor: tensor, src: tensor, start: prim, end: prim, step: prim, axis: axis = 0",
      .lower = lower_slice_scatter, .flags = MOVES},
     {"nn.pad", "data: tensor, pad_width: ints, pad_mode: str = 'constant', pad_value: float = 0.0",
-     .lower = lower_pad, .flags = MOVES},
+     .lower = lower_pad, .flags = MOVES, .order = PER_AXIS},
 };
 const OpTable slice_ops = {rows, COUNT(rows)};

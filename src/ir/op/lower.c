@@ -125,18 +125,50 @@ static Ref emit_checks(Call *k, Builder *b, Ref result) {
   Ref done = new_buffer(c, "done", BOOL, empty_list(c), "global");
   PUSH(c, &k->checks, store(c, done, empty_list(c), boolean(c, true)));
   result = emit_atom(b, result);
-  if (!is_tensor(result)) return result;
   Ref check = emit(
       b, call_kernel(b, "check", LIST(c, done), 1, list_of(c, &k->checks), empty_list(c)), NULL);
-  return CALL_OP(c, "relaxc.after", result, check);
+  if (result->kind != K_TUPLE) return CALL_OP(c, "relaxc.after", result, check);
+  Refs fields = {0};
+  EACH (field, result) PUSH(c, &fields, OP(b, "relaxc.after", field, check));
+  return tuple(c, fields.n, fields.at);
 }
 
-static Ref emit_afresh(Builder *b, Ref e) {
+// Whether `e` is an operand of the call, perhaps under another name or type.
+static bool is_passed_through(const Call *k, Ref e) {
+  while (e && (e->kind == K_VAR || e->kind == K_CONST || e->kind == K_MATCH_CAST)) {
+    if (mentions(k->c, k->args, e)) return true;
+    e = e->kind == K_MATCH_CAST ? e->kid[MATCH_VALUE] : map_get(&k->b->scope->values, e);
+  }
+  return false;
+}
+
+Ref emit_copy(Builder *b, Ref tensor) {
+  return OP(b, "astype", tensor, dtype_node(b->c, dtype_of(tensor)));
+}
+
+static Ref unshared(Ctx *c, Ref result, void *call) {
+  const Call *k = call;
+  if (result->kind == K_TUPLE) return map_kids(c, result, unshared, call);
+  if (!is_passed_through(k, result)) return result;
+  result = emit_atom(k->b, result);
+  return is_tensor(result) ? emit_copy(k->b, result) : result;
+}
+
+Ref emit_expansion(Builder *b, Ref e, bool may_share) {
+  Call k = open_call(b->mod, e);
+  check_operands(&k);
+  spell_out_operands(&k, b);
+  Ref result = expand_call(&k, b);
+  if (!may_share && !(k.op->flags & ALIASES)) result = unshared(b->c, result, &k);
+  return emit_checks(&k, b, result);
+}
+
+static Ref emit_lowered(Builder *b, Ref e) {
   Ctx *c = b->c;
   Call k = open_call(b->mod, e);
   check_operands(&k);
   spell_out_operands(&k, b);
-  if (k.op->expand) return emit_checks(&k, b, expand_call(&k, b));
+
   Lowering l = {.k = &k};
   Ref result = lower_call(&l);
   Refs body = k.checks;
@@ -155,5 +187,5 @@ Ref emit_definition(Builder *b, Ref e) {
   if (!k.op->scalar && !k.op->lower && !k.op->expand)
     refuse(&k, "it can be read and typed, but not run");
   // An expansion may look at where its operands come from.
-  return k.op->expand ? emit_afresh(b, e) : emit_reusing(b, e, emit_afresh);
+  return k.op->expand ? emit_expansion(b, e, false) : emit_reusing(b, e, emit_lowered);
 }

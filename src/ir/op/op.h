@@ -16,6 +16,17 @@ enum {
   ELEMENTWISE = 16,
 };
 
+// What must change in a call if the axes of its first tensor are put in another order, so that its
+// result has that order too. passes/graph/reorder.c finds the parameters by their names.
+typedef enum {
+  FIXED_ORDER = 0,  // it cannot be done, or the operator is elementwise and nothing changes
+  BY_AXES,          // "axis", "axes" and "channel_axis" name axes
+  DROPS_AXES,       // likewise, and the result lacks those axes unless "keepdims" is set
+  INDEXED,          // like BY_AXES, and the other tensors must take the same order
+  PER_AXIS,         // "pad_width", "offsets", "shape" and "repeats" have items for each axis
+  BY_LAYOUT,        // the letters of "layout" or "data_layout", and of "out_layout", name the axes
+} Reordering;
+
 // One row per operator. It is defined by exactly one of `scalar`, `lower`, `expand` and `builtin`,
 // and its type follows from that definition. Only a builtin must have `infer`; another row has it
 // to say less than its definition knows, or to say something when ranks are unknown.
@@ -29,6 +40,7 @@ typedef struct Op {
   const char *builtin;    // a function of the runtime, or "" if back ends know the operator
   Ref (*infer)(Call *);   // gives the type, or NULL to leave it to the definition
   int flags;
+  Reordering order;
   // Brings the arguments of a new call to the form that TVM gives them, with set_arg(), so that two
   // spellings of one call are equal. The operands' types have not been checked yet.
   void (*complete)(Call *);
@@ -138,6 +150,10 @@ Ref infer_op(Mod *m, Ref call);
 // of a new kernel, or the result of the expansion, which may use further operators. A builtin comes
 // back as it is.
 Ref emit_definition(Builder *b, Ref call);
+// The same for an operator that has an expansion. One such as dropout's gives an operand itself,
+// which is then copied unless `may_share`: that is right only if nothing writes to either.
+Ref emit_expansion(Builder *b, Ref call, bool may_share);
+Ref emit_copy(Builder *b, Ref tensor);  // whose dtype must be known
 const char *kernel_name(const Op *op);  // its own, without the namespace
 // Gives `make(b, call)`. If that is a call_tir for which nothing was emitted, later calls that
 // differ only in their tensors, and not in those tensors' types, get the same kernel without

@@ -49,6 +49,8 @@ static Ref resolve_symbols(Builder *b, Ref cast) {
   return resolved;
 }
 
+// An alias, an item of a literal tuple and a repacked tuple name the same memory as what replaces
+// them, so writes do not matter. A cast goes only if its operand has just its type.
 static Ref canonical_value(Builder *b, Ref binding, Ref value, void *written) {
   Ctx *c = b->c;
   Ref var = bound_var(binding), given = value;

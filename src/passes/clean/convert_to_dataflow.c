@@ -1,6 +1,7 @@
 #include "passes/clean/canonicalize_bindings.h"
 #include "passes/common/functions.h"
 
+// No binding moves, so any pure one that is no branch may enter a block, in-place calls included.
 static Ref convert(Mod *m, Ref seq, void *arg) {
   const int64_t *min_size = arg;
   Ref old = seq->kid[SEQ_BINDINGS];

@@ -22,6 +22,8 @@ static Ref use_originals(Ctx *c, Ref e, void *arg) {
   return is_visible(s, original) ? original : e;
 }
 
+// Two bindings of one value may share a result if the value is pure, and neither its operands nor
+// either result is written to. Allocations are there to be distinct.
 static bool may_merge(const Merger *s, Ref binding, Ref value) {
   if (value->kind == K_VAR || value->kind == K_SYM || (value->flags & HAS_PLACE)) return false;
   if (s->calls_only && value->kind != K_CALL) return false;

@@ -38,6 +38,8 @@ static Ref see_through(Ctx *c, Ref e, void *b) {
   return is_atom(value) && !(value->flags & HAS_VAR) ? value : e;
 }
 
+// A call may be computed now if it is movable, so that its operands are what they seem and its
+// result may be shared, and if it needs no symbol, host function or device. One that fails stays.
 static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
   Folder *s = arg;
   Ctx *c = b->c;

@@ -21,6 +21,7 @@ static Ref unwrap(Ctx *c, Ref value) {
   return value;
 }
 
+// An impure call allows less than a pure one does, so no result changes.
 static Ref relax_purity(Ctx *c, Ref e, void *arg) {
   if (!(e->flags & HAS_PLACE)) return e;
   // A dataflow block may hold no impure call.

@@ -1,5 +1,6 @@
 #include "passes/common/functions.h"
 
+// Always right: it only widens the scope of variables.
 static Ref make_plain(Mod *m, Ref seq, void *arg) {
   (void)arg;
   Refs bindings = {0};

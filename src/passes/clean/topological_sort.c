@@ -72,6 +72,7 @@ static Positions traverse(Ctx *c, const Graph *g, int result, const Options *opt
   return order;
 }
 
+// A binding moves only within its stretch, and stays after what defines its variables and symbols.
 static Ref sort_seq(Mod *m, Ref seq, Ref params, const Options *options) {
   Ctx *c = m->c;
   const Flow flow = flow_of(c, seq, params);

@@ -160,6 +160,8 @@ static Ref result_on_devices(Ctx *c, Ref declared, Ref found) {
   return tuple_type(c, fields.n, fields.at);
 }
 
+// Devices change where values lie, never what they are. A hint becomes a copy only if its operand
+// is known to be elsewhere.
 static Ref realize(Ctx *c, Ref e, void *arg) {
   Placer *s = arg;
   if (!(e->flags & (HAS_VAR | HAS_PLACE)) || has_trait(e, SCALAR)) return e;

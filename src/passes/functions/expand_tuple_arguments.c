@@ -21,6 +21,8 @@ static Ref rebuild_tuple(Builder *b, Ref value) {
   return emit(b, tuple(b->c, fields.n, fields.at), NULL);
 }
 
+// Right if every call can be changed too: the function is private and not used as a value. The
+// fields are passed without copies, so writes reach the same tensors.
 static Ref expand_params(Mod *m, Ref func) {
   Ctx *c = m->c;
   Refs params = {0}, values = {0};

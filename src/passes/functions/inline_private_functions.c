@@ -10,6 +10,8 @@ typedef struct {
   bool changed;
 } Inliner;
 
+// A call passes its tensors without copies, so the body may use them directly. It gets fresh
+// variables and symbols, and casts check the arguments that are not known to fit.
 static Ref inline_call(Builder *b, Ref binding, Ref value, void *arg) {
   Inliner *s = arg;
   Ref callee = value->kind == K_CALL ? value_of(b, value->kid[CALL_CALLEE]) : NONE;

@@ -65,6 +65,8 @@ static Ref return_bare_closure(Ctx *c, const Lifter *s, Ref func) {
   return with_kid(c, with_kid(c, func, FUNC_BODY, body), FUNC_RESULT, any_type(c));
 }
 
+// Variables never change, and tensors are captured without copies, so passing them means the same.
+// A captured symbol is passed too, unless the type of a parameter defines it.
 static Ref lift_function(Builder *b, Lifter *s, Ref var, Ref func) {
   Ctx *c = b->c;
   Ref self = renamed(b, var), captured = captures_of(b, func, self);

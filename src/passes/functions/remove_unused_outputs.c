@@ -70,6 +70,8 @@ static Ref update_call(Builder *b, Ref binding, Ref value, void *arg) {
   return NULL;
 }
 
+// Right if all calls are in sight and only take items. What made a dropped field stays if it has an
+// effect.
 static Ref update_function(Mod *m, Ref func, Trimmer *s, const bool *used, int n) {
   Ctx *c = m->c;
   Builder b = begin_function(m, func->kid[FUNC_PARAMS]);

@@ -63,7 +63,8 @@ static Ref update_call(Ctx *c, Ref e, void *calls) {
   return map_get(calls, e) ? map_get(calls, e) : e;
 }
 
-// Gives whether any function changed.
+// Right if every call can be changed too, and can pass the symbols that only a dropped parameter
+// defined. That parameter's type is no longer checked. Gives whether any function changed.
 static bool drop_once(Mod *m) {
   Ctx *c = m->c;
   const Map values = functions_used_as_values(m), callers = calls_by_callee(m);

@@ -76,6 +76,8 @@ static int users_group(const Grouping *g, int at) {
   return users->n && g->stretch[users->at[0]] == g->stretch[at] ? g->group[users->at[0]] : -1;
 }
 
+// Any group within one stretch is right, if just its last binding is used outside. The patterns
+// only decide what pays; whether loops may be interleaved is for the schedules to find out.
 static Ref fuse_seq(Mod *m, Ref seq, void *fuser) {
   Fuser *f = fuser;
   Grouping g = begin_grouping(m, &f->written, seq);

@@ -83,6 +83,10 @@ static Ref join_last_axes(Builder *b, const Refs *parts) {
   return OP(b, "concat", tuple(b->c, parts->n, parts->at), i64(b->c, rank_of(parts->at[0]) - 1));
 }
 
+// Right if the products have one left operand, one stretch and one result dtype, and their weights
+// one dtype and the same dimensions but for a fixed last one; and if no weight or bias needs one of
+// the products. A bias or an activation joins only as the sole user of what it follows, and a bias
+// must span the last axis, since one that is broadcast along it could not be concatenated.
 static void combine(Combiner *s, Branches *branches) {
   Ctx *c = s->m->c;
   const bool biased = find_biases(s, branches), activated = find_activations(s, branches, biased);

@@ -2,6 +2,7 @@
 // follow. A tensor's layout is the list of its original axes in their new order, or NONE if it is
 // as it was; a tuple's is a TUPLE of its fields' layouts.
 #include "passes/common/functions.h"
+#include "passes/graph/reorder.h"
 
 typedef struct {
   Ref desired;  // operator -> [data, kernel] or [data, kernel, output]
@@ -20,14 +21,8 @@ typedef struct {
   Ref result;
 } Conversion;
 
-static Ref axis_range(Ctx *c, int n) {
-  Refs axes = {0};
-  for (int i = 0; i < n; i++) PUSH(c, &axes, i64(c, i));
-  return list_of(c, &axes);
-}
-
 static Ref spelt_out(Ctx *c, Ref layout, int rank) {
-  return layout && layout != NONE ? layout : axis_range(c, rank);
+  return layout && layout != NONE ? layout : same_order(c, rank);
 }
 
 static Ref layout_of(const Converter *s, Ctx *c, Ref value) {
@@ -85,7 +80,7 @@ static Ref in_layout(Builder *b, Ref value, Ref from, Ref to) {
 // ---- What each kind of operator makes of its operand's layout. These may decline. ----
 
 static bool permute_letters(Conversion *k, const char *name, Ref layout) {
-  if (find_param(signature_of(k->c, op_of(k->call)), name) < 0) return true;
+  if (!has_param(k->c, k->call, name)) return true;
   const char *letters = str_of(call_arg(k->c, k->call, name));
   if ((int)strlen(letters) != layout->n) return false;
   char *permuted = NEW(k->c, char, layout->n + 1);
@@ -96,13 +91,10 @@ static bool permute_letters(Conversion *k, const char *name, Ref layout) {
 
 static Ref layout_between(Conversion *k, const char *name, Ref wanted) {
   const char *from = str_of(call_arg(k->c, k->call, name)), *to = str_of(wanted);
-  Refs axes = {0};
-  for (const char *letter = to; *letter && strchr(from, *letter) && !strchr(letter + 1, *letter);
-       letter++)
-    PUSH(k->c, &axes, i64(k->c, strchr(from, *letter) - from));
-  if (axes.n != (int)strlen(to) || axes.n != (int)strlen(from))
+  Ref order = order_between(k->c, from, to);
+  if (!order)
     fail(k->c, "the desired layout '%s' is not a reordering of the %s '%s'", to, name, from);
-  return list_of(k->c, &axes);
+  return order;
 }
 
 static bool convert_convolution(Conversion *k) {
@@ -121,21 +113,18 @@ static bool convert_convolution(Conversion *k) {
 }
 
 static bool convert_named_layout(Conversion *k) {
+  if (has_param(k->c, k->call, "kernel_layout")) return convert_convolution(k);
   return permute_letters(k, "layout", k->layout) && permute_letters(k, "out_layout", k->layout);
 }
 
 static bool convert_axes(Conversion *k) {
-  const Signature *signature = signature_of(k->c, op_of(k->call));
-  static const char *const names[] = {"axis", "axes", "channel_axis"};
-  for (int i = 0; i < COUNT(names); i++) {
-    if (find_param(signature, names[i]) < 0) continue;
-    Ref axes = call_arg(k->c, k->call, names[i]);
-    if (axes->kind != K_INT && axes->kind != K_LIST && axes->kind != K_TUPLE) return false;
-    EACH (axis, axes)
-      if (axis->kind != K_INT) return false;
-    k->call = with_arg(k->c, k->call, names[i],
-                       (axes->kind == K_INT ? position_in : positions_in)(k->c, k->layout, axes));
-  }
+  Ctx *c = k->c;
+  Ref back = inverse_order(c, k->layout), moved = with_moved_axes(c, k->call, back);
+  if (!moved) return false;
+  k->call = moved;
+  k->result = inverse_order(c, order_of_result(c, moved, back));
+  // A batch norm's other results are vectors.
+  if (is_call(moved, "nn.batch_norm")) k->result = TUPLE(c, k->result, NONE, NONE);
   return true;
 }
 
@@ -147,33 +136,23 @@ static bool convert_indexed(Conversion *k) {
   return convert_axes(k);
 }
 
-static bool convert_batch_norm(Conversion *k) {
-  k->result = TUPLE(k->c, k->layout, NONE, NONE);
-  return convert_axes(k);
-}
-
+// As in TVM, the axes come out spelt and sorted. Which ones a bare squeeze drops may not be known.
 static bool convert_reduction(Conversion *k) {
   Ctx *c = k->c;
-  const bool squeezes = is_call(k->call, "squeeze");
   Ref given = call_arg(c, k->call, "axis");
-  if (given == NONE && squeezes) return false;
-  given = positions_in(c, k->layout, spelt_out(c, given, k->layout->n));
-  Refs axes = {0}, left = {0};
-  EACH (axis, k->layout) {
-    if (list_find(given, i64(c, axis_at)) >= 0) PUSH(c, &axes, i64(c, axis_at));
-    if (list_find(given, i64(c, axis_at)) >= 0) continue;
-    int64_t earlier = 0;
-    EACH (gone, given) earlier += k->layout->kid[gone->i]->i < axis->i;
-    PUSH(c, &left, i64(c, axis->i - earlier));
-  }
-  if (squeezes || !call_arg(c, k->call, "keepdims")->i) k->result = list_of(c, &left);
-  k->call = with_arg(c, k->call, "axis", list_of(c, &axes));
+  if (given == NONE && is_call(k->call, "squeeze")) return false;
+  k->call = with_arg(c, k->call, "axis", spelt_out(c, given, k->layout->n));
+  if (!convert_axes(k)) return false;
+  Refs sorted = {0};
+  EACH (axis, same_order(c, k->layout->n))
+    if (list_find(call_arg(c, k->call, "axis"), axis) >= 0) PUSH(c, &sorted, axis);
+  k->call = with_arg(c, k->call, "axis", list_of(c, &sorted));
   return true;
 }
 
 static bool convert_expand_dims(Conversion *k) {
   Ctx *c = k->c;
-  Ref given = call_arg(c, k->call, "axis"), all = axis_range(c, k->layout->n + given->n);
+  Ref given = call_arg(c, k->call, "axis"), all = same_order(c, k->layout->n + given->n);
   Ref added = positions_in(c, all, given);
   Refs old = {0}, result = {0};
   EACH (axis, all)
@@ -195,12 +174,14 @@ static bool convert_permute_dims(Conversion *k) {
   return true;
 }
 
-static bool convert_tile(Conversion *k) {
-  Ref repeats = call_arg(k->c, k->call, "repeats");
-  if (repeats->n > k->layout->n) return false;
-  repeats = list_join(k->c, list_repeat(k->c, i64(k->c, 1), k->layout->n - repeats->n), repeats);
-  k->call = with_arg(k->c, k->call, "repeats", list_pick(k->c, repeats, k->layout));
-  return true;
+// A tile's repeats are those of the last axes.
+static bool convert_per_axis(Conversion *k) {
+  Ctx *c = k->c;
+  Ref repeats = is_call(k->call, "tile") ? call_arg(c, k->call, "repeats") : NULL;
+  if (repeats && repeats->n < k->layout->n)
+    k->call = with_arg(c, k->call, "repeats",
+                       list_join(c, list_repeat(c, i64(c, 1), k->layout->n - repeats->n), repeats));
+  return convert_axes(k);
 }
 
 // The first of the tensors of lowest rank, scalars aside, keeps its layout, and the others give
@@ -221,7 +202,7 @@ static bool convert_elementwise(Conversion *k) {
     if (!is_tensor(given) || !rank_of(given)) continue;
     const int extra = rank_of(given) - order->n;
     Refs axes = {0};
-    push_all(c, &axes, axis_range(c, extra));
+    push_all(c, &axes, same_order(c, extra));
     EACH (axis, order) PUSH(c, &axes, i64(c, axis->i + extra));
     k->wanted[given_at] = list_of(c, &axes);
     if (rank_of(given) == highest) k->result = k->wanted[given_at];
@@ -229,29 +210,26 @@ static bool convert_elementwise(Conversion *k) {
   return true;
 }
 
-static const struct {
-  const char *operators;  // separated by spaces
-  bool (*convert)(Conversion *);
-} rules[] = {
-    {"nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
-     convert_convolution},
-    {"nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d"
-     " nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d image.resize2d"
-     " image.resize3d",
-     convert_named_layout},
-    {"nn.softmax nn.layer_norm nn.rms_norm nn.group_norm nn.instance_norm nn.prelu"
-     " nn.dropout concat split strided_slice flip repeat astype",
-     convert_axes},
-    {"nn.batch_norm", convert_batch_norm},
-    {"sum prod min max mean variance std squeeze", convert_reduction},
-    {"expand_dims", convert_expand_dims},
-    {"permute_dims", convert_permute_dims},
-    {"gather_elements scatter_elements", convert_indexed},
-    {"tile", convert_tile},
-};
+typedef bool (*Rule)(Conversion *);
+
+// NULL if the operator gets its operands in their original layout.
+static Rule rule_for(Ref call) {
+  static const Rule rules[] = {[BY_AXES] = convert_axes,
+                               [DROPS_AXES] = convert_reduction,
+                               [INDEXED] = convert_indexed,
+                               [PER_AXIS] = convert_per_axis,
+                               [BY_LAYOUT] = convert_named_layout};
+  // These could be converted, but the result would not be TVM's.
+  if (word_in("clip where nn.leakyrelu nn.softplus nn.log_softmax nn.pad relaxc.place "
+              "vision.roi_align vision.roi_pool",
+              op_of(call)->name))
+    return NULL;
+  if (is_call(call, "expand_dims")) return convert_expand_dims;
+  if (is_call(call, "permute_dims")) return convert_permute_dims;
+  return has_op_flag(call, ELEMENTWISE) ? convert_elementwise : rules[op_of(call)->order];
+}
 
 static bool apply_rule(Conversion *k) {
-  const Op *op = op_of(k->call);
   Ref first = k->call->kid[CALL_ARGS]->n ? operand(k->call, 0) : NONE;
   Ref type = first == NONE ? NONE : type_of(k->c, first);
   Ref layout = layout_of(k->converter, k->c, first);
@@ -263,10 +241,8 @@ static bool apply_rule(Conversion *k) {
   }
   if (type->kind != K_TENSOR_TYPE || rank_of(type) < 0) return false;
   k->layout = k->result = k->wanted[0] = spelt_out(k->c, layout, rank_of(type));
-  for (int i = 0; i < COUNT(rules); i++)
-    if (word_in(rules[i].operators, op->name)) return rank_of(type) && rules[i].convert(k);
-  if (word_in("clip where nn.leakyrelu nn.softplus", op->name)) return false;  // as in TVM
-  return (op->scalar || (op->flags & ELEMENTWISE)) && convert_elementwise(k);
+  const Rule rule = rule_for(k->call);
+  return rule && (rank_of(type) || rule == convert_elementwise) && rule(k);
 }
 
 // ---- Bindings. ----
@@ -303,6 +279,8 @@ static Ref convert_value(Builder *b, Converter *s, Ref value, bool movable, Ref 
   return with_kid(c, value, CALL_ARGS, list_of(c, &new_args));
 }
 
+// A variable may stay in another layout only while every reader goes through here: so not if it
+// leaves its block, a local function captures it, or something writes to it.
 static Ref convert(Builder *b, Ref binding, Ref value, void *arg) {
   Converter *s = arg;
   Ctx *c = b->c;

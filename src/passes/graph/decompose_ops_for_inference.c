@@ -2,14 +2,17 @@
 
 typedef struct {
   Ref only;            // a function's name, or NONE
-  bool keep_training;  // the build's mode, which touches only inference batch norms
+  bool keep_training;  // the build's mode, which changes no meaning
+  Map written;
 } Options;
 
-static Ref decompose_batch_norm(Builder *b, Ref value) {
+// (data - mean) / sqrt(variance + epsilon) * gamma + beta. The statistics are results too, and are
+// the operands themselves only if `may_share`.
+static Ref decompose_batch_norm(Builder *b, Ref value, bool may_share) {
   Ctx *c = b->c;
   Ref data = operand(value, 0), mean = operand(value, 3), variance = operand(value, 4);
   const int rank = rank_of(data);
-  if (rank < 1 || !dtype_of(variance)) return value;
+  if (rank < 1 || !dtype_of(mean) || !dtype_of(variance)) return value;
   const int64_t axis = (call_arg(c, value, "axis")->i + rank) % rank;
   Refs others = {0};
   for (int i = 0; i < rank; i++)
@@ -23,6 +26,7 @@ static Ref decompose_batch_norm(Builder *b, Ref value) {
     result = OP(b, "multiply", result, OP(b, "expand_dims", operand(value, 1), axes));
   if (call_arg(c, value, "center")->i)
     result = OP(b, "add", result, OP(b, "expand_dims", operand(value, 2), axes));
+  if (!may_share) mean = emit_copy(b, mean), variance = emit_copy(b, variance);
   return TUPLE(c, result, mean, variance);
 }
 
@@ -40,12 +44,17 @@ static Ref decompose_tensor_to_shape(Builder *b, Ref value) {
   return shape_value(c, list_of(c, &dims));
 }
 
+// The spelled-out form has the operator's meaning only at inference, and not for narrow floats,
+// which it would round, and might overflow, at each step.
+static bool keeps_meaning(Ctx *c, Ref norm) {
+  return !call_arg(c, norm, "training")->i && !is_narrow_float(dtype_of(operand(norm, 0)));
+}
+
 static Ref decompose(Builder *b, Ref binding, Ref value, void *arg) {
   const Options *options = arg;
   Ref parts = value;
-  if (is_call(value, "nn.batch_norm") &&
-      !(options->keep_training && call_arg(b->c, value, "training")->i))
-    parts = decompose_batch_norm(b, value);
+  if (is_call(value, "nn.batch_norm") && (!options->keep_training || keeps_meaning(b->c, value)))
+    parts = decompose_batch_norm(b, value, is_movable(b->mod, &options->written, binding));
   if (is_call(value, "tensor_to_shape") && !options->keep_training)
     parts = decompose_tensor_to_shape(b, value);
   if (parts == value) return value;
@@ -60,7 +69,8 @@ static Ref decompose_within(Mod *m, Ref name, Ref func, void *arg) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  Options options = {pass_arg(c, args, "func_name"), pass_arg(c, args, "keep_training")->i};
+  Options options = {pass_arg(c, args, "func_name"), pass_arg(c, args, "keep_training")->i,
+                     find_written(mod_open(c, module))};
   if (options.only != NONE) named_function(mod_open(c, module), options.only);
   return map_functions(c, module, decompose_within, &options);
 }

@@ -47,6 +47,10 @@ static bool has_fixed_weights(const Folder *s, Ref norm, Ref conv, Ref bias) {
   return is_float(dtype) && !is_narrow_float(dtype) && !map_get(&s->written, operand(conv, 0));
 }
 
+// Right if the norm uses its moving statistics, runs along the convolution's output channels, and
+// is the only user of the convolution and of the bias's sum; the bias does not enlarge the result;
+// all weights have the result's dtype; and nothing writes to the operands, which are now read
+// later. Groups do not matter, as each filter makes one channel. The sum is rounded differently.
 static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
   Folder *s = arg;
   Ctx *c = b->c;
@@ -81,6 +85,8 @@ static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
                OP(b, "multiply", renamed(b, bias), along_axis(b, factor, channels, rank)));
   Ref result = OP(b, "add", emit(b, with_arg(c, conv, "weight", weight), NULL), shift);
   s->changed = true;
+  if (!is_movable(b->mod, &s->written, binding))
+    mean = emit_copy(b, mean), variance = emit_copy(b, variance);
   return emit(b, TUPLE(c, result, mean, variance), name_of(bound_var(binding)));
 }
 

@@ -8,6 +8,8 @@ typedef struct {
   bool has_softmax, has_product;
 } Progress;
 
+// These conditions only decide whether grouping pays: it moves no binding out of its stretch, and
+// changes no call.
 static Admission admit(const Grouping *g, int seed, int at, void *progress) {
   Progress *p = progress;
   Ref value = bound_value(g->flow.binding[at]), scores = dims_of(bound_var(g->flow.binding[seed]));

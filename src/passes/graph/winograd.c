@@ -61,6 +61,9 @@ static Ref emit_widened(Builder *b, Ref weight, int64_t groups, int64_t factor) 
   return OP(b, "reshape", masked, INTS(c, WINOGRAD_TAPS, WINOGRAD_TAPS, factor * inputs, outputs));
 }
 
+// The same sums, but for rounding and the spread of NaN and infinity, if the window is 3 x 3 with
+// no stride or dilation. The transforms' fractions need float32 throughout. Any padding and any
+// groups will do. The weights must be known ahead only so that transforming them is free.
 static Ref convert(Builder *b, Ref binding, Ref value, void *stages) {
   Ctx *c = b->c;
   if (!is_call(value, "nn.conv2d")) return value;

@@ -3,6 +3,8 @@
 #include "ir/tir/threads.h"
 #include "passes/pass.h"
 
+// Right if the kernel writes only its outputs, as call_tir promises. An operand that is written in
+// place may be a constant, and is then copied, unless it was allocated here.
 static Ref rewrite_call(Builder *b, Ref binding, Ref value, void *unused) {
   Ctx *c = b->c;
   (void)binding, (void)unused;

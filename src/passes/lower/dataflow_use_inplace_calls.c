@@ -27,6 +27,9 @@ static bool dies_at(const Flow *flow, int from, int at) {
   return true;
 }
 
+// An operand may be overwritten if it has just the result's type, so that each element is read only
+// where it is written; if it was made in this scope and nothing else shares its memory; and if this
+// call is its last user.
 static Ref plan_seq(Mod *m, Ref seq, void *arg) {
   Plan *plan = arg;
   Ctx *c = m->c;

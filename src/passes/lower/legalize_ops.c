@@ -1,9 +1,12 @@
 // LegalizeOps and ExpandOps: replacing operators by their definitions.
+#include "analysis/flow.h"
 #include "passes/pass.h"
 
 typedef struct {
   Ref skipped;  // operator names, with or without "relax." in front
   bool to_kernels;
+  Map written;
+  bool within_write;  // in the expansion of a call whose operands or results are written to
 } Legalizer;
 
 static bool is_open(Ref type) {
@@ -25,30 +28,40 @@ static bool can_define(Ctx *c, const Legalizer *l, Ref call) {
   return true;
 }
 
+// A definition is what its operator means, so it may always take its place. It may pass an operand
+// on as a result only where neither is written to.
 static Ref legalize(Builder *b, Ref binding, Ref value, void *legalizer) {
   Ctx *c = b->c;
-  (void)binding;
+
   if (value->kind == K_ITEM && value->kid[ITEM_TUPLE]->kind == K_TUPLE)
     return value->kid[ITEM_TUPLE]->kid[value->i];
   if (!can_define(c, legalizer, value)) return value;
+  if (!op_of(value)->expand) return emit_definition(b, value);
+  Legalizer inner = *(Legalizer *)legalizer;
+  inner.within_write |= !is_movable(b->mod, &inner.written, binding);
   const int mark = b->bindings.n;
-  Ref result = emit_definition(b, value);
-  if (!op_of(value)->expand) return result;
   // An expansion is made of further operators, so what it emitted goes through here in turn.
-  result = emit_atom(b, result);
+  Ref result = emit_atom(b, emit_expansion(b, value, !inner.within_write));
   Ref emitted = list(c, b->bindings.n - mark, b->bindings.at + mark);
   b->bindings.n = mark;
-  return rewrite_seq(b, NODE(c, K_SEQ, 0, emitted, result), legalize, legalizer);
+  return rewrite_seq(b, NODE(c, K_SEQ, 0, emitted, result), legalize, &inner);
+}
+
+static Ref legalize_module(Ctx *c, Ref module, Ref args, bool to_kernels) {
+  Legalizer l = {.skipped = pass_arg(c, args, "skip_ops"),
+                 .to_kernels = to_kernels,
+                 .written = find_written(mod_open(c, module))};
+  return rewrite_module(c, module, legalize, &l);
 }
 
 static Ref run_legalize(Ctx *c, Ref module, Ref args) {
   if (pass_arg(c, args, "customize_legalize_map") != NONE)
     fail(c, "LegalizeOps: an operator has one definition, so customize_legalize_map must be None");
-  return rewrite_module(c, module, legalize, &(Legalizer){pass_arg(c, args, "skip_ops"), true});
+  return legalize_module(c, module, args, true);
 }
 
 static Ref run_expand(Ctx *c, Ref module, Ref args) {
-  return rewrite_module(c, module, legalize, &(Legalizer){pass_arg(c, args, "skip_ops"), false});
+  return legalize_module(c, module, args, false);
 }
 
 const Pass legalize_ops_pass = {

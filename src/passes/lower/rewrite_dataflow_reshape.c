@@ -6,6 +6,19 @@ typedef struct {
   Map written, copies;
 } Reshapes;
 
+// Whether a call is known to pass the checks that its kernel makes of its arguments' shapes.
+static bool surely_fits(Ctx *c, Ref params, Ref args) {
+  Map solved = {0};
+  solve_symbols(c, params, args, &solved);
+  EACH (param, params)
+    if (param->kind == K_BUFFER &&
+        fits(c, type_of(c, args->kid[param_at]), substitute(c, type_of(c, param), &solved)) != YES)
+      return false;
+  return true;
+}
+
+// A view shares memory and checks nothing but its size. So neither tensor may be written to, and
+// the kernel must copy all of its first operand, in order, with no check that could fail.
 static Ref rewrite_copy(Builder *b, Ref binding, Ref value, void *reshapes) {
   Ctx *c = b->c;
   Reshapes *r = reshapes;
@@ -22,6 +35,8 @@ static Ref rewrite_copy(Builder *b, Ref binding, Ref value, void *reshapes) {
     map_put_int(c, &r->copies, kernel, copies ? 1 : -1);
   }
   if (map_int(&r->copies, kernel) < 0 || !operands->n || !dims || !dims_of(operands->kid[0]))
+    return value;
+  if (!surely_fits(c, kernel->kid[KERNEL_PARAMS], list_join(c, operands, LIST(c, renamed(b, var)))))
     return value;
   return CALL_OP(c, "relaxc.view", operands->kid[0], dims);
 }

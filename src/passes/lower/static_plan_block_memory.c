@@ -90,6 +90,9 @@ static Ref scope_of(Ctx *c, Ref value) {
   return is_call(value, "builtin.alloc_tensor") ? call_arg(c, value, "storage_scope") : NULL;
 }
 
+// A tensor may lie in the workspace if only kernels of this scope see it, directly or through views
+// and casts, and its size is known where the workspace is made. Its slot is free only after its
+// last kernel, so no kernel's output overlaps an input.
 static Ref plan_scope(Mod *m, Ref seq, Ref params, Ref scope) {
   Ctx *c = m->c;
   const Flow flow = flow_of(c, seq, params);

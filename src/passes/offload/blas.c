@@ -22,6 +22,20 @@ const rx_backend blas_backends[] = {
     {0},
 };
 
+// Whether `var` was bound in this scope, and nothing since can have written to a tensor.
+static bool no_write_since(const Builder *b, Ref var) {
+  for (int at = b->bindings.n - 1; at >= 0; at--) {
+    Ref value = bound_value(b->bindings.at[at]);
+    if (bound_var(b->bindings.at[at]) == var) return value->kind == K_CALL;
+    if (value->kind == K_BRANCH || has_op_flag(value, IMPURE | MUTATES) ||
+        is_call(value, "invoke_pure_closure") || (value->kind == K_CALL && !op_of(value)))
+      return false;
+  }
+  return false;
+}
+
+// The library computes in one dtype, which the operands and the result must all have. It can read
+// the source of a transposed matrix in its place, if both still hold what they held.
 Ref use_blas(Builder *b, Ref binding, Ref value, void *device) {
   Ctx *c = b->c;
   if (!is_call(value, "matmul")) return value;
@@ -32,7 +46,7 @@ Ref use_blas(Builder *b, Ref binding, Ref value, void *device) {
   if (rank_of(left) < 1 || rank_of(right) < 1) return value;
   Ref axes =
       is_call(source, "permute_dims") && rank_of(right) == 2 ? call_arg(c, source, "axes") : NULL;
-  const bool transposed = axes && (axes == NONE || axes->kid[0]->i % 2);
+  const bool transposed = axes && (axes == NONE || axes->kid[0]->i % 2) && no_write_since(b, right);
   return CALL_OP(c, "relaxc.blas_matmul", left, transposed ? operand(source, 0) : right,
                  boolean(c, transposed), str(c, device));
 }

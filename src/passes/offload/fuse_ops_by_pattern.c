@@ -42,6 +42,7 @@ static Ref wrap_composites(Mod *m, Ref seq, Fuser *s) {
   return outline_with(m, seq, group, &(Outliner){install_region, s, true, true});
 }
 
+// A match may become a function if it lies in one stretch and just its root is used outside.
 static Ref fuse_seq(Mod *m, Ref seq, void *arg) {
   Fuser *s = arg;
   Ctx *c = m->c;

@@ -86,6 +86,7 @@ static Ref install(Mod *m, int group, const char *callees, Ref func, void *arg) 
   return add_codegen_function(m, callees, func, g->units[group].backend);
 }
 
+// Two calls may share a region if they lie in one stretch and no path between them leaves it.
 static Ref merge_seq(Mod *m, Ref seq, void *written) {
   Ctx *c = m->c;
   const Flow flow = flow_of(c, seq, NULL);

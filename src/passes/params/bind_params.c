@@ -1,13 +1,22 @@
 #include "analysis/constants.h"
 #include "passes/common/functions.h"
 
+// A float is rounded to its parameter's dtype, but an integer must keep its value.
+static Ref as_number(Ctx *c, DType dtype, Ref literal) {
+  Ref converted = cast(c, dtype, literal);
+  if (!is_float(dtype) && number_of(converted) != number_of(literal))
+    fail(c, "%s is not a value of type %s", show(c, literal), dtype_name(c, dtype));
+  return converted;
+}
+
 static Ref as_value(Ctx *c, Ref value, Ref type) {
   if (type->kind == K_PRIM_TYPE && is_literal(value) &&
       (value->kind == K_INT || is_float(dtype_of(type))))
-    return cast(c, dtype_of(type), value);
+    return as_number(c, dtype_of(type), value);
   if (type->kind == K_TENSOR_TYPE && is_literal(value) && dtype_of(type) &&
       (value->kind == K_INT || is_float(dtype_of(type))))
-    return constant_of(c, dtype_of(type), empty_list(c), LIST(c, cast(c, dtype_of(type), value)));
+    return constant_of(c, dtype_of(type), empty_list(c),
+                       LIST(c, as_number(c, dtype_of(type), value)));
   if (value->kind != K_LIST && value->kind != K_TUPLE) return value;
   Refs fields = {0};
   EACH (field, value) {
@@ -43,6 +52,8 @@ static int param_position(Ctx *c, Ref func, Ref name) {
   return found;
 }
 
+// Right for callers that would pass these values. So the module must not call the function itself,
+// and nothing may write to a parameter that becomes a constant.
 static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
   Ref name = pass_arg(c, args, "func_name"), values = pass_arg(c, args, "params"),

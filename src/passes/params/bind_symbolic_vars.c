@@ -6,6 +6,7 @@ typedef struct {
   Refs known;  // the names of all symbols seen
 } Sizes;
 
+// Right for callers that would pass these sizes; the new types refuse any others.
 static Ref bind_in(Mod *m, Ref name, Sizes *sizes) {
   Ctx *c = m->c;
   Ref func = mod_get(m, name);
@@ -19,6 +20,9 @@ static Ref bind_in(Mod *m, Ref name, Sizes *sizes) {
     if (!value) continue;
     if (map_get(&bound, key))
       fail(c, "'%s' has more than one symbolic dimension named '%s'", str_of(name), str_of(key));
+    if (int_of(c, symbol->dtype, value->i)->i != value->i)
+      fail(c, "%s is too large for '%s', which is %s", show(c, value), str_of(key),
+           dtype_name(c, symbol->dtype));
     map_put(c, &bound, key, map_put(c, &sizes->used, key, key));
     PUSH(c, &from, symbol);
     PUSH(c, &to, int_of(c, symbol->dtype, value->i));

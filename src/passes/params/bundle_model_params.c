@@ -32,6 +32,8 @@ static Map lasting_variables(Ctx *c, Ref func) {
   return lasting;
 }
 
+// Right if every call can be changed too, and no parameter's type names a weight. A tuple holds its
+// tensors without copies, so writes reach the same ones.
 static Ref bundle_params(Mod *m, Ref func, int inputs, const char *name) {
   Ctx *c = m->c;
   Ref old = func->kid[FUNC_PARAMS], weights = list_slice(c, old, inputs, old->n);

@@ -3,6 +3,7 @@
 // Every binding that could be computed there first gets a twin in that function. A sweep backwards
 // then finds which of them the remaining code reads; those become items, and the unused twins go.
 #include "analysis/constants.h"
+#include "interp/interp.h"
 #include "passes/clean/dead_code_elimination.h"
 #include "passes/common/functions.h"
 
@@ -31,6 +32,7 @@ typedef struct {
   Map wanted;  // the set of the twins that it reads
   Map fields;  // twin -> its position in the result, plus 1
   Ref all;     // the variable that holds the result, in the function being rewritten
+  Map tried;   // twin -> its value as a constant, or NONE
   bool stuck;
 } Hoister;
 
@@ -61,7 +63,27 @@ static void measure_sources(const Hoister *s, Ref value, Ahead *ahead) {
   }
 }
 
-static void consider(Hoister *s, Ref binding) {
+// What the interpreter makes of a value over twins; NULL if that fails or takes too much.
+static Ref try_out(Hoister *s, Ref value, int depth) {
+  enum { DEEPEST = 64, MOST_STEPS = 1 << 28 };
+  Ctx *c = s->m->c;
+  Map inputs = {0};
+  EACH (twin, find_all(c, value, K_VAR)) {
+    if (!map_get(&s->tried, twin)) {
+      Ref found = depth < DEEPEST ? try_out(s, value_of(&s->b, twin), depth + 1) : NULL;
+      map_put(c, &s->tried, twin, found ? found : NONE);
+    }
+    if (map_put(c, &inputs, twin, map_get(&s->tried, twin)) == NONE) return NULL;
+  }
+  value = substitute(c, value, &inputs);
+  if (value->kind == K_ITEM) return value->kid[ITEM_TUPLE]->kid[value->i];
+  return is_atom(value) ? value : evaluate_constant(s->m, value, MOST_STEPS);
+}
+
+// A binding may be computed ahead if it is movable, reads only constants and such bindings, has a
+// fixed size, and needs nothing from the host. Unless the program is `certain` to run it, it must
+// also not fail, or it would fail the build of a program that works.
+static void consider(Hoister *s, Ref binding, bool certain) {
   Ctx *c = s->m->c;
   Ref var = bound_var(binding), value = bound_value(binding);
   const double bytes = fixed_size(type_of(c, var), true);
@@ -78,6 +100,7 @@ static void consider(Hoister *s, Ref binding) {
     if (bytes < 0 && value->kind != K_SHAPE) return;
     if (stage_of(s->m, &s->written, &s->stages, binding) == AT_RUN_TIME) return;
     if (op_of(value) && !is_self_contained(s->m, value)) return;
+    if (!certain && may_fail(s->m, value) && !try_out(s, to_twins(c, value, s), 0)) return;
     measure_sources(s, value, &ahead);
     ahead.twin = emit_shared(s, to_twins(c, value, s), name_of(var));
     ahead.stored = computes && is_tensor(var) && ahead.source_bytes > 0 &&
@@ -194,8 +217,11 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     }
   }
   for (int i = 0; i < users.n; i++) {
-    EACH (binding, find_all(c, mod_get(m, users.at[i]), K_BIND)) consider(&s, binding);
-    find_needs(&s, mod_get(m, users.at[i]));
+    Ref func = mod_get(m, users.at[i]);
+    Map certain = {0};
+    if (is_public(func)) add_to_set(c, &certain, bindings_of(func));
+    EACH (binding, find_all(c, func, K_BIND)) consider(&s, binding, map_get(&certain, binding));
+    find_needs(&s, func);
   }
   if (s.stuck || (!s.old && !s.wanted.n)) return module;
   Ref callee = install_function(&s, &users);

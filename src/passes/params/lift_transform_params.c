@@ -49,6 +49,8 @@ static void match_weights(Ctx *c, const Member *first, Member *member) {
          str_of(first->name), str_of(member->name));
 }
 
+// A binding may run once, ahead, if every call runs it (it is in a dataflow block of the outermost
+// scope), it is movable, and it needs no input and no symbol that only an input defines.
 static void find_liftable(Lifter *s, int number) {
   Ctx *c = s->m->c;
   Member *member = &s->members.at[number];
