@@ -131,13 +131,15 @@ static Ref lower_conv(Call *k) {
   Ref at = list_pick(c, s.at, v.out_order);
   for (int i = 0; i < v.rank; i++) {
     PUSH(c, &taps, reduce_axis(&s, v.w_dims->kid[i + 1]));
+    Ref place = at->kid[i + 1], stride = v.strides->kid[i], tap = taps.at[i],
+        dilation = v.dilation->kid[i], before = v.padding->kid[i];
     PUSH(c, &places,
-         EXPR(c, "$0 * $1 + $2 * $3 - $4", at->kid[i + 1], v.strides->kid[i], taps.at[i],
-              v.dilation->kid[i], v.padding->kid[i]));
+         EXPR(c, "place * stride + tap * dilation - before", place, stride, tap, dilation, before));
   }
   Ref r = reduce_axis(&s, inputs), channel = r;
+  Ref output = last_of(at), group_size = per_group(&v, outputs);
   if (v.groups->i > 1)
-    channel = EXPR(c, "$0 // $1 * $2 + $3", last_of(at), per_group(&v, outputs), inputs, r);
+    channel = EXPR(c, "output // group_size * inputs + r", output, group_size, inputs, r);
   return sum_products(&s, sum_type(k, v.x, v.w),
                       padded_input(&v, &s, framed(c, at->kid[0], &places, channel)),
                       load(c, v.w, laid_out(c, framed(c, last_of(at), &taps, r), v.w_order)));
@@ -177,9 +179,11 @@ static void lower_phase(const Conv *v, Ref out, const Phase *phases) {
     PUSH(c, &targets, EXPR(c, "$0 * $1 + $2", at->kid[i + 1], stride, i64(c, phases[i].phase)));
     Ref tap = reduce_axis(&s, count);
     PUSH(c, &taps, EXPR(c, "$0 * $1 + $2", tap, step, first));
+    Ref target = targets.at[i], before = v->padding->kid[i], offset = taps.at[i],
+        dilation = v->dilation->kid[i];
     PUSH(c, &places,
-         simplify_dim(c, EXPR(c, "($0 + $1 - $2 * $3) // $4", targets.at[i], v->padding->kid[i],
-                              taps.at[i], v->dilation->kid[i], stride)));
+         simplify_dim(c, EXPR(c, "(target + before - offset * dilation) // stride", target, before,
+                              offset, dilation, stride)));
   }
   s.target = out;
   s.target_at = laid_out(c, framed(c, at->kid[0], &targets, last_of(at)), v->out_order);
@@ -191,7 +195,7 @@ static void lower_phase(const Conv *v, Ref out, const Phase *phases) {
   Ref inputs = per_group(v, last_of(v->w_dims)), channel = reduce_axis(&s, inputs),
       output = last_of(at);
   if (v->groups->i > 1) {
-    channel = EXPR(c, "$0 // $1 * $2 + $3", output, outputs, inputs, channel);
+    channel = EXPR(c, "output // outputs * inputs + channel", output, outputs, inputs, channel);
     output = floormod(c, output, outputs);
   }
   sum_products(&s, out->dtype, padded_input(v, &s, framed(c, at->kid[0], &places, channel)),
@@ -210,9 +214,10 @@ static Ref lower_conv_transpose(Call *k) {
     Ref extra = arg(k, "output_padding")->kid[i], stride = v.strides->kid[i];
     if (extra->i < 0 || extra->i >= MAX(stride->i, v.dilation->kid[i]->i))
       refuse(k, "output_padding must be smaller than the stride or the dilation");
+    Ref extent = v.x_dims->kid[i + 1], padding = both_pads(&v, i), span = reach(&v, i);
     PUSH(c, &space,
-         EXPR(c, "($0 - 1) * $1 - $2 + $3 + $4 + 1", v.x_dims->kid[i + 1], stride, both_pads(&v, i),
-              reach(&v, i), extra));
+         EXPR(c, "(extent - 1) * stride - padding + span + extra + 1", extent, stride, padding,
+              span, extra));
     if ((n_phases *= stride->i) > MAX_PHASES)
       refuse(k, "the strides multiply to more than %d", MAX_PHASES);
   }

@@ -74,9 +74,11 @@ static Ref lower_hamming_window(Call *k) {
   Stage s = stage(k, "hamming_window", as_sizes(k, LIST(c, arg(k, "window_size"))));
   Ref size = s.shape->kid[0];
   Ref period = EXPR(c, "$0 - 1 + int64(bool($1))", size, arg(k, "periodic"));
+  Ref alpha = cast(c, real, arg(k, "alpha")), beta = cast(c, real, arg(k, "beta")),
+      at = s.at->kid[0];
   Ref value =
-      EXPR(c, "$0 - $1 * cos(6.283185307179586 * cast($2, $0) / cast($3, $0))",
-           cast(c, real, arg(k, "alpha")), cast(c, real, arg(k, "beta")), s.at->kid[0], period);
+      EXPR(c, "alpha - beta * cos(6.283185307179586 * cast(at, alpha) / cast(period, alpha))",
+           alpha, beta, at, period);
   return yield(&s, cast(c, out, EXPR(c, "select($0 == 1, cast(1, $1), $1)", size, value)));
 }
 
@@ -123,7 +125,8 @@ static Ref lower_one_hot(Call *k) {
   const int axis = wrap_axis(k, arg_int(k, "axis"), rank_of(indices) + 1);
   Stage s = stage(k, "one_hot", list_insert(c, dims_of(indices), axis, arg(k, "depth")));
   Ref index = load(c, indices, list_drop(c, s.at, axis));
-  return yield(&s, EXPR(c, "select(int64($0) == $1, $2, $3)", index, s.at->kid[axis], on, off));
+  Ref position = s.at->kid[axis];
+  return yield(&s, EXPR(c, "select(int64(index) == position, on, off)", index, position, on, off));
 }
 
 static Ref lower_shape_to_tensor(Call *k) {
@@ -131,8 +134,7 @@ static Ref lower_shape_to_tensor(Call *k) {
   Ref dims = dims_of(input(k, 0)), value = i64(c, 0);
   Stage s = stage(k, "shape_to_tensor", INTS(c, dims->n));
   EACH (dim, dims)
-    value = dim_at ? EXPR(c, "select($0 == $1, $2, $3)", s.at->kid[0], i64(c, dim_at), dim, value)
-                   : dim;
+    value = dim_at ? choose(c, arith(c, K_EQ, s.at->kid[0], i64(c, dim_at)), dim, value) : dim;
   return yield(&s, value);
 }
 

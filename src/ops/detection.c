@@ -18,8 +18,8 @@ static Box load_box(Ctx *c, Ref data, Ref batch, Ref row, int64_t first) {
 }
 
 static Ref box_area(Ctx *c, Box box) {
-  return EXPR(c, "max($2 - $0, 0) * max($3 - $1, 0)", box.low[0], box.low[1], box.high[0],
-              box.high[1]);
+  Ref low0 = box.low[0], low1 = box.low[1], high0 = box.high[0], high1 = box.high[1];
+  return EXPR(c, "max(high0 - low0, 0) * max(high1 - low1, 0)", low0, low1, high0, high1);
 }
 
 // Intersection over union.
@@ -54,8 +54,8 @@ static Ref chosen_rows(Call *k, Ref chosen, Ref scores) {
   Ref row = EXPR(c, "int64($0[$1, $2])", chosen, at[0], at[1]);
   Ref value = load(c, input(k, 0), with_kid(c, s.at, 1, row));
   if (scores)
-    value = EXPR(c, "select($0 == $1, $2[$3, $4], $5)", at[2], arg(k, "score_index"), scores, at[0],
-                 row, value);
+    value = choose(c, arith(c, K_EQ, at[2], arg(k, "score_index")),
+                   load(c, scores, LIST(c, at[0], row)), value);
   return yield(&s, EXPR(c, "$0 if $1 >= 0 else cast(-1, $0)", value, row));
 }
 
@@ -67,10 +67,12 @@ static Ref lower_get_valid_counts(Call *k) {
   Stage s = stage(k, "valid", dims_of(counts));
   Code code = {.c = c};
   Ref batch = s.at->kid[0], count = load(c, counts, s.at), j = code_for(&code, boxes->kid[1]);
-  code_if(&code, EXPR(c, "$0[$1, $2, $3] > $4", data, batch, j, column(k, "score_index", 1),
-                      number(c, dtype_of(data), arg_float(k, "score_threshold"))));
+  Ref score_column = column(k, "score_index", 1),
+      threshold = number(c, dtype_of(data), arg_float(k, "score_threshold"));
+  code_if(&code, EXPR(c, "data[batch, j, score_column] > threshold", data, batch, j, score_column,
+                      threshold));
   if (arg_int(k, "id_index") >= 0)
-    code_if(&code, EXPR(c, "$0[$1, $2, $3] >= 0", data, batch, j, column(k, "id_index", 1)));
+    code_if(&code, EXPR(c, "$0 >= 0", load(c, data, LIST(c, batch, j, column(k, "id_index", 1)))));
   code_set(&code, EXPR(c, "$0[$1, int64($2)]", chosen, batch, count), j);
   code_increment(&code, count);
   yield_code(&s, &code);
@@ -98,8 +100,9 @@ static Ref lower_non_max_suppression(Call *k) {
 
   Stage s = stage(k, "scores", boxes);
   Ref given = load(c, data, list_insert(c, s.at, 2, column(k, "score_index", 1)));
-  Ref scores = yield(&s, EXPR(c, "select($0 < int64($1[$2]), $3, $4)", s.at->kid[1], valid,
-                              s.at->kid[0], given, gone));
+  Ref box = s.at->kid[1], image = s.at->kid[0];
+  Ref scores = yield(&s, EXPR(c, "select(box < int64(valid[image]), given, gone)", box, valid,
+                              image, given, gone));
   Ref n = arg_int(k, "top_k") > 0 ? min_of(c, boxes->kid[1], arg(k, "top_k")) : boxes->kid[1];
   Ref order = sorted_positions(k, scores, 1, true, n), left = copy_stage(k, scores);
   Ref final = copy_stage(k, scores), chosen = fill_stage(k, "chosen", boxes, i64(c, -1));
@@ -129,16 +132,17 @@ static Ref lower_non_max_suppression(Call *k) {
   Ref rival = for_ranked_box(&code, order, batch, n, &rank);
   score = EXPR(c, "$0[$1, $2]", left, batch, rival);
   code_if(&code, arith(c, K_GT, score, least));
-  if (arg_int(k, "id_index") >= 0 && !arg_int(k, "force_suppress"))
-    code_if(&code, EXPR(c, "$0[$1, $2, $4] == $0[$1, $3, $4]", data, batch, winner, rival,
-                        column(k, "id_index", 1)));
+  if (arg_int(k, "id_index") >= 0 && !arg_int(k, "force_suppress")) {
+    Ref id = column(k, "id_index", 1);
+    code_if(&code, EXPR(c, "data[batch, winner, id] == data[batch, rival, id]", data, batch, winner,
+                        rival, id));
+  }
   Ref iou = overlap(&code, load_box(c, data, batch, winner, corners),
                     load_box(c, data, batch, rival, corners));
   Ref decayed =
       soft ? EXPR(c, "$0 * exp($1 * ($2 * $2))", score, number(c, real, -0.5 / sigma), iou) : score;
-  code_set(&code, score,
-           EXPR(c, "select($0 >= $1, $2, $3)", iou, number(c, real, arg_float(k, "iou_threshold")),
-                gone, decayed));
+  Ref limit = number(c, real, arg_float(k, "iou_threshold"));
+  code_set(&code, score, EXPR(c, "select(iou >= limit, gone, decayed)", iou, limit, gone, decayed));
   yield_code(&s, &code);
 
   if (!arg_int(k, "return_indices")) return chosen_rows(k, chosen, final);
@@ -168,9 +172,9 @@ static Ref keep_per_class(Call *k, Ref order) {
   Code code = {.c = c};
   Ref batch = s.at->kid[0], count = load(c, counts, s.at), j = code_for(&code, dim_at(scores, 2));
   Ref box = code_let(&code, "box", load(c, order, list_insert(c, s.at, 2, j)));
-  code_if(&code,
-          EXPR(c, "$0 < $1 and $2 > $3", count, load_only_element(k, 2, I64),
-               load(c, scores, list_insert(c, s.at, 2, box)), load_only_element(k, 4, real)));
+  Ref most = load_only_element(k, 2, I64), score = load(c, scores, list_insert(c, s.at, 2, box)),
+      least = load_only_element(k, 4, real);
+  code_if(&code, EXPR(c, "count < most and score > least", count, most, score, least));
   Ref clear = code_variable(&code, "clear", i64(c, 0)),
       hidden = code_variable(&code, "hidden", boolean(c, false));
   code_while(&code, EXPR(c, "$0 < $1 and not $2", clear, count, hidden));
@@ -229,12 +233,15 @@ static Ref lower_decode_boxes(Call *k) {
   Ref axis = EXPR(c, "1 - $0 % 2", at[2]), first = EXPR(c, "$0 * 4 + $1", at[1], axis);
   Ref low = EXPR(c, "$0[0, $1, $2]", anchors, at[1], axis),
       high = EXPR(c, "$0[0, $1, $2 + 2]", anchors, at[1], axis);
-  Ref shift = EXPR(c, "$0[$1, $2] * select($3 == 0, $4, $5)", offsets, at[0], first, axis,
-                   factors[0], factors[1]);
-  Ref half = EXPR(c, "0.5 * exp($0[$1, $2 + 2] * select($3 == 0, $4, $5))", offsets, at[0], first,
-                  axis, factors[2], factors[3]);
-  Ref edge = EXPR(c, "($0 + $1) * 0.5 + ($1 - $0) * ($2 + select($4 < 2, -$3, $3))", low, high,
-                  shift, half, at[2]);
+  Ref batch = at[0], shift_scale = EXPR(c, "select($0 == 0, $1, $2)", axis, factors[0], factors[1]);
+  Ref size_scale = EXPR(c, "select($0 == 0, $1, $2)", axis, factors[2], factors[3]);
+  Ref shift = EXPR(c, "offsets[batch, first] * shift_scale", offsets, batch, first, shift_scale);
+  Ref half = EXPR(c, "0.5 * exp(offsets[batch, first + 2] * size_scale)", offsets, batch, first,
+                  size_scale);
+  Ref corner = at[2];
+  Ref edge =
+      EXPR(c, "(low + high) * 0.5 + (high - low) * (shift + select(corner < 2, -half, half))", low,
+           high, shift, half, corner);
   return yield(&s, arg_int(k, "clip") ? EXPR(c, "min(max($0, 0), 1)", edge) : edge);
 }
 

@@ -68,10 +68,11 @@ static Ref source_position(const Call *k, int axis, Ref at, Ref size, Ref extent
   if (mode == ASYMMETRIC) return EXPR(c, "$0 * $2 / $1", o, out, in);
   if (mode == TF_HALF_PIXEL) return EXPR(c, "(2 * $0 + 1) * $2 / (2 * $1)", o, out, in);
   Ref roi = arg(k, "roi");
-  Ref from = number(c, real, number_of(roi->kid[axis]));
-  Ref to = number(c, real, number_of(roi->kid[roi->n / 2 + axis]));
-  return EXPR(c, "select($1 > 1, $3 + ($4 - $3) * $0 / ($1 - 1), ($3 + $4) / 2) * ($2 - 1)", o, out,
-              in, from, to);
+  Ref low = number(c, real, number_of(roi->kid[axis])), inputs = in;
+  Ref high = number(c, real, number_of(roi->kid[roi->n / 2 + axis]));
+  return EXPR(
+      c, "select(out > 1, low + (high - low) * o / (out - 1), (low + high) / 2) * (inputs - 1)", o,
+      out, inputs, low, high);
 }
 
 static Ref nearest_index(const Call *k, Ref position, Ref at, Ref size, Ref extent) {
@@ -83,7 +84,7 @@ static Ref nearest_index(const Call *k, Ref position, Ref at, Ref size, Ref exte
                                         "round|round_prefer_floor|round_prefer_ceil|floor|ceil");
   Ref factor = is_int(extent, 0) ? NULL : divide_exactly(c, size, extent);
   const bool repeats = mode == HALF_PIXEL || mode == PYTORCH_HALF_PIXEL
-                           ? rounding <= PREFER_CEIL
+                           ? rounding != FLOOR && rounding != CEIL
                            : rounding == FLOOR && (mode == ASYMMETRIC || mode == TF_HALF_PIXEL);
   if (factor && repeats && !is_int(factor, 0)) return floordiv(c, at, factor);
   static const char *const rounded[] = {"round($0)", "ceil($0 - 0.5)", "floor($0 + 0.5)",

@@ -119,7 +119,7 @@ static const Op rows[] = {
     {"relaxc.writable", "x: tensor", .builtin = "rt_writable", .infer = infer_first,
      .flags = ALIASES},
     // `x` with its tensors on a device, and the first operand after it has taken the second's
-    // values.
+    // values (or the second, if the first is a constant).
     {"relaxc.on_device", "x: value, device: str", .builtin = "rt_on_device", .infer = infer_first,
      .flags = ALIASES},
     {"relaxc.copy_back", "original: value, copy: value", .builtin = "rt_copy_back",

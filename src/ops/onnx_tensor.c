@@ -107,15 +107,18 @@ static Ref lower_determinant(Call *k) {
   Ref pivot = code_variable(&code, "pivot", i);
   Ref below = EXPR(c, "$0 - $1 - 1", n, i);
   Ref row = EXPR(c, "$0 + 1 + $1", i, code_for(&code, below));
+  Ref candidate = CELL(row, i), best = CELL(pivot, i);
   code_set(&code, pivot,
-           EXPR(c, "select(abs($0) > abs($1), $2, $3)", CELL(row, i), CELL(pivot, i), row, pivot));
+           EXPR(c, "select(abs(candidate) > abs(best), row, pivot)", candidate, best, row, pivot));
   code_end(&code);
   Ref column = code_for(&code, n);
   Ref held = code_let(&code, "held", CELL(i, column));
   code_set(&code, CELL(i, column), CELL(pivot, column));
   code_set(&code, CELL(pivot, column), held);
   code_end(&code);
-  code_set(&code, total, EXPR(c, "select($0 == $1, $2, -$2) * $3", pivot, i, total, CELL(i, i)));
+  Ref diagonal = CELL(i, i);
+  code_set(&code, total,
+           EXPR(c, "select(pivot == i, total, -total) * diagonal", pivot, i, total, diagonal));
   code_if(&code, EXPR(c, "$0 != 0", CELL(i, i)));
   row = EXPR(c, "$0 + 1 + $1", i, code_for(&code, below));
   Ref factor = code_let(&code, "factor", EXPR(c, "$0 / $1", CELL(row, i), CELL(i, i)));
@@ -149,16 +152,21 @@ static Ref lower_max_pool_indices(Call *k) {
   Ref point = s.at, inside = boolean(c, true), order = all_axes(c, dims->n);
   EACH (tap, reduce_axes(&s, size)) {
     const int axis = tap_at + 2;
-    Ref at = EXPR(c, "$0 * $1 + $2 * $3 - $4", s.at->kid[axis], arg(k, "strides")->kid[tap_at], tap,
-                  arg(k, "dilation")->kid[tap_at], as_index(k, arg(k, "before")->kid[tap_at]));
+    Ref window = s.at->kid[axis], stride = arg(k, "strides")->kid[tap_at],
+        dilation = arg(k, "dilation")->kid[tap_at],
+        before = as_index(k, arg(k, "before")->kid[tap_at]);
+    Ref at =
+        EXPR(c, "window * stride + tap * dilation - before", window, stride, tap, dilation, before);
     inside = both(c, inside, EXPR(c, "0 <= $0 and $0 < $1", at, dims->kid[axis]));
     point = with_kid(c, point, axis, at);
     if (arg_int(k, "column_major")) order = with_kid(c, order, axis, i64(c, dims->n - 1 - tap_at));
   }
-  Ref first =
-      reduce(&s, K_MIN,
-             EXPR(c, "select($0 == $1 or isnan($0), $2, $3) if $4 else $3", load(c, x, point),
-                  load(c, peaks, s.at), ravel(c, dims, point), highest(c, I64), inside));
+  Ref value = load(c, x, point), peak = load(c, peaks, s.at), position = ravel(c, dims, point),
+      absent = highest(c, I64);
+  Ref first = reduce(
+      &s, K_MIN,
+      EXPR(c, "select(value == peak or isnan(value), position, absent) if inside else absent",
+           value, peak, position, absent, inside));
   if (!arg_int(k, "column_major")) return first;
   s = stage(k, "reordered", dims_of(peaks));
   point = unravel(c, dims, load(c, first, s.at));
@@ -177,8 +185,9 @@ static Ref lower_fold_windows(Call *k) {
   Ref point = list_join(c, list_slice(c, s.at, 0, 2), taps);
   EACH (tap, taps) {
     Ref stride = arg(k, "strides")->kid[tap_at];
-    Ref start = EXPR(c, "$0 + $1 - $2 * $3", s.at->kid[2 + tap_at], arg(k, "before")->kid[tap_at],
-                     tap, arg(k, "dilation")->kid[tap_at]);
+    Ref place = s.at->kid[2 + tap_at], before = arg(k, "before")->kid[tap_at],
+        dilation = arg(k, "dilation")->kid[tap_at];
+    Ref start = EXPR(c, "place + before - tap * dilation", place, before, tap, dilation);
     inside = both(c, inside,
                   EXPR(c, "$0 >= 0 and $0 % $1 == 0 and $0 // $1 < $2", start, stride,
                        dim_at(x, 2 + n + tap_at)));

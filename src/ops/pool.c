@@ -54,12 +54,13 @@ static Ref pooled_sizes(Call *k, PoolLayout layout) {
   Refs sizes = {0};
   for (int i = 0; i < layout.axes->n; i++) {
     const Windows w = windows_along(k, layout, i);
-    Ref room = EXPR(c, "$0 + ($1 + $2 - $3 * ($4 - 1) - 1)", w.extent, w.before, w.after,
-                    w.dilation, w.size);
+    Ref room = EXPR(c, "extent + (before + after - dilation * (size - 1) - 1)", w.extent, w.before,
+                    w.after, w.dilation, w.size);
     Ref last = w.overhangs ? ceildiv(c, room, w.stride) : floordiv(c, room, w.stride);
     // Rounding up adds no window that would start in the padding at the end.
     if (w.overhangs && w.stride->i + w.after->i > w.dilation->i * (w.size->i - 1) + 1)
-      last = EXPR(c, "select($0 * $1 >= $2 + $3, $0 - 1, $0)", last, w.stride, w.extent, w.before);
+      last = EXPR(c, "select(last * stride >= extent + before, last - 1, last)", last, w.stride,
+                  w.extent, w.before);
     PUSH(c, &sizes, add(c, last, i64(c, 1)));
   }
   return as_sizes(k, list_of(c, &sizes));
@@ -71,8 +72,9 @@ static Ref window_point(const Call *k, PoolLayout layout, Ref point, Ref taps, R
   *inside = boolean(c, true);
   EACH (axis, layout.axes) {
     const Windows w = windows_along(k, layout, axis_at);
-    Ref at = EXPR(c, "$0 * $1 + $2 * $3 - $4", point->kid[axis->i], w.stride, taps->kid[axis_at],
-                  w.dilation, w.before);
+    Ref window = point->kid[axis->i], tap = taps->kid[axis_at];
+    Ref at = EXPR(c, "window * stride + tap * dilation - before", window, w.stride, tap, w.dilation,
+                  w.before);
     if (w.before->i) *inside = both(c, *inside, EXPR(c, "$0 >= 0", at));
     if (w.after->i || w.overhangs) *inside = both(c, *inside, EXPR(c, "$0 < $1", at, w.extent));
     point = with_kid(c, point, (int)axis->i, at);

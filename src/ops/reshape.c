@@ -205,7 +205,8 @@ static Ref lower_pixel_shuffle(Call *k) {
                    mul(c, dim_at(x, lead + 2), r));
   Stage s = stage(k, "pixel_shuffle", with_items(c, dims_of(x), axes, image));
   const Ref *at = s.at->kid + lead;
-  Ref channel = EXPR(c, "($0 * $3 + $1 % $3) * $3 + $2 % $3", at[0], at[1], at[2], r);
+  Ref group = at[0], row = at[1], column = at[2];
+  Ref channel = EXPR(c, "(group * r + row % r) * r + column % r", group, row, column, r);
   Ref source = LIST(c, channel, floordiv(c, at[1], r), floordiv(c, at[2], r));
   return yield(&s, load(c, x, with_items(c, s.at, axes, source)));
 }

@@ -31,8 +31,11 @@ static Region open_region(Call *k) {
   Ref image = data_index(&r.stage, EXPR(c, "int64($0[$1, 0])", rois, row), dim_at(x, batch));
   r.point = with_kid(c, r.total->kid[LOAD_INDICES], batch, code_let(&r.code, "image", image));
   for (int i = 0; i < 2; i++) {
-    r.start[i] = EXPR(c, "cast($0[$1, $2], $3) * $3", rois, row, i64(c, 2 - i), scale);
-    r.end[i] = EXPR(c, "cast($0[$1, $2], $3) * $3", rois, row, i64(c, 4 - i), scale);
+    Ref start_column = i64(c, 2 - i);
+    r.start[i] =
+        EXPR(c, "cast(rois[row, start_column], scale) * scale", rois, row, start_column, scale);
+    Ref end_column = i64(c, 4 - i);
+    r.end[i] = EXPR(c, "cast(rois[row, end_column], scale) * scale", rois, row, end_column, scale);
   }
   return r;
 }
@@ -66,8 +69,9 @@ static Ref greatest_term(Ctx *c, Ref x, const Region *r, const Taps *taps) {
   for (int corner = 0; corner < 4; corner++) {
     const int i = corner / 2, j = corner % 2;
     Ref at = with_items(c, r->point, r->axes, LIST(c, taps[0].index[i], taps[1].index[j]));
-    greatest = EXPR(c, "max($0, $1 * $2 * $3)", greatest, taps[0].weight[i], taps[1].weight[j],
-                    load(c, x, at));
+    Ref row_weight = taps[0].weight[i], column_weight = taps[1].weight[j], value = load(c, x, at);
+    greatest = EXPR(c, "max(greatest, row_weight * column_weight * value)", greatest, row_weight,
+                    column_weight, value);
   }
   return greatest;
 }
@@ -98,9 +102,11 @@ static Ref lower_roi_align(Call *k) {
   EACH (axis, r.axes) {
     Ref extent = dim_at(x, (int)axis->i);
     require(k, EXPR(c, "$0 > 0", extent), "the image must not be empty");
-    Ref position =
-        EXPR(c, "$0 + $1 * (cast($2, $0) + (cast($3, $0) + 0.5) / cast($4, $0))", r.start[axis_at],
-             bins[axis_at], r.point->kid[axis->i], samples->kid[axis_at], counts[axis_at]);
+    Ref start = r.start[axis_at], bin = bins[axis_at], cell = r.point->kid[axis->i],
+        sample = samples->kid[axis_at], count = counts[axis_at];
+    Ref position = EXPR(
+        c, "start + bin * (cast(cell, start) + (cast(sample, start) + 0.5) / cast(count, start))",
+        start, bin, cell, sample, count);
     position = code_let(&r.code, "position", position);
     inside = both(c, inside, EXPR(c, "$0 >= -1 and $0 <= cast($1, $0)", position, extent));
     position = EXPR(c, "max(min($0, cast($1 - 1, $0)), 0)", position, extent);
@@ -128,8 +134,8 @@ static Ref lower_roi_pool(Call *k) {
     Ref start = EXPR(c, "int64(int32(floor($0 + 0.5)))", r.start[axis_at]);
     Ref span = EXPR(c, "max(int64(int32(floor($0 + 0.5))) - $1 + 1, 1)", r.end[axis_at], start);
     Ref end = add(c, start, ceildiv(c, EXPR(c, "($0 + 1) * $1", at, span), size));
-    firsts[axis_at] =
-        code_let(&r.code, "first", EXPR(c, "max($0 + $1 * $2 // $3, 0)", start, at, span, size));
+    firsts[axis_at] = code_let(&r.code, "first",
+                               EXPR(c, "max(start + at * span // size, 0)", start, at, span, size));
     lengths[axis_at] = code_let(&r.code, "length",
                                 EXPR(c, "max(min($0, $1) - $2, 0)", end, extent, firsts[axis_at]));
   }

@@ -71,7 +71,8 @@ static Ref clamp_bound(Ctx *c, Ref bound, Ref extent, Ref step) {
   Ref low = EXPR(c, "select($0 < 0, int64(-1), int64(0))", step), high = add(c, extent, low);
   if (bound->kind == K_INT && (bound->i >= far || bound->i <= -far))
     return bound->i > 0 ? high : low;
-  return EXPR(c, "select($0 < 0, max($0 + $1, $2), min($0, $3))", bound, extent, low, high);
+  return EXPR(c, "select(bound < 0, max(bound + extent, low), min(bound, high))", bound, extent,
+              low, high);
 }
 
 static Ref steps_between(Ctx *c, Ref begin, Ref end, Ref step) {
@@ -95,7 +96,9 @@ static Span slice_span(Call *k, Ref begin, Ref end, Ref step, Ref extent, bool i
                   steps_between(c, begin, end, step)};
     Ref last = EXPR(c, "$0 + ($1 - 1) * $2", span.first, span.length, step);
     require(k,
-            EXPR(c, "$0 == 0 or ($0 > 0 and 0 <= $1 and $1 < $3 and 0 <= $2 and $2 < $3)",
+            EXPR(c,
+                 "length == 0 or (length > 0 and 0 <= first and first < extent and 0 <= last and "
+                 "last < extent)",
                  span.length, span.first, last, extent),
             "assume_inbound is set, but the slice leaves the tensor");
   }

@@ -277,9 +277,10 @@ static Ref lower_multinomial(Call *k) {
   Ref row = code_let(&code, "row", data_index(&s, load(c, rows, s.at), dim_at(prob, 0)));
   Ref total = code_variable(&code, "total", number(c, dtype_of(prob), 0));
   Ref choice = code_variable(&code, "choice", i64(c, 0));
-  Ref next = EXPR(c, "$0 + $1[$2, $3]", total, prob, row, choice);
-  code_while(&code, EXPR(c, "$2 <= $3 if $0 < $1 - 1 else False", choice, dim_at(prob, 1), next,
-                         load(c, samples, s.at)));
+  Ref next = EXPR(c, "total + prob[row, choice]", total, prob, row, choice);
+  Ref n_choices = dim_at(prob, 1), sample = load(c, samples, s.at);
+  code_while(&code, EXPR(c, "next <= sample if choice < n_choices - 1 else False", choice,
+                         n_choices, next, sample));
   code_set(&code, total, next);
   code_increment(&code, choice);
   code_end(&code);

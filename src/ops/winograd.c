@@ -104,11 +104,16 @@ static Ref lower_winograd(Call *k) {
   Stage s = stage(k, "columns", LIST(c, tiles, du[0], du[0], dx[3]));
   const Ref *corner = unravel(c, grid, s.at->kid[0])->kid;
   Ref window[WINOGRAD_MAX_SIZE] = {0};
-  Ref column = EXPR(c, "$0 * $1 + $2 - $3", corner[2], m, s.at->kid[2], padding->kid[1]);
+  Ref tile_column = corner[2], across = s.at->kid[2], left = padding->kid[1];
+  Ref column = EXPR(c, "tile_column * m + across - left", tile_column, m, across, left);
   for (int i = 0; i < f->size; i++) {
-    Ref row = EXPR(c, "$0 * $1 + $2 - $3", corner[1], m, i64(c, i), padding->kid[0]);
-    window[i] = EXPR(c, "$0[$1, $2, $3, $4] if 0 <= $3 and $3 < $6 and 0 <= $2 and $2 < $5 else 0",
-                     x, corner[0], row, column, last_of(s.at), dx[1], dx[2]);
+    Ref tile_row = corner[1], down = i64(c, i), top = padding->kid[0];
+    Ref row = EXPR(c, "tile_row * m + down - top", tile_row, m, down, top);
+    Ref image = corner[0], depth = last_of(s.at), rows = dx[1], columns = dx[2];
+    window[i] = EXPR(c,
+                     "x[image, row, column, depth] if 0 <= column and column < columns and 0 <= "
+                     "row and row < rows else 0",
+                     x, image, row, column, depth, rows, columns);
   }
   Ref half = yield(&s, transform(c, f->inputs, f->size, f->size, s.at->kid[1], window));
   s = stage(k, "spread", dims_of(half));
@@ -117,13 +122,15 @@ static Ref lower_winograd(Call *k) {
 
   s = stage(k, "products", LIST(c, tiles, du[0], du[0], du[3]));
   store_by_position(&s);
-  Ref r = reduce_axis(&s, du[2]), channel = r;
+  Ref inputs = du[2], outputs = du[3], output = last_of(s.at);
+  Ref r = reduce_axis(&s, inputs), channel = r;
   if (groups->i > 1)
-    channel = EXPR(c, "$0 // ($1 // $2) * $3 + $4", last_of(s.at), du[3], groups, du[2], r);
-  Ref products =
-      reduce(&s, K_ADD,
-             EXPR(c, "$0[$1, $2] * $3[$4, $5, $6]", spread, list_slice(c, s.target_at, 0, 3),
-                  channel, u, list_slice(c, s.at, 1, 3), r, last_of(s.at)));
+    channel =
+        EXPR(c, "output // (outputs // groups) * inputs + r", output, outputs, groups, inputs, r);
+  Ref place = list_slice(c, s.target_at, 0, 3), tap = list_slice(c, s.at, 1, 3);
+  Ref products = reduce(&s, K_ADD,
+                        EXPR(c, "spread[place, channel] * u[tap, r, output]", spread, place,
+                             channel, u, tap, r, output));
 
   s = stage(k, "rows", LIST(c, tiles, m, du[0], du[3]));
   half = yield(&s, transform_along(&s, f->results, products, 1, true));
@@ -132,7 +139,8 @@ static Ref lower_winograd(Call *k) {
   s.target = temporary(k, "conv", F32, LIST(c, dx[0], height, width, du[3]));
   s.target_at = LIST(c, corner[0], EXPR(c, "$0 * $1 + $2", corner[1], m, s.at->kid[1]),
                      EXPR(c, "$0 * $1 + $2", corner[2], m, s.at->kid[2]), last_of(s.at));
-  s.where = EXPR(c, "$0 < $1 and $2 < $3", s.target_at->kid[1], height, s.target_at->kid[2], width);
+  Ref out_row = s.target_at->kid[1], out_column = s.target_at->kid[2];
+  s.where = EXPR(c, "out_row < height and out_column < width", out_row, height, out_column, width);
   return yield(&s, transform_along(&s, f->results, half, 2, false));
 }
 

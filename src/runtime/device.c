@@ -273,7 +273,9 @@ static int rt_copy_changes(rt_thread *t, const rx_value *original, const rx_valu
   return 0;
 }
 
-// (original, copy)
+// (original, copy). Gives the one that now holds the values: a weight is never written to.
 RT_API int rt_copy_back(rt_thread *t, const rx_value *args, rx_value *out) {
+  if (args[0].kind == RX_VALUE_TENSOR && rt_is_weight(&args[0]))
+    return rt_identity(t, &args[1], out);
   return rt_copy_changes(t, &args[0], &args[1]) || rt_identity(t, args, out);
 }

@@ -3,6 +3,7 @@
 import gpu_modules
 import numpy as np
 import pytest
+from pass_corpus import assert_same_values
 
 import relaxc
 
@@ -16,9 +17,9 @@ KERNELS = """
             a[i] = a[i] + T.float32(100)
 
     @T.prim_func(private=True)
-    def copy(a: T.Buffer((4,), "float32"), b: T.Buffer((2, 2), "float32")):
+    def copy(a: T.Buffer((2, 2), "float32"), b: T.Buffer((4,), "float32")):
         for i, j in T.grid(2, 2):
-            b[i, j] = a[i * 2 + j]
+            b[i * 2 + j] = a[i, j]
 """
 
 
@@ -150,13 +151,12 @@ def test_a_cast_that_only_checks_outlives_a_change_of_layout(load):
 
 def test_a_copying_kernel_checks_its_operands_shape(load):
     mod = program(
-        'x: R.Tensor(("n",), "float32")',
-        'return R.call_tir(cls.copy, (x,), R.Tensor((2, 2), "float32"))',
+        'x: R.Tensor(("m", "n"), "float32")', f"return R.call_tir(cls.copy, (x,), {VECTOR})"
     )
     model = load(mod)
-    check(model, [X], X.reshape(2, 2))
+    check(model, [X.reshape(2, 2)], X)
     with pytest.raises(relaxc.Error):
-        model["main"](X[:3])
+        model["main"](X.reshape(1, 4))
 
 
 @pytest.mark.parametrize("axis", [4, 7, -5, -9])
@@ -262,6 +262,68 @@ def test_a_half_batch_norm_is_computed_in_float32(load):
     check(load(mod), inputs, np.array([[2 * 49152 / 64]], "float16"))
 
 
+# ---- Layouts ----
+
+VALUES = const(np.array([0.5, 1, 2, 3], "float32"))
+REGION = const(np.array([[0, 0, 0, 2, 1]], "float32"))
+REORDERED = [
+    *(f"R.nn.{name}(y, 2)" for name in ("softmax", "log_softmax")),
+    *(f"R.{name}(y, [-1, 1])" for name in ("sum", "prod", "min", "max", "mean", "std")),
+    "R.variance(y, [2], keepdims=True)",
+    "R.sum(y)",
+    "R.squeeze(y, 0)",
+    "R.expand_dims(y, [1, -1])",
+    "R.concat((y, x), -1)",
+    "R.split(y, [1], 1)[1]",
+    "R.strided_slice(y, [3, 1], [1, 3], [3, 0], [1, -2])",
+    "R.flip(y, 3)",
+    "R.repeat(y, 2, 2)",
+    "R.repeat(y, 2)",
+    "R.tile(y, [2, 1, 3])",
+    "R.tile(y, [2, 1, 1, 1, 2])",
+    'R.nn.pad(y, [0, 0, 1, 0, 0, 1, 2, 1], "reflect")',
+    "R.gather_elements(y, R.astype(R.greater(x, R.mean(x)), 'int64'), 2)",
+    f"R.nn.prelu(R.negative(y), {VALUES})",
+    f"R.nn.layer_norm(y, {VALUES}, {VALUES}, [1])",
+    f"R.nn.rms_norm(y, {VALUES}, [1])",
+    f"R.nn.group_norm(y, {VALUES}, {VALUES}, 2, 1, [2, 3])",
+    f"R.nn.instance_norm(y, {VALUES}, {VALUES}, 1, [3])",
+    f"R.nn.batch_norm(y, {VALUES}, {VALUES}, {VALUES}, {VALUES}, 1)[0]",
+    "R.add(y, R.sum(x, [0, 1, 2]))",
+    *(
+        f"{call}, layout='{layout}')"
+        for layout in ("NCHW", "NCWH", "HWNC")
+        for call in (
+            "R.nn.max_pool2d(y, (1, 2), (2, 1), (0, 1, 0, 0)",
+            "R.nn.avg_pool2d(y, (1, 2), out_layout='CNWH'",
+            "R.nn.adaptive_avg_pool2d(y, (1, 2)",
+            "R.image.resize2d(y, (3, 5)",
+        )
+    ),
+    f"R.vision.roi_align(y, {REGION}, (1, 2), 1.0)",
+    f"R.vision.roi_pool(y, {REGION}, (1, 2), 1.0)",
+    "R.nn.conv2d(y, y, padding=(1, 0, 0, 2), data_layout='NCWH', kernel_layout='OIWH')",
+    "R.nn.conv2d_transpose(y, w, (2, 1), (1, 0), groups=2, out_layout='NWCH')",
+]
+
+
+@pytest.mark.parametrize("value", REORDERED)
+def test_an_operator_means_the_same_in_another_layout(value):
+    mod = program(
+        'x: R.Tensor((1, 4, 2, 3), "float32"), w: R.Tensor((4, 4, 2, 2), "float32")',
+        "with R.dataflow():",
+        "    y = R.nn.conv2d(x, w, padding=(1, 1, 0, 0))",
+        f"    z = {value}",
+        "    R.output(z)",
+        "return z",
+    )
+    chance = np.random.default_rng(0)
+    inputs = [chance.random(shape, "float32") for shape in (IMAGE.shape, (4, 4, 2, 2))]
+    expected = relaxc.interpret(mod)["main"](*inputs)
+    for spelling in "ChannelsLast", 'ConvertLayout({"relax.nn.conv2d": ["WCNH", "OHWI"]})':
+        assert_same_values(relaxc.interpret(mod.apply(spelling))["main"](*inputs), expected)
+
+
 # ---- Devices ----
 
 
@@ -273,6 +335,10 @@ def test_each_write_on_a_device_reaches_the_callers_array():
     np.testing.assert_array_equal(x, X + 200)
 
 
-def test_a_constant_is_never_written_to(load):
+@gpu_modules.unsanitized
+@pytest.mark.parametrize("target", ["native", "opencl"])
+def test_a_constant_is_never_written_to(target):
     mod = program("", f"p = {const(X)}", f"q = {bump('p')}", "return R.add(p, q)")
-    check(load(mod), [], 2 * X + 100)
+    model = relaxc.build(mod, target)
+    for _ in range(2):
+        check(model, [], 2 * X + 100)

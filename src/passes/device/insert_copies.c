@@ -27,16 +27,15 @@ typedef struct {
 
 // Operators that give their first operand's memory, and others that do not look at any elements.
 static bool passes_through(Ref value) {
-  return op_of(value) &&
-         word_in(
-             "relaxc.view relaxc.after relaxc.writable relaxc.copy_back to_vdevice hint_on_device "
-             "memory.view memory.ensure_zero_offset builtin.stop_lift_params",
-             op_of(value)->name);
+  return op_of(value) && word_in(
+                             "relaxc.view relaxc.after relaxc.writable to_vdevice hint_on_device "
+                             "memory.view memory.ensure_zero_offset builtin.stop_lift_params",
+                             op_of(value)->name);
 }
 
 static bool reads_no_elements(Ref value) {
   const char *name = op_of(value)->name;
-  return passes_through(value) || word_in("shape_of relaxc.on_device", name) ||
+  return passes_through(value) || word_in("shape_of relaxc.on_device relaxc.copy_back", name) ||
          starts_with(name, "inspect.") || ends_with(name, "_closure") || strstr(name, ".kill_");
 }
 
@@ -99,15 +98,28 @@ static Ref bring_operands(Builder *b, Copier *s, Ref call, Ref place, bool is_st
 }
 
 // What a call has changed in the copies goes back to the originals.
-static void copy_back(Builder *b, Ref originals, Ref copies, Ref indices) {
+static void copy_back(Builder *b, Ref originals, Ref copies) {
   EACH (original, originals) {
     Ref copy = copies->kid[original_at];
-    if (original == copy || (indices && list_find(indices, i64(b->c, original_at)) < 0)) continue;
+    if (original == copy) continue;
     if (original->kind == K_TUPLE)
-      copy_back(b, original, copy, NULL);
+      copy_back(b, original, copy);
     else
       OP(b, "relaxc.copy_back", original, copy);
   }
+}
+
+// A result that was written in place is its operand under another name, so later writes to either
+// must show in both. Where a copy was written instead, the original takes its values and its place.
+static Ref with_originals(Builder *b, Ref result, Ref originals, Ref copies, Ref indices) {
+  Refs fields = {0};
+  EACH (index, indices) {
+    Ref field = indices->n == 1 ? result : emit_item(b, result, index_at);
+    if (index->i >= 0 && originals->kid[index->i] != copies->kid[index->i])
+      field = OP(b, "relaxc.copy_back", originals->kid[index->i], field);
+    PUSH(b->c, &fields, field);
+  }
+  return fields.n == 1 ? fields.at[0] : emit(b, tuple(b->c, fields.n, fields.at), NULL);
 }
 
 static Ref insert(Builder *b, Ref binding, Ref value, void *copier) {
@@ -131,9 +143,9 @@ static Ref insert(Builder *b, Ref binding, Ref value, void *copier) {
     return with_kid(c, value, CALL_ARGS, args);
   Ref result = emit(b, with_kid(c, value, CALL_ARGS, args), name_of(bound_var(binding)));
   if (op_of(value) && find_param(signature_of(c, op_of(value)), "inplace_indices") >= 0)
-    copy_back(b, operand(value, 1), args->kid[1], call_arg(c, value, "inplace_indices"));
-  else
-    copy_back(b, value->kid[CALL_ARGS], args, NULL);
+    return with_originals(b, result, operand(value, 1), args->kid[1],
+                          call_arg(c, value, "inplace_indices"));
+  copy_back(b, value->kid[CALL_ARGS], args);
   return result;
 }
 
