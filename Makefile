@@ -91,9 +91,11 @@ search-sequences: search-build
 search-programs: export RELAXC_CACHE_DIR = build/search-cache
 search-programs: export RELAXC_CACHE_MB = 50
 search-programs: search-build
-	$(SEARCH).programs --builds 2500 --cc gcc --seed 100000
-	$(SEARCH).programs --builds 2000 --cc clang --seed 200000
-	$(SEARCH_SANITIZED).programs --builds 500 --cc "gcc -fsanitize=address" --seed 300000
+	$(SEARCH).programs --builds 2500 --cc clang --cflags=-O0 --seed 100000
+	$(SEARCH).programs --builds 1000 --cc gcc --cflags=-O0 --seed 200000
+	$(SEARCH).programs --builds 600 --cc gcc --seed 300000
+	$(SEARCH).programs --builds 400 --cc clang --seed 400000
+	$(SEARCH_SANITIZED).programs --builds 500 --cc "gcc -fsanitize=address" --cflags=-O0 --seed 500000
 
 search-operators: search-build
 	$(SEARCH_SANITIZED).operators --cc "gcc -fsanitize=address" $(ARGS)

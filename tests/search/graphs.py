@@ -11,6 +11,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 RUNS = 3
+END = 2**63 - 1
 SMALL = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9]
 LARGE = SMALL + [6, 12, 13, 15, 16, 16, 17, 23, 24, 31, 32, 32, 33, 48, 49, 64, 67, 96, 130]
 UNARY = "Relu Tanh Sigmoid Erf Abs Neg Softplus LeakyRelu HardSwish Elu Softsign Identity".split()
@@ -68,7 +69,8 @@ class Graph:
         self.values.append(self.input(self.first_shape()))
         length = self.random.randint(2, 7)
         while len(self.values) <= (steps or length):
-            self.try_step()
+            if not any(self.try_step() for _ in range(50)):  # perhaps nothing fits these values
+                self.values[-1] = self.input(self.first_shape())
         kept = [value for value in self.values[1:-1] if self.chance(0.15)]
         self.outputs = [value.name for value in [*kept, self.values[-1]]]
 
@@ -87,8 +89,11 @@ class Graph:
         self.count += 1
         return f"g{self.seed}_{self.count}"
 
+    def ranks(self):
+        return 1, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5
+
     def first_shape(self):
-        rank, symbolic = self.pick(1, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5), self.chance(0.5)
+        rank, symbolic = self.pick(*self.ranks()), self.chance(0.5)
         while True:
             shape = [fixed(self.size()) for _ in range(rank)]
             if rank > 3:
@@ -408,10 +413,84 @@ class Graph:
         counts = self.ints(replaced([1] * len(x.shape), axis, times))
         return self.op(shape, "Expand" if x.shape[axis] == fixed(1) else "Tile", x, counts)
 
+    def cut(self, x, axis, start, end, step=1):
+        dim = tuple(len(range(d)[start:end:step]) for d in x.shape[axis])
+        need(min(dim))
+        bounds = (self.ints([bound]) for bound in (start, end, axis, step))
+        return self.op(replaced(x.shape, axis, dim), "Slice", x, *bounds)
+
+    def widen(self, x, margins):
+        """Adds a pair of margins to each of some axes. A negative one crops."""
+        pads = [margins.get(axis, (0, 0)) for axis in range(len(x.shape))]
+        for dim, pair in zip(x.shape, pads, strict=True):
+            need(min(dim) + sum(min(margin, 0) for margin in pair) > 0)
+        shape = [tuple(d + sum(pair) for d in dim) for dim, pair in zip(x.shape, pads, strict=True)]
+        value = self.constant(np.float32(self.pick(0, 0, 0.5)))
+        return self.op(shape, "Pad", x, self.ints(np.transpose(pads).ravel()), value)
+
+    def shift(self, x):
+        axis, by = self.axis(x, nonempty=True), self.pick(1, 1, 2, 3, -1, -1, -2)
+        if self.chance(0.5):
+            return self.widen(x, {axis: (by, -by)})
+        kept = self.cut(x, axis, 0, -by) if by > 0 else self.cut(x, axis, -by, END)
+        return self.widen(kept, {axis: (max(by, 0), max(-by, 0))})
+
+    def crop(self, x):
+        axes = {self.axis(x, nonempty=True) for _ in range(2)}
+        return self.widen(x, {at: (self.pick(-2, -1, 0, 1), self.pick(-1, 0, 2)) for at in axes})
+
+    def crop_and_pad(self, x):
+        """One axis shrinks and another grows, which keeps the number of elements."""
+        need(len(x.shape) >= 2)
+        shrunk, grown = self.random.sample(range(len(x.shape)), 2)
+        a, b = size_of(x.shape[shrunk]), size_of(x.shape[grown])
+        need(a > 1)
+        left = self.pick(*[part for part in divisors(a * b) if part < a])
+        margins = {}
+        for axis, change in (shrunk, left - a), (grown, a * b // left - b):
+            before = self.pick(0, 0, change, int(change / 2))
+            margins[axis] = before, change - before
+        return self.widen(x, margins)
+
+    def roll(self, x):
+        axis, by = self.axis(x, nonempty=True), self.pick(1, 2, 3, -1, -4)
+        parts = self.cut(x, axis, by, END), self.cut(x, axis, 0, by)
+        return self.op(x.shape, "Concat", *parts, axis=axis)
+
+    def stride(self, x):
+        """Takes every second or third element, and may pad or repeat that to the old length."""
+        axis, step = self.axis(x, nonempty=True), self.pick(2, 2, 3, -1, -2)
+        y = self.cut(x, axis, *((self.pick(0, 1), END) if step > 0 else (-1, -END)), step)
+        if self.chance(0.4):
+            lost = size_of(x.shape[axis]) - size_of(y.shape[axis])
+            return self.widen(y, {axis: self.pick((0, lost), (lost, 0))})
+        if self.chance(0.3):
+            shape = replaced(y.shape, axis, tuple(2 * d for d in y.shape[axis]))
+            return self.op(shape, "Concat", y, y, axis=axis)
+        return y
+
+    def part(self, x):
+        """Keeps the start of an axis: its length is divided by a number or by another dimension."""
+        axis, other = self.axis(x, nonempty=True), self.axis(x)
+        by, divisor = self.pick((fixed(2), self.ints([2])), (x.shape[other], self.dim_of(x, other)))
+        dim = each(lambda d, by: (d + by - 1) // by, x.shape[axis], by)
+        last = self.node("Sub", self.node("Add", self.dim_of(x, axis), divisor), self.ints([1]))
+        bounds = self.ints([0]), self.node("Div", last, divisor), self.ints([axis])
+        return self.op(replaced(x.shape, axis, dim), "Slice", x, *bounds)
+
+    def fold(self, x):
+        """Reshapes to one of the dimensions and -1, which divides the count by that dimension."""
+        axis, turn = self.axis(x, nonempty=True), self.pick(1, -1)
+        shape = [x.shape[axis], product(replaced(x.shape, axis))][::turn]
+        parts = [self.dim_of(x, axis), self.ints([-1])][::turn]
+        return self.op(shape, "Reshape", x, self.node("Concat", *parts, axis=0))
+
+    MOVES = (shift, shift, crop, crop_and_pad, crop_and_pad, roll, stride, part, fold)
     STEPS = (
         [unary] * 5 + [binary] * 6 + [conv] * 9 + [dense, matmul, reduce, transpose, reshape] * 3
         + [attention, pool, concat, slice, channel_norm, softmax] * 2
         + [divide, where, conv_transpose, resize, layer_norm, cumulative_sum, split, pad, gather, repeat]
+        + list(MOVES)
     )  # fmt: skip
 
     def try_step(self):
@@ -424,6 +503,8 @@ class Graph:
             self.work = work
             for items, mark in zip(lists, marks, strict=True):
                 del items[mark:]
+            return False
+        return True
 
     def arguments(self, run):
         return {port.name: self.feeds[run][port.name] for port in self.inputs}

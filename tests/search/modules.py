@@ -1,6 +1,7 @@
 """Random Relax modules: functions that call each other at other sizes, nested tuples, branches,
 recursion, closures, aliases, views and in-place calls."""
 
+import functools
 import random
 import re
 from dataclasses import dataclass, field
@@ -42,20 +43,29 @@ KERNELS = """\
 """
 
 
+# Pairs of n and m, so large that no dimension that has one of them stays below 1000.
+PROBES = [(1_000_003 + at, 100_000_007 + at * at) for at in range(8)]
+
+
 @dataclass(frozen=True)
 class Dim:
-    """A polynomial in n and m. Two are equal if they agree at a pair of large primes."""
+    """A formula in n and m. Two are equal if they agree at the probes."""
 
     text: str = field(compare=False)
-    key: int
+    values: tuple
+
+    @property
+    def key(self):
+        return self.values[0]
 
     def at(self, n, m):
         return eval(self.text, {"n": n, "m": m})
 
 
+@functools.cache
 def dim(text):
-    key = eval(str(text), {"n": 1009, "m": 10007})
-    return Dim(str(text if re.search("[nm]", str(text)) else key), key)
+    values = tuple(eval(str(text), {"n": n, "m": m}) for n, m in PROBES)
+    return Dim(str(text if len(set(values)) > 1 else values[0]), values)
 
 
 N, M, ONE = dim("n"), dim("m"), dim(1)
@@ -202,6 +212,29 @@ class Module:
         if is_small(shape) and not ("R.take" in value and not b.at(0, 1)):
             self.bind(shape, value)
 
+    def move(self):
+        """Shifts, rolls, crops and strides, after a costly operator. Some divide a dimension."""
+        x, (a, b) = self.tensor(2)
+        x = self.bind((a, b), self.pick(*FLOAT_UNARY[:2] if self.is_float else UNARY).format(x))
+        half, rest = dim(f"({a.text}) // 2"), dim(f"({a.text} + 1) // 2")
+
+        def rows(start, end, step=1, of=x):
+            return f"R.strided_slice({of}, [0], [{start}], [{end}], [{step}])"
+
+        def margins(before, after):
+            return f"R.nn.pad({x}, [{before}, {after}, 0, 0])"
+
+        shape, value = self.pick(
+            ((a, b), rows(0, a.text, of=margins(1, 0))),
+            ((a, b), rows(2, f"{a.text} + 2", of=margins(0, 2))),
+            ((a, b), f"R.concat(({rows(half.text, a.text)}, {rows(0, half.text)}))"),
+            ((half, b), rows(0, half.text)),
+            ((half, b), rows(1, a.text, 2)),
+            ((rest, b), rows(0, a.text, 2)),
+            ((b, a), f"R.reshape({x}, ({b.text}, -1))" if b.at(0, 1) else f"R.permute_dims({x})"),
+        )
+        self.bind(shape, f"R.match_cast({value}, {self.type(shape)})")
+
     def alias(self):
         x, kind = self.recent(lambda kind: True)
         forms = [x, f"R.match_cast({x}, {self.type(kind)})"]
@@ -251,7 +284,7 @@ class Module:
             self.unpack()
 
     STEPS = [unary, binary, binary, matmul, rearrange, rearrange, call, call, kernel, kernel]
-    STEPS += [unary, alias, alias, forget_shape, pack, unpack]
+    STEPS += [unary, alias, alias, forget_shape, pack, unpack, move, move]
 
     def steps(self, least=1, most=4):
         for _ in range(self.random.randint(least, most)):
@@ -334,6 +367,9 @@ class Module:
         self.functions.append(made)
         return made
 
+    def text(self):
+        return KERNELS.format(name=self.prefix, dtype=self.dtype) + "\n" + "\n".join(self.lines)
+
     def argument(self, kind, sizes):
         if isinstance(kind, list):
             return tuple(self.argument(each, sizes) for each in kind)
@@ -351,9 +387,5 @@ def leaves(kind):
     return [leaf for each in kind for leaf in leaves(each)] if isinstance(kind, list) else [kind]
 
 
-def script_of(modules):
-    parts = [
-        KERNELS.format(name=each.prefix, dtype=each.dtype) + "\n" + "\n".join(each.lines)
-        for each in modules
-    ]
-    return "@I.ir_module\nclass Module:\n" + "\n".join(parts)
+def script_of(parts):
+    return "@I.ir_module\nclass Module:\n" + "\n".join(each.text() for each in parts)

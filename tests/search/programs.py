@@ -1,29 +1,31 @@
 """Random programs must give the same results however they are transformed, built and run.
 
-An even seed makes a Relax module, which the interpreter judges, and an odd one an ONNX graph, which
-ONNX Runtime judges.
+FAMILIES lists the generators, and what judges each one's programs.
 """
 
 import argparse
 import copy
 import faulthandler
+import functools
+import multiprocessing
 import os
 import random
 import sys
 import time
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from onnx_support import reference
 from pass_corpus import leaves
 
 import relaxc
-from search import graphs, modules
+from search import graphs, kernels, modules, moves, rounding, sums
 
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 MOST_INTERPRETED_WORK = 100_000
 SEQUENCES_PER_PROGRAM = 10
-PROGRAMS_PER_BUILD = 25
 PIPELINE = [step.spelling for step in relaxc.transform.pipeline().passes]
 PATTERNS = [("npu.dense", "add(matmul(x, w), b) | matmul(x, w)"), ("dsp.sum", "add(x, y)")]
 # These change a function's signature, or need what only some modules have.
@@ -48,62 +50,131 @@ RUNS = [
 ]
 
 
-def assert_same(found, expected):
+def assert_close(found, expected):
+    assert_within(found, expected, lambda b: TOLERANCE.get(b.dtype.name, 0) * largest(b, least=1))
+
+
+def assert_equal(found, expected):
+    assert_within(found, expected, lambda b: 0)
+
+
+def assert_accurate(found, expected):
+    assert_within(found, expected, lambda b: 1e-5 * largest(b))
+
+
+def largest(values, least=0):
+    return np.abs(values, dtype="float64").max(initial=least)
+
+
+def assert_within(found, expected, allowed):
     found, expected = leaves(found), leaves(expected)
     assert len(found) == len(expected), f"{len(found)} results, not {len(expected)}"
     for at, (a, b) in enumerate(zip(found, expected, strict=True)):
         assert (a.dtype, a.shape) == (b.dtype, b.shape), f"result {at} is {a.dtype}{a.shape}"
-        error = np.abs(a.astype("float64") - b).max(initial=0)
-        allowed = TOLERANCE.get(b.dtype.name, 0) * np.abs(b.astype("float64")).max(initial=1)
-        assert error <= allowed, f"result {at} is off by {error}"
+        error = largest(a.astype("float64") - b)
+        assert error <= allowed(b), f"result {at} is off by {error} in {largest(b)}"
 
 
-class RelaxProgram:
-    def __init__(self, seed, alone):
-        self.seed, self.written = seed, modules.Module(seed, alone)
-        self.module = self.join([self])
-        model = relaxc.interpret(self.module)
-        self.calls = [(*call, self.observe(model, *call)) for call in self.written.calls()]
+class Program:
+    def __init__(self, seed, written, compare):
+        self.seed, self.written, self.compare = seed, written, compare
 
-    @staticmethod
-    def observe(model, name, inputs):
-        inputs = copy.deepcopy(inputs)
-        return model[name](*inputs), inputs
+    @functools.cached_property
+    def module(self):
+        return self.join([self])
+
+    def check(self, model):
+        self.compare(self.observe([self], model)[0], self.expected)
+
+
+class RelaxProgram(Program):
+    """The interpreter gives its results, and its arguments' values after each call."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.calls = list(self.written.calls())
+        self.expected = self.judge()
+
+    def judge(self):
+        return self.results(relaxc.interpret(self.module))
+
+    def results(self, model):
+        return [(model[name](*inputs), inputs) for name, inputs in copy.deepcopy(self.calls)]
 
     @staticmethod
     def join(programs):
         return relaxc.parse(modules.script_of([each.written for each in programs]))
 
     @staticmethod
-    def check(programs, model):
-        for each in programs:
-            for name, inputs, expected in each.calls:
-                assert_same(each.observe(model, name, inputs), expected)
+    def observe(programs, model):
+        return [each.results(model) for each in programs]
 
 
-class OnnxProgram:
-    def __init__(self, seed, alone):
-        self.seed, self.graph = seed, graphs.Graph(seed, large=not alone and seed % 8 != 1)
-        self.module = self.join([self])
-        session = reference(graphs.model_of([self.graph]))
-        self.expected = [session.run(None, self.graph.arguments(run)) for run in range(graphs.RUNS)]
-        if self.graph.work <= MOST_INTERPRETED_WORK:
-            self.check([self], relaxc.interpret(self.module))
+class NumpyProgram(RelaxProgram):
+    def judge(self):
+        return [self.written.expected(*inputs) for _, inputs in self.calls]
+
+    def results(self, model):
+        return [model[name](*inputs) for name, inputs in self.calls]
+
+
+class OnnxProgram(Program):
+    """ONNX Runtime gives its results, which the interpreter must give too."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        session = reference(graphs.model_of([self.written]))
+        self.expected = [
+            session.run(None, self.written.arguments(run)) for run in range(graphs.RUNS)
+        ]
+        if self.written.work <= MOST_INTERPRETED_WORK:
+            self.check(relaxc.interpret(self.module))
 
     @staticmethod
     def join(programs):
-        return relaxc.parse(graphs.model_of([each.graph for each in programs]).SerializeToString())
+        model = graphs.model_of([each.written for each in programs])
+        return relaxc.parse(model.SerializeToString())
 
     @staticmethod
-    def check(programs, model):
+    def observe(programs, model):
+        found = [[] for _ in programs]
         for run in range(graphs.RUNS):
-            inputs = [x for each in programs for x in each.graph.arguments(run).values()]
-            assert_same(model["main"](*inputs), [each.expected[run] for each in programs])
+            inputs = [x for each in programs for x in each.written.arguments(run).values()]
+            outputs = iter(leaves(model["main"](*inputs)))
+            for each, own in zip(programs, found, strict=True):
+                own.append([next(outputs) for _ in each.written.outputs])
+        return found
 
 
-def make_program(seed, alone):
-    """One that is `alone` is small, and is not meant to share a module."""
-    return (OnnxProgram if seed % 2 else RelaxProgram)(seed, alone)
+@dataclass(frozen=True)
+class Family:
+    write: Callable  # takes a seed
+    kind: type
+    compare: Callable
+    share: int  # of every hundred programs in a long search
+    per_build: int = 50
+
+    def program(self, seed):
+        return self.kind(seed, self.write(seed), self.compare)
+
+
+FAMILIES = {
+    "modules": Family(modules.Module, RelaxProgram, assert_close, 18),
+    "graphs": Family(lambda seed: graphs.Graph(seed, seed % 4 > 0), OnnxProgram, assert_close, 20),
+    "moves": Family(moves.Moves, OnnxProgram, assert_close, 18),
+    "rounding": Family(rounding.Rounding, OnnxProgram, assert_equal, 8),
+    "kernels": Family(kernels.Kernel, RelaxProgram, assert_equal, 22),
+    "overlaps": Family(kernels.Overlaps, RelaxProgram, assert_equal, 4),
+    "aliases": Family(lambda seed: kernels.Kernel(seed, True), RelaxProgram, assert_equal, 8),
+    "sums": Family(sums.Sum, NumpyProgram, assert_accurate, 2, per_build=20),
+}
+
+
+def small_program(seed):
+    """One for the interpreter, with names that could not share a module with another's."""
+    if seed % 2:
+        return OnnxProgram(seed, graphs.Graph(seed, large=False), assert_close)
+    return RelaxProgram(seed, modules.Module(seed, alone=True), assert_close)
 
 
 def random_passes(chance, most):
@@ -137,17 +208,17 @@ def shortened(passes, fails):
     return passes
 
 
-def make_programs(seeds, alone, faults):
+def make_programs(make, seeds, faults):
     programs = []
     for seed in seeds:
-        if fault := fault_of(lambda seed: programs.append(make_program(seed, alone)), seed):
+        if fault := fault_of(lambda seed: programs.append(make(seed)), seed):
             faults.append(f"seed {seed}: {fault}")
     return programs
 
 
 def interpret_after(program, passes):
     module = transformed(program.module, passes)
-    program.check([program], relaxc.interpret(module))
+    program.check(relaxc.interpret(module))
     relaxc.assert_structural_equal(relaxc.parse(module.script()), module)
 
 
@@ -156,7 +227,7 @@ def search_sequences(seed):
     chance, faults = random.Random(seed), []
     sequences = [random_passes(chance, 7) for _ in range(SEQUENCES_PER_PROGRAM)]
     sequences[-1] += PIPELINE[: chance.choice([None, chance.randrange(len(PIPELINE))])]
-    for program in make_programs([seed], True, faults):
+    for program in make_programs(small_program, [seed], faults):
         for passes in sequences:
             if fault_of(interpret_after, program, passes):
                 least = shortened(
@@ -166,32 +237,73 @@ def search_sequences(seed):
     return faults
 
 
-def build_after(programs, passes, options):
+def in_a_child(work):
+    """Gives what `work` gives. Code that writes outside its buffers harms only the child."""
+    processes = multiprocessing.get_context("fork")
+    receiver, sender = processes.Pipe(duplex=False)
+    child = processes.Process(target=lambda: sender.send(work()))
+    child.start()
+    sender.close()
+    with receiver:
+        try:
+            result = receiver.recv()
+        except EOFError:
+            result = None
+    child.join()
+    assert child.exitcode == 0, f"the process ended with status {child.exitcode}"
+    return result
+
+
+def wrong_results(programs, passes, options):
+    """Builds one library, and maps the seeds of its wrong programs to their faults."""
     kind = type(programs[0])
     module = transformed(kind.join(programs), passes)
-    for threads in (1, 2):
-        kind.check(programs, relaxc.build(module, threads=threads, **options))
+    relaxc.build(module, threads=1, **options)  # the child finds it in the cache
+    wrong = {}
+
+    def compare_all():
+        for threads in (1, 2):
+            model = relaxc.build(module, threads=threads, **options)
+            for each, found in zip(programs, kind.observe(programs, model), strict=True):
+                if fault := fault_of(each.compare, found, each.expected):
+                    wrong.setdefault(each.seed, fault)
+
+    refusal, found = in_a_child(lambda: (fault_of(compare_all), wrong))
+    assert not refusal, refusal
+    return found
 
 
 def blame(programs, passes, options):
-    """Halves a failing batch until single programs fail."""
-    fault = fault_of(build_after, programs, passes, options)
+    """A library that fails as a whole is halved until single programs fail."""
+    wrong = {}
+    fault = fault_of(lambda: wrong.update(wrong_results(programs, passes, options)))
     if not fault:
-        return []
+        return [f"seed {seed}, {passes}, {options}: {what}" for seed, what in wrong.items()]
     half = len(programs) // 2
     parts = [programs[:half], programs[half:]] if half else []
     found = [each for part in parts for each in blame(part, passes, options)]
     return found or [f"seeds {[each.seed for each in programs]}, {passes}, {options}: {fault}"]
 
 
-def search_builds(first, count=PROGRAMS_PER_BUILD, **options):
-    """Gives the faults of one library, which holds programs of the same kind as `first`."""
+def search_builds(family, first, count, vary=True, **options):
+    """Gives the faults of one library. With `vary`, its passes and its target are random."""
     chance, faults = random.Random(first), []
-    programs = make_programs(range(first, first + 2 * count, 2), False, faults)
-    passes = random_passes(chance, 3) if chance.random() < 0.5 else []
-    if os.uname().machine == "x86_64" and chance.random() < 0.2:
+    programs = make_programs(FAMILIES[family].program, range(first, first + count), faults)
+    passes = random_passes(chance, 3) if vary and chance.random() < 0.5 else []
+    if vary and os.uname().machine == "x86_64" and chance.random() < 0.2:
         options["target"] = "x86-64"
-    return faults + blame(programs, passes, options)
+    faults += blame(programs, passes, options) if programs else []
+    return [f"{family}: {fault}" for fault in faults]
+
+
+def libraries(total, first, names):
+    """Deals `total` seeds to the families, and gives each library's family, first seed and count."""
+    shares, sofar, start = sum(FAMILIES[name].share for name in names), 0, first
+    for name in names:
+        sofar += FAMILIES[name].share
+        end, step = first + total * sofar // shares, FAMILIES[name].per_build
+        yield from ((name, seed, min(step, end - seed)) for seed in range(start, end, step))
+        start = end
 
 
 def main():
@@ -199,25 +311,35 @@ def main():
     parser.add_argument("--sequences", type=int, default=0, help="how many to interpret")
     parser.add_argument("--builds", type=int, default=0, help="how many programs to compile")
     parser.add_argument("--seed", type=int, default=0, help="the first")
+    parser.add_argument("--family", action="append", choices=FAMILIES, help="default: all")
+    parser.add_argument("--show", action="store_true", help="print the first program of a family")
     parser.add_argument("--cc", default="cc")
+    parser.add_argument("--cflags", default="")
     args = parser.parse_args()
     faulthandler.enable()
-    jobs = [(search_sequences, at, {}) for at in range(args.sequences // SEQUENCES_PER_PROGRAM)]
+    names = args.family or list(FAMILIES)
+    if args.show:
+        print(FAMILIES[names[0]].program(args.seed).module.script())
+        return False
+    jobs = [
+        functools.partial(search_sequences, args.seed + at)
+        for at in range(args.sequences // SEQUENCES_PER_PROGRAM)
+    ]
     jobs += [
-        (search_builds, at // 2 * 2 * PROGRAMS_PER_BUILD + at % 2, {"cc": args.cc})
-        for at in range(args.builds // PROGRAMS_PER_BUILD)
+        functools.partial(search_builds, *library, cc=args.cc, cflags=args.cflags)
+        for library in libraries(args.builds, args.seed, names)
     ]
     faults, start = 0, time.monotonic()
-    for search, offset, options in jobs:
+    for at, job in enumerate(jobs):
         if sys.stderr.isatty():
-            print(f"seed {args.seed + offset}", end="\r", file=sys.stderr)
-        for fault in search(args.seed + offset, **options):
+            print(f"{at} of {len(jobs)}", end="\r", file=sys.stderr)
+        for fault in job():
             print(fault, flush=True)
             faults += 1
     print(
-        f"{args.sequences:,} pass sequences and {args.builds:,} programs built with {args.cc} in "
-        f"{(time.monotonic() - start) / 60:.1f} minutes ({sum(os.times()[:4]) / 60:.1f} of CPU): "
-        f"{faults} faults"
+        f"{args.sequences:,} pass sequences and {args.builds:,} programs built with "
+        f"{args.cc} {args.cflags} in {(time.monotonic() - start) / 60:.1f} minutes "
+        f"({sum(os.times()[:4]) / 60:.1f} of CPU): {faults} faults"
     )
     return bool(faults)
 

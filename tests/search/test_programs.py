@@ -10,21 +10,47 @@ from native import build_flags, needs, run
 
 from search import mutants, operators, programs, seeds
 
+SLICES = {"moves": 150, "rounding": 40, "kernels": 200, "overlaps": 60, "aliases": 100, "sums": 24}
+
 
 def test_pass_sequences():
     assert [fault for seed in range(24) for fault in programs.search_sequences(seed)] == []
 
 
-@pytest.mark.parametrize("first, cc", [(0, "gcc"), (1, "gcc"), (100, "clang"), (101, "clang")])
+@pytest.mark.parametrize("family", ["modules", "graphs"])
+@pytest.mark.parametrize("first, cc", [(0, "gcc"), (100, "clang")])
 @needs("gcc", "clang")
-def test_builds(first, cc):
-    assert programs.search_builds(first, 6, cc=cc) == []
+def test_builds(family, first, cc):
+    assert programs.search_builds(family, first, 6, cc=cc) == []
+
+
+# A wrong schedule is as wrong unoptimised, and that C compiles in a third of the time.
+@pytest.mark.parametrize("family", SLICES)
+def test_schedules(family):
+    assert programs.search_builds(family, 0, SLICES[family], vary=False, cflags="-O0") == []
 
 
 def test_a_wrong_result_is_noticed():
-    program = programs.make_program(1, alone=True)
+    program = programs.small_program(1)
     program.expected[1][-1] += 1e-2
     assert "is off by" in programs.fault_of(programs.interpret_after, program, [])
+
+
+def test_the_wrong_program_of_a_library_is_named():
+    batch = [programs.FAMILIES["moves"].program(seed) for seed in (1, 2)]
+    batch[1].expected[0][-1] += 1
+    (fault,) = programs.blame(batch, [], {"cflags": "-O0"})
+    assert fault.startswith("seed 2,") and "is off by" in fault
+
+
+def test_a_process_that_dies_is_a_fault():
+    assert "status 3" in programs.fault_of(programs.in_a_child, lambda: os._exit(3))
+
+
+def test_a_long_search_gives_each_seed_to_one_library():
+    dealt = list(programs.libraries(777, 5, programs.FAMILIES))
+    assert {family for family, _, _ in dealt} == set(programs.FAMILIES)
+    assert [first + at for _, first, count in dealt for at in range(count)] == list(range(5, 782))
 
 
 @pytest.mark.filterwarnings("ignore")
