@@ -293,7 +293,7 @@ def search_builds(family, first, count, vary=True, **options):
     if vary and os.uname().machine == "x86_64" and chance.random() < 0.2:
         options["target"] = "x86-64"
     faults += blame(programs, passes, options) if programs else []
-    return [f"{family}: {fault}" for fault in faults]
+    return [f"{family} from {first}: {fault}" for fault in faults]
 
 
 def libraries(total, first, names):
