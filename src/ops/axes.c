@@ -185,3 +185,9 @@ Ref type_shaped_by(Ctx *c, DType dtype, Ref shape) {
   if (dims_of(shape)) return tensor_type(c, dtype, dims_of(shape));
   return with_kid(c, tensor_type_ranked(c, dtype, rank_of(shape)), TENSOR_SHAPE, shape);
 }
+
+int arg_enum(const Call *k, const char *name, const char *const *spellings, int n) {
+  Text choices = {0};
+  for (int i = 0; i < n; i++) put(k->c, &choices, "%s%s", i ? "|" : "", spellings[i]);
+  return arg_choice(k, name, text_of(&choices));
+}

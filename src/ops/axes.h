@@ -51,4 +51,9 @@ Ref retyped(Ctx *c, Ref type, DType dtype);
 // The type of a tensor whose shape is the operand `shape`.
 Ref type_shaped_by(Ctx *c, DType dtype, Ref shape);
 
+// A string argument as an enum's value: ARG_ENUM(k, "mode", [WRAP] = "wrap", [CLIP] = "clip").
+#define ARG_ENUM(k, name, ...) \
+  arg_enum(k, name, (const char *[]){__VA_ARGS__}, COUNT(((const char *[]){__VA_ARGS__})))
+int arg_enum(const Call *k, const char *name, const char *const *spellings, int n);
+
 #endif

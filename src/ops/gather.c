@@ -5,7 +5,8 @@ static Ref lower_take(Call *k) {
   enum { FAST, RAISE, WRAP, CLIP, NAN_OUTSIDE };
   Ctx *c = k->c;
   Ref x = input(k, 0), indices = input(k, 1);
-  const int mode = arg_choice(k, "mode", "fast|raise|wrap|clip|nan");
+  const int mode = ARG_ENUM(k, "mode", [FAST] = "fast", [RAISE] = "raise", [WRAP] = "wrap",
+                            [CLIP] = "clip", [NAN_OUTSIDE] = "nan");
   if (!has_arg(k, "axis")) require_rank(k, x, 1, "without an axis, the operand");
   if (has_trait(indices, SCALAR)) indices = fill_stage(k, "index", empty_list(c), indices);
   if (indices->kind != K_BUFFER || !is_integer(indices->dtype))

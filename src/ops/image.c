@@ -50,9 +50,10 @@ enum { HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, PYTORCH_HALF_PIXEL, TF_HALF_PIXEL,
 enum { ROUND, PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
 
 static int resize_mode(const Call *k) {
-  return arg_choice(k, "coordinate_transformation_mode",
-                    "half_pixel|align_corners|asymmetric|pytorch_half_pixel|tf_half_pixel_for_nn|"
-                    "tf_crop_and_resize");
+  return ARG_ENUM(k, "coordinate_transformation_mode", [HALF_PIXEL] = "half_pixel",
+                  [ALIGN_CORNERS] = "align_corners", [ASYMMETRIC] = "asymmetric",
+                  [PYTORCH_HALF_PIXEL] = "pytorch_half_pixel",
+                  [TF_HALF_PIXEL] = "tf_half_pixel_for_nn", [CROP] = "tf_crop_and_resize");
 }
 
 // Where output `at` of `size` lies among `extent` inputs. It is one quotient of whole numbers, so a
@@ -78,17 +79,21 @@ static Ref source_position(const Call *k, int axis, Ref at, Ref size, Ref extent
 static Ref nearest_index(const Call *k, Ref position, Ref at, Ref size, Ref extent) {
   Ctx *c = k->c;
   const int mode = resize_mode(k);
-  const int rounding = !*arg_str(k, "rounding_method")
-                           ? (mode == ALIGN_CORNERS ? ROUND : FLOOR)
-                           : arg_choice(k, "rounding_method",
-                                        "round|round_prefer_floor|round_prefer_ceil|floor|ceil");
+  const int rounding =
+      !*arg_str(k, "rounding_method")
+          ? (mode == ALIGN_CORNERS ? ROUND : FLOOR)
+          : ARG_ENUM(k, "rounding_method", [ROUND] = "round", [PREFER_FLOOR] = "round_prefer_floor",
+                     [PREFER_CEIL] = "round_prefer_ceil", [FLOOR] = "floor", [CEIL] = "ceil");
   Ref factor = is_int(extent, 0) ? NULL : divide_exactly(c, size, extent);
   const bool repeats = mode == HALF_PIXEL || mode == PYTORCH_HALF_PIXEL
                            ? rounding != FLOOR && rounding != CEIL
                            : rounding == FLOOR && (mode == ASYMMETRIC || mode == TF_HALF_PIXEL);
   if (factor && repeats && !is_int(factor, 0)) return floordiv(c, at, factor);
-  static const char *const rounded[] = {"round($0)", "ceil($0 - 0.5)", "floor($0 + 0.5)",
-                                        "floor($0)", "ceil($0)"};
+  static const char *const rounded[] = {[ROUND] = "round($0)",
+                                        [PREFER_FLOOR] = "ceil($0 - 0.5)",
+                                        [PREFER_CEIL] = "floor($0 + 0.5)",
+                                        [FLOOR] = "floor($0)",
+                                        [CEIL] = "ceil($0)"};
   return clamp_index(c, cast(c, I64, EXPR(c, rounded[rounding], position)), extent);
 }
 
@@ -166,7 +171,8 @@ enum { ZEROS, BORDER, REFLECTION };
 // Brings a position (or an index, as a float) into the image, as the padding mode says.
 static Ref fold_position(const Call *k, Ref position, Ref extent) {
   Ctx *c = k->c;
-  const int padding = arg_choice(k, "padding_mode", "zeros|border|reflection");
+  const int padding = ARG_ENUM(
+      k, "padding_mode", [ZEROS] = "zeros", [BORDER] = "border", [REFLECTION] = "reflection");
   if (padding == ZEROS) return position;
   Ref last = cast(c, position->dtype, EXPR(c, "$0 - 1", extent));
   if (padding == REFLECTION) {

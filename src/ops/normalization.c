@@ -155,7 +155,7 @@ static Ref lower_group_norm(Call *k) {
 
 // One multiply and one add per element, whose operands are constant at inference.
 static Ref expand_batch_norm(Call *k) {
-  enum { DATA, GAMMA, BETA, MEAN, VARIANCE, N_OPERANDS };
+  enum { DATA = 0, GAMMA = 1, BETA = 2, MEAN = 3, VARIANCE = 4, N_OPERANDS = 5 };  // positions
   Ctx *c = k->c;
   Builder *b = k->b;
   Ref x = input(k, DATA), used[N_OPERANDS], results[] = {NULL, input(k, MEAN), input(k, VARIANCE)};

@@ -81,7 +81,8 @@ static Ref lower_roi_align(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), bins[2], counts[2], inside = boolean(c, true);
   enum { AVERAGE, GREATEST, GREATEST_TERM };
-  const int mode = arg_choice(k, "mode", "avg|max|max_term");
+  const int mode =
+      ARG_ENUM(k, "mode", [AVERAGE] = "avg", [GREATEST] = "max", [GREATEST_TERM] = "max_term");
   const Kind combiner = mode == AVERAGE ? K_ADD : K_MAX;
   if (arg_int(k, "sample_ratio") >= MAX_SAMPLES)
     refuse(k, "sample_ratio must be below %d", MAX_SAMPLES);

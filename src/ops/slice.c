@@ -237,7 +237,8 @@ static Ref lower_pad(Call *k) {
   enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };
   Ctx *c = k->c;
   Ref x = input(k, 0), widths = small_arg(k, "pad_width");
-  const int mode = arg_choice(k, "pad_mode", "constant|reflect|replicate|circular");
+  const int mode = ARG_ENUM(k, "pad_mode", [CONSTANT] = "constant", [REFLECT] = "reflect",
+                            [REPLICATE] = "replicate", [CIRCULAR] = "circular");
   if (widths->n != 2 * rank_of(x))
     refuse(k, "pad_width must hold two numbers per dimension: %d, not %d", 2 * rank_of(x),
            widths->n);

@@ -116,7 +116,9 @@ static Ref lower_topk(Call *k) {
   enum { BOTH, VALUES, INDICES };
   Ctx *c = k->c;
   Ref x = input(k, 0), zero = i64(c, 0);
-  const int axis = arg_axis(k, "axis"), wanted = arg_choice(k, "ret_type", "both|values|indices");
+  const int axis = arg_axis(k, "axis"),
+            wanted = ARG_ENUM(
+                k, "ret_type", [BOTH] = "both", [VALUES] = "values", [INDICES] = "indices");
   Ref count = arg_int(k, "k") < 1 ? dim_at(x, axis) : arg(k, "k");
   require(k, arith(c, K_LE, count, dim_at(x, axis)), "k must not exceed the length of the axis");
   Ref order = sorted_positions(k, x, axis, arg_int(k, "largest"), count);

@@ -14,6 +14,10 @@ static Ref expand_cross_entropy(Call *k) {
 
 enum { MEAN, SUM, UNREDUCED };
 
+static int reduction_of(const Call *k) {
+  return ARG_ENUM(k, "reduction", [MEAN] = "mean", [SUM] = "sum", [UNREDUCED] = "none");
+}
+
 static int class_axis(const Call *k) { return rank_of(arg(k, "predictions")) > 1; }
 
 static int check_nll(Call *k) {
@@ -26,7 +30,7 @@ static int check_nll(Call *k) {
     require_equal(k, dim_at(arg(k, "weights"), 0), dim_at(x, class_axis(k)),
                   "the number of weights");
   }
-  return arg_choice(k, "reduction", "mean|sum|none");
+  return reduction_of(k);
 }
 
 static Ref target_class(const Stage *s, Ref at) {
@@ -85,8 +89,7 @@ static Ref lower_nll_loss_backward(Call *k) {
 static Ref infer_nll_loss(Call *k) {
   if (ranks_known(k)) return NULL;
   const DType dtype = dtype_of(input(k, 0));
-  if (arg_choice(k, "reduction", "mean|sum|none") != UNREDUCED)
-    return tensor_type(k->c, dtype, empty_list(k->c));
+  if (reduction_of(k) != UNREDUCED) return tensor_type(k->c, dtype, empty_list(k->c));
   return retyped(k->c, type_of(k->c, arg(k, "targets")), dtype);
 }
 
