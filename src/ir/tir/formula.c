@@ -29,7 +29,7 @@ static Term look_up(const Formula *f, const Syntax *s) {
   const long position = s->text[0] == '$' ? strtol(s->text + 1, NULL, 10) : -1;
   Ref found = NULL;
   for (int i = 0; i < f->n; i++) {
-    if (i != position && !same(f->names[i], s->text)) continue;
+    if (i != position && !(f->names && same(f->names[i], s->text))) continue;
     if (found && found != f->args[i]) bad_formula(f, s);
     found = f->args[i];
   }
