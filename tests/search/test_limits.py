@@ -149,6 +149,13 @@ def test_a_small_file_cannot_ask_for_much(lower, source, message):
 
 
 @pytest.mark.skipif(bool(build_flags()), reason="a sanitizer cannot run in limited memory")
+def test_a_concat_of_many_symbolic_lengths_takes_little_memory(lower):
+    inputs = ", ".join(f"float[n{i}, 8] x{i}" for i in range(120))
+    names = ", ".join(f"x{i}" for i in range(120))
+    model = parse_model(f"g ({inputs}) => (float[] y) {{ y = Concat<axis = 0>({names}) }}")
+    assert "def main" in lower(model.SerializeToString(), 0)
+
+
 def test_functions_that_double_at_each_step_end_with_the_memory(lower):
     assert "error: out of memory" in lower(onnx_functions(40, 2), 1)
 

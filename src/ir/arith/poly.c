@@ -57,12 +57,33 @@ static int degree(Poly p) {
   return most;
 }
 
+static Poly expand(Ctx *c, Ref e, int *budget);
+
+// The last `count` summands of the chain a + b - c + ..., which `*chain` then loses. They are added
+// by halves, since adding them one by one would copy the terms a quadratic number of times.
+static Poly expand_summands(Ctx *c, Ref *chain, int count, int *budget) {
+  if (count > 1) {
+    const Poly last = expand_summands(c, chain, count / 2, budget);
+    return poly_add(c, expand_summands(c, chain, count - count / 2, budget), 1, last);
+  }
+  Ref e = *chain;
+  *chain = e->kid[LEFT];
+  const Poly p = expand(c, e->kid[RIGHT], budget);
+  return e->kind == K_ADD ? p : poly_add(c, constant_poly(0), -1, p);
+}
+
 // Sums that share their parts could take exponential time, so the work is limited.
 static Poly expand(Ctx *c, Ref e, int *budget) {
   if (e->kind == K_INT) return constant_poly(e->i);
-  if ((e->kind == K_ADD || e->kind == K_SUB || e->kind == K_MUL) && --*budget > 0) {
+  int count = 0;
+  Ref first = e;
+  for (; is_addition(first) && --*budget > 0; first = first->kid[LEFT]) count++;
+  if (count) {
+    const Poly start = expand(c, first, budget);
+    return poly_add(c, start, 1, expand_summands(c, &e, count, budget));
+  }
+  if (e->kind == K_MUL && --*budget > 0) {
     const Poly a = expand(c, e->kid[LEFT], budget), b = expand(c, e->kid[RIGHT], budget);
-    if (e->kind != K_MUL) return poly_add(c, a, e->kind == K_ADD ? 1 : -1, b);
     if (a.terms.n * b.terms.n <= MAX_PRODUCT_TERMS && degree(a) + degree(b) <= MAX_DEGREE)
       return poly_mul(c, a, b);
   }

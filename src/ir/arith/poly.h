@@ -16,6 +16,7 @@ typedef struct {
 } Poly;
 
 static inline bool is_index(Ref e) { return e->dtype == I64 || e->dtype == I32; }
+static inline bool is_addition(Ref e) { return e->kind == K_ADD || e->kind == K_SUB; }
 static inline Poly constant_poly(int64_t value) { return (Poly){.constant = value}; }
 static inline Poly without_constant(Poly p) { return (Poly){p.terms, 0, p.wrapped}; }
 Poly poly_of(Ctx *c, Ref e);

@@ -29,6 +29,10 @@ static Poly rejoin(Ctx *c, Facts *facts, Poly p) {
   return p;
 }
 
+static Ref normal_form(Ctx *c, Facts *facts, Ref e) {
+  return poly_expr(c, rejoin(c, facts, poly_of(c, e)), e->dtype);
+}
+
 static bool at_most(Ctx *c, Facts *facts, Poly a, int64_t gap, Poly b) {  // a + gap <= b
   return never_negative(c, facts, poly_add(c, poly_add(c, b, -1, a), -1, constant_poly(gap)));
 }
@@ -132,7 +136,7 @@ static Ref simplify_binary(Ctx *c, Facts *facts, Ref e) {
   if (e == a || e == b || !has_trait(e, BINARY) || !is_index(a)) return e;
   // Schedules tell the factors of a matrix product apart by their order.
   if (kind == K_MUL && (a->flags & b->flags & HAS_LOAD)) return e;
-  if (kind <= K_MUL) return poly_expr(c, rejoin(c, facts, poly_of(c, e)), e->dtype);
+  if (kind <= K_MUL) return normal_form(c, facts, e);
   if ((e->flags & HAS_LOAD) || kind == K_DIV || kind == K_MOD) return e;
   return is_division(e) ? simplify_division(c, facts, e) : simplify_order(c, facts, e);
 }
@@ -148,11 +152,22 @@ static Ref simplify_intrinsic(Ctx *c, Facts *facts, Ref e) {
   return y->f == 3 ? mul(c, mul(c, x, x), x) : e;
 }
 
+// The chain a + b - c + ... with each summand simplified. Bringing each partial sum to normal form
+// as well would cost the square of its length, and the whole sum's does not depend on theirs.
+static Ref simplify_summands(Ctx *c, Facts *facts, Ref e) {
+  if (!is_addition(e)) return simplify_step(c, e, facts);
+  Ref left = simplify_summands(c, facts, e->kid[LEFT]);
+  Ref right = simplify_step(c, e->kid[RIGHT], facts);
+  return left == e->kid[LEFT] && right == e->kid[RIGHT] ? e : binary(c, e->kind, left, right);
+}
+
 static Ref simplify_step(Ctx *c, Ref e, void *arg) {
   Facts *facts = arg;
   if (!e->n || has_trait(e, VARIABLE)) return e;  // a simpler shape would make another variable
   Ref result = map_get(&facts->memo, e);
   if (result) return result;
+  if (is_addition(e) && is_addition(e->kid[LEFT]) && is_index(e))
+    return map_put(c, &facts->memo, e, normal_form(c, facts, simplify_summands(c, facts, e)));
   result = map_kids(c, e, simplify_step, facts);
   const Ref *kid = result->kid;
   if (has_trait(e, BINARY)) result = simplify_binary(c, facts, result);
