@@ -16,6 +16,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
+from onnx_support import reference
 
 import relaxc.backend
 
@@ -67,42 +68,57 @@ def contents(case):
     ]
 
 
-def assert_similar(expected, actual, case):
+def assert_similar(expected, actual, rtol, atol):
     """Walks sequences itself, since ONNX's runner cannot compare one that holds a scalar."""
     if isinstance(expected, list):
         assert isinstance(actual, list | tuple) and len(actual) == len(expected)
         for wanted, got in zip(expected, actual, strict=True):
-            assert_similar(wanted, got, case)
+            assert_similar(wanted, got, rtol, atol)
     else:
-        Runner.assert_similar_outputs([expected], [actual], case.rtol, case.atol)
+        Runner.assert_similar_outputs([expected], [actual], rtol, atol)
 
 
-def outcome(case, interpret):
-    """Gives "passes", "refused" or "differs", and the details."""
+def with_zeros_of(other, x):
+    result = np.where(other == 0, other, x)
+    assert result.any(), "the draws have nothing in common"
+    return result.astype(x.dtype)
+
+
+def excuse_for(case):
+    listed = (how for name, how, _ in known_failures() if fnmatch.fnmatchcase(case.name, name))
+    return next(listed, "")
+
+
+def run_case(case, interpret, excuse):
     model, data_sets = contents(case)
-    try:
-        prepared = relaxc.backend.prepare(model, interpret=interpret)
-        for inputs, outputs in data_sets:
-            actual = prepared.run([as_value(x) for x in inputs])
-            expected = [as_value(x) for x in outputs]
-            assert_similar(expected, actual, case)
-    except relaxc.Error as error:
-        return "refused", str(error)
-    except AssertionError as error:
-        return "differs", str(error)
-    return "passes", ""
+    prepared = relaxc.backend.prepare(model, interpret=interpret)
+    for inputs, outputs in data_sets:
+        inputs, expected = [as_value(x) for x in inputs], [as_value(x) for x in outputs]
+        actual = prepared.run(inputs)
+        if excuse == "onnxruntime":
+            names = [port.name for port in model.graph.input]
+            expected = reference(model).run(None, dict(zip(names, inputs, strict=True)))
+        if excuse == "random":
+            assert [x.shape for x in actual] == [x.shape for x in expected]
+            pairs = list(zip(expected, actual, strict=True))
+            expected = [with_zeros_of(got, wanted) for wanted, got in pairs]
+            actual = [with_zeros_of(wanted, got) for wanted, got in pairs]
+        assert_similar(
+            expected, actual, case.rtol, float(excuse) if excuse[:1].isdigit() else case.atol
+        )
 
 
 def check(cases, interpret):
     surprises = []
     for case in cases:
-        listed = (how for name, how, _ in known_failures() if fnmatch.fnmatchcase(case.name, name))
-        wanted, (found, details) = next(listed, "passes"), outcome(case, interpret)
-        if wanted == "unbuilt":
-            wanted = "passes" if interpret else "refused"
-        # Whether rounding goes beyond the tolerance depends on the processor.
-        if found != wanted and (wanted != "rounding" or found == "refused"):
-            surprises.append(f"{case.name}: expected '{wanted}', but it {found}. {details}")
+        excuse = excuse_for(case)
+        refused = excuse == "refused" or (excuse == "unbuilt" and not interpret)
+        try:
+            run_case(case, interpret, excuse)
+            assert not refused, "it is listed as refused, but passes"
+        except (relaxc.Error, AssertionError) as error:
+            if not (refused and isinstance(error, relaxc.Error)):
+                surprises.append(f"{case.name}: {error}")
     assert cases
     assert not surprises, "\n".join(surprises)
 
@@ -120,6 +136,13 @@ def test_sample_compiled():
 
 def test_sample_interpreted():
     check(shard(1, 4), interpret=True)
+
+
+def test_excused_values_stay_within_their_own_bounds():
+    check(
+        [case for case in all_cases() if excuse_for(case) not in ("", "refused", "unbuilt")],
+        interpret=True,
+    )
 
 
 @pytest.mark.full
