@@ -17,11 +17,12 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.[ch] include/relaxc/*.h)
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/")
+file(GLOB onnx_definitions CONFIGURE_DEPENDS src/import/onnx/defs/*.py)
 add_custom_command(
   OUTPUT embedded.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=embedded.c
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${core_sources} cmake/embed.cmake
+  DEPENDS ${core_sources} ${onnx_definitions} cmake/embed.cmake
   VERBATIM)
 file(GLOB runtime_sources src/runtime/*.[ch] src/os/runtime/*.[ch] include/relaxc/model.h)
 add_custom_command(

@@ -1,15 +1,36 @@
-# Writes OUTPUT: the runtime's sources as C strings, and a hash of all of relaxc's sources, which
-# keeps the cache from serving what another relaxc built. See src/driver/sources.h.
-file(GLOB embedded ${ROOT}/src/runtime/*.[ch] ${ROOT}/src/os/runtime/*.[ch] ${ROOT}/include/relaxc/model.h)
-list(SORT embedded)
-set(code "#include \"driver/sources.h\"\n\nconst EmbeddedFile embedded_files[] = {\n")
-foreach(path ${embedded})
-  file(RELATIVE_PATH name ${ROOT} ${path})
-  string(REGEX REPLACE "^(src|include)/" "" name ${name})
+# Writes OUTPUT: the runtime's sources and the definitions of ONNX operators as C strings, and a
+# hash of all of relaxc's sources, which keeps the cache from serving what another relaxc built.
+# See src/driver/sources.h and src/import/onnx/language/language.h.
+function(read_as_c_string path result)
   file(READ ${path} text)
   string(REGEX REPLACE "([\\\"?])" "\\\\\\1" text "${text}")
   string(REPLACE "\n" "\\n\"\n\"" text "${text}")
-  string(APPEND code "{\"${name}\",\n\"${text}\"},\n")
+  set(${result} "\"${text}\"" PARENT_SCOPE)
+endfunction()
+
+file(GLOB embedded ${ROOT}/src/runtime/*.[ch] ${ROOT}/src/os/runtime/*.[ch]
+     ${ROOT}/include/relaxc/model.h)
+list(SORT embedded)
+set(code "#include \"driver/sources.h\"\n#include \"import/onnx/language/language.h\"\n\n")
+string(APPEND code "const EmbeddedFile embedded_files[] = {\n")
+foreach(path ${embedded})
+  file(RELATIVE_PATH name ${ROOT} ${path})
+  string(REGEX REPLACE "^(src|include)/" "" name ${name})
+  read_as_c_string(${path} text)
+  string(APPEND code "{\"${name}\",\n${text}},\n")
+endforeach()
+string(APPEND code "{0, 0}};\n\nconst DefinitionFile onnx_definition_files[] = {\n")
+
+file(GLOB definitions ${ROOT}/src/import/onnx/defs/*.py)
+foreach(path ${definitions})
+  file(RELATIVE_PATH name ${ROOT} ${path})
+  read_as_c_string(${path} text)
+  file(READ ${path} plain)
+  string(LENGTH "${plain}" size)
+  string(REGEX MATCHALL "\ndef [A-Za-z0-9_]+" names "${plain}")
+  string(REPLACE "\ndef " "" names "${names}")
+  list(JOIN names " " names)
+  string(APPEND code "{{\"${name}\",\n${text}, ${size}}, \"${names}\"},\n")
 endforeach()
 
 file(GLOB_RECURSE sources ${ROOT}/src/* ${ROOT}/include/relaxc/*.h)
@@ -18,4 +39,4 @@ foreach(path ${sources})
   file(SHA256 ${path} hash)
   string(SHA256 identity "${identity}${hash}")
 endforeach()
-file(WRITE ${OUTPUT} "${code}{0, 0}};\n\nconst char relaxc_identity[] = \"${identity}\";\n")
+file(WRITE ${OUTPUT} "${code}{{0, 0, 0}, 0}};\n\nconst char relaxc_identity[] = \"${identity}\";\n")

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from onnx import helper
 from onnx_support import assert_agrees, ints, normal, parse_model
 
 import relaxc
@@ -151,6 +152,57 @@ def test_float16_is_computed_in_float32(agrees):
     np.testing.assert_array_equal(rounded, (1 / x).astype(np.float32), strict=True)
     assert not re.search(r'"float16"\) = R.(multiply|divide|add|subtract)', script(text))
     agrees(text, *({"x": x, "flag": np.array(flag)} for flag in (True, False)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("interpret", [False, True], ids=["compiled", "interpreted"])
+@pytest.mark.parametrize("code", [10, 16], ids=["float16", "bfloat16"])
+def test_a_cast_to_16_bits_rounds(code, interpret):
+    text = f"""
+    g (float[n] x, float16[n] h) => (bool[] overflows, float[] doubled, float[] square) {{
+      narrow = Cast<to = {code}>(x)
+      overflows = IsInf(narrow)
+      like = CastLike(x, narrow)
+      twice = Add(narrow, like)
+      doubled = Cast<to = 1>(twice)
+      product = Mul(h, h)
+      again = Cast<to = {code}>(product)
+      negated = Neg(again)
+      square = Cast<to = 1>(negated)
+    }}"""
+    x, h = np.float32([1e5, 3.4e38, 1.0001, 0.1]), np.float16([300, 3, 1.001, 0.1])
+    dtype = helper.tensor_dtype_to_np_dtype(code)
+    with np.errstate(over="ignore"):
+        narrow, square = (v.astype(dtype).astype("f") for v in (x, h.astype("f") ** 2))
+    got = relaxc.backend.prepare(parse_model(text, 20), interpret=interpret).run([x, h])
+    for actual, wanted in zip(got, [np.isinf(narrow), 2 * narrow, -square], strict=True):
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
+LONG = 2**31 + 8
+
+
+@pytest.mark.parametrize("length", ["n", LONG])
+@pytest.mark.parametrize(
+    "start, end, step",
+    [
+        (0, 2**63 - 1, 2**31 + 2),
+        (2**31 - 1, 2**63 - 1, 1),
+        (2**31 - 1, 2**31 - 4, -1),
+        (-1, -(2**63), -(2**31) - 2),
+        (2**31 + 2, 2**63 - 1, 2**63 - 1),
+        (2**31 + 2, -(2**63), -(2**63)),
+    ],
+)
+def test_slices_of_an_axis_longer_than_2_to_the_31(length, start, end, step):
+    text = f"""
+    g (int8[{length}] x) => (int8[] y)
+        <int64[1] start = {{{start}}}, int64[1] end = {{{end}}}, int64[1] step = {{{step}}}> {{
+      y = Slice(x, start, end, "", step)
+    }}"""
+    x = np.zeros(LONG, np.int8)  # takes memory only where it is written
+    x[:16], x[-16:] = np.arange(1, 17), np.arange(17, 33)
+    (y,) = relaxc.backend.prepare(parse_model(text)).run([x])
+    np.testing.assert_array_equal(y, x[start:end:step], strict=True)
 
 
 def test_sizes_that_come_from_data(agrees):

@@ -21,7 +21,10 @@ def dictionary(parser):
     paths = [
         p for each in patterns.get(parser, [f"formats/{parser}.c"]) for p in SOURCES.glob(each)
     ]
-    strings = re.findall(r'\{"([\w. ]+)"|\b([a-z_]+)[=:]', "".join(p.read_text() for p in paths))
+    strings = re.findall(
+        r'\{"([\w. ]+)"|\b([a-z_]+(?=[=:])|(?<=def )[A-Z]\w+)',
+        "".join(p.read_text() for p in paths),
+    )
     words = {word for pair in strings for word in " ".join(pair).split()}
     return "".join(f'"{word}"\n' for word in sorted(words) + NUMBERS)
 

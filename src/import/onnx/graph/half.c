@@ -1,6 +1,6 @@
 // Operators on 16-bit floats are computed in float32, and the next one goes on from the unrounded
 // result, as ONNX Runtime does on a CPU. The rounding is dropped with the other dead bindings
-// unless something needs the narrow tensor itself.
+// unless something needs the narrow tensor itself. What a Cast gives is always rounded.
 #include "import/onnx/import.h"
 
 static bool is_half(Ref value) {
@@ -55,12 +55,7 @@ Ref apply_widened(Importer *im, Ref call, Ref args, Ref keywords) {
   return narrowed(im, apply_op(im, op_of(call)->name, wide_args, wide_keywords), type);
 }
 
-Ref import_cast(Use *u) {
-  Importer *im = u->im;
-  Ref x = given(u, "X"), wide = map_get(&im->wide, x);
-  // Two casts in a row are there for the rounding.
-  if (map_get(&im->casts, x)) map_put(u->c, &im->wide, x, NULL);
-  Ref result = evaluate_definition(u, "cast_of()", 0, NULL);
-  map_put(u->c, &im->wide, x, wide);
-  return result == x ? x : map_put(u->c, &im->casts, result, result);
+Ref forget_unrounded(Importer *im, Ref x) {
+  if (is_half(x)) map_put(im->c, &im->wide, x, NULL);
+  return x;
 }

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "import/onnx/proto.h"
+#include "import/onnx/wire/proto.h"
 
 static bool lies_under(Ctx *c, const char *resolved, const char *folder) {
   const char *root = resolved_path(c, folder);

@@ -1,5 +1,5 @@
 // Protobuf's wire format.
-#include "import/onnx/proto.h"
+#include "import/onnx/wire/proto.h"
 
 static _Noreturn void damaged(Ctx *c, const char *why) {
   fail(c, "this is not a valid ONNX file: %s", why);

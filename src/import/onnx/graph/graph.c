@@ -1,6 +1,5 @@
 // Imports an ONNX model's graphs node by node.
-#include "import/onnx/import.h"
-
+#include "import/onnx/language/language.h"
 #include "import/onnx/onnx.h"
 
 // Functions that call functions can make a small file stand for an endless graph.
@@ -60,7 +59,8 @@ static Ref read_attribute(Importer *im, Bytes message) {
     while (f.number == A_INTS && next_wire_number(c, &f, WIRE_VARINT, &bits))
       PUSH(c, &items, i64(c, (int64_t)bits));
   }
-  if (items.n || (type >= IS_FLOATS && type <= IS_STRINGS)) return list_of(c, &items);
+  if (items.n || type == IS_FLOATS || type == IS_INTS || type == IS_STRINGS)
+    return list_of(c, &items);
   if (single) return single;
   // Some writers leave out a field whose value is zero.
   if (type == IS_FLOAT) return f64(c, 0);
@@ -108,11 +108,12 @@ static const OnnxFunction *function_for(Importer *im, const OnnxNode *node) {
   return im->functions.n ? map_get(&im->functions, function_key(im->c, node)) : NULL;
 }
 
-static const OnnxOp *row_for(Importer *im, const OnnxNode *node, const Map *opsets) {
+static const Definition *operator_for(Importer *im, const OnnxNode *node, const Map *opsets) {
   int64_t version = map_int(opsets, node->domain);
   if (!version) version = map_int(&im->model->opsets, node->domain);
-  const OnnxOp *row = find_onnx_op(im, full_name(im->c, node), version ? version : LATEST_OPSET);
-  return row && row->since ? row : NULL;
+  const Definition *op =
+      find_definition(im, full_name(im->c, node), version ? version : LATEST_OPSET);
+  return op && op->since ? op : NULL;
 }
 
 static Ref import_body(Importer *im, const OnnxGraph *graph, Names *names, Ref inputs) {
@@ -157,10 +158,9 @@ static Ref import_node(Importer *im, const OnnxNode *node, const Names *names) {
     return import_body(im, &function->body, &inner, list_of(c, &inputs));
   }
   Ref attributes = read_attributes(im, &node->attributes, names, empty_dict(c));
-  const Use use = {
-      .c = c, .im = im, .op = row_for(im, node, names->opsets), .n_outputs = node->outputs.n};
+  const Definition *op = operator_for(im, node, names->opsets);
   const int first = im->demands.n;
-  Ref result = use_onnx_op(use, list_of(c, &inputs), attributes);
+  Ref result = import_operator(im, op, list_of(c, &inputs), attributes, node->outputs.n);
   Refs results = {0};
   EACH (value, result->kind == K_LIST ? result : LIST(c, result))
     PUSH(c, &results, with_demands(im, value, first));
@@ -225,7 +225,7 @@ static void find_missing(Importer *im, const OnnxGraph *graph, Missing *missing,
           find_missing(im, function->head.attributes.at[j].graph, missing, depth + 1);
       find_missing(im, &function->body, missing, depth + 1);
     }
-    if (function || row_for(im, node, &im->model->opsets)) continue;
+    if (function || operator_for(im, node, &im->model->opsets)) continue;
     Ref name = full_name(c, node);
     if (!map_get(&missing->first, name)) {
       PUSH(c, &missing->names, name);
@@ -380,7 +380,6 @@ Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
   im.model = &model;
   for (int i = 0; i < model.functions.n; i++)
     map_put(c, &im.functions, function_key(c, &model.functions.at[i].head), &model.functions.at[i]);
-  index_onnx_ops(&im);
   refuse_missing(&im);
   if (map_int(&model.opsets, str(c, "")) > LATEST_OPSET)
     warn(c, "the model's operator set is newer than %d, and is read as that one", LATEST_OPSET);

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "import/onnx/proto.h"
+#include "import/onnx/wire/proto.h"
 
 // Field numbers, from onnx.proto.
 enum { DIMS = 1, DATA_TYPE, SEGMENT, FLOAT_DATA, INT32_DATA, INT64_DATA = 7, NAME, RAW_DATA };

@@ -1,5 +1,5 @@
 // Reads models, graphs and nodes, and puts the nodes in an order in which they can run.
-#include "import/onnx/proto.h"
+#include "import/onnx/wire/proto.h"
 
 #include <ctype.h>
 

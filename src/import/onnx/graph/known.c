@@ -282,11 +282,13 @@ static Ref new_sizes(Importer *im, Ref shape, int count) {
 static Ref read_integers(Importer *im, Ref tensor, int count) {
   Ctx *c = im->c;
   if (!count) return empty_list(c);
-  Use u = {.c = c, .im = im, .op = find_onnx_op(im, str(c, "integers"), 0)};
-  Ref flat = EVALUATE(&u, "minimum(maximum(astype(reshape($0, [$1]), int64), -$2), $2)", tensor,
-                      i64(c, count), i64(c, HUGE_INTEGER));
-  Ref above = new_sizes(im, EVALUATE(&u, "tensor_to_shape(maximum($0, 0))", flat), count);
-  Ref below = new_sizes(im, EVALUATE(&u, "tensor_to_shape(maximum(-$0, 0))", flat), count);
+  Ref zero = i64(c, 0), flat = APPLY(im, "reshape", tensor, INTS(c, count));
+  flat = APPLY(im, "astype", flat, dtype_node(c, I64));
+  flat = APPLY(im, "maximum", flat, i64(c, -HUGE_INTEGER));
+  flat = APPLY(im, "minimum", flat, i64(c, HUGE_INTEGER));
+  Ref above = new_sizes(im, APPLY(im, "tensor_to_shape", APPLY(im, "maximum", flat, zero)), count);
+  flat = APPLY(im, "negative", flat);
+  Ref below = new_sizes(im, APPLY(im, "tensor_to_shape", APPLY(im, "maximum", flat, zero)), count);
   EACH (size, above) map_put(c, &im->data_symbols, size, size);
   Refs integers = {0};
   EACH (size, above) PUSH(c, &integers, sub(c, size, below->kid[size_at]));

@@ -1,0 +1,657 @@
+"""Elementwise operators, casts, reductions and products."""
+
+
+@operator(1)
+def Abs(X):
+    return R.abs(X)
+
+
+@operator(1)
+def Acos(X):
+    return R.acos(X)
+
+
+@operator(1)
+def Acosh(X):
+    return R.acosh(X)
+
+
+@operator(1)
+def Asin(X):
+    return R.asin(X)
+
+
+@operator(1)
+def Asinh(X):
+    return R.asinh(X)
+
+
+@operator(1)
+def Atan(X):
+    return R.atan(X)
+
+
+@operator(1)
+def Atanh(X):
+    return R.atanh(X)
+
+
+@operator(1)
+def BitwiseNot(X):
+    return R.bitwise_not(X)
+
+
+@operator(1)
+def Ceil(X):
+    return R.ceil(X)
+
+
+@operator(1)
+def Cos(X):
+    return R.cos(X)
+
+
+@operator(1)
+def Cosh(X):
+    return R.cosh(X)
+
+
+@operator(1)
+def Erf(X):
+    return R.erf(X) if is_float(X) else as_tensor(R.erf(to_wide_float(X)), X)
+
+
+@operator(1)
+def Exp(X):
+    return R.exp(X)
+
+
+@operator(1)
+def Expm1(X):
+    return R.relaxc.expm1(X)
+
+
+@operator(1)
+def Floor(X):
+    return R.floor(X)
+
+
+@operator(1)
+def Identity(X):
+    return X
+
+
+@operator(1)
+def IsNaN(X):
+    return R.isnan(X)
+
+
+@operator(1)
+def Log(X):
+    return R.log(X)
+
+
+@operator(1)
+def Log1p(X):
+    return R.relaxc.log1p(X)
+
+
+@operator(1)
+def Neg(X):
+    return -X
+
+
+@operator(1)
+def Not(X):
+    return ~X
+
+
+@operator(1)
+def Reciprocal(X):
+    return 1 / X
+
+
+@operator(1)
+def Round(X):
+    return R.round(X)
+
+
+@operator(1)
+def Sign(X):
+    return R.sign(X)
+
+
+@operator(1)
+def Sin(X):
+    return R.sin(X)
+
+
+@operator(1)
+def Sinh(X):
+    return R.sinh(X)
+
+
+@operator(1)
+def Sqrt(X):
+    return R.sqrt(X)
+
+
+@operator(1)
+def Tan(X):
+    return R.tan(X)
+
+
+@operator(1)
+def Tanh(X):
+    return R.tanh(X)
+
+
+@operator(10)
+def IsInf(X, *, detect_negative=1, detect_positive=1):
+    x = widen(X)
+    if detect_negative and detect_positive:
+        return R.isinf(x)
+    if detect_negative:
+        return x == -inf
+    return x == inf if detect_positive else R.full(x.shape, False)
+
+
+# ---- Activations.
+
+
+@operator(1)
+def Relu(X):
+    return R.nn.relu(X)
+
+
+@operator(1)
+def Sigmoid(X):
+    return R.sigmoid(X)
+
+
+@operator(1)
+def Softplus(X):
+    return R.nn.softplus(X)
+
+
+@operator(1)
+def Softsign(X):
+    return X / (1 + R.abs(X))
+
+
+@operator(1)
+def HardSwish(X):
+    return X * HardSigmoid(X, alpha=1 / 6)
+
+
+@operator(1)
+def Mish(X):
+    return X * R.tanh(R.nn.softplus(X))
+
+
+@operator(1)
+def LeakyRelu(X, *, alpha=0.01):
+    return R.nn.leakyrelu(X, alpha)
+
+
+@operator(1)
+def PRelu(X, slope):
+    return PRelu(X, vector_on_axis(slope, 1, X.ndim) if slope.ndim == 1 and X.ndim > 1 else slope)
+
+
+@operator(7)
+def PRelu(X, slope):
+    return R.where(X < 0, X * slope, X)
+
+
+@operator(1)
+def Elu(X, *, alpha=1.0):
+    return R.where(X < 0, alpha * R.relaxc.expm1(X), X)
+
+
+@operator(12)
+def Celu(X, *, alpha=1.0):
+    x = widen(X)
+    return as_tensor(R.nn.relu(x) + R.minimum(alpha * R.relaxc.expm1(x / alpha), 0), X)
+
+
+@operator(1)
+def Selu(X, *, alpha=1.6732, gamma=1.0507):
+    return gamma * Elu(X, alpha=alpha)
+
+
+@operator(6)
+def Selu(X, *, alpha=1.67326319217681884765625, gamma=1.05070102214813232421875):
+    return gamma * Elu(X, alpha=alpha)
+
+
+@operator(1)
+def HardSigmoid(X, *, alpha=0.2, beta=0.5):
+    return R.clip(X * alpha + beta, 0.0, 1.0)
+
+
+@operator(10)
+def ThresholdedRelu(X, *, alpha=1.0):
+    return R.where(X > alpha, X, 0)
+
+
+@operator(9)
+def Shrink(X, *, bias=0.0, lambd=0.5):
+    x = to_wide_float(X)
+    return as_tensor(R.where(x < -lambd, x + bias, R.where(x > lambd, x - bias, 0)), X)
+
+
+@operator(20)
+def Gelu(X, *, approximate="none"):
+    return R.nn.gelu_tanh(X) if option_index(approximate, "none", "tanh") else R.nn.gelu(X)
+
+
+@operator(24)
+def Swish(X, *, alpha=1.0):
+    return R.nn.silu(X) if alpha == 1 else X * R.sigmoid(X * alpha)
+
+
+@operator(28)
+def SwiGLU(A, B, *, alpha=1.0):
+    return Swish(A, alpha=alpha) * B
+
+
+@operator(29)
+def GeGLU(A, B, *, approximate="none"):
+    return Gelu(A, approximate=approximate) * B
+
+
+def activation_by_name(name, x, alpha, beta):
+    """For the operators that name an activation in an attribute. None is a parameter's default."""
+    op = operator_named(name)
+    if name == "HardSigmoid":
+        return op(x, alpha=alpha, beta=beta)
+    return op(x, alpha=alpha) if name in ["LeakyRelu", "Elu", "ThresholdedRelu"] else op(x)
+
+
+@operator(1)
+def Clip(X, min=None, max=None):
+    low = scalar(min)
+    high = scalar(max)
+    return R.clip(X, low, high) if is_static([low, high]) else clamp(X, low, high)
+
+
+# ---- Two or more operands.
+
+
+def lined_up(A, B, broadcast, axis):
+    """Before operator set 7, the second operand is lined up with the first at `axis`."""
+    if not broadcast or axis is None:
+        return B
+    return R.reshape(B, B.shape + [1] * (A.ndim - B.ndim - axis_of(axis, A.ndim)))
+
+
+@operator(1)
+def Add(A, B, *, broadcast=0, axis=None):
+    return Add(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Add(A, B):
+    return R.add(A, B)
+
+
+@operator(1)
+def Sub(A, B, *, broadcast=0, axis=None):
+    return Sub(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Sub(A, B):
+    return R.subtract(A, B)
+
+
+@operator(1)
+def Mul(A, B, *, broadcast=0, axis=None):
+    return Mul(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Mul(A, B):
+    return R.multiply(A, B)
+
+
+@operator(1)
+def Div(A, B, *, broadcast=0, axis=None):
+    return Div(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Div(A, B):
+    return R.divide(A, B)
+
+
+@operator(1)
+def And(A, B, *, broadcast=0, axis=None):
+    return And(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def And(A, B):
+    return R.logical_and(A, B)
+
+
+@operator(1)
+def Or(A, B, *, broadcast=0, axis=None):
+    return Or(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Or(A, B):
+    return R.logical_or(A, B)
+
+
+@operator(1)
+def Xor(A, B, *, broadcast=0, axis=None):
+    return Xor(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Xor(A, B):
+    return R.logical_xor(A, B)
+
+
+@operator(1)
+def Equal(A, B, *, broadcast=0, axis=None):
+    return Equal(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Equal(A, B):
+    return R.equal(A, B)
+
+
+@operator(1)
+def Less(A, B, *, broadcast=0, axis=None):
+    return Less(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Less(A, B):
+    return R.less(A, B)
+
+
+@operator(1)
+def Greater(A, B, *, broadcast=0, axis=None):
+    return Greater(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Greater(A, B):
+    return R.greater(A, B)
+
+
+@operator(1)
+def Pow(A, B, *, broadcast=0, axis=None):
+    return Pow(A, lined_up(A, B, broadcast, axis))
+
+
+@operator(7)
+def Pow(A, B):
+    n = exact_integer(number_if_constant(B)) if B.ndim <= A.ndim else None
+    if n == 2:
+        return A * A
+    if n == 3:
+        return A * A * A
+    if is_float(A) or not is_float(B):
+        return R.power(A, as_tensor(B, A))
+    return as_tensor(R.power(to_wide_float(A), R.astype(B, float64)), A)
+
+
+@operator(12)
+def LessOrEqual(A, B):
+    return R.less_equal(A, B)
+
+
+@operator(12)
+def GreaterOrEqual(A, B):
+    return R.greater_equal(A, B)
+
+
+@operator(10)
+def Mod(A, B, *, fmod=0):
+    return R.mod(A, B) if fmod else R.floor_mod(A, B)
+
+
+@operator(18)
+def BitwiseAnd(A, B):
+    return R.bitwise_and(A, B)
+
+
+@operator(18)
+def BitwiseOr(A, B):
+    return R.bitwise_or(A, B)
+
+
+@operator(18)
+def BitwiseXor(A, B):
+    return R.bitwise_xor(A, B)
+
+
+@operator(11)
+def BitShift(X, Y, *, direction):
+    return R.right_shift(X, Y) if option_index(direction, "LEFT", "RIGHT") else R.left_shift(X, Y)
+
+
+@operator(9)
+def Where(condition, X, Y):
+    return R.where(condition, X, Y)
+
+
+def combine_all(op, result, rest):
+    for x in rest:
+        result = op(result, x)
+    return result
+
+
+@operator(1)
+def Sum(first, *rest):
+    return combine_all(R.add, first, rest)
+
+
+@operator(1)
+def Min(first, *rest):
+    return combine_all(R.minimum, first, rest)
+
+
+@operator(1)
+def Max(first, *rest):
+    return combine_all(R.maximum, first, rest)
+
+
+@operator(1)
+def Mean(*inputs):
+    return Sum(*inputs) / len(inputs)
+
+
+# ---- Casts.
+
+
+@operator(1)
+def Cast(X, *, to, saturate=1, round_mode="up"):
+    to = dtype_of(to)
+    if X.dtype == to:
+        return rounded(X)
+    if to == float8_e8m0fnu:
+        return to_exponent(R.astype(X, float32), saturate, round_mode)
+    if saturate and is_float(to) and bit_width(to) <= 8:
+        X = clamp(to_wide_float(X), -largest_finite(to), largest_finite(to))
+    elif is_float(X) and not is_float(to) and to != bool and bit_width(to) < 32:
+        # As in ONNX Runtime, a float reaches a narrow integer by way of int32. Out of range the
+        # result is undefined; ONNX's tests have 0 for types narrower than a byte.
+        X = R.astype(X, int32)
+        if bit_width(to) < 8:
+            X = R.where((X < lowest(to)) | (X > highest(to)), 0, X)
+    return rounded(R.astype(X, to))
+
+
+def to_exponent(x, saturate, round_mode):
+    """float32 to float8_e8m0fnu, which keeps only the exponent's bits."""
+    word = R.relaxc.bitcast(R.abs(x), int32)
+    half, infinity = 0x400000, 0x7F800000
+    carry = [2 * half - 1, 0, half][option_index(round_mode, "up", "down", "nearest")]
+    exponent = R.right_shift(R.minimum(word, infinity) + carry, 23)
+    exponent = R.where(word <= half, 0, R.minimum(exponent, 254) if saturate else exponent)
+    invalid = R.isnan(x) if saturate else R.isnan(x) | (word < half)
+    return R.relaxc.bitcast(R.astype(R.where(invalid, 255, exponent), uint8), float8_e8m0fnu)
+
+
+@operator(15)
+def CastLike(X, like, *, saturate=1, round_mode="up"):
+    return Cast(X, to=dtype_of(like), saturate=saturate, round_mode=round_mode)
+
+
+@operator(26)
+def BitCast(X, *, to):
+    return R.relaxc.bitcast(X, dtype_of(to))
+
+
+# ---- Reductions.
+
+
+def reduce(op, x, axes, keepdims, noop_with_empty_axes):
+    axes = integers(axes)
+    if not axes and noop_with_empty_axes:
+        return x
+    axes = axes_of(axes, x.ndim) if axes else range(x.ndim)
+    if is_static(axes):
+        return op(x, axes, keepdims)
+    # Split each axis into one that is kept and one that is reduced; one of them has length 1.
+    kept = as_dims([1 if i in axes else d for i, d in enumerate(x.shape)])
+    gone = as_dims([d if i in axes else 1 for i, d in enumerate(x.shape)])
+    y = op(R.reshape(x, interleave(kept, gone)), [2 * i + 1 for i in range(x.ndim)], False)
+    return y if keepdims else Squeeze(y, axes)
+
+
+@operator(1)
+def ReduceSum(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    return reduce(R.sum, data, axes, keepdims, noop_with_empty_axes)
+
+
+@operator(1)
+def ReduceMean(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    return reduce(R.mean, data, axes, keepdims, noop_with_empty_axes)
+
+
+@operator(1)
+def ReduceProd(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    return reduce(R.prod, data, axes, keepdims, noop_with_empty_axes)
+
+
+@operator(1)
+def ReduceMin(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    return reduce(R.min, data, axes, keepdims, noop_with_empty_axes)
+
+
+@operator(1)
+def ReduceMax(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    return reduce(R.max, data, axes, keepdims, noop_with_empty_axes)
+
+
+@operator(1)
+def ReduceL1(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    return reduce(R.sum, R.abs(data), axes, keepdims, noop_with_empty_axes)
+
+
+@operator(1)
+def ReduceSumSquare(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    x = widen(data)
+    return as_tensor(reduce(R.sum, x * x, axes, keepdims, noop_with_empty_axes), data)
+
+
+@operator(1)
+def ReduceL2(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    x = to_wide_float(data)
+    return as_tensor(R.sqrt(reduce(R.sum, x * x, axes, keepdims, noop_with_empty_axes)), data)
+
+
+@operator(1)
+def ReduceLogSum(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    return as_tensor(
+        R.log(reduce(R.sum, to_wide_float(data), axes, keepdims, noop_with_empty_axes)), data
+    )
+
+
+@operator(1)
+def ReduceLogSumExp(data, axes=None, *, keepdims=1, noop_with_empty_axes=0):
+    axes = integers(axes)
+    x = to_wide_float(data)
+    peak = reduce(R.max, x, axes, True, noop_with_empty_axes)
+    peak = R.where(R.isfinite(peak), peak, 0)
+    y = R.log(reduce(R.sum, R.exp(x - peak), axes, keepdims, noop_with_empty_axes))
+    return as_tensor(y + R.reshape(peak, y.shape), data)
+
+
+def arg_extreme(op, data, axis, keepdims, select_last_index):
+    if select_last_index:
+        return data.shape[axis] - 1 - op(R.flip(data, axis), axis, keepdims)
+    return op(data, axis, keepdims)
+
+
+@operator(1)
+def ArgMax(data, *, axis=0, keepdims=1, select_last_index=0):
+    return arg_extreme(R.argmax, data, axis, keepdims, select_last_index)
+
+
+@operator(1)
+def ArgMin(data, *, axis=0, keepdims=1, select_last_index=0):
+    return arg_extreme(R.argmin, data, axis, keepdims, select_last_index)
+
+
+def cumulative(op, x, axis, exclusive, reverse):
+    axis = axis_of(axis, x.ndim)
+    y, axis = [x, axis] if is_static(axis) else [collapse_around(x, axis), 1]
+    y = op(R.flip(y, axis) if reverse else y, axis, x.dtype, exclusive)
+    return R.reshape(R.flip(y, axis) if reverse else y, x.shape)
+
+
+@operator(1)
+def CumSum(x, axis, *, exclusive=0, reverse=0):
+    return cumulative(R.cumsum, x, axis, exclusive, reverse)
+
+
+@operator(1)
+def CumProd(x, axis, *, exclusive=0, reverse=0):
+    return cumulative(R.cumprod, x, axis, exclusive, reverse)
+
+
+@operator(29)
+def LogCumSumExp(X, *, axis=-1):
+    y = R.relaxc.log_cumsum_exp(collapse_around(widen(X), axis_of(axis, X.ndim)))
+    return as_tensor(R.reshape(y, X.shape), X)
+
+
+# ---- Products.
+
+
+@operator(1)
+def MatMul(A, B):
+    return stored_form(B, as_weight=True) and multiply_stored_bytes(A, B, False) or A @ B
+
+
+@operator(1)
+def Gemm(A, B, C=None, *, alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0):
+    assert B.ndim == 2, "B must be a matrix"
+    A = transpose_if(A, transA)
+    y = stored_form(B, as_weight=True) and multiply_stored_bytes(A, B, transB)
+    y = y or A @ transpose_if(B, transB)
+    if beta == 0:
+        C = None
+    if is_float(y) or (alpha == 1 and beta == 1):
+        return add_given(y * alpha, C and C * beta)
+    return as_tensor(add_given(to_wide_float(y) * alpha, C and to_wide_float(C) * beta), y)
+
+
+@operator(12)
+def Einsum(*inputs, equation):
+    return R.einsum(inputs, equation)
+
+
+@operator(11)
+def Det(X):
+    return as_tensor(R.relaxc.determinant(widen(X)), X)
