@@ -54,14 +54,14 @@ const Definition *find_definition(Importer *im, Ref name, int64_t version) {
 
 // ---- Variables and the stack of calls. ----
 
-void set_local(Use *u, Ref name, Ref value) {
-  PUSH(u->c, &u->names, name);
-  PUSH(u->c, &u->values, value);
+void set_local(Use *u, const char *name, Ref value) {
+  PUSH(u->c, &u->locals, ((Local){name, value}));
 }
 
 Ref find_local(const Use *u, const char *name) {
-  for (int i = u->names.n - 1; i >= 0; i--)
-    if (same(str_of(u->names.at[i]), name)) return u->values.at[i];
+  for (int i = u->locals.n - 1; i >= 0; i--)
+    if (*u->locals.at[i].name == *name && same(u->locals.at[i].name, name))
+      return u->locals.at[i].value;
   return u->definition->enclosing ? find_local(u->definition->enclosing, name) : NULL;
 }
 
@@ -116,11 +116,11 @@ static void bind_parameters(Use *u, Ref args, Ref keywords) {
   for (int i = 0; i < d->params->n; i++) {
     const char *name = d->params->kid[i]->text;
     if (starts_with(name, "**")) {
-      set_local(u, str(c, name + 2), keywords);
+      set_local(u, name + 2, keywords);
     } else if (*name == '*') {
       positional = false;
       if (!name[1]) continue;
-      set_local(u, str(c, name + 1), list_slice(c, args, next, args->n));
+      set_local(u, name + 1, list_slice(c, args, next, args->n));
       next = args->n;
     } else {
       Ref value = positional && next < args->n ? args->kid[next++] : NULL;
@@ -131,7 +131,7 @@ static void bind_parameters(Use *u, Ref args, Ref keywords) {
       if (!value || (d->since && value == NONE)) value = default_of(u, d->params->kid[i]);
       if (!value)
         fail(c, "%s needs the %s '%s'", d->name, positional ? "input" : "attribute", name);
-      set_local(u, str(c, name), value);
+      set_local(u, name, value);
     }
   }
   for (int i = next; i < args->n; i++)

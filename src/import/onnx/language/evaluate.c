@@ -72,7 +72,7 @@ Ref call_function_value(const Use *u, Ref function, Ref args) {
 
 static void assign(Use *u, const Syntax *target, Ref value) {
   if (target->kind == S_NAME) {
-    set_local(u, str(u->c, target->text), value);
+    set_local(u, target->text, value);
     return;
   }
   if (value->kind != K_LIST || value->n != target->n)
@@ -181,12 +181,12 @@ static void comprehend(Use *u, const Syntax *e, int at, Refs *items) {
     if (evaluate_known_condition(u, clause->kid[0])) comprehend(u, e, at + 1, items);
     return;
   }
-  const int n_locals = u->names.n;
+  const int n_locals = u->locals.n;
   Ref values = evaluate_kind(u, clause->kid[1], K_LIST);
   EACH (value, values) {
     assign(u, clause->kid[0], value);
     comprehend(u, e, at + 1, items);
-    u->names.n = u->values.n = n_locals;
+    u->locals.n = n_locals;
   }
 }
 
@@ -200,12 +200,12 @@ static Ref evaluate_call(Use *u, const Syntax *e) {
 
 static Ref evaluate_here(Use *u, const Syntax *e) {
   Ctx *c = u->c;
+  Ref local = e->kind == S_NAME ? find_local(u, e->text) : NULL;
+  if (local) return local;
   const char *global = global_name(u, e);
   if (global) return evaluate_global(u, global);
   Refs collected = {0};
   switch (e->kind) {
-    case S_NAME:
-      return find_local(u, e->text);
     case S_INT:
       return i64(c, e->integer);
     case S_FLOAT:
@@ -272,7 +272,7 @@ static Ref run_statement(Use *u, const Syntax *s) {
       demand(u->im, as_condition(c, evaluate(u, s->kid[0])), s->kid[1]->text);
       return NULL;
     case S_DEF:
-      set_local(u, str(c, s->text), nested_function(u, s));
+      set_local(u, s->text, nested_function(u, s));
       return NULL;
     case S_STRING:  // a docstring
       return NULL;

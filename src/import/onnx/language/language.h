@@ -19,12 +19,17 @@ typedef struct Definition {
   const struct Definition *older;  // the operator's previous version
 } Definition;
 
+typedef struct {
+  const char *name;
+  Ref value;
+} Local;
+
 // One call of a definition: its arguments, and then its local variables.
 struct Use {
   Ctx *c;
   Importer *im;
   const Definition *definition;
-  Refs names, values;
+  VEC(Local) locals;
   int n_outputs;
   const Use *caller;  // NULL for a node of the model
   size_t offset;      // of the expression that is running
@@ -44,7 +49,7 @@ const Definition *find_definition(Importer *im, Ref name, int64_t version);  // 
 // `args` is a list and `keywords` a dict. Several outputs come as a list.
 Ref import_operator(Importer *im, const Definition *op, Ref args, Ref keywords, int n_outputs);
 Ref call_definition(const Use *caller, const Definition *callee, Ref args, Ref keywords);
-void set_local(Use *u, Ref name, Ref value);
+void set_local(Use *u, const char *name, Ref value);
 Ref find_local(const Use *u, const char *name);  // NULL if there is none
 
 const char *operator_name(const Use *u);  // of the innermost one that is being imported
