@@ -102,6 +102,11 @@ static int draw_cluster(Picture *p, const char *title, const char *colour, Ref s
   return result;
 }
 
+static void draw_arm(Picture *p, const char *title, Ref seq, int branch) {
+  const int result = draw_cluster(p, title, "#fefce8", seq);
+  put(p->c, &p->edges, "n%d -> n%d [style=dashed];\n", result, branch);
+}
+
 static int draw_value(Picture *p, Ref value, Ref type) {
   Ctx *c = p->c;
   if (map_int(&p->drawn, value)) return (int)map_int(&p->drawn, value);
@@ -117,11 +122,9 @@ static int draw_value(Picture *p, Ref value, Ref type) {
   }
   const int self = draw_node(p, title_of(c, value), type, false);
   draw_edges(p, value->kind == K_BRANCH ? value->kid[BRANCH_COND] : value, self);
-  for (int arm = BRANCH_THEN; value->kind == K_BRANCH && arm <= BRANCH_ELSE; arm++) {
-    const int result =
-        draw_cluster(p, arm == BRANCH_THEN ? "then" : "else", "#fefce8", value->kid[arm]);
-    put(c, &p->edges, "n%d -> n%d [style=dashed];\n", result, self);
-  }
+  if (value->kind != K_BRANCH) return self;
+  draw_arm(p, "then", value->kid[BRANCH_THEN], self);
+  draw_arm(p, "else", value->kid[BRANCH_ELSE], self);
   return self;
 }
 

@@ -102,6 +102,9 @@ void call_model(int function, const rx_value *inputs);
 const rx_value *gather_inputs(const Arguments *a, const rx_function *function, int unknown_dim);
 // A result's leaves, depth first. Shapes and numbers become tensors.
 rx_named_value *flatten_result(const rx_value *result, const rx_port *port, int *count);
+static inline bool is_integral(rx_dtype dtype) {
+  return dtype.code == RX_INT || dtype.code == RX_UINT || dtype.code == RX_BOOL;
+}
 int64_t count_elements(const rx_tensor *tensor);
 const char *tensor_type_text(const rx_tensor *tensor);
 const char *port_type_text(const rx_port *port);

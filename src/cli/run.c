@@ -11,7 +11,7 @@ static const char *element_text(const rx_tensor *tensor, int64_t at) {
   const double value = rx_get_element(tensor, at);
   const int code = tensor->dtype.code;
   if (code == RX_BOOL) return value != 0 ? "True" : "False";
-  if (code > RX_UINT) return text("%g", value);
+  if (!is_integral(tensor->dtype)) return text("%g", value);
   if (tensor->dtype.bits < 64) return text("%.0f", value);
   const long long exact = ((const int64_t *)tensor->data)[at];
   return code == RX_INT ? text("%lld", exact) : text("%llu", (unsigned long long)exact);
@@ -112,7 +112,7 @@ static rx_status run_model(const Check *k, const rx_model *model) {
 // The largest error over the largest finite value; integers must be exact.
 static double relative_error(const rx_tensor *expected, const rx_tensor *found) {
   const int64_t count = count_elements(expected);
-  if (count && (expected->dtype.code <= RX_UINT || expected->dtype.code == RX_BOOL))
+  if (count && is_integral(expected->dtype))
     return memcmp(expected->data, found->data, count * ((expected->dtype.bits + 7) / 8)) ? INFINITY
                                                                                          : 0;
   double largest = 0, error = 0;

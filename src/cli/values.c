@@ -79,7 +79,8 @@ static int64_t integer_at(const rx_tensor *tensor, int64_t at) {
 // NumPy has no bfloat16 or 8-bit floats, so float32 stands in for them.
 static rx_value as_tensor(const rx_port *port, const rx_value *given) {
   const rx_tensor *from = &given->as.tensor;
-  const bool foreign = port->dtype.code == RX_BFLOAT || port->dtype.code > RX_BOOL;
+  const bool foreign =
+      !is_integral(port->dtype) && port->dtype.code != RX_FLOAT && port->dtype.code != RX_HANDLE;
   if (!foreign || from->dtype.code != RX_FLOAT) return *given;
   const rx_value value = new_tensor(port->dtype, from->ndim, from->shape);
   for (int64_t i = 0, n = count_elements(from); i < n; i++)
@@ -89,7 +90,7 @@ static rx_value as_tensor(const rx_port *port, const rx_value *given) {
 
 static rx_value converted(const rx_port *port, const rx_value *given) {
   const rx_tensor *tensor = &given->as.tensor;
-  const bool integral = tensor->dtype.code <= RX_UINT || tensor->dtype.code == RX_BOOL;
+  const bool integral = is_integral(tensor->dtype);
   const int64_t count = count_elements(tensor);
   if (port->kind == RX_VALUE_FLOAT && count == 1)
     return (rx_value){.kind = RX_VALUE_FLOAT, .as.real = rx_get_element(tensor, 0)};
@@ -159,7 +160,7 @@ static rx_value made_up(const Arguments *a, const rx_port *port, int unknown_dim
   if (port->kind == RX_VALUE_SHAPE) return (rx_value){.kind = port->kind, .as.shape = {dims, ndim}};
   const rx_dtype dtype = port->dtype.bits ? port->dtype : (rx_dtype){RX_FLOAT, 32, 1};
   const rx_value value = new_tensor(dtype, ndim, dims);
-  const bool integral = dtype.code <= RX_UINT || dtype.code == RX_BOOL;
+  const bool integral = is_integral(dtype);
   for (int64_t i = 0, n = count_elements(&value.as.tensor); i < n; i++) {
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
     rx_set_element(&value.as.tensor, i, integral ? 1 : (double)(*seed >> 40) / (1 << 23) - 1);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "emit/kernel.h"
+#include "runtime/numeric.h"
 
 int device_number(Emitter *e, Ref name) {
   Ctx *c = e->c;
@@ -29,9 +30,8 @@ int message_number(Writer *w, const char *text) {
 
 const char *dialect_defines(Ctx *c) {
   Text text = {0};
-#define DEFINE(code) put(c, &text, "#define " #code " %d\n", code)
-  DEFINE(RX_FLOAT), DEFINE(RX_BFLOAT), DEFINE(RX_BOOL), DEFINE(RX_FLOAT8_E4M3FN),
-      DEFINE(RX_FLOAT4_E2M1FN);
+#define DEFINE(code, ...) put(c, &text, "#define " #code " %d\n", code);
+  RT_NARROW_FLOATS(DEFINE)
   put(c, &text, "#ifdef __OPENCL_VERSION__  // whose functions are overloaded\n");
   for (const IntrinsicInfo *info = intrinsic_info; info < intrinsic_info + N_INTRINSICS; info++)
     if (info->class == MATH && !starts_with(info->libm, "rt_"))

@@ -32,7 +32,7 @@ RT_API int rt_shape_of(rt_thread *t, const rx_value *args, rx_value *out) {
 
 RT_API int rt_tensor_to_shape(rt_thread *t, const rx_value *args, rx_value *out) {
   const rx_tensor *tensor = &args->as.tensor;
-  if (args->kind != RX_VALUE_TENSOR || tensor->ndim != 1 || tensor->dtype.code > RX_UINT ||
+  if (args->kind != RX_VALUE_TENSOR || tensor->ndim != 1 || !rt_is_integer(tensor->dtype.code) ||
       tensor->shape[0] > RT_MAX_RANK)
     return rt_misfit(t, "the operand of tensor_to_shape must be a short vector of integers", args);
   int64_t dims[RT_MAX_RANK];

@@ -63,10 +63,10 @@ static bool rt_is_known_dtype(rx_dtype dtype) {
   const int code = dtype.code, bits = dtype.bits;
   if (!dtype.lanes || !bits || bits > 64) return false;
   if (code == RX_FLOAT) return bits == 16 || bits == 32 || bits == 64;
-  if (code == RX_BFLOAT) return bits == 16;
-  if (code == RX_FLOAT4_E2M1FN) return bits == 4;
-  if (code == RX_BOOL || (code >= RX_FLOAT8_E4M3FN && code <= RX_FLOAT8_E8M0FNU)) return bits == 8;
-  return code <= RX_HANDLE;
+  if (code == RX_FLOAT8_E8M0FNU || code == RX_BOOL) return bits == 8;
+  if (!rt_is_float(code)) return rt_is_integer(code) || code == RX_HANDLE;
+  const rt_float_format format = rt_narrow_format(code);
+  return bits == 1 + format.exponent + format.fraction;
 }
 
 static int rt_check_tensor(rt_thread *t, const rx_tensor *tensor, const char *what) {

@@ -1,7 +1,6 @@
 // Makes OpenCL C and CUDA C++ take the C that the emitter writes. It starts a device's source.
 #define RT_DEVICE
 #define RT_UNUSED __attribute__((unused))
-#define RT_TABLE const
 
 #ifdef __OPENCL_VERSION__
 

@@ -61,6 +61,7 @@ RT_API void rt_free_scratch(rt_thread *t);
 static inline int64_t rt_element_bytes(rx_dtype dtype) {
   return (int64_t)(dtype.bits + 7) / 8 * dtype.lanes;
 }
+static inline bool rt_is_integer(int code) { return code == RX_INT || code == RX_UINT; }
 static inline bool rt_same_dtype(rx_dtype a, rx_dtype b) {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }

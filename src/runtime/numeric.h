@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "relaxc/model.h"
-#define RT_TABLE static const
 #endif
 
 #ifndef RT_REINTERPRET
@@ -97,8 +96,21 @@ RT_FLOAT_FUNCTIONS(double, )
 
 // ---- Floats narrower than 32 bits. ----
 
+// Columns: the code, then an rt_float_format. RX_FLOAT stands for float16. The last holds powers of
+// two, with no sign and no zero.
+#define RT_NARROW_FLOATS(X)                             \
+  X(RX_FLOAT, 5, 10, 15, RT_IEEE)                       \
+  X(RX_BFLOAT, 8, 7, 127, RT_IEEE)                      \
+  X(RX_FLOAT4_E2M1FN, 2, 1, 1, RT_ALL_FINITE)           \
+  X(RX_FLOAT8_E4M3FN, 4, 3, 7, RT_TOP_IS_NAN)           \
+  X(RX_FLOAT8_E4M3FNUZ, 4, 3, 8, RT_MINUS_ZERO_IS_NAN)  \
+  X(RX_FLOAT8_E5M2, 5, 2, 15, RT_IEEE)                  \
+  X(RX_FLOAT8_E5M2FNUZ, 5, 2, 16, RT_MINUS_ZERO_IS_NAN) \
+  X(RX_FLOAT8_E8M0FNU, 8, 0, 127, RT_TOP_IS_NAN)
+
 static inline bool rt_is_float(int code) {
-  return code == RX_FLOAT || code == RX_BFLOAT || code > RX_BOOL;
+#define RT_OR_IS(name, exponent, fraction, bias, specials) || code == (name)
+  return false RT_NARROW_FLOATS(RT_OR_IS);
 }
 
 // How a format spends the patterns that IEEE 754 keeps for infinity and NaN.
@@ -108,21 +120,17 @@ typedef struct {
   rt_specials specials;
 } rt_float_format;
 
+// A switch and not a table, so that a kernel's constant code leaves only constants.
 static inline rt_float_format rt_narrow_format(int code) {
-  RT_TABLE rt_float_format formats[] = {
-      {5, 10, 15, RT_IEEE},      // float16
-      {8, 7, 127, RT_IEEE},      // bfloat16
-      {2, 1, 1, RT_ALL_FINITE},  // float4_e2m1fn
-      {4, 3, 7, RT_TOP_IS_NAN},  // the float8 types, in the order of their codes
-      {4, 3, 8, RT_MINUS_ZERO_IS_NAN},
-      {5, 2, 15, RT_IEEE},
-      {5, 2, 16, RT_MINUS_ZERO_IS_NAN},
-      {8, 0, 127, RT_TOP_IS_NAN},  // powers of two, with no sign and no zero
-  };
-  return formats[code == RX_FLOAT           ? 0
-                 : code == RX_BFLOAT        ? 1
-                 : code == RX_FLOAT4_E2M1FN ? 2
-                                            : code - RX_FLOAT8_E4M3FN + 3];
+#define RT_AS_CASE(name, exponent, fraction, bias, specials)             \
+  case name: {                                                           \
+    const rt_float_format format = {exponent, fraction, bias, specials}; \
+    return format;                                                       \
+  }
+  switch (code) {
+    default:
+      RT_NARROW_FLOATS(RT_AS_CASE)
+  }
 }
 
 static inline double rt_power_of_two(int power) {

@@ -15,32 +15,39 @@ RT_API void rt_put(rt_text *text, const char *fmt, ...) {
 }
 
 static void rt_put_dtype(rt_text *text, rx_dtype dtype) {
-  static const char *const names[] = {
-      [RX_INT] = "int",
-      [RX_UINT] = "uint",
-      [RX_FLOAT] = "float",
-      [RX_HANDLE] = "handle",
-      [RX_BFLOAT] = "bfloat",
-      [RX_BOOL] = "bool",
-      [RX_FLOAT8_E4M3FN] = "float8_e4m3fn",
-      [RX_FLOAT8_E4M3FNUZ] = "float8_e4m3fnuz",
-      [RX_FLOAT8_E5M2] = "float8_e5m2",
-      [RX_FLOAT8_E5M2FNUZ] = "float8_e5m2fnuz",
-      [RX_FLOAT8_E8M0FNU] = "float8_e8m0fnu",
-      [RX_FLOAT4_E2M1FN] = "float4_e2m1fn",
+  static const struct {
+    const char *name;
+    bool with_bits;
+  } codes[] = {
+      [RX_INT] = {"int", true},
+      [RX_UINT] = {"uint", true},
+      [RX_FLOAT] = {"float", true},
+      [RX_HANDLE] = {"handle", true},
+      [RX_BFLOAT] = {"bfloat", true},
+      [RX_BOOL] = {"bool", false},
+      [RX_FLOAT8_E4M3FN] = {"float8_e4m3fn", false},
+      [RX_FLOAT8_E4M3FNUZ] = {"float8_e4m3fnuz", false},
+      [RX_FLOAT8_E5M2] = {"float8_e5m2", false},
+      [RX_FLOAT8_E5M2FNUZ] = {"float8_e5m2fnuz", false},
+      [RX_FLOAT8_E8M0FNU] = {"float8_e8m0fnu", false},
+      [RX_FLOAT4_E2M1FN] = {"float4_e2m1fn", false},
   };
-  const bool known = dtype.code < sizeof names / sizeof *names && names[dtype.code];
-  rt_put(text, "%s", known ? names[dtype.code] : "unknown");
-  if (dtype.code < RX_BOOL) rt_put(text, "%d", dtype.bits);
+  const bool known = dtype.code < sizeof codes / sizeof *codes && codes[dtype.code].name;
+  rt_put(text, "%s", known ? codes[dtype.code].name : "unknown");
+  if (known && codes[dtype.code].with_bits) rt_put(text, "%d", dtype.bits);
   if (dtype.lanes > 1) rt_put(text, "x%d", dtype.lanes);
 }
 
 RT_API void rt_put_kind(rt_text *text, int32_t kind, rx_dtype dtype) {
-  static const char *const names[RX_VALUE_ANY] = {
-      "None",    "a tensor", "a shape", "an integer", "a float",
-      "a tuple", "a string", "a dtype", "a function",
+  static const char *const names[] = {
+      [RX_VALUE_NONE] = "None",          [RX_VALUE_TENSOR] = "a tensor",
+      [RX_VALUE_SHAPE] = "a shape",      [RX_VALUE_INT] = "an integer",
+      [RX_VALUE_FLOAT] = "a float",      [RX_VALUE_TUPLE] = "a tuple",
+      [RX_VALUE_STRING] = "a string",    [RX_VALUE_DTYPE] = "a dtype",
+      [RX_VALUE_CLOSURE] = "a function",
   };
-  rt_put(text, "%s", kind >= 0 && kind < RX_VALUE_ANY ? names[kind] : "of no known kind");
+  const bool known = (size_t)kind < sizeof names / sizeof *names && names[kind];
+  rt_put(text, "%s", known ? names[kind] : "of no known kind");
   if (kind != RX_VALUE_TENSOR || !dtype.bits) return;
   rt_put(text, " of ");
   rt_put_dtype(text, dtype);
