@@ -116,6 +116,19 @@ def check_copies(since):
     assert since("uploads", "downloads") == [2, 1]
 
 
+NARROW_CASTS = """
+@I.ir_module
+class Module:
+    @R.function
+    def narrow(x: R.Tensor((1, 3), "float32")):
+        return R.astype(x, "float4_e2m1fn")
+
+    @R.function
+    def widen(x: R.Tensor((1, 3), "float4_e2m1fn")):
+        return R.astype(x, "float32")
+"""
+
+
 def check_tensors_on_the_device(folder, since):
     weight, x = random(16, 16), random(9, 16, seed=1)
     function = relaxc.build(save_matmul(folder / "product.onnx", weight), "cuda")["main"]
@@ -131,6 +144,13 @@ def check_tensors_on_the_device(folder, since):
     del function
     gc.collect()
     assert since("live_buffers") == [2]  # a result outlives its model
+
+    # DLPack would pack these, so only a model can take them.
+    casts = relaxc.build(relaxc.parse(NARROW_CASTS), "cuda")
+    narrow = casts["narrow"](ForeignTensor(since.driver, np.array([[0.5, -3, 6]], "float32")))
+    with pytest.raises(BufferError, match="DLPack packs 4-bit elements"):
+        narrow.__dlpack__()
+    assert casts["widen"](narrow, out=np.empty((1, 3), "float32")).tolist() == [[0.5, -3, 6]]
 
 
 class ForeignTensor:
