@@ -13,7 +13,7 @@ USES = {
     "syntax": ["base"],
     "ir": ["syntax"],
     "formats": ["base"],
-    "target": ["ir"],
+    "target": ["ir", "runtime"],
     "analysis": ["ir"],
     "ops": ["ir"],
     "script": ["ops", "formats"],

@@ -20,7 +20,7 @@ extern "C" {
 #define RX_API __attribute__((visibility("default")))
 
 typedef struct rx_context rx_context;
-typedef struct rx_module rx_module;    // immutable, and lives as long as its context
+typedef struct rx_module rx_module;    // immutable; lasts until it or its context is released
 typedef struct rx_library rx_library;  // loaded native code; independent of any context
 
 typedef struct {
@@ -56,6 +56,11 @@ RX_API const rx_module *rx_load(rx_context *context, const char *path, const cha
 RX_API const rx_module *rx_parse(rx_context *context, const char *name, const void *data,
                                  size_t size, const rx_named_value *captured, int32_t n_captured,
                                  const char *const *options);
+// The same module in this context, from any that no other thread is using. Weights are not copied.
+RX_API const rx_module *rx_copy(rx_context *context, const rx_module *module);
+// Lets later calls on its context free what only this module needs. Any thread may call it, at any
+// time before the context is freed.
+RX_API void rx_module_release(const rx_module *module);
 RX_API const char *rx_print(rx_context *context, const rx_module *module);
 // Writes TVMScript, with large constants in a safetensors file beside it.
 RX_API rx_status rx_save(rx_context *context, const rx_module *module, const char *path);
@@ -98,6 +103,12 @@ RX_API const rx_module *rx_apply(rx_context *context, const rx_module *module, c
                                  const char *const *options);
 // The spellings of the passes that a build with these options applies, one per line.
 RX_API const char *rx_pipeline(rx_context *context, const char *const *options);
+
+typedef enum { RX_TEXT, RX_JSON } rx_format;
+// What a build with these options makes of each kernel: its operators, its schedule and tile, or
+// why none matched and what would mend that. No C compiler runs.
+RX_API const char *rx_explain(rx_context *context, const rx_module *module, rx_format format,
+                              const char *const *options);
 
 // ---- Back ends, which take over regions of a graph. See docs/offload.md. ----
 

@@ -28,6 +28,11 @@ static void free_context(PyObject *capsule) {
   drop_context(capsule);
 }
 
+static void release_module(PyObject *capsule) {
+  rx_module_release(PyCapsule_GetPointer(capsule, MODULE_CAPSULE));
+  drop_context(capsule);
+}
+
 static void close_library(PyObject *capsule) {
   rx_library_close(PyCapsule_GetPointer(capsule, LIBRARY_CAPSULE));
 }
@@ -136,8 +141,8 @@ static PyObject *wrap(const void *result, Gives gives, PyObject *context) {
   if (gives == GIVES_NOTHING) Py_RETURN_NONE;
   if (gives == GIVES_TEXT) return decode(result);
   if (gives == GIVES_LIBRARY) return PyCapsule_New((void *)result, LIBRARY_CAPSULE, close_library);
-  return handle(result, gives == GIVES_MODEL ? MODEL_CAPSULE : MODULE_CAPSULE, drop_context,
-                context);
+  if (gives == GIVES_MODEL) return handle(result, MODEL_CAPSULE, drop_context, context);
+  return handle(result, MODULE_CAPSULE, release_module, context);
 }
 
 static PyObject *invoke(PyObject *args, const char *letters, Gives gives,
@@ -169,6 +174,8 @@ static PyObject *invoke(PyObject *args, const char *letters, Gives gives,
   X(load, "cpo", MODULE, rx_load(c, a->text, a->options))                                          \
   X(parse, "cpbno", MODULE,                                                                        \
     rx_parse(c, a->text, a->data, (size_t)a->size, a->named, a->count, a->options))                \
+  X(copy, "cm", MODULE, rx_copy(c, a->handles[0]))                                                 \
+  X(explain, "cmo", TEXT, rx_explain(c, a->handles[0], RX_JSON, a->options))                       \
   X(script, "cm", TEXT, rx_print(c, a->handles[0]))                                                \
   X(save, "cmp", NOTHING, DONE(rx_save(c, a->handles[0], a->text)))                                \
   X(verify, "cm", NOTHING, DONE(rx_verify(c, a->handles[0])))                                      \

@@ -190,4 +190,4 @@ def interpret(
     module: Module, *, host_functions: HostFunctions | None = None, on_print: Printer = _print
 ) -> Model:
     """Gives a model that runs in the reference interpreter, and so needs no C compiler."""
-    return Model(module, Settings(1, host_functions, on_print))
+    return Model(module._in_own_context(), Settings(1, host_functions, on_print))

@@ -1,12 +1,38 @@
 #include "analysis/nest.h"
 
+Nest plain_nest(Ctx *c, const char *name, Ref vars, Ref extents, Ref place, Ref value) {
+  return (Nest){.name = name,
+                .pos = c->pos,
+                .vars = vars,
+                .extents = extents,
+                .n_spatial = vars->n,
+                .total = NONE,
+                .init = NONE,
+                .term = NONE,
+                .where = boolean(c, true),
+                .buffer = place->kid[LOAD_BUFFER],
+                .at = place->kid[LOAD_INDICES],
+                .value = value};
+}
+
+Ref nest_statement(Ctx *c, const Nest *n) {
+  if (n->statement) return n->statement;
+  Ref value = n->combiner ? binary(c, n->combiner, nest_place(c, n), n->term) : n->value;
+  return block_nest(
+      c, n->name, n->vars, n->extents, n->n_spatial, is_int(n->where, 1) ? NONE : n->where,
+      n->combiner ? store(c, n->buffer, n->at, n->init) : NONE, store(c, n->buffer, n->at, value));
+}
+
 Ref nest_parts(Ctx *c, const Nest *n) {
   return n->statement ? n->statement : LIST(c, n->init, n->term, n->where, n->at, n->value);
 }
 
 void set_nest_parts(Nest *n, Ref parts) {
-  Ref *fields[] = {&n->init, &n->term, &n->where, &n->at, &n->value};
-  for (int i = 0; i < COUNT(fields); i++) *fields[i] = parts->kid[i];
+  n->init = parts->kid[PART_INIT];
+  n->term = parts->kid[PART_TERM];
+  n->where = parts->kid[PART_WHERE];
+  n->at = parts->kid[PART_AT];
+  n->value = parts->kid[PART_VALUE];
 }
 
 Facts nest_facts(Ctx *c, const Nest *n) {
@@ -15,17 +41,93 @@ Facts nest_facts(Ctx *c, const Nest *n) {
   return facts;
 }
 
+static void drop_axis(Ctx *c, Nest *n, int axis) {
+  n->vars = list_drop(c, n->vars, axis);
+  n->extents = list_drop(c, n->extents, axis);
+  n->n_spatial -= axis < n->n_spatial;
+}
+
 void simplify_nest(Ctx *c, Nest *n) {
   Ref parts = nest_parts(c, n);
   for (int i = n->vars->n - 1; i >= 0; i--) {
     if (!is_int(n->extents->kid[i], 1)) continue;
     parts = substitute_one(c, parts, n->vars->kid[i], i64(c, 0));
-    n->vars = list_drop(c, n->vars, i);
-    n->extents = list_drop(c, n->extents, i);
-    n->n_spatial -= i < n->n_spatial;
+    drop_axis(c, n, i);
   }
   Facts facts = nest_facts(c, n);
   set_nest_parts(n, simplify(c, &facts, parts));
+}
+
+void renew_axes(Ctx *c, Nest *n) {
+  Map fresh = {0};
+  EACH (var, n->combiner ? list_insert(c, n->vars, n->vars->n, n->total) : n->vars)
+    map_put(c, &fresh, var, fresh_copy(c, var));
+  n->vars = substitute(c, n->vars, &fresh);
+  n->total = substitute(c, n->total, &fresh);
+  set_nest_parts(n, substitute(c, nest_parts(c, n), &fresh));
+}
+
+Ref conjuncts(Ctx *c, Ref cond) {
+  if (cond->kind != K_AND) return is_int(cond, 1) ? empty_list(c) : LIST(c, cond);
+  return list_join(c, conjuncts(c, cond->kid[LEFT]), conjuncts(c, cond->kid[RIGHT]));
+}
+
+// The two run as one if `outer` drops out when `inner` is written as joined - outer * extent.
+static bool join_axes(Ctx *c, Nest *n, int outer, int inner) {
+  Ref high = n->vars->kid[outer], low = n->vars->kid[inner], size = n->extents->kid[inner];
+  Ref joined = fresh_copy(c, high);
+  Ref parts = simplify(
+      c, &(Facts){0}, substitute_one(c, nest_parts(c, n), low, sub(c, joined, mul(c, high, size))));
+  if (mentions(c, parts, high)) return false;
+  set_nest_parts(n, parts);
+  n->vars = with_kid(c, n->vars, inner, joined);
+  n->extents =
+      with_kid(c, n->extents, inner, simplify_dim(c, mul(c, n->extents->kid[outer], size)));
+  drop_axis(c, n, outer);
+  return true;
+}
+
+static bool join_two_axes(Ctx *c, Nest *n) {
+  // An axis that is a whole index somewhere cannot be part of another, which spares most searches.
+  Ref indices = n->at;
+  EACH (access, nest_loads(c, n, NULL)) indices = list_join(c, indices, access->kid[LOAD_INDICES]);
+  EACH (outer, n->vars)
+    EACH (inner, list_find(indices, outer) < 0 ? n->vars : NONE) {
+      const bool spatial = outer_at < n->n_spatial;
+      if (inner == outer || spatial != (inner_at < n->n_spatial) || list_find(indices, inner) >= 0)
+        continue;
+      const bool keeps_order = spatial || may_reorder_terms(n) || inner_at == outer_at + 1;
+      if (keeps_order && join_axes(c, n, outer_at, inner_at)) return true;
+    }
+  return false;
+}
+
+void join_split_axes(Ctx *c, Nest *n) {
+  while (join_two_axes(c, n)) continue;
+  Ref rest = boolean(c, true);
+  EACH (test, conjuncts(c, n->where)) {
+    const bool bounds = test->kind == K_LT && !(test->flags & HAS_LOAD);
+    const int axis = bounds ? list_find(n->vars, widen_index(c, test->kid[LEFT])) : -1;
+    Ref limit = axis < 0 ? NULL : widen_index(c, test->kid[RIGHT]);
+    EACH (var, n->vars) limit = limit && !mentions(c, limit, var) ? limit : NULL;
+    if (limit)
+      n->extents =
+          with_kid(c, n->extents, axis,
+                   simplify_dim(c, EXPR(c, "min($0, max($1, 0))", n->extents->kid[axis], limit)));
+    else
+      rest = both(c, rest, test);
+  }
+  n->where = rest;
+}
+
+void remove_nest(NestList *nests, int at) {
+  memmove(&nests->at[at], &nests->at[at + 1], (--nests->n - at) * sizeof(Nest));
+}
+
+Ref spatial_extents(Ctx *c, const Nest *n) { return list_slice(c, n->extents, 0, n->n_spatial); }
+
+Ref reduction_extents(Ctx *c, const Nest *n) {
+  return list_slice(c, n->extents, n->n_spatial, n->extents->n);
 }
 
 Ref nest_loads(Ctx *c, const Nest *n, Ref buffer) {
@@ -35,217 +137,29 @@ Ref nest_loads(Ctx *c, const Nest *n, Ref buffer) {
   return list_of(c, &loads);
 }
 
+Ref nest_place(Ctx *c, const Nest *n) { return load(c, n->buffer, n->at); }
+
 Ref load_position(Ctx *c, Ref e) {
   return flat_index(c, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]);
 }
+
 Ref store_position(Ctx *c, const Nest *n) { return flat_index(c, n->buffer, n->at); }
 
-bool is_sum_of_products(const Nest *n) {
-  return !n->statement && n->combiner == K_ADD && n->term->kind == K_MUL &&
-         n->term->kid[LEFT] != n->term->kid[RIGHT];
+bool has_unit_stride(Ctx *c, Ref position, Ref var) {
+  Ref stride = stride_of(c, position, var);
+  return stride && is_int(stride, 1);
 }
 
-Ref nest_statement(Ctx *c, const Nest *n) {
-  if (n->statement) return n->statement;
-  Ref value = n->combiner ? binary(c, n->combiner, load(c, n->buffer, n->at), n->term) : n->value;
-  return block_nest(
-      c, n->name, n->vars, n->extents, n->n_spatial, is_int(n->where, 1) ? NONE : n->where,
-      n->combiner ? store(c, n->buffer, n->at, n->init) : NONE, store(c, n->buffer, n->at, value));
+int contiguous_axis(Ctx *c, const Nest *n) {
+  Facts facts = nest_facts(c, n);
+  Ref position = simplify(c, &facts, store_position(c, n));
+  for (int axis = n->n_spatial - 1; axis >= 0; axis--)
+    if (has_unit_stride(c, position, n->vars->kid[axis])) return axis;
+  return -1;
 }
 
-// ---- Reading. ----
-
-typedef struct {
-  Ctx *c;
-  Ref sizes;  // the dimensions of the parameters, which cannot be negative
-  Refs vars, extents;
-  Map values;       // loop, block and let variables -> their values in terms of `vars`
-  Ref where, init;  // `init` is a store
-  Refs reduced;     // the axes over which `init` does not repeat
-  const char *name;
-  bool in_block;
-} Reader;
-
-static Ref widen_accesses(Ctx *c, Ref e, void *unused) {
-  if (e->kind != K_LOAD && e->kind != K_STORE) return e;
-  (void)unused;
-  Refs indices = {0};
-  EACH (index, e->kid[LOAD_INDICES]) PUSH(c, &indices, widen_index(c, index));
-  return with_kid(c, e, LOAD_INDICES, list_of(c, &indices));
-}
-
-static Ref resolved(Reader *r, Ref e) {
-  Map values = map_copy(r->c, &r->values);
-  return rewrite(r->c, substitute(r->c, e, &values), widen_accesses, NULL);
-}
-
-static bool read_loop(Reader *r, Ref s) {
-  Ctx *c = r->c;
-  Ref extent = widen_index(c, resolved(r, s->kid[FOR_EXTENT]));
-  if (s->kid[FOR_STEP] != NONE || s->i == THREAD_BOUND || (extent->flags & HAS_LOAD)) return false;
-  for (int i = 0; i < r->vars.n; i++)
-    if (mentions(c, extent, r->vars.at[i])) return false;
-  Ref old = s->kid[FOR_VAR], var = new_sym(c, name_of(old), I64);
-  PUSH(c, &r->vars, var);
-  const bool natural = list_find(r->sizes, simplify_dim(c, extent)) >= 0 ||
-                       dims_hold(c, EXPR(c, "$0 >= 0", extent)) == YES;
-  PUSH(c, &r->extents, simplify_dim(c, natural ? extent : max_of(c, extent, i64(c, 0))));
-  if (r->init && !r->in_block) PUSH(c, &r->reduced, var);
-  map_put(c, &r->values, old,
-          add(c, cast(c, old->dtype, var), cast(c, old->dtype, resolved(r, s->kid[FOR_MIN]))));
-  return true;
-}
-
-static bool read_block(Reader *r, Ref s) {
-  Ctx *c = r->c;
-  Ref init = s->kid[BLOCK_INIT];
-  if (s->kid[BLOCK_WHERE] != NONE) r->where = both(c, r->where, resolved(r, s->kid[BLOCK_WHERE]));
-  EACH (iter, s->kid[BLOCK_ITERS]) {
-    Ref value = resolved(r, iter->kid[ITER_VALUE]), var = widen_index(c, value);
-    map_put(c, &r->values, iter->kid[ITER_VAR], cast(c, iter->kid[ITER_VAR]->dtype, value));
-    if (iter->i != REDUCE || init == NONE) continue;
-    if (refs_find(&r->vars, var) < 0 || !is_int(iter->kid[ITER_MIN], 0)) return false;
-    PUSH(c, &r->reduced, var);
-  }
-  r->name = name_of(s);
-  r->in_block = true;
-  if (init == NONE) return true;
-  if (r->init || init->n != 1 || init->kid[0]->kind != K_STORE) return false;
-  r->init = resolved(r, init->kid[0]);
-  return true;
-}
-
-// Descends to the one store at the bottom; NULL if there is anything else on the way.
-static Ref read_down(Reader *r, Ref s) {
-  if (s->kind == K_STORE) return resolved(r, s);
-  if (s->kind == K_FOR) return read_loop(r, s) ? read_down(r, s->kid[FOR_BODY]) : NULL;
-  if (s->kind == K_BLOCK) return read_block(r, s) ? read_down(r, s->kid[BLOCK_BODY]) : NULL;
-  if (s->kind != K_LIST) return NULL;
-  int at = 0;
-  for (; at < s->n && s->kid[at]->kind == K_LET && !(s->kid[at]->flags & HAS_LOAD); at++)
-    map_put(r->c, &r->values, s->kid[at]->kid[LET_VAR], resolved(r, s->kid[at]->kid[LET_VALUE]));
-  if (at + 2 == s->n && s->kid[at]->kind == K_STORE && s->kid[at + 1]->kind == K_FOR && !r->init &&
-      is_int(r->where, 1)) {
-    r->init = resolved(r, s->kid[at++]);  // a sum written out: clear, then accumulate
-    r->in_block = false;
-  }
-  return at + 1 == s->n ? read_down(r, s->kid[at]) : NULL;
-}
-
-static bool spot_unusual(Ctx *c, Ref e, void *found) {
-  (void)c;
-  *(bool *)found |= dtype_lanes(e->dtype) > 1 || e->dtype == HANDLE ||
-                    (e->kind == K_LOAD && last_of(e) != NONE) ||
-                    (e->kind == K_INTRIN && intrinsic_info[e->i].class == EFFECT);
-  return true;
-}
-
-// Whether different points write different elements. A block promises that by its spatial axes.
-static bool writes_apart(Ctx *c, const Reader *r, const Nest *n) {
-  if (n->at->flags & HAS_LOAD) return false;
-  for (int i = 0; i < n->n_spatial && !r->in_block; i++) {
-    bool alone = false;
-    EACH (index, n->at) {
-      Ref stride = stride_of(c, index, n->vars->kid[i]);
-      int others = 0;
-      EACH (var, n->vars) others += var_at != i && mentions(c, index, var);
-      alone |= stride && stride->kind == K_INT && stride->i && !others;
-    }
-    if (!alone) return false;
-  }
-  return true;
-}
-
-static bool read_reduction(Ctx *c, const Reader *r, Nest *n) {
-  Ref self = load(c, n->buffer, n->at), update = n->value;
-  const Kind kind = update->kind;
-  if (kind != K_ADD && kind != K_MUL && kind != K_MIN && kind != K_MAX && kind != K_AND &&
-      kind != K_OR)
-    return false;
-  if (update->kid[LEFT] != self && update->kid[RIGHT] != self) return false;
-  n->combiner = kind;
-  n->term = update->kid[update->kid[LEFT] == self ? RIGHT : LEFT];
-  n->init = r->init ? r->init->kid[STORE_VALUE] : self;
-  n->value = n->total = new_var(c, "total", prim_type(c, self->dtype));
-  if (r->init && (r->init->kid[STORE_BUFFER] != n->buffer || r->init->kid[STORE_INDICES] != n->at))
-    return false;
-  EACH (var, n->vars) {
-    const bool reduced = var_at >= n->n_spatial;
-    if (reduced && (mentions(c, n->where, var) || mentions(c, n->init, var))) return false;
-    if (r->init && reduced != (refs_find(&r->reduced, var) >= 0) &&
-        !is_int(n->extents->kid[var_at], 1))
-      return false;
-  }
-  return !mentions(c, n->term, n->buffer);
-}
-
-static bool read_nest(Ctx *c, Ref s, Ref sizes, Nest *n) {
-  Reader r = {.c = c, .sizes = sizes, .where = boolean(c, true), .name = "compute"};
-  Ref bottom = read_down(&r, s);
-  if (!bottom || bottom->kid[STORE_MASK] != NONE) return false;
-  *n = (Nest){.name = r.name,
-              .pos = s->pos,
-              .total = NONE,
-              .init = NONE,
-              .term = NONE,
-              .where = r.where,
-              .buffer = bottom->kid[STORE_BUFFER],
-              .at = bottom->kid[STORE_INDICES],
-              .value = bottom->kid[STORE_VALUE]};
-  Refs vars = {0}, extents = {0};
-  for (int spatial = 1; spatial >= 0; spatial--) {
-    n->n_spatial = vars.n;
-    for (int i = 0; i < r.vars.n; i++) {
-      if ((mentions(c, n->at, r.vars.at[i]) || is_int(r.extents.at[i], 1)) != spatial) continue;
-      PUSH(c, &vars, r.vars.at[i]);
-      PUSH(c, &extents, r.extents.at[i]);
-    }
-  }
-  n->vars = list_of(c, &vars);
-  n->extents = list_of(c, &extents);
-  if ((r.init || n->n_spatial < vars.n) && !read_reduction(c, &r, n)) return false;
-  bool unusual = false;
-  walk(c, nest_parts(c, n), spot_unusual, &unusual);
-  EACH (e, nest_loads(c, n, n->buffer)) unusual |= e->kid[LOAD_INDICES] != n->at;
-  if (unusual || !writes_apart(c, &r, n)) return false;
-  simplify_nest(c, n);
-  if (n->combiner && n->n_spatial == n->vars->n) {
-    n->value = n->init == identity_of(c, n->combiner, n->term->dtype)
-                   ? n->term
-                   : binary(c, n->combiner, n->init, n->term);
-    n->combiner = K_NONE;
-    n->total = n->init = n->term = NONE;
-  }
-  return true;
-}
-
-Nests read_nests(Ctx *c, Ref kernel) {
-  Nests k = {.params = kernel->kid[KERNEL_PARAMS]};
-  Refs sizes = {0};
-  EACH (param, k.params)
-    EACH (dim, param->kind == K_BUFFER ? simplify_dim(c, dims_of(param)) : NONE)
-      if (dim->n && refs_find(&sizes, dim) < 0) PUSH(c, &sizes, dim);
-  k.sizes = list_of(c, &sizes);
-  Ref body = kernel->kid[KERNEL_BODY];
-  k.opaque = has_flag(kernel, SCHEDULED) || find_all(c, body, K_VIEW)->n ||
-             find_all(c, body, K_ADDRESS)->n || find_all(c, body, K_RETURN)->n;
-  EACH (buffer, find_all(c, kernel, K_BUFFER))
-    k.opaque |= buffer->kid[BUFFER_STRIDES]->n || buffer->kid[BUFFER_OFFSET] != NONE;
-  EACH (s, k.opaque ? NONE : body) {
-    Nest nest = {0};
-    k.opaque |= s->kind == K_LET;
-    if (s->kind == K_ALLOC && !(dims_of(s->kid[ALLOC_BUFFER])->flags & HAS_LOAD)) {
-      PUSH(c, &k.temps, s->kid[ALLOC_BUFFER]);
-    } else if (s->kind == K_ASSERT && !(s->flags & HAS_LOAD)) {
-      PUSH(c, &k.checks, s);
-    } else {
-      k.opaque |= s->kind == K_ALLOC;
-      if (!read_nest(c, s, k.sizes, &nest)) nest = (Nest){.statement = s, .pos = s->pos};
-      PUSH(c, &k.nests, nest);
-    }
-  }
-  return k;
-}
+// A narrow float's total is rounded so coarsely at each step that the order would show.
+bool may_reorder_terms(const Nest *n) { return n->combiner && !is_narrow_float(n->total->dtype); }
 
 bool is_flat_copy(Ctx *c, const Nests *k) {
   if (k->opaque || k->nests.n != 1 || k->nests.at[0].statement) return false;

@@ -7,16 +7,19 @@
 // For each point of the spatial axes at which `where` holds:
 //   total = init, combined with `term` at each point of the reduction axes
 //   buffer[at] = value
-// Points are independent. Axes are int64, count from 0, and none has extent 1.
+// No two points write one element, and none reads what another writes, so they may run in any order
+// or at once. Axes are int64, count from 0, and none has extent 1.
 typedef struct {
   const char *name;
   Pos pos;
-  Ref statement;      // if set, the nest has no such form, and this is all there is
-  Ref vars, extents;  // the spatial axes, then the reduction's
+  Ref statement;         // if set, the nest has no such form, and this is all there is
+  const char *obstacle;  // ... and then why not, and what would mend that
+  Ref vars, extents;     // the spatial axes, then the reduction's
   int n_spatial;
   Kind combiner;  // K_NONE without a reduction, and then total, init and term are NONE
   Ref total, init, term;
   Ref where, buffer, at, value;
+  const struct Product *product;  // set by a schedule once it has laid out the factors for tiles
 } Nest;
 
 typedef VEC(Nest) NestList;
@@ -25,10 +28,17 @@ typedef struct {
   Ref params, sizes;   // and their symbolic dimensions
   Refs checks, temps;  // the leading assertions, and the kernel's own buffers
   NestList nests;
-  bool opaque;  // the body makes aliases or leaves early, so it must stay as it is
+  const char *opaque;  // if set, why the whole body must stay as it is
 } Nests;
 
+// ---- read_nests.c ----
+
 Nests read_nests(Ctx *c, Ref kernel);
+
+// ---- nest.c ----
+
+// A nest without a reduction that stores `value` at every point.
+Nest plain_nest(Ctx *c, const char *name, Ref vars, Ref extents, Ref place, Ref value);
 // Only for a reduction whose value is its total.
 Ref nest_statement(Ctx *c, const Nest *nest);
 
@@ -38,13 +48,32 @@ Ref nest_parts(Ctx *c, const Nest *nest);
 void set_nest_parts(Nest *nest, Ref parts);
 Facts nest_facts(Ctx *c, const Nest *nest);
 void simplify_nest(Ctx *c, Nest *nest);
+// Gives the axes and the total variables that no other nest has.
+void renew_axes(Ctx *c, Nest *nest);
+// Makes one axis of two that appear only as `outer * extent + inner`, and turns a bound on an axis
+// in `where` into its extent. Together these undo the splitting of a loop.
+void join_split_axes(Ctx *c, Nest *nest);
+void remove_nest(NestList *nests, int at);
+
+static inline Ref extent_of(const Nest *n, Ref var) {
+  return n->extents->kid[list_find(n->vars, var)];
+}
+Ref spatial_extents(Ctx *c, const Nest *nest);
+Ref reduction_extents(Ctx *c, const Nest *nest);
 Ref nest_loads(Ctx *c, const Nest *nest, Ref buffer);  // of any buffer if that is NULL
+Ref nest_place(Ctx *c, const Nest *nest);              // what it writes, as a load
 // The positions, in their buffers, of what a load reads and of what a nest writes.
 Ref load_position(Ctx *c, Ref load);
 Ref store_position(Ctx *c, const Nest *nest);
-bool is_sum_of_products(const Nest *nest);
+bool has_unit_stride(Ctx *c, Ref position, Ref var);
+// The spatial axis along which the nest writes neighbouring elements; -1 if there is none.
+int contiguous_axis(Ctx *c, const Nest *nest);
+// Whether the terms of a nest's reduction may be combined in another order.
+bool may_reorder_terms(const Nest *nest);
 // Whether the kernel copies its one input to its one output, element for element.
 bool is_flat_copy(Ctx *c, const Nests *kernel);
+// The parts of `a and b and ...`, as a list; none for `True`.
+Ref conjuncts(Ctx *c, Ref cond);
 
 #define SCHEDULED "tirx.is_scheduled"
 

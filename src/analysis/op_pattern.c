@@ -1,5 +1,7 @@
 #include "analysis/op_pattern.h"
 
+#include "analysis/contraction.h"
+
 static OpPattern access_pattern(const Nest *n, Ref indices) {
   int next = 0, count = 0;
   EACH (index, indices) {

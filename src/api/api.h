@@ -3,6 +3,8 @@
 #ifndef RELAXC_API_API_H
 #define RELAXC_API_API_H
 
+#include <stdatomic.h>
+
 #include "driver/driver.h"
 #include "os/process.h"
 
@@ -11,11 +13,14 @@ struct rx_context {
   OsLocale *locale;
   char *text;  // what the last call returned
   Log log;
+  _Atomic(rx_module *) released;  // since the last call, maybe by other threads
+  rx_module *spare;               // records to reuse
 };
 struct rx_module {
   rx_context *context;
   Ref root;
   bool verified;
+  rx_module *next;  // among the released, or the spare
 };
 
 // ---- Calls (context.c). ----
@@ -43,7 +48,9 @@ const char *returned_text(Ctx *c, const char *text);  // a copy that outlasts th
 
 // ---- Modules (modules.c). ----
 
-const rx_module *new_module(Ctx *c, Ref root, bool verified);
+const rx_module *new_module(Ctx *c, Ref root, bool verified);  // retains the root
+// Lets go of the modules that were released, and gives whether there were any.
+bool drop_released(rx_context *context);
 // The module's root, after checking that it belongs to this context and is well formed.
 Ref verified_root(Ctx *c, const rx_module *module);
 

@@ -14,6 +14,8 @@ bool api_call(rx_context *context, void (*body)(Ctx *, void *), void *arg) {
   const bool ok = protect(c, body, arg);
   os_use_locale(outer);
   scratch_release(c, mark);
+  // A call from within a callback leaves that to the outermost one.
+  if (!c->trap && c->tables && is_collection_due(c, drop_released(context))) collect_nodes(c);
   return ok;
 }
 

@@ -74,10 +74,7 @@ static const char *last_error(const rx_instance *instance) {
 static void make_model(Ctx *c, void *arg) {
   Request *r = arg;
   rx_model *model = alloc_kept(c, 1, sizeof *model);
-  rx_module *program = alloc_kept(c, 1, sizeof *program);
   Ref root = expose_kernels(c, verified_root(c, r->module));
-  *program = *r->module;
-  program->root = root;
   *model = describe_module(c, root);
   model->name = "model";
   model->target = "interpreter";
@@ -85,7 +82,7 @@ static void make_model(Ctx *c, void *arg) {
   model->destroy = destroy;
   model->call = call_function;
   model->error = last_error;
-  model->program = program;
+  model->program = new_module(c, root, true);
   r->result = model;
 }
 

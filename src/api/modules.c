@@ -4,9 +4,30 @@
 #include "script/script.h"
 
 const rx_module *new_module(Ctx *c, Ref root, bool verified) {
-  rx_module *module = alloc_kept(c, 1, sizeof *module);
-  *module = (rx_module){context_of(c), root, verified};
+  rx_context *context = context_of(c);
+  rx_module *module = context->spare ? context->spare : alloc_kept(c, 1, sizeof *module);
+  retain_node(c, root);
+  context->spare = module->next;
+  *module = (rx_module){context, root, verified, NULL};
   return module;
+}
+
+void rx_module_release(const rx_module *released) {
+  rx_module *module = (rx_module *)released;
+  if (!module) return;
+  module->next = atomic_load(&module->context->released);
+  while (!atomic_compare_exchange_weak(&module->context->released, &module->next, module)) continue;
+}
+
+bool drop_released(rx_context *context) {
+  rx_module *first = atomic_exchange(&context->released, NULL);
+  for (rx_module *module = first, *next = NULL; module; module = next) {
+    release_node(context->c, module->root);
+    next = module->next;
+    module->next = context->spare;
+    context->spare = module;
+  }
+  return first;
 }
 
 // A NULL module is what a failed call gave, so that call's message stands.
@@ -50,7 +71,7 @@ static void parse_module(Ctx *c, void *arg) {
     PUSH(c, &captured, str(c, r->named[i].name));
     PUSH(c, &captured, value_node(c, &r->named[i].value));
   }
-  const Bytes file = {copy_kept(c, r->data.data, r->data.size), r->data.size};
+  const Bytes file = {copy_collected(c, r->data.data, r->data.size), r->data.size};
   const char *name = r->text ? r->text : "<memory>";
   r->result = new_module(c, read_module(c, name, file, dict_of(c, &captured), &options), false);
 }
@@ -64,6 +85,16 @@ const rx_module *rx_parse(rx_context *context, const char *name, const void *dat
                            .count = n_captured,
                            .options = options};
   return ask(context, parse_module, request);
+}
+
+static void copy_module(Ctx *c, void *arg) {
+  Request *r = arg;
+  const Ref root = any_root(c, r->module);
+  r->result = new_module(c, copy_node(c, r->module->context->c, root), r->module->verified);
+}
+
+const rx_module *rx_copy(rx_context *context, const rx_module *module) {
+  return ask(context, copy_module, (Request){.module = module});
 }
 
 static void print_module(Ctx *c, void *arg) {
@@ -92,10 +123,7 @@ rx_status rx_verify(rx_context *context, const rx_module *module) {
 
 // Places are numbered per context, so one is copied here to be described.
 static const char *describe_side(Ctx *c, const rx_module *module, Pos pos, Ref part) {
-  if (pos && module->context->c != c) {
-    PUSH_IN(c, &c->places, module->context->c->places.at[pos - 1], true);
-    pos = c->places.n;
-  }
+  pos = copy_pos(c, module->context->c, pos);
   return format(c, "\n  %s%s%s", pos ? describe_pos(c, pos) : "", pos ? ": " : "",
                 part ? show(c, part) : "nothing");
 }

@@ -8,6 +8,7 @@ static void load_npy(Ctx *c, void *arg) {
   const Array array = read_npy(c, r->text);
   rx_value *value = alloc_kept(c, 1, sizeof *value);
   *value = array_value(&array);
+  pin_memory(c, array.data);
   r->result = value;
 }
 
@@ -31,8 +32,10 @@ static void load_safetensors(Ctx *c, void *arg) {
   Request *r = arg;
   const Arrays arrays = read_safetensors(c, r->text);
   rx_named_value *tensors = alloc_kept(c, arrays.n + 1, sizeof *tensors);
-  for (int i = 0; i < arrays.n; i++)
+  for (int i = 0; i < arrays.n; i++) {
     tensors[i] = (rx_named_value){arrays.at[i].name, array_value(&arrays.at[i])};
+    pin_memory(c, arrays.at[i].data);
+  }
   r->result = tensors;
 }
 

@@ -16,7 +16,7 @@
 
 typedef struct Ctx Ctx;
 
-// ---- Memory. Both arenas hand out zeroed memory and fail() when there is none. ----
+// ---- Memory. Each allocator hands out zeroed memory, and fails when there is none. ----
 
 typedef struct Chunk Chunk;
 typedef struct {
@@ -32,6 +32,21 @@ void *alloc_kept(Ctx *c, size_t count, size_t size);
 // Frees the scratch memory taken since `mark` was copied from c->scratch.
 void scratch_release(Ctx *c, Arena mark);
 bool scratch_is_at(const Ctx *c, Arena mark);
+
+// Collected memory (heap.c) lives while something that is in use points into it: a node, or a
+// source position. It holds the data of constants, and the text of sources.
+void *alloc_collected(Ctx *c, size_t count, size_t size);
+char *copy_collected(Ctx *c, const void *bytes, size_t size);  // with a NUL after the bytes
+// Makes collected memory of what the caller has got elsewhere.
+void adopt_memory(Ctx *c, const void *data, size_t size, void (*release)(const void *, size_t));
+// Makes the collected memory that holds `address`, if any does, last as long as the context.
+void pin_memory(Ctx *c, const void *address);
+// Has `to` hold it as well, with no copy. False if `address` is in no collected memory of `from`.
+bool share_memory(Ctx *to, Ctx *from, const void *address);
+// A collection marks what is in use, and then sweeps. Neither can fail.
+void mark_memory(Ctx *c, const void *address);
+bool is_memory_marked(Ctx *c, const void *address);
+void sweep_memory(Ctx *c);
 
 // A growing array in scratch memory. Zero is the empty one.
 #define VEC(type) \
@@ -62,6 +77,9 @@ const void *map_put(Ctx *c, Map *map, const void *key, const void *value);  // r
 int64_t map_int(const Map *map, const void *key);
 void map_put_int(Ctx *c, Map *map, const void *key, int64_t value);
 Map map_copy(Ctx *c, const Map *map);
+int64_t *map_int_place(Map *map, const void *key);  // of a key that is there
+void map_remove(Map *map, const void *key);         // likewise
+void map_clear(Map *map);
 
 // Tables with open addressing. A large one grows by half, so that its memory follows its contents
 // closely, and is copied in order, because a slot rises with its hash.
@@ -113,6 +131,7 @@ typedef struct {
   const Source *source;
   size_t offset;
   const char *label;  // names the place in a binary file, such as "node 'conv1' (Conv)"
+  bool marked;
 } Place;
 typedef uint32_t Pos;  // 0 is "nowhere"
 
@@ -120,6 +139,9 @@ typedef uint32_t Pos;  // 0 is "nowhere"
 const Source *new_source(Ctx *c, const char *path, const char *text, size_t size);
 Pos pos_at(Ctx *c, const Source *source, size_t offset);
 Pos pos_named(Ctx *c, const Source *source, const char *label);
+Pos copy_pos(Ctx *to, Ctx *from, Pos pos);
+void mark_pos(Ctx *c, Pos pos);
+void sweep_places(Ctx *c);  // before sweep_memory()
 // "file:line:col", or "file: label".
 const char *describe_pos(Ctx *c, Pos pos);
 
@@ -132,18 +154,22 @@ _Noreturn void fail_again(Ctx *c);  // passes on the error that protect() has ju
 void warn(Ctx *c, const char *fmt, ...) PRINTF(2);
 // Returns false, with c->message set, if `body` failed. Runs the cleanups that `body` deferred.
 bool protect(Ctx *c, void (*body)(Ctx *, void *), void *arg);
-// Runs `cleanup` when the innermost protect() ends, or at once if it cannot be recorded.
-void defer(Ctx *c, void (*cleanup)(void *), void *arg);
-// Likewise, when the context is freed.
-void own(Ctx *c, void (*cleanup)(void *), void *arg);
+// Calls `run` when the innermost protect() ends, or at once if it cannot be recorded.
+void defer(Ctx *c, void (*run)(void *), void *arg);
 
 typedef struct Cleanup Cleanup;
 struct Ctx {
   Arena scratch, kept;
   Chunk *spare;  // the last one released, so that work at a chunk's end does not churn the heap
   jmp_buf *trap;
-  Cleanup *deferred, *owned;
+  Cleanup *deferred;
+  struct {
+    struct Holding *at;
+    size_t n, cap, sorted;    // the first `sorted` are in the order of their addresses
+    size_t bytes, new_bytes;  // in all, and taken since the last sweep
+  } heap;
   VEC(Place) places;
+  Pos free_place;  // the first of those that were swept; its offset is the next
   Pos pos;
   VEC(const char *) inputs;        // path, stamp, ... of each file that map_file() has read
   struct Group *group;             // the outputs that wait for end_group()

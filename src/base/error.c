@@ -13,25 +13,6 @@ struct Cleanup {
   void *arg;
 };
 
-const Source *new_source(Ctx *c, const char *path, const char *text, size_t size) {
-  Source *source = alloc_kept(c, 1, sizeof *source);
-  source->path = copy_kept(c, path, strlen(path));
-  source->text = text ? copy_kept(c, text, size) : NULL;
-  source->size = size;
-  return source;
-}
-
-Pos pos_at(Ctx *c, const Source *source, size_t offset) {
-  PUSH_IN(c, &c->places, ((Place){source, MIN(offset, source->size), NULL}), true);
-  return c->places.n;
-}
-
-Pos pos_named(Ctx *c, const Source *source, const char *label) {
-  const char *kept = copy_kept(c, label, strlen(label));
-  PUSH_IN(c, &c->places, ((Place){source, 0, kept}), true);
-  return c->places.n;
-}
-
 static bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 static bool ends_line(char byte) { return byte == '\n' || byte == '\r'; }
 
@@ -132,21 +113,15 @@ void run_cleanups(Cleanup **list, const Cleanup *until) {
   }
 }
 
-static void add_cleanup(Ctx *c, Cleanup **list, void (*run)(void *), void *arg) {
+void defer(Ctx *c, void (*run)(void *), void *arg) {
   Cleanup *cleanup = malloc(sizeof *cleanup);
   if (!cleanup) {
     run(arg);
     out_of_memory(c);
   }
-  *cleanup = (Cleanup){*list, run, arg};
-  *list = cleanup;
+  *cleanup = (Cleanup){c->deferred, run, arg};
+  c->deferred = cleanup;
 }
-
-void defer(Ctx *c, void (*cleanup)(void *), void *arg) {
-  add_cleanup(c, &c->deferred, cleanup, arg);
-}
-
-void own(Ctx *c, void (*cleanup)(void *), void *arg) { add_cleanup(c, &c->owned, cleanup, arg); }
 
 bool protect(Ctx *c, void (*body)(Ctx *, void *), void *arg) {
   jmp_buf here, *const outer = c->trap;

@@ -53,7 +53,7 @@ static Mapping read_to_end(Ctx *c, OsFile file, const char *path, bool kept) {
     if (got < 0) fail_on(c, "read", path);
     put_bytes(c, &text, piece, got);
   }
-  return (Mapping){kept ? copy_kept(c, text_of(&text), text.n) : text_of(&text), text.n};
+  return (Mapping){kept ? copy_collected(c, text_of(&text), text.n) : text_of(&text), text.n};
 }
 
 // Cleanups outlive scratch memory that a pass releases, so what they need is in kept memory.
@@ -71,7 +71,10 @@ static Mapping open_mapping(Ctx *c, const char *path, bool kept) {
   if (info.is_regular && info.size >= SMALLEST_MAPPED) {
     *mapping = (Mapping){os_map(*file, info.size), info.size};
     if (!mapping->data) fail_on(c, "map", path);
-    (kept ? own : defer)(c, unmap, mapping);
+    if (kept)
+      adopt_memory(c, mapping->data, mapping->size, os_unmap);
+    else
+      defer(c, unmap, mapping);
   } else {
     *mapping = read_to_end(c, *file, path, kept);
   }
@@ -96,7 +99,7 @@ const char *map_resolved_file(Ctx *c, const char *path, const char *resolved, Ma
   const char *problem = map_regular_file(file, &info, mapping);
   os_close(file);
   if (problem) return problem;
-  if (mapping->size) own(c, unmap, mapping);
+  if (mapping->size) adopt_memory(c, mapping->data, mapping->size, os_unmap);
   watch_file(c, path, &info);
   *contents = *mapping;
   return NULL;

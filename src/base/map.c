@@ -60,3 +60,22 @@ void map_put_int(Ctx *c, Map *map, const void *key, int64_t value) {
 }
 
 Map map_copy(Ctx *c, const Map *map) { return resized(c, map, map->cap, false); }
+
+void map_clear(Map *map) {
+  if (map->n) memset(map->entries, 0, map->cap * sizeof(MapEntry));
+  map->n = 0;
+}
+
+int64_t *map_int_place(Map *map, const void *key) { return &probe(map, key)->number; }
+
+// The entries after it may have been pushed past it, so each finds its place again.
+void map_remove(Map *map, const void *key) {
+  size_t at = probe(map, key) - map->entries;
+  map->entries[at] = (MapEntry){0};
+  map->n--;
+  while (map->entries[at = next_slot(at, map->cap)].key) {
+    const MapEntry moved = map->entries[at];
+    map->entries[at] = (MapEntry){0};
+    *probe(map, moved.key) = moved;
+  }
+}

@@ -56,10 +56,15 @@ static void free_chunk(Chunk *chunk) {
   free(chunk);
 }
 
-static void *arena_alloc(Ctx *c, Arena *arena, size_t count, size_t size) {
+size_t checked_size(Ctx *c, size_t count, size_t size) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) out_of_memory(c);
   if (c->fail_allocation > 0 && --c->fail_allocation == 0) out_of_memory(c);
+  return bytes;
+}
+
+static void *arena_alloc(Ctx *c, Arena *arena, size_t count, size_t size) {
+  const size_t bytes = checked_size(c, count, size);
   const size_t padded = (bytes + GAP + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
   if (!arena->chunk || padded > arena->chunk->size - arena->used) {
     Chunk *chunk = take_chunk(c, MAX(padded, (size_t)CHUNK_BYTES));
@@ -113,9 +118,9 @@ Ctx *ctx_new(void) { return calloc(1, sizeof(Ctx)); }
 void ctx_free(Ctx *c) {
   if (!c) return;
   run_cleanups(&c->deferred, NULL);
-  run_cleanups(&c->owned, NULL);
   arena_release(c, &c->scratch, (Arena){0});
   arena_release(c, &c->kept, (Arena){0});
+  free_heap(c);
   free_chunk(c->spare);
   free(c);
 }

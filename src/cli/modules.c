@@ -5,8 +5,14 @@
 #include "os/process.h"
 
 int build_command(const Arguments *a) {
-  if (!a->flag[FLAG_OUTPUT]) die(BAD_USAGE, "say where to write the library: -o model.so");
+  if (!a->flag[FLAG_OUTPUT] && !a->flag[FLAG_EXPLAIN])
+    die(BAD_USAGE, "say where to write the library: -o model.so");
+  if (a->flag[FLAG_JSON] && !a->flag[FLAG_EXPLAIN]) die(BAD_USAGE, "--json goes with --explain");
   const rx_module *module = load_module(a);
+  if (a->flag[FLAG_EXPLAIN])
+    puts(checked(
+        rx_explain(held.context, module, a->flag[FLAG_JSON] ? RX_JSON : RX_TEXT, a->options)));
+  if (!a->flag[FLAG_OUTPUT]) return 0;
   defer_interrupts(true);
   const rx_status status = rx_export(held.context, module, a->flag[FLAG_OUTPUT], a->options);
   defer_interrupts(false);

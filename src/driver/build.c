@@ -43,7 +43,7 @@ Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const 
   d->model.name = c_identifier(c, options->value[OPTION_NAME] ? options->value[OPTION_NAME] : name);
   if (!isalpha((unsigned char)*d->model.name)) d->model.name = format(c, "m%s", d->model.name);
   d->model.target = b->target->name;
-  d->cpu_features = b->target->features;
+  d->cpu_features = b->target->isa->features;
   memcpy(d->identity, identity.word, sizeof d->identity);
   return b;
 }
@@ -101,7 +101,7 @@ const rx_model *build_for_host(Build *b, const Program *program, Descriptor desc
 
   const char *stem = format(c, "%s/%s", b->work, descriptor.model.name);
   const char *library = format(c, "%s" OS_SHARED_EXTENSION, stem),
-             *flags = format(c, QUICK_FLAGS " %s", host->flags);
+             *flags = format(c, QUICK_FLAGS " %s", host->isa->flags);
   Job *job = start_compiling(c, compiler, flags, stem, text_of(&file.text));
   RuntimeObject *runtime = start_runtime(b, compiler, defines);
   Words objects = {0};
@@ -135,7 +135,8 @@ static Jobs start_model(Build *b, Compiler compiler, const char *preamble) {
       add_kernels(&file, &b->program, share, i);
     else
       add_host(&file, &b->program, &b->descriptor);
-    const char *flags = i < shares ? format(c, KERNEL_FLAGS " %s", b->target->flags) : HOST_FLAGS;
+    const char *flags =
+        i < shares ? format(c, KERNEL_FLAGS " %s", b->target->isa->flags) : HOST_FLAGS;
     const char *stem = format(c, i < shares ? "%s/kernels%d" : "%s/host%d", b->work, i);
     PUSH(c, &jobs, start_compiling(c, compiler, flags, stem, text_of(&file.text)));
   }
@@ -208,7 +209,7 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
 }
 
 bool has_system(const Build *b) {
-  return !b->options->value[OPTION_NO_HEAP] && !same(b->target->architecture, "wasm32");
+  return !b->options->value[OPTION_NO_HEAP] && b->target->platform->has_system;
 }
 
 static bool weights_go_inside(const Build *b, int64_t most) {

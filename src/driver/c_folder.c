@@ -61,7 +61,7 @@ static const char *cmake_lists(Build *b, const char *flags) {
 void write_c_folder(Build *b, const char *folder, bool weights_inside) {
   Ctx *c = b->c;
   const char *name = b->descriptor.model.name, *stem = format(c, "%s/%s", folder, name);
-  const char *flags = format(c, KERNEL_FLAGS " " REQUIRED_FLAGS " %s", b->target->flags);
+  const char *flags = format(c, KERNEL_FLAGS " " REQUIRED_FLAGS " %s", b->target->isa->flags);
   const bool no_heap = b->options->value[OPTION_NO_HEAP];
   if (!has_system(b) && !weights_inside)
     fail(c, "this model can read no files, so its weights go inside");

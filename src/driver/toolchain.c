@@ -8,16 +8,17 @@
 enum { QUOTED_LOG_BYTES = 2500 };
 
 bool is_foreign(Ctx *c, const Target *target) {
-  return *target->architecture &&
-         !same(target->architecture, find_target(c, "native")->architecture);
+  return *target->isa->architecture &&
+         !same(target->isa->architecture, find_target(c, "native")->isa->architecture);
 }
 
 Compiler target_compiler(Ctx *c, const Options *options, const Target *target) {
   const char *command = options->value[OPTION_CC], *flags = options->value[OPTION_CFLAGS];
   if (!command) command = environment("CC");
   if (!command)
-    command = is_foreign(c, target) ? format(c, "%s" OS_CROSS_COMPILER_SUFFIX, target->architecture)
-                                    : "cc";
+    command = is_foreign(c, target)
+                  ? format(c, "%s" OS_CROSS_COMPILER_SUFFIX, target->isa->architecture)
+                  : "cc";
   return (Compiler){command, flags ? flags : ""};
 }
 

@@ -7,7 +7,8 @@ static const char *c_operator(Kind kind) {
 
 static const char *c_division(Writer *w, Ref e, const char *a, const char *b) {
   Ctx *c = w->c;
-  const bool rest = e->kind == K_MOD || e->kind == K_FLOORMOD, floors = e->kind >= K_FLOORDIV;
+  const bool rest = e->kind == K_MOD || e->kind == K_FLOORMOD,
+             floors = e->kind == K_FLOORDIV || e->kind == K_FLOORMOD;
   const char *word = rest ? "mod" : "div";
   if (is_float(e->dtype)) {
     if (!floors && !rest) return format(c, "(%s / %s)", a, b);
@@ -16,14 +17,14 @@ static const char *c_division(Writer *w, Ref e, const char *a, const char *b) {
   }
   const bool natural = !is_signed(e->dtype) || (bounds_of(c, &w->facts, e->kid[LEFT]).lo >= 0 &&
                                                 bounds_of(c, &w->facts, e->kid[RIGHT]).lo >= 0);
-  // A GPU has no 64-bit division, and makes do with many instructions.
-  if (w->launch && natural && is_signed(e->dtype) &&
-      bounds_of(c, &w->facts, e->kid[LEFT]).hi <= UINT32_MAX && e->kid[RIGHT]->kind == K_INT &&
-      e->kid[RIGHT]->i > 0 && e->kid[RIGHT]->i <= UINT32_MAX)
-    return format(c, "((uint32_t)%s %c (uint32_t)%s)", a, rest ? '%' : '/', b);
-  if (natural && e->kid[RIGHT]->kind == K_INT && e->kid[RIGHT]->i > 0)
-    return format(c, "((uint64_t)%s %c %s)", a, rest ? '%' : '/', b);
   const int64_t by = e->kid[RIGHT]->kind == K_INT ? e->kid[RIGHT]->i : 0;
+  if (natural && by > 0) {
+    // A GPU has no 64-bit division, and makes do with many instructions.
+    const bool small = w->launch && is_signed(e->dtype) && by <= UINT32_MAX &&
+                       bounds_of(c, &w->facts, e->kid[LEFT]).hi <= UINT32_MAX;
+    return format(c, small ? "((uint32_t)%s %c (uint32_t)%s)" : "((uint64_t)%s %c %s)", a,
+                  rest ? '%' : '/', b);
+  }
   if (floors && by > 0 && (by & (by - 1)) == 0)
     return rest ? format(c, "(%s & (%s - 1))", a, b)
                 : format(c, "(%s >> %d)", a, __builtin_ctzll(by));
@@ -45,7 +46,7 @@ static const char *c_binary(Writer *w, Ref e) {
                    is_float(t) ? float_suffix(t) : "", a, b);
     return confined(w, computed_as(t), plain);
   }
-  if (e->kind > K_MUL) return confined(w, t, c_division(w, e, a, b));
+  if (has_trait(e, DIVIDES)) return confined(w, t, c_division(w, e, a, b));
   // Only the host's compiler can be told that signed integers wrap.
   if (w->launch && is_integer(t) && (e->flags & HAS_LOAD || t != I64))
     return confined(w, t, format(c, "((uint64_t)%s %s (uint64_t)%s)", a, c_operator(e->kind), b));
@@ -63,7 +64,7 @@ static const char *c_vector_binary(Writer *w, Ref e) {
                                left, right));
   const bool direct =
       logical || (has_trait(e, COMPARE) && !is_bool(t)) ||
-      (computed_as(t) == t && (e->kind <= K_MUL || (e->kind == K_DIV && is_float(t))));
+      (computed_as(t) == t && (has_trait(e, POLYNOMIAL) || (e->kind == K_DIV && is_float(t))));
   if (!direct && !(extreme && is_fast_vector(t))) return lane_by_lane(w, e);
   const char *a = c_expr(w, left), *b = c_expr(w, right);
   if (extreme) {

@@ -41,7 +41,6 @@ static const char *c_reinterpret(Writer *w, Ref e) {
 }
 
 static const char *c_lane_reduction(Writer *w, Ref e) {
-  static const Kind combiners[] = {K_ADD, K_MUL, K_MIN, K_MAX};
   Ctx *c = w->c;
   Ref vector = e->kid[0];
   if (is_fast_vector(vector->dtype))
@@ -52,7 +51,7 @@ static const char *c_lane_reduction(Writer *w, Ref e) {
   const char *name = name_variable(w, whole), *value = c_expr(w, vector);
   for (int i = 0; i < lanes_of(vector); i++) {
     Ref lane = lane_of(w, &text, whole, format(c, "%d", i));
-    total = total ? binary(c, combiners[e->i - I_REDUCE_ADD], total, lane) : lane;
+    total = total ? binary(c, intrinsic_info[e->i].folds, total, lane) : lane;
   }
   return format(c, "({ const %s %s = %s; %s%s; })", type_for(w, vector), name, value,
                 text_of(&text), c_expr(w, total));
@@ -82,6 +81,7 @@ const char *c_intrinsic(Writer *w, Ref e) {
       [I_IPOW] = {"rt_integer_pow(", ", ", ")"},
       [I_ISNAN] = {"isnan((double)", "", ")"},
       [I_CHECKED] = {"rt_checked_index(t, ", ", ", ")"},
+      [I_DISTANCE] = {"(0 - (uint64_t)(uintptr_t)", " + (uint64_t)(uintptr_t)", ")"},
       [I_PREFETCH] = {"__builtin_prefetch(", "", ", 0, 2)"},
   };
   Ctx *c = w->c;
@@ -90,10 +90,9 @@ const char *c_intrinsic(Writer *w, Ref e) {
   if (e->i == I_CALL) return c_kernel_call(w, e);
   if (e->i == I_LIKELY) return c_expr(w, e->kid[0]);
   if (e->i == I_REINTERPRET) return c_reinterpret(w, e);
-  if (e->i >= I_REDUCE_ADD && e->i <= I_REDUCE_MAX) return c_lane_reduction(w, e);
+  if (info->folds) return c_lane_reduction(w, e);
   if (info->class == EFFECT && e->i != I_PREFETCH) fail(c, "T.%s cannot be compiled", info->name);
-  const bool bitwise = e->i >= I_BIT_AND && e->i <= I_BIT_NOT;
-  if (dtype_lanes(t) > 1 && !bitwise) return c_vector_intrinsic(w, e);
+  if (dtype_lanes(t) > 1 && !(info->flags & BITWISE)) return c_vector_intrinsic(w, e);
   if (e->i == I_BIT_NOT && is_bool(t)) return c_expr(w, negate(c, e->kid[0]));
   const char *const *form = forms[e->i], *code = NULL;
   if (info->class == MATH)

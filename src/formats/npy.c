@@ -53,7 +53,7 @@ static void read_shape(Ctx *c, const char *path, const char *at, Array *array) {
 static const void *rearranged(Ctx *c, const Array *array, bool swap, bool fortran) {
   const size_t width = array->dtype.bits / 8, count = array->size / width;
   const char *from = array->data;
-  char *to = alloc_kept(c, array->size, 1);
+  char *to = alloc_collected(c, array->size, 1);
   for (size_t i = 0; i < count; i++) {
     size_t source = fortran ? 0 : i, rest = i;
     for (int axis = array->ndim - 1; fortran && axis >= 0; axis--) {

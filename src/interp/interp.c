@@ -77,8 +77,7 @@ static bool mark_bound(Ctx *c, Ref e, void *routine) {
   const Routine *r = routine;
   Ref defined = e->kind == K_KERNEL ? e->kid[KERNEL_PARAMS] : e;
   EACH (part, defined) {
-    const bool defines =
-        e->kind == K_KERNEL || (part_at < 16 && (kind_info[e->kind].defines & SLOT(part_at)));
+    const bool defines = e->kind == K_KERNEL || slot_has(e, part_at, DEFINES);
     if (defines && part->kind == K_SYM) r->bound[slot_of(r, part)] = true;
   }
   return !has_trait(e, SCALAR);

@@ -23,7 +23,7 @@ static const Statement *compile_statement(Routine *r, Ref s) {
   Statement *made = alloc(c, 1, sizeof *made + s->n * sizeof made->part[0]);
   *made = (Statement){.node = s, .pos = r->generated ? 0 : s->pos};
   EACH (part, s) {
-    if (s->kind != K_LIST && (kind_info[s->kind].defines & SLOT(part_at)))
+    if (slot_has(s, part_at, DEFINES))
       made->slot = slot_of(r, part);
     else if (has_trait(part, SCALAR))
       made->part[part_at].expr = compile_expr(r, part);
@@ -70,6 +70,12 @@ static int64_t lay_out(Frame *f, Ref named) {
   }
   return compact && last >= 0 && !(last >> OFFSET_BITS) ? (last + 1) * dtype_bytes(named->dtype)
                                                         : 0;
+}
+
+uint64_t real_address(Machine *m, int64_t handle) {
+  Buffer buffer;
+  point_buffer(m, &buffer, handle);
+  return (uintptr_t)buffer.region.data + (uint64_t)buffer.start;
 }
 
 static void view_handle(Frame *f, Ref named, int64_t handle) {

@@ -88,6 +88,7 @@ typedef struct {
     int64_t size, stride;
   } axes[];
 } Buffer;
+uint64_t real_address(Machine *m, int64_t handle);
 static inline Buffer *buffer_at(const Frame *f, int slot) { return (Buffer *)&f->words[slot]; }
 
 // ---- Scalars (scalar.c). A vector is evaluated one lane at a time. ----

@@ -134,8 +134,9 @@ RUN(run_comparison) {
   const bool less = real ? a.f < b.f : sign ? a.i < b.i : a.u < b.u;
   const bool more = real ? a.f > b.f : sign ? a.i > b.i : a.u > b.u;
   const bool level = real ? a.f == b.f : a.u == b.u;
-  const bool answers[] = {level, !level, less, less || level, more, more || level};
-  return (Word){.u = answers[e->node->kind - K_EQ]};
+  const bool answers[] = {[K_EQ] = level,         [K_NE] = !level, [K_LT] = less,
+                          [K_LE] = less || level, [K_GT] = more,   [K_GE] = more || level};
+  return (Word){.u = answers[e->node->kind]};
 }
 
 RUN(run_and) { return (Word){.u = KID(LEFT).u && KID(RIGHT).u}; }
@@ -194,7 +195,7 @@ typedef void (*AnyFunction)(void);
 #define BITS_ROW(id, name)
 #define SPECIAL_ROW(id, name)
 #define EFFECT_ROW(id, name)
-#define AS_LIBM(id, name, arity, class, libm) class##_ROW(id, libm)
+#define AS_LIBM(id, name, arity, class, libm, ...) class##_ROW(id, libm)
 static const struct { AnyFunction wide, single; } libm[N_INTRINSICS] = {INTRINSICS(AS_LIBM)};
 
 // The slot names the function.
@@ -252,9 +253,13 @@ RUN(run_checked) {
   return index;
 }
 
+RUN(run_distance) {
+  const Word from = KID(0), to = KID(1);
+  return (Word){.u = real_address(f->m, to.i) - real_address(f->m, from.i)};
+}
+
 RUN(run_reduction) {
-  static const Kind combiners[] = {K_ADD, K_MUL, K_MIN, K_MAX};
-  const Kind kind = combiners[e->node->i - I_REDUCE_ADD];
+  const Kind kind = intrinsic_info[e->node->i].folds;
   lane = 0;
   Word total = KID(0);
   while (++lane < dtype_lanes(e->kid[0]->node->dtype))
@@ -287,6 +292,7 @@ static Run intrinsic_runner(Intrinsic id) {
   static const Run special[N_INTRINSICS] = {[I_ISNAN] = run_isnan,
                                             [I_REINTERPRET] = run_reinterpret,
                                             [I_LIKELY] = run_first,
+                                            [I_DISTANCE] = run_distance,
                                             [I_CHECKED] = run_checked};
   return special[id] ? special[id] : by_class[intrinsic_info[id].class];
 }

@@ -1,13 +1,6 @@
 // Scheduling one kernel: inline, pack, then give each nest or band its loops.
+#include "schedule/cpu/cpu.h"
 #include "schedule/gpu/gpu.h"
-
-static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
-  if (n->pos) s->c->pos = n->pos;
-  if (n->statement)
-    schedule_as_written(s, out, n->statement);
-  else if (list_find(list_slice(s->c, n->extents, 0, n->n_spatial), i64(s->c, 0)) < 0)
-    (product_of(s, n) ? schedule_product : schedule_loops)(s, out, *n, parallel);
-}
 
 static Ref count_flops(Scheduler *s) {
   Ctx *c = s->c;
@@ -26,70 +19,33 @@ static Ref mark_values(Ctx *c, Ref kernel) {
   Ref params = kernel->kid[KERNEL_PARAMS];
   Map marked = {0};
   EACH (param, params) {
-    bool is_size = param->kind != K_SYM || (param->i & 1);
+    bool is_size = param->kind != K_SYM || !param->is_size;
     EACH (other, params) is_size |= other->kind == K_BUFFER && mentions(c, other, param);
     if (!is_size) map_put(c, &marked, param, new_var(c, name_of(param), type_of(c, param)));
   }
   return marked.n ? substitute(c, kernel, &marked) : kernel;
 }
 
-typedef struct {
-  Ref symbols;  // the kernel's
-  Map names;
-  Refs lets;
-} Invariants;
-
-static bool is_invariant(Ctx *c, const Invariants *v, Ref e) {
-  EACH (var, used_vars(c, e))
-    if (list_find(v->symbols, var) < 0) return false;
-  EACH (call, find_all(c, e, K_INTRIN))
-    if (intrinsic_info[call->i].class != MATH) return false;
-  return true;
+static Ref by_reciprocal(Ctx *c, Ref e) {
+  if (e->kind != K_DIV || e->dtype != F32 || e->kid[RIGHT]->kind != K_FLOAT) return e;
+  Ref reciprocal = EXPR(c, "1 / $0", e->kid[RIGHT]);
+  return reciprocal->kind == K_FLOAT && isnormal((float)reciprocal->f)
+             ? mul(c, e->kid[LEFT], reciprocal)
+             : e;
 }
 
-// Exporters work out paddings in floats. Each becomes a value that is computed once.
-static Ref name_invariants(Ctx *c, Ref e, void *invariants) {
-  Invariants *v = invariants;
-  if (!(e->flags & HAS_VAR) || has_trait(e, VARIABLE)) return e;
-  if (map_get(&v->names, e)) return map_get(&v->names, e);
-  const bool rounds = e->kind == K_CAST && e->dtype == I64 && is_float(e->kid[CAST_VALUE]->dtype);
-  if (!rounds || !is_invariant(c, v, e))
-    return map_put(c, &v->names, e, map_kids(c, e, name_invariants, v));
-  Ref name = new_var(c, "rounded", type_of(c, e));
-  PUSH(c, &v->lets, let(c, name, e));
-  return map_put(c, &v->names, e, name);
+// A product by the reciprocal may miss the quotient's last bit. That is no worse than what erf()
+// and tanh() may miss themselves, and they do not magnify it, so their arguments, as in GELU's
+// erf(x / sqrt(2)), are the only place for it.
+static Ref avoid_division(Ctx *c, Ref e, void *unused) {
+  (void)unused;
+  const bool absorbs = e->kind == K_INTRIN && (e->i == I_ERF || e->i == I_TANH);
+  return absorbs ? with_kid(c, e, 0, by_reciprocal(c, e->kid[0])) : e;
 }
 
-static void emit_view(const Scheduler *s, Refs *out, Ref buffer) {
-  Ref view = map_get(&s->views, buffer);
-  if (view) PUSH(s->c, out, NODE(s->c, K_VIEW, 0, address(s->c, buffer, NONE), view));
-}
-
-void emit_with_temps(Scheduler *s, Refs *out, Ref code) {
-  Ctx *c = s->c;
-  Ref used = used_vars(c, code);
-  for (int i = 0; i < s->k.temps.n; i++) {
-    Ref temp = s->k.temps.at[i];
-    if (map_get(&s->views, temp) || list_find(used, temp) >= 0)
-      PUSH(c, out, allocate(c, ALLOC_PLAIN, temp));
-    emit_view(s, out, temp);
-  }
-  push_all(c, out, code);
-}
-
-void schedule_nests(Scheduler *s, Refs *out, Banding banding, bool parallel) {
-  Ctx *c = s->c;
-  Ref code = empty_list(c);
-  bool *taken = NEW(c, bool, s->k.nests.n);
-  for (int i = s->k.nests.n - 1; i >= 0; i--) {
-    Refs part = {0};
-    bool done = taken[i];
-    for (Banding kind = banding; !done && kind > NO_BANDS; kind--)
-      done = schedule_band(s, &part, i, taken, kind, parallel);
-    if (!done) schedule_nest(s, &part, &s->k.nests.at[i], parallel);
-    code = list_join(c, list_of(c, &part), code);
-  }
-  emit_with_temps(s, out, code);
+// Exporters work out paddings in floats.
+static bool is_rounded_size(Ref e) {
+  return e->kind == K_CAST && e->dtype == I64 && is_float(e->kid[CAST_VALUE]->dtype);
 }
 
 // A buffer with the dimension `h - 2` shows that `h` is at least 2.
@@ -113,15 +69,18 @@ static Ref schedule_body(Scheduler *s) {
   learn_least_sizes(s);
   inline_nests(s);
   Ref flops = count_flops(s);
-  Invariants invariants = {find_all(c, s->k.params, K_SYM), .lets = s->k.checks};
+  Refs body = s->k.checks, code = {0};
   for (Nest *n = s->k.nests.at; n < s->k.nests.at + s->k.nests.n; n++)
-    if (!n->statement) set_nest_parts(n, name_invariants(c, nest_parts(c, n), &invariants));
-  Refs body = invariants.lets, code = {0};
+    if (!n->statement) {
+      set_nest_parts(n, rewrite(c, nest_parts(c, n), avoid_division, NULL));
+      hoist_invariants(s, &body, n, is_rounded_size);
+    }
   if (s->device) {
     schedule_launches(s, &code);
   } else {
     pack_operands(s);
-    schedule_nests(s, &code, ALL_BANDS, true);
+    schedule_nests(s, &code,
+                   (Allowed){.bands = true, .bands_with_products = true, .threads = true});
   }
   for (int i = 0; i < s->result.packings.n; i++)
     emit_view(s, &body, s->result.packings.at[i].output);
@@ -132,6 +91,25 @@ static Ref schedule_body(Scheduler *s) {
                 : empty_list(c);
 }
 
+static Ref without_threads(Ctx *c, Ref e, void *unused) {
+  (void)unused;
+  return e->kind == K_FOR && e->i == PARALLEL ? with_i(c, e, SERIAL) : e;
+}
+
+// Schedules are right if the buffers are distinct memory. Where a caller may have given one tensor
+// twice, and the kernel writes it, the kernel looks, and if need be runs as it was written.
+static Ref unless_operands_overlap(Scheduler *s, Ref kernel, Ref scheduled) {
+  Ctx *c = s->c;
+  Ref overlap = operands_overlap(c, kernel, s->options->n_operands);
+  if (is_int(overlap, 0) || !scheduled->n) return scheduled;
+  Ref plain =
+      clone_bound(c, rewrite(c, kernel->kid[KERNEL_BODY], without_threads, NULL), &(Map){0});
+  if (s->device) plain = LIST(c, on_one_thread(s, plain));
+  Ref counted = scheduled->kid[0];
+  return LIST(c, with_kid(c, counted, ATTR_BODY,
+                          LIST(c, NODE(c, K_IF, 0, overlap, plain, counted->kid[ATTR_BODY]))));
+}
+
 Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
   Ctx *c = m->c;
   kernel = mark_values(c, kernel);
@@ -140,14 +118,18 @@ Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
                  .mod = m,
                  .device = options->device && fits_gpu(c, kernel) ? options->device : NULL,
                  .options = options,
-                 .target = options->target,
+                 .isa = options->target->isa,
                  .k = read_nests(c, kernel),
                  .facts.sizes = true};
   Ref body = kernel->kid[KERNEL_BODY];
-  if (!s.k.opaque && !grid_loops(c, body)->n)
-    body = schedule_body(&s);
-  else if (s.device)
-    body = launch_as_written(&s, body);
+  if (!s.k.opaque && grid_loops(c, body)->n) s.k.opaque = "it binds loops to threads itself";
+  if (s.k.opaque) {
+    begin_note(&s, &(Nest){.obstacle = s.k.opaque}, "as written");
+    if (s.device) body = launch_as_written(&s, body);
+  } else {
+    body = unless_operands_overlap(&s, kernel, schedule_body(&s));
+  }
+  kernel = with_attr(c, kernel, SCHEDULE_NOTES, list_of(c, &s.notes));
   if (s.device) kernel = with_attr(c, kernel, DEVICE, str(c, s.device));
   Refs params = {0};
   for (int i = 0; i < s.result.packings.n; i++) PUSH(c, &params, s.result.packings.at[i].output);

@@ -6,11 +6,15 @@
 #include "ir/tir/threads.h"
 #include "target/target.h"
 
+// The attribute of a scheduled kernel that says, in a list of dicts, what was done to each nest.
+#define SCHEDULE_NOTES "relaxc.schedule"
+
 typedef struct {
   const Target *target;
   const char *device;  // NULL for the CPU, which also takes the kernels that a GPU cannot
   DType weight_dtype;  // how packed float32 weights are stored; VOID leaves them
   Ref weights;         // the kernel's parameters that are known at build time
+  int n_operands;      // the first parameters, which the caller gives; it allocates the others
   Map *tiles;          // the shared kernels made so far
 } ScheduleOptions;
 

@@ -57,6 +57,22 @@ struct Syntax {
   const Syntax **kid;
 };
 
+#define SYNTAX_BIT(kind) ((uint64_t)1 << (kind))
+static inline bool is_control_flow(const Syntax *s) {
+  return s->kind == S_IF || s->kind == S_WHILE || s->kind == S_FOR || s->kind == S_WITH;
+}
+static inline bool is_expression_tree(const Syntax *s) {
+  const uint64_t statements = SYNTAX_BIT(S_OTHER) | SYNTAX_BIT(S_ASSIGN) | SYNTAX_BIT(S_IMPORT) |
+                              SYNTAX_BIT(S_RETURN) | SYNTAX_BIT(S_ASSERT) | SYNTAX_BIT(S_JUMP) |
+                              SYNTAX_BIT(S_DEF) | SYNTAX_BIT(S_CLASS);
+  return !(statements & SYNTAX_BIT(s->kind)) && !is_control_flow(s);
+}
+// A number, a string, or a tuple or list written out.
+static inline bool is_display(const Syntax *s) {
+  return s->kind == S_INT || s->kind == S_FLOAT || s->kind == S_STRING || s->kind == S_TUPLE ||
+         s->kind == S_LIST;
+}
+
 // Trees live in scratch memory; keep_syntax copies one to kept memory.
 const Syntax *parse_expression(Ctx *c, const Source *source);
 // Parses what stands between a def's parentheses into an S_LIST of S_PARAM.

@@ -211,7 +211,7 @@ def operands():
 def test_a_written_matmul_takes_the_tuned_path(body):
     a, b = operands()
     scheduled = relaxc.transform.ScheduleKernels()(relaxc.parse(KERNEL.format(body=body)))
-    assert "tile_" in scheduled.script()
+    assert scheduled.explain()["kernels"][0]["steps"][-1]["schedule"] == "product"
     assert relaxc.structural_equal(relaxc.parse(scheduled.script()), scheduled)
     np.testing.assert_allclose(relaxc.build(scheduled)["main"](a, b), a @ b, rtol=1e-5)
 

@@ -69,7 +69,7 @@ static Interval symbol_bounds(const Facts *facts, Ref e, int *budget) {
   Interval result = range_of_type(e->dtype);
   if (!facts) return result;
   Ref lower = map_get(&facts->lower, e), upper = map_get(&facts->upper, e);
-  if (facts->sizes && e->dtype == I64 && !(e->i & 1)) result.lo = 0;
+  if (facts->sizes && e->dtype == I64 && e->is_size) result.lo = 0;
   if (lower) result.lo = bound(facts, lower, budget).lo;
   if (upper) result.hi = bound(facts, upper, budget).hi;
   // A variable with an empty range is never looked at.
@@ -89,7 +89,7 @@ static Interval bound(const Facts *facts, Ref e, int *budget) {
     const Interval a = bound(facts, e->kid[e->n - 2], budget), b = bound(facts, last_of(e), budget);
     result = e->kind == K_SELECT ? (Interval){MIN(a.lo, b.lo), MAX(a.hi, b.hi)}
                                  : binary_bounds(e->kind, a, b);
-    const bool may_wrap = e->kind >= K_ADD && e->kind <= K_MUL && (e->flags & HAS_LOAD);
+    const bool may_wrap = has_trait(e, POLYNOMIAL) && (e->flags & HAS_LOAD);
     if (may_wrap && (unbounded(result.lo) || unbounded(result.hi))) return type;
   }
   return result.lo < type.lo || result.hi > type.hi ? type : result;

@@ -134,9 +134,9 @@ static Ref simplify_binary(Ctx *c, Facts *facts, Ref e) {
     kind = kind == K_DIV ? K_FLOORDIV : K_FLOORMOD;
   e = arith(c, kind, a, b);
   if (e == a || e == b || !has_trait(e, BINARY) || !is_index(a)) return e;
-  // Schedules tell the factors of a matrix product apart by their order.
+  // Multiplied out, a product of data would be more work, and no matrix product any longer.
   if (kind == K_MUL && (a->flags & b->flags & HAS_LOAD)) return e;
-  if (kind <= K_MUL) return normal_form(c, facts, e);
+  if (has_trait(e, POLYNOMIAL)) return normal_form(c, facts, e);
   if ((e->flags & HAS_LOAD) || kind == K_DIV || kind == K_MOD) return e;
   return is_division(e) ? simplify_division(c, facts, e) : simplify_order(c, facts, e);
 }

@@ -7,12 +7,6 @@ typedef struct {
   Difference where;
 } Matcher;
 
-static bool ignored(Ref e, int slot) {
-  return !has_trait(e, VARIADIC) && (kind_info[e->kind].ignored & SLOT(slot));
-}
-
-static bool has_bytes(Ref e) { return e->kind == K_STR || e->kind == K_CONST; }
-
 static int order_of(int64_t a, int64_t b) { return (a > b) - (a < b); }
 
 static int compare_payloads(Ref a, Ref b) {
@@ -59,9 +53,8 @@ static bool match(Matcher *m, Ref a, Ref b, bool defining) {
   for (int i = 0; i < MAX(a->n, b->n); i++) {
     if (i == a->n || i == b->n)
       return differ(m, i < a->n ? a->kid[i] : NULL, i < b->n ? b->kid[i] : NULL);
-    const bool defines = has_trait(a->kid[i], VARIABLE) && !has_trait(a, VARIADIC) &&
-                         (kind_info[a->kind].defines & SLOT(i));
-    if (!ignored(a, i) && !match(m, a->kid[i], b->kid[i], defines)) return false;
+    const bool defines = has_trait(a->kid[i], VARIABLE) && slot_has(a, i, DEFINES);
+    if (!slot_has(a, i, IGNORED) && !match(m, a->kid[i], b->kid[i], defines)) return false;
   }
   m->where = outer;
   if (!(a->flags & HAS_PLACE) && a->n) map_put(m->c, &m->forward, a, b);
@@ -110,7 +103,7 @@ static uint64_t hash_step(Ctx *c, Ref e, Map *memo) {
   if (hash) return hash;
   hash = hash_mix(hash_mix(e->kind, e->dtype), hash_payload(e));
   for (int i = 0; i < e->n; i++)
-    if (!ignored(e, i)) hash = hash_mix(hash, hash_step(c, e->kid[i], memo));
+    if (!slot_has(e, i, IGNORED)) hash = hash_mix(hash, hash_step(c, e->kid[i], memo));
   if (e->n) map_put_int(c, memo, e, (int64_t)hash);
   return hash;
 }

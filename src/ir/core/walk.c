@@ -50,10 +50,13 @@ static Ref substitute_step(Ctx *c, Ref e, void *substitution) {
   Ref hit = map_get(s->replacements, e);
   if (!hit && s->memo != s->replacements) hit = map_get(s->memo, e);
   if (hit || e->kind == K_SYM) return hit ? hit : e;
-  Ref result = map_kids(c, e, substitute_step, substitution);
-  // A tensor's shape variable may have become a literal shape.
-  if (result->kind == K_TENSOR_TYPE && result->kid[TENSOR_SHAPE]->kind == K_SHAPE)
-    result = with_kid(c, result, TENSOR_SHAPE, result->kid[TENSOR_SHAPE]->kid[SHAPE_DIMS]);
+  Ref result = e, shape = e->kind == K_TENSOR_TYPE ? e->kid[TENSOR_SHAPE] : NONE;
+  if (shape->kind == K_VAR) {  // which may become a literal shape
+    shape = substitute_step(c, shape, substitution);
+    result = with_kid(c, e, TENSOR_SHAPE, shape->kind == K_SHAPE ? shape->kid[SHAPE_DIMS] : shape);
+  } else {
+    result = map_kids(c, e, substitute_step, substitution);
+  }
   return map_put(c, s->memo, e, result);
 }
 
@@ -132,8 +135,8 @@ typedef struct {
 static bool collect_variables(Ctx *c, Ref e, void *variables) {
   Variables *v = variables;
   if (has_trait(e, VARIABLE)) PUSH(c, &v->used, e);
-  for (int slot = 0; kind_info[e->kind].defines >> slot; slot++) {
-    if (!(kind_info[e->kind].defines & SLOT(slot))) continue;
+  for (int slot = 0; slot < e->n && !has_trait(e, VARIADIC); slot++) {
+    if (!slot_has(e, slot, DEFINES)) continue;
     if (e->kid[slot]->kind == K_LIST)
       push_all(c, &v->bound, e->kid[slot]);
     else

@@ -85,13 +85,14 @@ static Ref lower_call(Lowering *l) {
 
 Ref lowered_result(Call *k) { return lower_call(&(Lowering){.k = k}); }
 
-Ref call_kernel(Builder *b, const char *name, Ref params, int n_outputs, Ref body, Ref operands) {
+Ref call_kernel(Builder *b, const char *name, Ref kernel, int n_outputs, Ref operands) {
   Ctx *c = b->c;
+  Ref params = kernel->kid[KERNEL_PARAMS];
   const int n_inputs = params->n - n_outputs;
   Ref outputs = list_slice(c, params, n_inputs, params->n), defined = definable_symbols(c, params);
   Refs scalars = {0}, types = {0};
   Map own = {0};
-  EACH (sym, free_vars(c, new_kernel(c, params, NULL, body))) {
+  EACH (sym, free_vars(c, kernel)) {
     if (sym->kind != K_SYM)
       fail(c, "internal error: kernel '%s' uses '%s' from outside", name, name_of(sym));
     if (list_find(defined, sym) < 0) PUSH(c, &scalars, sym);
@@ -103,8 +104,9 @@ Ref call_kernel(Builder *b, const char *name, Ref params, int n_outputs, Ref bod
          with_kid(c, type_of(c, output), TENSOR_VDEVICE, devices->n ? devices->kid[0] : NONE));
   params =
       list_join(c, list_join(c, list_slice(c, params, 0, n_inputs), list_of(c, &scalars)), outputs);
-  Ref attrs = dict_set(c, empty_dict(c), "tirx.noalias", boolean(c, true));
-  Ref kernel = substitute(c, new_kernel(c, params, attrs, body), &own);
+  kernel =
+      with_attr(c, with_kid(c, kernel, KERNEL_PARAMS, params), "tirx.noalias", boolean(c, true));
+  kernel = substitute(c, kernel, &own);
   return CALL_OP(c, "call_tir", mod_share(b->mod, name, kernel),
                  list_join(c, operands, list_of(c, &scalars)), list_of(c, &types));
 }
@@ -125,8 +127,11 @@ static Ref emit_checks(Call *k, Builder *b, Ref result) {
   Ref done = new_buffer(c, "done", BOOL, empty_list(c), "global");
   PUSH(c, &k->checks, store(c, done, empty_list(c), boolean(c, true)));
   result = emit_atom(b, result);
-  Ref check = emit(
-      b, call_kernel(b, "check", LIST(c, done), 1, list_of(c, &k->checks), empty_list(c)), NULL);
+  Ref check =
+      emit(b,
+           call_kernel(b, "check", new_kernel(c, LIST(c, done), NULL, list_of(c, &k->checks)), 1,
+                       empty_list(c)),
+           NULL);
   if (result->kind != K_TUPLE) return CALL_OP(c, "relaxc.after", result, check);
   Refs fields = {0};
   EACH (field, result) PUSH(c, &fields, OP(b, "relaxc.after", field, check));
@@ -175,8 +180,9 @@ static Ref emit_lowered(Builder *b, Ref e) {
   for (int i = 0; i < k.body.n; i++)
     if (k.body.at[i]->kind != K_ALLOC || refs_find(&l.params, k.body.at[i]->kid[ALLOC_BUFFER]) < 0)
       PUSH(c, &body, k.body.at[i]);
-  Ref called = call_kernel(b, kernel_name(k.op), list_of(c, &l.params), l.n_outputs,
-                           list_of(c, &body), list_of(c, &l.operands));
+  Ref called = call_kernel(b, kernel_name(k.op),
+                           new_kernel(c, list_of(c, &l.params), NULL, list_of(c, &body)),
+                           l.n_outputs, list_of(c, &l.operands));
   if (result->kind != K_TUPLE || result->n != 1) return called;
   return TUPLE(c, emit(b, called, NULL));
 }

@@ -71,6 +71,7 @@ typedef enum {
   P_DTYPE,  // None and "void" become NONE
   P_TYPES,
   P_ATTR,  // anything
+  N_PARAM_KINDS
 } ParamKind;
 
 typedef struct {
@@ -87,7 +88,12 @@ typedef struct {
   int n;
   Param *params;
 } Signature;
-static inline bool is_operand(const Param *param) { return param->kind < P_INT; }
+static inline bool is_operand(const Param *param) {
+  static const bool operands[N_PARAM_KINDS] = {
+      [P_TENSOR] = true, [P_TENSORS] = true, [P_SHAPE] = true, [P_PRIM] = true,
+      [P_PRIMS] = true,  [P_TUPLE] = true,   [P_VALUE] = true};
+  return operands[param->kind];
+}
 
 // Gives a new context its IR tables. `tables` ends with NULL.
 void ir_init(Ctx *c, const OpTable *const *tables);
@@ -159,8 +165,8 @@ const char *kernel_name(const Op *op);  // its own, without the namespace
 // differ only in their tensors, and not in those tensors' types, get the same kernel without
 // `make`.
 Ref emit_reusing(Builder *b, Ref call, Ref (*make)(Builder *, Ref));
-// Emits a call_tir. `params` and `body` make the kernel, in the caller's own symbols; the last
+// Emits a call_tir. The kernel is written in the caller's own symbols; the last
 // `n_outputs` parameters are outputs and the others stand for `operands`.
-Ref call_kernel(Builder *b, const char *name, Ref params, int n_outputs, Ref body, Ref operands);
+Ref call_kernel(Builder *b, const char *name, Ref kernel, int n_outputs, Ref operands);
 
 #endif

@@ -131,12 +131,13 @@ static Param read_param(Ctx *c, const Syntax *s) {
   param.kind = param.variadic ? P_TUPLE : param_kinds[row].kind;
   param.accepts = param_kinds[row].accepts;
   param.padding = same(annotation->text, "padding");
-  if (param.variadic) param.fallback = tuple(c, 0, NULL);
+  if (param.variadic) param.fallback = retain_node(c, tuple(c, 0, NULL));
   if (s->kid[1]->kind == S_ABSENT) return param;
   Ref fallback = read_default(c, s->kid[1]);
   param.optional |= fallback == NONE;
   param.fallback = convert(c, &param, fallback);
   if (!param.fallback) fail(c, "internal error: parameter '%s' has a bad default", name);
+  retain_node(c, param.fallback);
   return param;
 }
 

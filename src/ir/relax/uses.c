@@ -13,7 +13,7 @@ void count_uses(Ctx *c, Ref e, Map *counts) {
     EACH (var, used_vars(c, e)) count_one(c, var, counts);
   } else {
     EACH (kid, e) {
-      if (has_trait(e, VARIADIC) || !(kind_info[e->kind].defines & SLOT(kid_at)))
+      if (!slot_has(e, kid_at, DEFINES))
         count_uses(c, kid, counts);
       else if (kid->kind == K_VAR)
         count_uses(c, kid->kid[VAR_TYPE], counts);

@@ -8,8 +8,7 @@ bool is_atom(Ref e) {
     EACH (field, e)
       if (!is_atom(field)) return false;
   }
-  return e->kind != K_CALL && e->kind != K_ITEM && e->kind != K_MATCH_CAST && e->kind != K_BRANCH &&
-         e->kind != K_FUNC && e->kind != K_SEQ;
+  return e->kind != K_SEQ && (has_trait(e, ATOM) || !has_trait(e, RELAX));
 }
 
 Ref tuple(Ctx *c, int n, const Ref *fields) { return node(c, K_TUPLE, VOID, 0, n, fields); }
@@ -36,14 +35,14 @@ static size_t constant_size(Ctx *c, DType dtype, Ref dims) {
 Ref constant(Ctx *c, DType dtype, Ref dims, const void *data) {
   const size_t size = constant_size(c, dtype, dims);
   const Bytes *bytes = size <= SMALL_CONSTANT ? intern_bytes(c, data, size)
-                                              : memcpy(alloc_kept(c, 1, sizeof *bytes),
+                                              : memcpy(alloc_collected(c, 1, sizeof *bytes),
                                                        &(Bytes){data, size}, sizeof *bytes);
   return NODE(c, K_CONST, (intptr_t)bytes, tensor_type(c, dtype, dims));
 }
 
 Ref constant_copy(Ctx *c, DType dtype, Ref dims, const void *data) {
   const size_t size = constant_size(c, dtype, dims);
-  return constant(c, dtype, dims, size <= SMALL_CONSTANT ? data : copy_kept(c, data, size));
+  return constant(c, dtype, dims, size <= SMALL_CONSTANT ? data : copy_collected(c, data, size));
 }
 
 // Elements are little-endian, as on every target.

@@ -35,6 +35,7 @@ static void check_uses(Verifier *v, Ref e);
 static bool check_use(Ctx *c, Ref e, void *verifier) {
   Verifier *v = verifier;
   if (e->kind == K_GLOBAL) infer(v->mod, e);
+  if (has_trait(e, SCALAR)) check_scalar_type(c, e);
   if (e->kind == K_FUNC_TYPE || e->kind == K_INDEX_MAP) {  // these have symbols of their own
     const int mark = v->visible.n;
     define_new_symbols(v, e->kid[0]);
@@ -109,7 +110,7 @@ static void check_statement(Verifier *v, Ref s) {
     define_new_symbols(v, s->kid[VIEW_BUFFER]);
   EACH (part, s) {
     if (s->kind == K_BLOCK && (part_at == BLOCK_READS || part_at == BLOCK_WRITES)) continue;
-    if (s->kind != K_LIST && (kind_info[s->kind].defines & SLOT(part_at)))
+    if (slot_has(s, part_at, DEFINES))
       define_checked(v, part);
     else if (s->kind == K_BLOCK && part_at == BLOCK_ITERS)
       EACH (iter, part) check_statement(v, iter);

@@ -57,7 +57,7 @@ static Term combine(Ctx *c, Kind kind, Term a, Term b) {
 
 static Term apply(Ctx *c, Intrinsic id, int n, Term *t) {
   const bool bare = n == 2 ? meet(c, &t[0], &t[1]) : t[0].bare;
-  if (id >= I_FLOOR && id <= I_NEARBYINT && !is_float(t[0].e->dtype)) return t[0];
+  if ((intrinsic_info[id].flags & ROUNDS) && !is_float(t[0].e->dtype)) return t[0];
   if (id == I_POW && !is_float(t[0].e->dtype)) id = I_IPOW;
   return (Term){intrinsic(c, id, n, (Ref[]){t[0].e, t[n - 1].e}), bare};
 }

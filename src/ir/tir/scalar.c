@@ -1,7 +1,8 @@
 // Constructors of scalar expressions and statements.
 #include "ir/relax/relax.h"
 
-#define AS_INTRINSIC_INFO(id, name, arity, class, libm) {name, arity, class, #libm},
+#define AS_INTRINSIC_INFO(id, spelling, operands, sort, function, ...) \
+  {.name = spelling, .arity = operands, .class = sort, .libm = #function, __VA_ARGS__},
 const IntrinsicInfo intrinsic_info[N_INTRINSICS] = {INTRINSICS(AS_INTRINSIC_INFO)};
 
 int find_intrinsic(const char *name) {
@@ -19,8 +20,8 @@ static const char *const spellings[N_KINDS] = {
 const char *binary_spelling(Kind kind) { return spellings[kind]; }
 
 Kind find_binary(const char *spelling) {
-  for (Kind kind = K_ADD; kind <= K_OR; kind++)
-    if (same(spellings[kind], spelling)) return kind;
+  for (Kind kind = 0; kind < N_KINDS; kind++)
+    if (spellings[kind] && same(spellings[kind], spelling)) return kind;
   return K_NONE;
 }
 
@@ -99,7 +100,7 @@ static void need_bool(Ctx *c, Ref e) {
 Ref binary(Ctx *c, Kind kind, Ref a, Ref b) {
   need_one_type(c, spellings[kind], a, b);
   if (kind == K_AND || kind == K_OR) need_bool(c, a);
-  const bool compares = (kind_info[kind].traits & COMPARE) == COMPARE;
+  const bool compares = kind_info[kind].traits & COMPARE;
   if (a->dtype == HANDLE && !compares) fail(c, "'%s' does not take handles", spellings[kind]);
   return node(c, kind, compares ? with_lanes(BOOL, dtype_lanes(a->dtype)) : a->dtype, 0,
               REFS(a, b));
@@ -139,7 +140,8 @@ Ref intrinsic_as(Ctx *c, Intrinsic id, DType dtype, int n, const Ref *args) {
   const DType t = args[0]->dtype;
   for (int i = 0; i < n; i++) need_one_type(c, info->name, args[0], args[i]);
   const bool whole = is_integer(t) || is_bool(t);
-  if ((info->class == MATH && !is_float(t)) || ((info->class == BITS || id == I_CHECKED) && !whole))
+  if ((info->class == MATH && !is_float(t)) ||
+      ((info->class == BITS || id == I_CHECKED) && !whole) || (id == I_DISTANCE && t != HANDLE))
     fail(c, "%s does not take %s", info->name, dtype_name(c, t));
   if (id == I_REINTERPRET && (dtype_bytes(dtype) != dtype_bytes(t) || is_bool(dtype)))
     fail(c, "cannot reinterpret %s as %s", dtype_name(c, t), dtype_name(c, dtype));
@@ -149,7 +151,8 @@ Ref intrinsic_as(Ctx *c, Intrinsic id, DType dtype, int n, const Ref *args) {
 Ref intrinsic(Ctx *c, Intrinsic id, int n, const Ref *args) {
   DType dtype = n && intrinsic_info[id].class != EFFECT ? args[0]->dtype : VOID;
   if (id == I_ISNAN) dtype = with_lanes(BOOL, dtype_lanes(dtype));
-  if (id >= I_REDUCE_ADD && id <= I_REDUCE_MAX) dtype = element_of(dtype);
+  if (id == I_DISTANCE) dtype = I64;
+  if (intrinsic_info[id].folds) dtype = element_of(dtype);
   return intrinsic_as(c, id, dtype, n, args);
 }
 
@@ -185,6 +188,29 @@ Ref address(Ctx *c, Ref buffer, Ref indices) {
   if (indices != NONE && access_type(c, buffer, indices) != buffer->dtype)
     fail(c, "an address takes no vector index");
   return node(c, K_ADDRESS, HANDLE, 0, REFS(buffer, indices));
+}
+
+static DType derived_type(Ctx *c, Ref e) {
+  const Ref *kid = e->kid;
+  const int lanes = dtype_lanes(e->dtype);
+  if (has_trait(e, BINARY)) return binary(c, e->kind, kid[LEFT], kid[RIGHT])->dtype;
+  if (e->kind == K_NOT) return negate(c, kid[NOT_VALUE])->dtype;
+  if (e->kind == K_CAST) return cast(c, e->dtype, kid[CAST_VALUE])->dtype;
+  if (e->kind == K_SELECT) return select_of(c, e->i, kid[0], kid[1], kid[2])->dtype;
+  if (e->kind == K_RAMP) return ramp(c, kid[RAMP_BASE], kid[RAMP_STRIDE], lanes)->dtype;
+  if (e->kind == K_BROADCAST) return broadcast(c, kid[BROADCAST_VALUE], lanes)->dtype;
+  if (e->kind == K_LOAD) return load_masked(c, kid[0], kid[1], kid[2])->dtype;
+  if (e->kind == K_ADDRESS) return address(c, kid[0], kid[1])->dtype;
+  if (e->kind != K_INTRIN) return e->dtype;
+  const bool stated = intrinsic_info[e->i].class == EFFECT || e->i == I_REINTERPRET;
+  return (stated ? intrinsic_as(c, e->i, e->dtype, e->n, kid) : intrinsic(c, e->i, e->n, kid))
+      ->dtype;
+}
+
+void check_scalar_type(Ctx *c, Ref e) {
+  const DType derived = derived_type(c, e);
+  if (derived != e->dtype)
+    fail(c, "%s is %s, not %s", show(c, e), dtype_name(c, derived), dtype_name(c, e->dtype));
 }
 
 // ---- Convenient constructors. ----
@@ -259,7 +285,7 @@ static Ref fold_floats(Ctx *c, Ref e) {
   const double a = e->kid[LEFT]->f, b = e->kid[RIGHT]->f;
   if (isnan(a) || isnan(b)) return e;
   if (has_trait(e, COMPARE)) return boolean(c, compares_as(e->kind, (a > b) - (a < b)));
-  if (e->kind > K_DIV || (e->kind == K_DIV && b == 0)) return e;
+  if (e->kind == K_DIV ? b == 0 : !has_trait(e, POLYNOMIAL)) return e;
   const double sum = e->kind == K_ADD ? a + b : a - b;
   return float_of(c, e->dtype, e->kind == K_MUL ? a * b : e->kind == K_DIV ? a / b : sum);
 }

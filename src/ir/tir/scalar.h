@@ -4,55 +4,78 @@
 
 #include "ir/core/node.h"
 
-// Columns: id; name after `T.`; operand count (-1: any); class; libm's function.
+// MATH takes floats and BITS integers, and both give their operands' type.
+typedef enum { MATH, BITS, SPECIAL, EFFECT } IntrinsicClass;
+enum {
+  NOT_IN_TVM = 1,  // so it prints as a call of an external function
+  ROUNDS = 2,      // to a whole number, so an integer comes back as it is
+  BITWISE = 4,     // one of C's operators, on vectors too
+  BY_NAME = 8,     // its first operand is the name of what it calls
+};
+
+// Columns: id; name after `T.`; operand count (-1: any); class; libm's function; then other fields.
 // clang-format off
 #define INTRINSICS(X)                                                                              \
-  X(EXP, "exp", 1, MATH, exp) X(EXP2, "exp2", 1, MATH, exp2) X(EXPM1, "expm1", 1, MATH, expm1)     \
-  X(EXP10, "exp10", 1, MATH, rt_exp10) X(LOG, "log", 1, MATH, log) X(LOG2, "log2", 1, MATH, log2)  \
-  X(LOG10, "log10", 1, MATH, log10) X(LOG1P, "log1p", 1, MATH, log1p)                              \
-  X(SQRT, "sqrt", 1, MATH, sqrt) X(RSQRT, "rsqrt", 1, MATH, rt_rsqrt) X(ERF, "erf", 1, MATH, erf)  \
-  X(SIGMOID, "sigmoid", 1, MATH, rt_sigmoid) X(SIN, "sin", 1, MATH, sin)                           \
-  X(COS, "cos", 1, MATH, cos) X(TAN, "tan", 1, MATH, tan) X(ASIN, "asin", 1, MATH, asin)           \
-  X(ACOS, "acos", 1, MATH, acos) X(ATAN, "atan", 1, MATH, atan) X(SINH, "sinh", 1, MATH, sinh)     \
-  X(COSH, "cosh", 1, MATH, cosh) X(TANH, "tanh", 1, MATH, tanh) X(ASINH, "asinh", 1, MATH, asinh)  \
-  X(ACOSH, "acosh", 1, MATH, acosh) X(ATANH, "atanh", 1, MATH, atanh)                              \
-  X(FABS, "fabs", 1, MATH, fabs) X(FLOOR, "floor", 1, MATH, floor) X(CEIL, "ceil", 1, MATH, ceil)  \
-  X(TRUNC, "trunc", 1, MATH, trunc) X(ROUND, "round", 1, MATH, nearbyint) /* ties to even */       \
-  X(NEARBYINT, "nearbyint", 1, MATH, nearbyint) X(ATAN2, "atan2", 2, MATH, atan2)                  \
-  X(POW, "pow", 2, MATH, pow) X(FMOD, "fmod", 2, MATH, fmod) X(HYPOT, "hypot", 2, MATH, hypot)     \
-  X(COPYSIGN, "copysign", 2, MATH, copysign) X(NEXTAFTER, "nextafter", 2, MATH, nextafter)         \
-  X(BIT_AND, "bitwise_and", 2, BITS, ) X(BIT_OR, "bitwise_or", 2, BITS, )                          \
-  X(BIT_XOR, "bitwise_xor", 2, BITS, ) X(BIT_NOT, "bitwise_not", 1, BITS, )                        \
-  X(SHIFT_LEFT, "shift_left", 2, BITS, ) X(SHIFT_RIGHT, "shift_right", 2, BITS, )                  \
-  X(POPCOUNT, "popcount", 1, BITS, ) X(CLZ, "clz", 1, BITS, )                                      \
-  X(IPOW, "integer_pow", 2, BITS, )                                                                \
-  X(DOT, "add_byte_products", 3, BITS, ) /* (sum, 4 unsigned bytes, 4 signed bytes), as int32 */   \
-  X(ISNAN, "isnan", 1, SPECIAL, )                                                                  \
-  X(REINTERPRET, "reinterpret", 1, SPECIAL, )                                                      \
-  X(LIKELY, "likely", 1, SPECIAL, )                                                                \
-  X(CHECKED, "checked_index", 2, SPECIAL, ) /* (i, n): i, or an error unless 0 <= i < n */         \
-  X(REDUCE_ADD, "reduce_add", 1, SPECIAL, ) /* across the lanes of a vector */                     \
-  X(REDUCE_MUL, "reduce_mul", 1, SPECIAL, )                                                        \
-  X(REDUCE_MIN, "reduce_min", 1, SPECIAL, )                                                        \
-  X(REDUCE_MAX, "reduce_max", 1, SPECIAL, )                                                        \
-  X(PREFETCH, "prefetch_address", 1, EFFECT, ) /* the address need not be valid */                 \
-  X(CALL, "call_kernel", -1, EFFECT, )         /* (global, scalars and handles...) */              \
-  X(CALL_EXTERN, "call_extern", -1, EFFECT, )  /* (name, arguments...) */                          \
-  X(CALL_PURE_EXTERN, "call_pure_extern", -1, EFFECT, )                                            \
-  X(CALL_PACKED, "call_packed", -1, EFFECT, )                                                      \
-  X(SYNC, "tvm_storage_sync", 1, EFFECT, )
+  X(EXP, "exp", 1, MATH, exp, ) X(EXP2, "exp2", 1, MATH, exp2, )               \
+  X(EXPM1, "expm1", 1, MATH, expm1, .flags = NOT_IN_TVM) X(EXP10, "exp10", 1, MATH, rt_exp10, )    \
+  X(LOG, "log", 1, MATH, log, ) X(LOG2, "log2", 1, MATH, log2, )                                   \
+  X(LOG10, "log10", 1, MATH, log10, ) X(LOG1P, "log1p", 1, MATH, log1p, )                          \
+  X(SQRT, "sqrt", 1, MATH, sqrt, ) X(RSQRT, "rsqrt", 1, MATH, rt_rsqrt, )                          \
+  X(ERF, "erf", 1, MATH, erf, )                                                \
+  X(SIGMOID, "sigmoid", 1, MATH, rt_sigmoid, )                                 \
+  X(SIN, "sin", 1, MATH, sin, ) X(COS, "cos", 1, MATH, cos, ) X(TAN, "tan", 1, MATH, tan, )        \
+  X(ASIN, "asin", 1, MATH, asin, ) X(ACOS, "acos", 1, MATH, acos, )                                \
+  X(ATAN, "atan", 1, MATH, atan, ) X(SINH, "sinh", 1, MATH, sinh, )                                \
+  X(COSH, "cosh", 1, MATH, cosh, ) X(TANH, "tanh", 1, MATH, tanh, )            \
+  X(ASINH, "asinh", 1, MATH, asinh, ) X(ACOSH, "acosh", 1, MATH, acosh, )                          \
+  X(ATANH, "atanh", 1, MATH, atanh, ) X(FABS, "fabs", 1, MATH, fabs, )                             \
+  X(FLOOR, "floor", 1, MATH, floor, .flags = ROUNDS)                                               \
+  X(CEIL, "ceil", 1, MATH, ceil, .flags = ROUNDS)                                                  \
+  X(TRUNC, "trunc", 1, MATH, trunc, .flags = ROUNDS)                                               \
+  X(ROUND, "round", 1, MATH, nearbyint, .flags = ROUNDS) /* ties to even */                        \
+  X(NEARBYINT, "nearbyint", 1, MATH, nearbyint, .flags = ROUNDS)                                   \
+  X(ATAN2, "atan2", 2, MATH, atan2, ) X(POW, "pow", 2, MATH, pow, )                                \
+  X(FMOD, "fmod", 2, MATH, fmod, ) X(HYPOT, "hypot", 2, MATH, hypot, )                             \
+  X(COPYSIGN, "copysign", 2, MATH, copysign, ) X(NEXTAFTER, "nextafter", 2, MATH, nextafter, )     \
+  X(BIT_AND, "bitwise_and", 2, BITS, , .flags = BITWISE)                                           \
+  X(BIT_OR, "bitwise_or", 2, BITS, , .flags = BITWISE)                                             \
+  X(BIT_XOR, "bitwise_xor", 2, BITS, , .flags = BITWISE)                                           \
+  X(BIT_NOT, "bitwise_not", 1, BITS, , .flags = BITWISE)                                           \
+  X(SHIFT_LEFT, "shift_left", 2, BITS, , ) X(SHIFT_RIGHT, "shift_right", 2, BITS, , )              \
+  X(POPCOUNT, "popcount", 1, BITS, , ) X(CLZ, "clz", 1, BITS, , )                                  \
+  X(IPOW, "integer_pow", 2, BITS, , .flags = NOT_IN_TVM)                                           \
+  /* (sum, 4 unsigned bytes, 4 signed bytes), as int32 */                                          \
+  X(DOT, "add_byte_products", 3, BITS, , .flags = NOT_IN_TVM)                                      \
+  X(ISNAN, "isnan", 1, SPECIAL, , )                                                                \
+  X(REINTERPRET, "reinterpret", 1, SPECIAL, , )                                                    \
+  X(LIKELY, "likely", 1, SPECIAL, , )                                                              \
+  /* (i, n): i, or an error unless 0 <= i < n */                                                   \
+  X(CHECKED, "checked_index", 2, SPECIAL, , .flags = NOT_IN_TVM)                                   \
+  /* (a, b): the bytes from one handle's address to the other's, as int64 */                       \
+  X(DISTANCE, "address_distance", 2, SPECIAL, , .flags = NOT_IN_TVM)                               \
+  X(REDUCE_ADD, "reduce_add", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_ADD)                   \
+  X(REDUCE_MUL, "reduce_mul", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MUL)                   \
+  X(REDUCE_MIN, "reduce_min", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MIN)                   \
+  X(REDUCE_MAX, "reduce_max", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MAX)                   \
+  /* The address need not be valid. */                                                             \
+  X(PREFETCH, "prefetch_address", 1, EFFECT, , .flags = NOT_IN_TVM)                                \
+  X(CALL, "call_kernel", -1, EFFECT, , ) /* (global, scalars and handles...) */                    \
+  X(CALL_EXTERN, "call_extern", -1, EFFECT, , .flags = BY_NAME)                                    \
+  X(CALL_PURE_EXTERN, "call_pure_extern", -1, EFFECT, , .flags = BY_NAME)                          \
+  X(CALL_PACKED, "call_packed", -1, EFFECT, , .flags = BY_NAME)                                    \
+  X(SYNC, "tvm_storage_sync", 1, EFFECT, , )
 
 #define AS_INTRINSIC(id, ...) I_##id,
 typedef enum { INTRINSICS(AS_INTRINSIC) N_INTRINSICS } Intrinsic;
 // clang-format on
 
-// MATH takes floats and BITS integers, and both give their operands' type.
-typedef enum { MATH, BITS, SPECIAL, EFFECT } IntrinsicClass;
 typedef struct {
   const char *name;
   int arity;
   IntrinsicClass class;
   const char *libm;
+  int flags;
+  Kind folds;  // what it combines the lanes of a vector with; K_NONE for the others
 } IntrinsicInfo;
 extern const IntrinsicInfo intrinsic_info[N_INTRINSICS];
 int find_intrinsic(const char *name);  // -1 if there is none
@@ -88,6 +111,8 @@ Ref intrinsic_as(Ctx *c, Intrinsic id, DType dtype, int n, const Ref *args);
 Ref load(Ctx *c, Ref buffer, Ref indices);
 Ref load_masked(Ctx *c, Ref buffer, Ref indices, Ref mask);
 Ref address(Ctx *c, Ref buffer, Ref indices);
+// Fails unless the constructor of this node would take its children, and give its type.
+void check_scalar_type(Ctx *c, Ref e);
 
 // ---- Convenient constructors: they promote operands and fold what is obvious. ----
 

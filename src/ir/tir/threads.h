@@ -1,4 +1,4 @@
-// Loops that are bound to a GPU's blocks and threads.
+// Loops that are bound to a GPU's blocks and threads, and the other marks that schedules leave.
 #ifndef RELAXC_IR_TIR_THREADS_H
 #define RELAXC_IR_TIR_THREADS_H
 
@@ -8,6 +8,12 @@
 // outermost bound loop of such a kernel is one launch, and the host runs what is around those.
 #define DEVICE "relaxc.device"
 #define HOST "cpu"
+
+// A scheduled kernel's body is one attribute statement with this key, whose value counts its
+// floating-point operations.
+#define FLOPS "relaxc.flops"
+// A parallel loop with this annotation runs on one thread unless the condition in it holds.
+#define WORTH_THREADS "relaxc.worth_threads"
 
 enum { BLOCK_X = 0, THREAD_X = 3, GRID_AXES = 6 };
 const char *grid_axis_name(int axis);

@@ -81,7 +81,9 @@ RT_API int rt_usable_cpus(void) {
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 
-RT_API unsigned long rt_hardware_capabilities(void) { return getauxval(AT_HWCAP); }
+RT_API unsigned long rt_hardware_capabilities(void) {
+  return (uint32_t)getauxval(AT_HWCAP) | getauxval(AT_HWCAP2) << 32;
+}
 #endif
 
 // ---- Threads. ----

@@ -37,7 +37,7 @@ RT_API int64_t rt_stack_left(rt_stack *stack);
 // Those that affinity allows, less those that a container's quota would starve. At least 1.
 RT_API int rt_usable_cpus(void);
 #if defined(__aarch64__) && defined(__linux__)
-RT_API unsigned long rt_hardware_capabilities(void);  // the kernel's HWCAP bits
+RT_API unsigned long rt_hardware_capabilities(void);  // the kernel's HWCAP, then HWCAP2
 #endif
 
 // ---- Threads. ----

@@ -2,6 +2,7 @@
 //
 // Each contraction or reduction first takes what follows it. Then, from the end backward, each
 // remaining cheap kernel joins the group that holds all its users.
+#include "analysis/contraction.h"
 #include "passes/fuse/fusion.h"
 #include "passes/pass.h"
 

@@ -3,12 +3,15 @@
 #include "passes/fuse/fusion.h"
 #include "passes/pass.h"
 
+#define OPERATORS "relaxc.operators"
+enum { LONGEST_NAME = 53 };
+
 typedef struct {
   Ctx *c;
   Mod *mod;
   Map buffers;  // tensor -> its buffer
   Refs inputs, operands, temps, body;
-  Text name;
+  Refs operators;
   int n_kernels;
   bool has_literals;
 } Fusion;
@@ -26,6 +29,14 @@ static Ref put_literals(Ctx *c, Ref e, void *literals) {
   (void)c;
   Ref literal = e->kind == K_LOAD ? map_get(literals, e->kid[LOAD_BUFFER]) : NULL;
   return literal ? literal : e;
+}
+
+Ref operators_of(Ctx *c, const char *name, Ref kernel) {
+  Ref stated = attr(kernel, OPERATORS);
+  if (stated && stated->kind == K_LIST) return stated;
+  size_t length = strlen(name);  // less the number that makes it unique
+  while (length > 1 && strchr("0123456789_", name[length - 1])) length--;
+  return LIST(c, str_sized(c, name, length));
 }
 
 static bool add_call(Fusion *f, Ref var, Ref call) {
@@ -50,11 +61,7 @@ static bool add_call(Fusion *f, Ref var, Ref call) {
   Ref body = literals.n ? rewrite(c, kernel->kid[KERNEL_BODY], put_literals, &literals)
                         : kernel->kid[KERNEL_BODY];
   push_all(c, &f->body, clone_bound(c, body, &solved));
-  const char *name = name_of(operand(call, 0));
-  name += starts_with(name, "fused_") ? strlen("fused_") : 0;
-  int length = (int)strlen(name);
-  while (length > 1 && name[length - 1] >= '0' && name[length - 1] <= '9') length--;
-  if (f->name.n < 48) put(c, &f->name, "_%.*s", length, name);
+  push_all(c, &f->operators, operators_of(c, name_of(operand(call, 0)), kernel));
   f->n_kernels++;
   return true;
 }
@@ -73,8 +80,14 @@ static Ref fuse_bindings(Builder *b, Ref bindings, Ref result) {
     if (f.temps.at[i] != output) PUSH(c, &body, allocate(c, ALLOC_OF_BLOCK, f.temps.at[i]));
   push_all(c, &body, list_of(c, &f.body));
   PUSH(c, &f.inputs, output);
-  Ref fused = call_kernel(b, format(c, "fused%s", text_of(&f.name)), list_of(c, &f.inputs), 1,
-                          list_of(c, &body), list_of(c, &f.operands));
+  Text name = {0};
+  put(c, &name, "fused");
+  for (int i = 0; i < f.operators.n && name.n < LONGEST_NAME; i++)
+    if (f.operators.at[i]->kind == K_STR) put(c, &name, "_%s", str_of(f.operators.at[i]));
+  Ref attrs = dict_set(c, empty_dict(c), OPERATORS, list_of(c, &f.operators));
+  Ref fused =
+      call_kernel(b, text_of(&name), new_kernel(c, list_of(c, &f.inputs), attrs, list_of(c, &body)),
+                  1, list_of(c, &f.operands));
   return with_arg(c, fused, "out_ty", type_of(c, result));
 }
 

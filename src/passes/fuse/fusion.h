@@ -24,4 +24,7 @@ int grow_group(Grouping *g, int seed,
 // Outlines the groups as functions marked "Primitive".
 Ref outline_primitives(const Grouping *g, Ref seq);
 
+// The names of the kernels that a kernel was fused from, or else its own, as a list (fuse_tir.c).
+Ref operators_of(Ctx *c, const char *name, Ref kernel);
+
 #endif

@@ -19,8 +19,8 @@ static void assume(Ctx *c, Checker *k, Ref cond, bool holds) {
     assume(c, k, cond->kid[0], holds != (cond->kind == K_NOT));
   if (cond->kind == (holds ? K_AND : K_OR))
     EACH (part, cond) assume(c, k, part, holds);
-  if (cond->kind < K_LT || cond->kind > K_GE || cond->dtype != BOOL ||
-      !is_signed(cond->kid[LEFT]->dtype) || (cond->flags & HAS_LOAD))
+  if (!has_trait(cond, ORDERS) || cond->dtype != BOOL || !is_signed(cond->kid[LEFT]->dtype) ||
+      (cond->flags & HAS_LOAD))
     return;
   const bool less = (cond->kind == K_LT || cond->kind == K_LE) == holds,
              strict = (cond->kind == K_LT || cond->kind == K_GT) == holds;

@@ -10,7 +10,7 @@ typedef struct {
   ScheduleOptions options;
   bool run_once;  // whether functions that run at build time are scheduled too
   bool at_build_time;
-  Map done;  // (kernel's name, which operands are weights, device) -> Variant
+  Map done;  // (kernel's name, which operands are weights, their count, device) -> Variant
 } Scheduling;
 
 typedef struct {
@@ -29,7 +29,9 @@ static const Variant *variant_for(Builder *b, Scheduling *s, Ref call) {
       PUSH(c, &weights, param);
   }
   s->options.weights = list_of(c, &weights);
-  Ref key = LIST(c, name, s->options.weights, str(c, s->options.device ? s->options.device : HOST));
+  s->options.n_operands = operand(call, 1)->n;
+  Ref key = LIST(c, name, s->options.weights, i64(c, s->options.n_operands),
+                 str(c, s->options.device ? s->options.device : HOST));
   if (map_get(&s->done, key)) return map_get(&s->done, key);
   Variant *variant = NEW(c, Variant, 1);
   variant->scheduled = schedule_kernel(b->mod, kernel, &s->options);
@@ -57,7 +59,9 @@ static Ref schedule_call(Builder *b, Ref binding, Ref value, void *scheduling) {
     EACH (input, p->inputs) PUSH(c, &inputs, given->kid[list_find(made->old_params, input)]);
     Ref params = list_insert(c, p->inputs, p->inputs->n, p->output);
     PUSH(c, &operands,
-         emit(b, call_kernel(b, "pack", params, 1, p->body, list_of(c, &inputs)), "packed"));
+         emit(b,
+              call_kernel(b, "pack", new_kernel(c, params, NULL, p->body), 1, list_of(c, &inputs)),
+              "packed"));
   }
   EACH (old, given)
     if (list_find(made->kernel->kid[KERNEL_PARAMS], made->old_params->kid[old_at]) >= 0)

@@ -1,11 +1,6 @@
 // Splitting, merging and moving the axes of a nest.
 #include "schedule/common/scheduler.h"
 
-bool has_unit_stride(Ctx *c, Ref position, Ref var) {
-  Ref stride = stride_of(c, position, var);
-  return stride && is_int(stride, 1);
-}
-
 void count_strides(Ctx *c, Ref e, Ref var, int *runs, int *jumps) {
   EACH (access, find_all(c, e, K_LOAD)) {
     Ref stride = stride_of(c, load_position(c, access), var);
@@ -14,23 +9,13 @@ void count_strides(Ctx *c, Ref e, Ref var, int *runs, int *jumps) {
   }
 }
 
-bool may_reorder(const Nest *n) { return n->combiner && !is_narrow_float(n->total->dtype); }
-
 bool is_switch(Ctx *c, const Nest *n, Ref var) {
   enum { MAX_CASES = 8 };
-  Ref extent = n->extents->kid[list_find(n->vars, var)];
+  Ref extent = extent_of(n, var);
   if (extent->kind != K_INT || extent->i > MAX_CASES) return false;
   EACH (test, find_all(c, n->value, K_EQ))
     if (test->kid[LEFT] == var && test->kid[RIGHT]->kind == K_INT) return true;
   return false;
-}
-
-int contiguous_axis(Ctx *c, const Nest *n) {
-  Facts facts = nest_facts(c, n);
-  Ref position = simplify(c, &facts, store_position(c, n));
-  for (int axis = n->n_spatial - 1; axis >= 0; axis--)
-    if (has_unit_stride(c, position, n->vars->kid[axis])) return axis;
-  return -1;
 }
 
 void move_axis(Ctx *c, Nest *n, int from, int to) {

@@ -58,113 +58,6 @@ Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position) {
   return list_of(c, &coordinates);
 }
 
-typedef struct {
-  Refs *out;
-  Map uses, done, places, indices;
-} Sharing;
-
-// Divisions and tests of indices can be computed anywhere, and are worth a name.
-static bool is_index_step(Ref e) {
-  return !(e->flags & HAS_LOAD) &&
-         (e->kind == K_FLOORDIV || e->kind == K_FLOORMOD || e->kind == K_LT || e->kind == K_LE) &&
-         dtype_lanes(e->dtype) == 1;
-}
-
-// Of a conditional, only the condition is sure to be evaluated.
-static int strict_kids(Ref e) {
-  return e->kind == K_SELECT && e->i ? 1 : e->kind == K_LOAD ? 0 : e->n;
-}
-
-static void count_sharing(Ctx *c, Ref e, Map *uses) {
-  const int64_t count = map_int(uses, e);
-  map_put_int(c, uses, e, count + 1);
-  const bool short_circuit = e->kind == K_AND || e->kind == K_OR;
-  for (int i = 0; !count && i < (short_circuit ? 1 : strict_kids(e)); i++)
-    count_sharing(c, e->kid[i], uses);
-}
-
-static Ref share_step(Ctx *c, Ref e, void *sharing);
-
-static Ref name_value(Ctx *c, Sharing *sh, const char *name, Ref value) {
-  Ref var = new_var(c, name, prim_type(c, value->dtype));
-  PUSH(c, sh->out, let(c, var, value));
-  return var;
-}
-
-// Unrolled code reads at many constant distances from few places. Naming those places saves the C
-// compiler most of its time.
-static Ref share_place(Ctx *c, Sharing *sh, Ref index) {
-  if (index->kind == K_RAMP)
-    return with_kid(c, index, RAMP_BASE, share_place(c, sh, index->kid[RAMP_BASE]));
-  if ((index->flags & HAS_LOAD) || !has_trait(index, BINARY) || find_all(c, index, K_INTRIN)->n)
-    return share_step(c, index, sh);
-  if ((index->kind == K_ADD || index->kind == K_SUB) && index->kid[RIGHT]->kind == K_INT)
-    return with_kid(c, index, LEFT, share_place(c, sh, index->kid[LEFT]));
-  Ref known = map_get(&sh->places, index);
-  return known ? known
-               : map_put(c, &sh->places, index, name_value(c, sh, "at", share_step(c, index, sh)));
-}
-
-static Ref share_step(Ctx *c, Ref e, void *sharing) {
-  Sharing *sh = sharing;
-  if (e->kind == K_LIST && map_get(&sh->indices, e)) return LIST(c, share_place(c, sh, e->kid[0]));
-  if ((e->kind == K_LOAD || e->kind == K_STORE) && e->kid[LOAD_INDICES]->n == 1)
-    map_put(c, &sh->indices, e->kid[LOAD_INDICES], e);
-  if (!e->n || has_trait(e, VARIABLE)) return e;
-  if (map_get(&sh->done, e)) return map_get(&sh->done, e);
-  Ref result = map_kids(c, e, share_step, sh);
-  // The C compiler does better with index arithmetic left in place.
-  const bool plain_index =
-      (e->dtype == I64 || e->dtype == BOOL) && !(e->flags & HAS_LOAD) && e->height < 16;
-  const bool repeated = map_int(&sh->uses, e) > 1 && has_trait(e, SCALAR) && !plain_index &&
-                        e->kind != K_BROADCAST && e->kind != K_RAMP;
-  if (repeated || (is_index_step(e) && !find_all(c, e, K_INTRIN)->n))
-    result = name_value(c, sh, "x", result);
-  return map_put(c, &sh->done, e, result);
-}
-
-typedef struct {
-  Scheduler *s;
-  Refs *out;
-  Refs outside;  // the variables that the nest does not change
-  Map done;
-} Hoisting;
-
-static Ref hoist_division(Ctx *c, Ref e, Hoisting *h) {
-  if ((e->kind != K_FLOORDIV && e->kind != K_FLOORMOD) || e->dtype != I64 ||
-      e->kid[RIGHT]->kind == K_INT || (e->flags & HAS_LOAD) || find_all(c, e, K_INTRIN)->n)
-    return e;
-  EACH (var, used_vars(c, e))
-    if (refs_find(&h->outside, var) < 0) return e;
-  Ref name = emit_let(h->s, h->out, "at", e);
-  PUSH(c, &h->outside, name);
-  return name;
-}
-
-// A buffer stays itself, whatever divisions its dimensions hold.
-static Ref hoist_within(Ctx *c, Ref e, void *hoisting) {
-  Hoisting *h = hoisting;
-  if (!(e->flags & HAS_VAR) || has_trait(e, VARIABLE)) return e;
-  if (map_get(&h->done, e)) return map_get(&h->done, e);
-  return map_put(c, &h->done, e, hoist_division(c, map_kids(c, e, hoist_within, h), h));
-}
-
-void hoist_divisions(Scheduler *s, Refs *out, Nest *n) {
-  Ctx *c = s->c;
-  Hoisting h = {.s = s, .out = out};
-  EACH (var, free_vars(c, nest_parts(c, n)))
-    if (var != n->total && list_find(n->vars, var) < 0) PUSH(c, &h.outside, var);
-  set_nest_parts(n, hoist_within(c, nest_parts(c, n), &h));
-}
-
-Ref emit_shared(Scheduler *s, Refs *out, Ref values) {
-  Sharing sharing = {.out = out};
-  count_sharing(s->c, values, &sharing.uses);
-  if (!(values->flags & HAS_PLACE)) return share_step(s->c, values, &sharing);
-  EACH (statement, values) PUSH(s->c, out, share_step(s->c, statement, &sharing));
-  return NONE;
-}
-
 Ref assign(Ctx *c, Ref place, Ref value) {
   return with_kid(c, store(c, place->kid[LOAD_BUFFER], place->kid[LOAD_INDICES], value), STORE_MASK,
                   place->kid[LOAD_MASK]);
@@ -199,4 +92,31 @@ void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs bod
 bool may_exceed(Ctx *c, Ref access, int64_t bytes) {
   Ref size = byte_size(c, access->kid[LOAD_BUFFER]);
   return size->kind != K_INT || size->i > bytes;
+}
+
+void emit_view(const Scheduler *s, Refs *out, Ref buffer) {
+  Ref view = map_get(&s->views, buffer);
+  if (view) PUSH(s->c, out, NODE(s->c, K_VIEW, 0, address(s->c, buffer, NONE), view));
+}
+
+void emit_with_temps(Scheduler *s, Refs *out, Ref code) {
+  Ctx *c = s->c;
+  Ref used = used_vars(c, code);
+  for (int i = 0; i < s->k.temps.n; i++) {
+    Ref temp = s->k.temps.at[i];
+    if (map_get(&s->views, temp) || list_find(used, temp) >= 0)
+      PUSH(c, out, allocate(c, ALLOC_PLAIN, temp));
+    emit_view(s, out, temp);
+  }
+  push_all(c, out, code);
+}
+
+Ref parallelize(Ctx *c, Ref s, double least_work) {
+  if (s->kind != K_FOR || s->i != SERIAL || s->kid[FOR_STEP] != NONE) return s;
+  Ref body = s->kid[FOR_BODY];
+  if (is_int(s->kid[FOR_EXTENT], 1) && body->n == 1)
+    return with_kid(c, s, FOR_BODY, LIST(c, parallelize(c, body->kid[0], least_work)));
+  double work = 1;
+  EACH (inner, find_all(c, s, K_FOR)) work *= (double)estimate(c, inner->kid[FOR_EXTENT]);
+  return work >= least_work && has_independent_turns(c, s) ? with_i(c, s, PARALLEL) : s;
 }

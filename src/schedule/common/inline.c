@@ -3,30 +3,22 @@
 
 enum { MAX_INLINED_HEIGHT = 120, CHEAP_OPERATIONS = 2, MIN_RUN = 16 };
 
-static void remove_nest(Scheduler *s, int at) {
-  memmove(&s->k.nests.at[at], &s->k.nests.at[at + 1], (--s->k.nests.n - at) * sizeof(Nest));
-}
-
-// Whether every write of the buffer comes before every read, and none is hidden in a statement.
-static bool is_settled(Scheduler *s, Ref buffer) {
+bool is_plain_temp(Scheduler *s, Ref buffer) {
   bool read = false;
   for (int i = 0; i < s->k.nests.n; i++) {
     const Nest *n = &s->k.nests.at[i];
-    if (n->statement && mentions(s->c, n->statement, buffer)) return false;
-    read |= mentions(s->c, nest_parts(s->c, n), buffer);
-    if (read && n->buffer == buffer) return false;
+    const bool reads = reads_buffer(s->c, n, buffer);
+    read |= reads;
+    if (n->statement ? reads : read && n->buffer == buffer) return false;
   }
-  return true;
+  return refs_find(&s->k.temps, buffer) >= 0;
 }
 
-bool is_plain_temp(Scheduler *s, Ref buffer) {
-  return refs_find(&s->k.temps, buffer) >= 0 && is_settled(s, buffer);
-}
-
-static bool can_run_later(Scheduler *s, const Nest *n) {
-  EACH (e, nest_loads(s->c, n, NULL))
-    if (!is_settled(s, e->kid[LOAD_BUFFER])) return false;
-  return true;
+Ref peel_guard(Ctx *c, Ref e, Ref *guard) {
+  *guard = boolean(c, true);
+  for (; e->kind == K_SELECT && last_of(e) == number(c, e->dtype, 0); e = e->kid[SELECT_THEN])
+    *guard = both(c, *guard, e->kid[SELECT_IF]);
+  return e;
 }
 
 static int count_writers(const Scheduler *s, Ref buffer) {
@@ -36,19 +28,6 @@ static int count_writers(const Scheduler *s, Ref buffer) {
 }
 
 // ---- Forward: a producer's value replaces the loads of its buffer. ----
-
-static bool writes_by_axes(Ctx *c, const Nest *n) {
-  int axes = 0;
-  EACH (index, n->at) {
-    const int axis = list_find(n->vars, index);
-    Ref extent = axis < 0 ? i64(c, 1) : n->extents->kid[axis];
-    if ((axis < 0 ? !is_int(index, 0) : list_find(n->at, index) != index_at) ||
-        dims_equal(c, extent, dims_of(n->buffer)->kid[index_at]) != YES)
-      return false;
-    axes += axis >= 0;
-  }
-  return axes == n->n_spatial && is_int(n->where, 1);
-}
 
 static bool add_cost(Ctx *c, Ref e, void *cost) {
   (void)c;
@@ -105,57 +84,34 @@ static Ref put_producer(Ctx *c, Ref e, void *producer) {
   return substitute(c, p->value, &indices);
 }
 
+// Right if the producer alone writes each element, once, and what it reads has not changed by the
+// time that the last reader ends.
 static bool inline_forward(Scheduler *s, int at) {
   Ctx *c = s->c;
   Nest *p = &s->k.nests.at[at];
-  if (p->statement || p->combiner || !writes_by_axes(c, p) || count_writers(s, p->buffer) != 1 ||
-      !is_plain_temp(s, p->buffer) || !can_run_later(s, p))
+  if (p->statement || p->combiner || !is_int(p->where, 1) ||
+      !is_indexed_by_axes(c, p, nest_place(c, p)) || count_writers(s, p->buffer) != 1 ||
+      !is_plain_temp(s, p->buffer))
     return false;
   VEC(Nest *) readers = {0};
   for (Nest *n = p + 1; n < s->k.nests.at + s->k.nests.n; n++)
-    if (mentions(c, nest_parts(c, n), p->buffer)) PUSH(c, &readers, n);
+    if (reads_buffer(c, n, p->buffer)) PUSH(c, &readers, n);
+  if (readers.n && !is_unchanged_by(c, p->value, p + 1, readers.at[readers.n - 1] + 1))
+    return false;
   for (int i = 0; i < readers.n; i++)
     if (!is_worth_inlining(c, p, readers.at[i], readers.n)) return false;
   for (int i = 0; i < readers.n; i++) {
     set_nest_parts(readers.at[i], rewrite(c, nest_parts(c, readers.at[i]), put_producer, p));
     simplify_nest(c, readers.at[i]);
   }
-  remove_nest(s, at);
+  remove_nest(&s->k.nests, at);
   return true;
 }
 
 // ---- Backward: a consumer becomes the last step of the nests that feed it. ----
 
-// If the nest's points read each element of the load's buffer once, gives the point that reads the
-// element at `indices`; else NULL.
-static Ref reading_point(Ctx *c, const Nest *n, Ref access, Ref indices) {
-  Ref buffer = access->kid[LOAD_BUFFER], own = access->kid[LOAD_INDICES];
-  if (dims_equal(c, product(c, n->extents), product(c, dims_of(buffer))) != YES) return NULL;
-  Refs point = {0};
-  EACH (var, n->vars)
-    if (list_find(own, var) >= 0) PUSH(c, &point, indices->kid[list_find(own, var)]);
-  if (point.n == n->vars->n) return list_of(c, &point);
-  // Otherwise the axes must be the digits of the position, in some order.
-  Facts facts = nest_facts(c, n);
-  Ref position = simplify(c, &facts, load_position(c, access)),
-      rest = flat_index(c, buffer, indices), unit = i64(c, 1);
-  Ref *digits = NEW(c, Ref, n->vars->n);
-  for (int found = 0; found < n->vars->n; found++) {
-    int axis = 0;
-    for (; axis < n->vars->n; axis++) {
-      Ref stride = digits[axis] ? NULL : stride_of(c, position, n->vars->kid[axis]);
-      if (stride && dims_equal(c, stride, unit) == YES) break;
-    }
-    if (axis == n->vars->n) return NULL;
-    digits[axis] = found + 1 == n->vars->n ? rest : floormod(c, rest, n->extents->kid[axis]);
-    rest = floordiv(c, rest, n->extents->kid[axis]);
-    unit = mul(c, unit, n->extents->kid[axis]);
-  }
-  return list(c, n->vars->n, digits);
-}
-
 static bool append_consumer(Ctx *c, Nest *p, const Nest *consumer, Ref access) {
-  Ref point = reading_point(c, consumer, access, p->at);
+  Ref point = point_touching(c, consumer, access, p->at);
   if (!point || p->value->height + consumer->value->height > MAX_INLINED_HEIGHT) return false;
   Map replacements = {0};
   EACH (var, consumer->vars) map_put(c, &replacements, var, point->kid[var_at]);
@@ -167,6 +123,8 @@ static bool append_consumer(Ctx *c, Nest *p, const Nest *consumer, Ref access) {
   return true;
 }
 
+// Right if the consumer reads each element of the buffer exactly once, and is the only one to, and
+// if what the producers read does not change up to its end: they move down to its place.
 static bool inline_backward_through(Scheduler *s, int at, Ref access) {
   Ctx *c = s->c;
   const Nest consumer = s->k.nests.at[at];
@@ -174,11 +132,15 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
   if (!is_plain_temp(s, buffer) || nest_loads(c, &consumer, buffer)->n != 1 ||
       !count_writers(s, buffer))
     return false;
+  // Producers may write an element twice, and the consumer then runs twice for it.
+  if (updates_in_place(c, &consumer) && count_writers(s, buffer) > 1) return false;
   NestList kept = {0}, moved = {0};
   for (int i = 0; i < s->k.nests.n; i++) {
     Nest n = s->k.nests.at[i];
-    if (i != at && mentions(c, nest_parts(c, &n), buffer)) return false;
-    if (n.buffer == buffer && (!can_run_later(s, &n) || !append_consumer(c, &n, &consumer, access)))
+    if (i != at && reads_buffer(c, &n, buffer)) return false;
+    if (n.buffer == buffer &&
+        (!is_unchanged_by(c, nest_parts(c, &n), s->k.nests.at + i + 1, s->k.nests.at + at + 1) ||
+         !append_consumer(c, &n, &consumer, access)))
       return false;
     if (s->k.nests.at[i].buffer == buffer)
       PUSH(c, &moved, n);
@@ -192,8 +154,7 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
 
 static bool inline_backward(Scheduler *s, int at) {
   const Nest *n = &s->k.nests.at[at];
-  if (n->statement || n->combiner || !is_int(n->where, 1) || mentions(s->c, n->value, n->buffer))
-    return false;
+  if (n->statement || n->combiner || !is_int(n->where, 1)) return false;
   EACH (access, nest_loads(s->c, n, NULL))
     if (inline_backward_through(s, at, access)) return true;
   return false;

@@ -3,7 +3,12 @@
 // Where a nest reads another's result only at its own position along some axes, a task can take
 // both through one slice of those axes. The buffer between them shrinks to that slice and stays in
 // the cache. Softmax, norms, attention and Winograd's convolution are all bands.
-#include "schedule/common/scheduler.h"
+//
+//   for task in slices, on threads:
+//     scores = a buffer for this slice
+//     for row in slice, column: scores[row - start, column] = ...     (each by its own schedule)
+//     for row in slice, column: result[row, column] = ... scores[row - start, column] ...
+#include "schedule/cpu/cpu.h"
 
 enum { MOST_ROWS = 48, LEAST_ROWS = 12, MOST_VECTORS = 4, SHORT_ROWS = 2048 };
 
@@ -34,8 +39,7 @@ static Ref follow(const Band *b, const Shared *axis, const Nest *producer) {
       const int dim = list_find(indices, var);
       if (mentions(c, dim < 0 ? indices : list_drop(c, indices, dim), var)) {
         // Channels read by group are no overlap, just an axis that cannot be shared.
-        if (!product_of(b->s, &b->s->k.nests.at[i]) ||
-            mentions(c, b->s->k.nests.at[i].term->kid[RIGHT], var))
+        if (!b->s->k.nests.at[i].product || mentions(c, panels_of(&b->s->k.nests.at[i]), var))
           return NONE;
         return NULL;
       }
@@ -50,29 +54,45 @@ static Ref follow(const Band *b, const Shared *axis, const Nest *producer) {
 }
 
 static bool is_sliceable(Scheduler *s, const Nest *n, Ref var) {
-  return !(product_of(s, n) && product_of(s, n)->column == var) && !is_switch(s->c, n, var);
+  return !(n->product && n->product->column == var) && !is_switch(s->c, n, var);
 }
 
+// Whether the buffer between a nest and the band is theirs alone, so that it can shrink to a slice.
+static bool feeds_only_band(const Band *b, int at) {
+  Scheduler *s = b->s;
+  Ref buffer = s->k.nests.at[at].buffer;
+  for (int i = 0; i < s->k.nests.n; i++) {
+    const Nest *other = &s->k.nests.at[i];
+    const bool packs = other->product && mentions(s->c, panels_of(other), buffer);
+    if (i != at &&
+        (other->buffer == buffer || packs || (!b->member[i] && reads_buffer(s->c, other, buffer))))
+      return false;
+  }
+  return is_plain_temp(s, buffer);
+}
+
+static bool may_slice(const Band *b, const Shared *axis, int at) {
+  const Nest *nests = b->s->k.nests.at;
+  for (int i = at + 1; i <= b->last; i++)
+    if (b->member[i] &&
+        !may_interleave(b->s->c, &nests[at], axis->var[at], &nests[i], axis->var[i]))
+      return false;
+  return true;
+}
+
+// Right if the nest may move down past the others in its way, and be interleaved with each member.
 static void try_to_join(Band *b, int at) {
   Scheduler *s = b->s;
   const Nest *n = &s->k.nests.at[at];
-  if (n->statement || map_get(&s->products, n->buffer) || !is_plain_temp(s, n->buffer)) return;
-  for (int i = 0; i < s->k.nests.n; i++) {
-    const Nest *other = &s->k.nests.at[i];
-    if (i != at && (other->buffer == n->buffer ||
-                    (!b->member[i] && mentions(s->c, nest_parts(s->c, other), n->buffer))))
-      return;
-    // Joining moves the nest down past the others.
-    if (i > at && i < b->last && !b->member[i] &&
-        (other->statement || mentions(s->c, nest_parts(s->c, n), other->buffer)))
-      return;
-  }
+  if (n->statement || !feeds_only_band(b, at)) return;
+  for (int i = at + 1; i < b->last; i++)
+    if (!b->member[i] && !may_swap(s->c, n, &s->k.nests.at[i])) return;
   __typeof__(b->axes) kept = {0};
   for (int i = 0; i < b->axes.n; i++) {
-    Ref var = follow(b, &b->axes.at[i], n);
+    Shared *axis = &b->axes.at[i];
+    Ref var = axis->var[at] = follow(b, axis, n);
     if (!var) return;
-    b->axes.at[i].var[at] = var;
-    if (var != NONE && is_sliceable(s, n, var)) PUSH(s->c, &kept, b->axes.at[i]);
+    if (var != NONE && is_sliceable(s, n, var) && may_slice(b, axis, at)) PUSH(s->c, &kept, *axis);
   }
   if (!kept.n) return;
   b->axes = kept;
@@ -81,9 +101,9 @@ static void try_to_join(Band *b, int at) {
 
 static void slice_by_vectors(const Scheduler *s, Shared *axis) {
   axis->in_vectors = true;
-  axis->size = (int64_t)MOST_VECTORS * s->target->lanes;
-  for (int64_t size = axis->size; size >= 2L * s->target->lanes && axis->extent->kind == K_INT;
-       size -= s->target->lanes)
+  axis->size = (int64_t)MOST_VECTORS * s->isa->lanes;
+  for (int64_t size = axis->size; size >= 2L * s->isa->lanes && axis->extent->kind == K_INT;
+       size -= s->isa->lanes)
     if (axis->extent->i % size == 0) {
       axis->size = size;
       return;
@@ -99,30 +119,29 @@ static bool choose_slices(Band *b) {
   for (int i = 0; i <= b->last; i++) {
     const Nest *n = &s->k.nests.at[i];
     if (!b->member[i]) continue;
-    b->has_products |= product_of(s, n) != NULL;
+    b->has_products |= n->product != NULL;
     // Only the buffers on either side of a product are whole slices; bands within hold the others.
     for (int j = i; j <= b->last && i < b->last; j++)
-      if (b->member[j] && product_of(s, &s->k.nests.at[j]) &&
+      if (b->member[j] && s->k.nests.at[j].product &&
           (j == i || mentions(c, s->k.nests.at[j].term, n->buffer)))
         between += (double)estimate(c, byte_size(c, n->buffer));
     const int contiguous = contiguous_axis(c, n);
-    bool common = product_of(s, n);
+    bool common = n->product;
     for (Shared *axis = b->axes.at; axis < b->axes.at + b->axes.n; axis++) {
       // An axis that every point of the nest runs along in memory is sliced by vectors.
       const bool runs = contiguous >= 0 && n->vars->kid[contiguous] == axis->var[i];
       if (runs && i == b->last) slice_by_vectors(s, axis);
-      const bool batch = product_of(s, n) && mentions(c, n->term->kid[RIGHT], axis->var[i]);
-      if (product_of(s, n) && !batch) rows = axis;
+      const bool batch = n->product && mentions(c, panels_of(n), axis->var[i]);
+      if (n->product && !batch) rows = axis;
       common &= !batch;
     }
     if (common)
-      weights +=
-          (double)estimate(c, byte_size(c, find_all(c, n->term->kid[RIGHT], K_BUFFER)->kid[0]));
+      weights += (double)estimate(c, byte_size(c, find_all(c, panels_of(n), K_BUFFER)->kid[0]));
   }
   for (int i = 0; i < b->axes.n; i++) slices *= (double)estimate(c, b->axes.at[i].extent);
   if (rows)
     rows->size = (int64_t)fmax(
-        fmin(s->target->l2_bytes / 3.0 / (between / fmax(slices, 1)), MOST_ROWS), LEAST_ROWS);
+        fmin(s->isa->l2_bytes / 3.0 / (between / fmax(slices, 1)), MOST_ROWS), LEAST_ROWS);
   // A short row's steps wait on each other, so a few rows go through each step together.
   Shared *innermost = &b->axes.at[b->axes.n - 1];
   const double row =
@@ -229,15 +248,21 @@ static void emit_band(const Band *b, Refs *out, bool parallel) {
   // Between the products of a band, the other nests may make narrower bands.
   const Nests outer = s->k;
   s->k = inner;
-  schedule_nests(s, &body, b->has_products ? BANDS_WITHOUT_PRODUCTS : NO_BANDS, false);
+  schedule_nests(s, &body, (Allowed){.bands = b->has_products});
   s->k = outer;
-  emit_tasks(s, out, is_worth_threads(s, parallel, work, PARALLEL_WORK), task, tasks, &body);
+  Ref worth = is_worth_threads(s, parallel, work, PARALLEL_WORK), inside = list_of(c, &s->notes);
+  s->notes = (Refs){0};
+  begin_note(s, NULL, "band");
+  s->notes.at[0] = dict_set(c, s->notes.at[0], "nests", inside);
+  note_threads(s, worth);
+  emit_tasks(s, out, worth, task, tasks, &body);
 }
 
-bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding banding, bool parallel) {
+bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, bool with_products,
+                   bool parallel) {
   Ctx *c = s->c;
   const Nest *n = &s->k.nests.at[last];
-  if (banding != ALL_BANDS && product_of(s, n)) return false;
+  if (!with_products && n->product) return false;
   Band b = {.s = s, .last = last, .member = NEW(c, bool, s->k.nests.n)};
   for (int i = 0; !n->statement && i < n->n_spatial; i++) {
     const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1, false};
@@ -247,8 +272,7 @@ bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, Banding bandi
   b.member[last] = true;
   int joined = 0;
   for (int i = last - 1; i >= 0 && b.axes.n; i--) {
-    if (!taken[i] && (banding == ALL_BANDS || !product_of(s, &s->k.nests.at[i])))
-      try_to_join(&b, i);
+    if (!taken[i] && (with_products || !s->k.nests.at[i].product)) try_to_join(&b, i);
     joined += b.member[i];
   }
   if (!joined || !choose_slices(&b)) return false;

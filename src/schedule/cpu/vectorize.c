@@ -1,8 +1,9 @@
-// Turning scalar expressions into vector ones.
-#include "schedule/common/scheduler.h"
+// Turning scalar expressions into vector ones. A nest's points are independent, so any of them may
+// share a vector; what is left to ask is whether each lane can read what the others read.
+#include "schedule/cpu/cpu.h"
 
-int lanes_for(const Target *target, DType dtype) {
-  return dtype_bits(dtype) > 32 ? target->lanes / 2 : target->lanes;
+int lanes_for(const Isa *isa, DType dtype) {
+  return dtype_bits(dtype) > 32 ? isa->lanes / 2 : isa->lanes;
 }
 
 // Whether a conditional keeps the loads of its first arm in bounds by testing indices, and has none
@@ -17,21 +18,26 @@ typedef struct {
   bool possible;
 } Probe;
 
+// Whether an arm can be computed in all lanes, whichever the condition chooses there.
+static bool serves_all_lanes(Ctx *c, Ref e, Ref arm) {
+  if (is_safe_to_speculate(c, e->kid[0], arm)) return true;
+  bool maskable = becomes_mask(e);
+  EACH (access, find_all(c, arm, K_LOAD))
+    maskable &= !(access->kid[LOAD_INDICES]->flags & HAS_LOAD);
+  EACH (call, find_all(c, arm, K_INTRIN)) maskable &= call->i != I_CHECKED;
+  return maskable;
+}
+
 static bool probe(Ctx *c, Ref e, void *arg) {
   Probe *p = arg;
   if (!p->possible || !mentions(c, e, p->var)) return false;
   if (e->kind == K_LOAD) p->possible = stride_of(c, last_of(e->kid[LOAD_INDICES]), p->var);
   if (e->kind == K_INTRIN && e->i == I_CHECKED) p->possible = false;
-  // Both arms of a conditional are computed, so each lane must be able to read what they read.
-  const bool guards = (e->kind == K_SELECT && e->i) || e->kind == K_AND || e->kind == K_OR;
-  if (guards && mentions(c, e->kid[0], p->var))
-    for (int arm = 1; arm < e->n; arm++)
-      EACH (access, find_all(c, e->kid[arm], K_LOAD)) {
-        const bool on_data =
-            (e->kid[0]->flags & HAS_LOAD) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD);
-        p->possible &=
-            on_data || (becomes_mask(e) && !(access->kid[LOAD_INDICES]->flags & HAS_LOAD));
-      }
+  // A conditional stays lazy if all lanes agree on its condition; `and` and `or` never do.
+  const bool turns_eager = e->kind == K_AND || e->kind == K_OR ||
+                           (e->kind == K_SELECT && e->i && mentions(c, e->kid[SELECT_IF], p->var));
+  for (int arm = 1; turns_eager && arm < e->n; arm++)
+    p->possible &= serves_all_lanes(c, e, e->kid[arm]);
   return e->kind != K_LOAD;
 }
 
@@ -69,9 +75,8 @@ static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer);
 // A bound on the axis is a count of lanes, which needs no vector of 64-bit indices. Else NULL.
 static Ref bound_as_mask(const Vectorizer *v, Ref e) {
   Ctx *c = v->s->c;
-  if (e->kind < K_LT || e->kind > K_GE || e->kid[LEFT]->dtype != I64 || (e->flags & HAS_LOAD))
-    return NULL;
-  const bool less = e->kind <= K_LE, strict = e->kind == K_LT || e->kind == K_GT;
+  if (!has_trait(e, ORDERS) || e->kid[LEFT]->dtype != I64 || (e->flags & HAS_LOAD)) return NULL;
+  const bool less = e->kind == K_LT || e->kind == K_LE, strict = e->kind == K_LT || e->kind == K_GT;
   // The test is slack > 0.
   Ref slack = add(c, sub(c, e->kid[less], e->kid[!less]), i64(c, !strict)),
       stride = stride_of(c, slack, v->lanes.var);

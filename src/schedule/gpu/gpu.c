@@ -1,6 +1,11 @@
 // Nests on a GPU: a thread for each point, or several that share a reduction and combine their
 // totals in a tree. A block that reduces one row goes on to the nests that read only that row's
 // results, so a softmax or a norm is one launch.
+//
+//   for block in blocks:
+//     for thread in threads: totals[thread] = the terms of its lane, combined
+//     for thread in threads / 4: totals[thread] = four totals, combined        (and so on)
+//     for thread in points: result[block, thread] = value(totals[thread])
 #include "schedule/gpu/gpu.h"
 
 enum {
@@ -12,16 +17,6 @@ enum {
 Ref bound_loop(Ctx *c, int axis, Ref var, Ref extent, const Refs *body) {
   return with_kid(c, loop(c, THREAD_BOUND, var, extent, list_of(c, body)), FOR_THREAD,
                   str(c, grid_axis_name(axis)));
-}
-
-Ref axis_range(Ctx *c, int first, int last) {
-  Refs axes = {0};
-  for (int axis = first; axis < last; axis++) PUSH(c, &axes, i64(c, axis));
-  return list_of(c, &axes);
-}
-
-Ref count_points(Ctx *c, const Nest *n, Ref axes) {
-  return simplify_dim(c, product(c, list_pick(c, n->extents, axes)));
 }
 
 Ref at_position(Scheduler *s, Refs *out, const Nest *n, Ref axes, Ref position, Ref e) {
@@ -63,7 +58,7 @@ static void emit_points(Scheduler *s, Refs *out, const Nest *n, int first, Ref s
   Ctx *c = s->c;
   Ref axes = axis_range(c, first, n->n_spatial), size = i64(c, threads);
   Ref thread = new_counter(s, "thread", size), round = new_counter(s, "round", rounds);
-  Ref position = EXPR(c, "$0 + $1 * $2 + $3", start, round, size, thread);
+  Ref position = EXPR(c, "start + round * size + thread", start, round, size, thread);
   Refs point = {0}, work = {0}, guarded = {0}, body = {0};
   Ref parts = at_position(s, &point, n, axes, position, nest_parts(c, n));
   if (n->combiner) {
@@ -97,7 +92,7 @@ static void emit_teams(Scheduler *s, Refs *out, const Nest *n, int first, Ref st
   Ref length = count_points(c, n, reduced_axes(c, n)), rounds = ceildiv(c, length, lanes);
   Ref thread = new_counter(s, "thread", size), step = new_counter(s, "round", rounds);
   Ref position = add(c, start, floormod(c, thread, points));
-  Ref k = EXPR(c, "$0 * $1 + $2 // $3", step, lanes, thread, points);
+  Ref k = EXPR(c, "step * lanes + thread // points", step, lanes, thread, points);
   Ref total = new_local(s, &body, "total", identity_of(c, n->combiner, totals->dtype));
   Ref at_point = at_position(s, &point, n, axes, position, n->term);
   emit_update(s, &term, n, total, at_position(s, &term, n, reduced_axes(c, n), k, at_point));
@@ -140,7 +135,7 @@ static int power_of_two_within(int64_t value, int least, int most) {
 static Teams choose_teams(Ctx *c, const Nest *n) {
   const int64_t length = terms_of(c, n);
   const int64_t points = estimate(c, count_points(c, n, axis_range(c, 0, n->n_spatial)));
-  if (!may_reorder(n) || !is_int(n->where, 1) || length < WARP) return (Teams){THREADS, 1};
+  if (!may_reorder_terms(n) || !is_int(n->where, 1) || length < WARP) return (Teams){THREADS, 1};
   int runs = 0, jumps = 0;
   count_strides(c, n->term, last_of(n->vars), &runs, &jumps);
   if ((runs && !jumps) || points < WARP / 4)
@@ -189,16 +184,10 @@ static bool split_reduction(Scheduler *s, Nest *n, Nest *rest) {
 
 // ---- Rows. ----
 
-// Whether `reader` has the first `rows` axes of `writer`, and reads only what the same row wrote.
-static bool keeps_to_row(Ctx *c, const Nest *writer, const Nest *reader, int rows) {
-  if (reader->buffer == writer->buffer || mentions(c, nest_parts(c, writer), reader->buffer))
-    return false;
-  for (int axis = 0; axis < rows; axis++) {
-    const int dim = list_find(writer->at, writer->vars->kid[axis]);
-    if (dims_equal(c, writer->extents->kid[axis], reader->extents->kid[axis]) != YES) return false;
-    EACH (access, nest_loads(c, reader, writer->buffer))
-      if (dim < 0 || access->kid[LOAD_INDICES]->kid[dim] != reader->vars->kid[axis]) return false;
-  }
+// Whether both nests have the same first `rows` axes, and each row of the two can go its own way.
+static bool keeps_to_row(Ctx *c, const Nest *a, const Nest *b, int rows) {
+  for (int axis = 0; axis < rows; axis++)
+    if (!may_interleave(c, a, a->vars->kid[axis], b, b->vars->kid[axis])) return false;
   return true;
 }
 
@@ -257,8 +246,7 @@ void schedule_launches(Scheduler *s, Refs *out) {
   NestList nests = {0};
   for (int i = 0; i < s->k.nests.n; i++) {
     Nest n = s->k.nests.at[i], rest = {0};
-    if (!n.statement && list_find(list_slice(c, n.extents, 0, n.n_spatial), i64(c, 0)) >= 0)
-      continue;
+    if (!n.statement && list_find(spatial_extents(c, &n), i64(c, 0)) >= 0) continue;
     if (is_sum_of_products(&n)) split_divided_axes(c, &n);
     const bool splits = !n.statement && split_reduction(s, &n, &rest);
     PUSH(c, &nests, n);
@@ -269,6 +257,11 @@ void schedule_launches(Scheduler *s, Refs *out) {
     if (n->pos) c->pos = n->pos;
     end = n + 1;
     const Teams teams = n->statement ? (Teams){0} : choose_teams(c, n);
+    begin_note(s, n,
+               n->statement           ? "as written"
+               : product_blocks(c, n) ? "gpu product"
+               : teams.points > 1     ? "gpu points"
+                                      : "gpu rows");
     if (n->statement) {
       push_all(c, &code, launch_as_written(s, LIST(c, n->statement)));
     } else if (product_blocks(c, n)) {
@@ -277,6 +270,7 @@ void schedule_launches(Scheduler *s, Refs *out) {
       launch_points(s, &code, *n, teams);
     } else {
       while (end < nests.at + nests.n && joins_rows(c, n, end)) end++;
+      add_note(s, "joins", "%d nests", (int)(end - n));
       launch_rows(s, &code, n, end, teams);
     }
   }

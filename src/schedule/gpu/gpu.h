@@ -18,8 +18,6 @@ void schedule_launches(Scheduler *s, Refs *out);  // for all of s->k's nests
 Ref bound_loop(Ctx *c, int axis, Ref var, Ref extent, const Refs *body);
 // `e` at the point that has this position among the nest's `axes`, a list of their numbers.
 Ref at_position(Scheduler *s, Refs *out, const Nest *n, Ref axes, Ref position, Ref e);
-Ref axis_range(Ctx *c, int first, int last);
-Ref count_points(Ctx *c, const Nest *n, Ref axes);
 // Stores a point's value. `parts` is the nest's at that point, and `terms` combines its terms.
 void emit_result(Scheduler *s, Refs *out, const Nest *n, Ref parts, Ref terms);
 
@@ -31,6 +29,7 @@ void launch_product(Scheduler *s, Refs *out, Nest nest);
 
 // ---- written.c ----
 
+Ref on_one_thread(Scheduler *s, Ref statements);
 bool fits_gpu(Ctx *c, Ref kernel);
 // Keeps the threads that statements have, and gives the others some, or else one.
 Ref launch_as_written(Scheduler *s, Ref statements);

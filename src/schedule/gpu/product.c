@@ -5,42 +5,39 @@
 // factor into shared memory, and each sums a few rows by a few columns in registers. Padding and
 // strides are just part of the factor's expression, and what follows the sum is applied to it
 // there.
+//
+//   for block in batches * row squares * column squares:
+//     for thread in 16 * 16:
+//       for slab in terms / depth:
+//         all threads copy rows[depth, width] and columns[depth, width] to shared memory
+//         for k in depth: sums[each, each] += rows[k, own rows] * columns[k, own columns]
+//       result[own rows, own columns] = value(sums)
 #include "schedule/gpu/gpu.h"
 
 enum { SIDE = 16, FEWEST = 8, SHALLOWEST = 4 };  // SIDE * SIDE threads
 _Static_assert(SIDE *SIDE == THREADS, "a block is a square");
-enum { ROWS, COLUMNS };
 
 typedef struct {
-  Ref factor[2], axes[2], count[2];
-  Ref batch, reduced;  // axes
-  int each, depth;     // rows and columns for each thread; terms in a slab
-  Ref grid;            // of blocks: batches, rows, columns
+  Contraction k;
+  Ref count[2];     // of rows and columns
+  int each, depth;  // rows and columns for each thread; terms in a slab
+  Ref grid;         // of blocks: batches, rows, columns
 } Tiling;
 
 static bool plan(Ctx *c, const Nest *n, Tiling *t) {
-  if (!is_sum_of_products(n) || !may_reorder(n) || !is_int(n->where, 1)) return false;
-  const int contiguous = contiguous_axis(c, n);
-  const int side = contiguous < 0 || mentions(c, n->term->kid[RIGHT], n->vars->kid[contiguous]);
-  *t = (Tiling){{n->term->kid[!side], n->term->kid[side]},
-                .reduced = axis_range(c, n->n_spatial, n->vars->n)};
-  Refs axes[3] = {{0}};
-  for (int i = 0; i < n->n_spatial; i++) {
-    const bool row = mentions(c, t->factor[ROWS], n->vars->kid[i]);
-    PUSH(c, &axes[row == mentions(c, t->factor[COLUMNS], n->vars->kid[i]) ? 2 : !row], i64(c, i));
-  }
-  t->batch = list_of(c, &axes[2]);
+  if (!is_sum_of_products(n) || !may_reorder_terms(n) || !is_int(n->where, 1)) return false;
+  *t = (Tiling){contraction_of(c, n), .each = 0};
   int64_t least = INT64_MAX;
-  for (int i = ROWS; i <= COLUMNS; i++) {
-    t->count[i] = count_points(c, n, t->axes[i] = list_of(c, &axes[i]));
-    least = MIN(least, estimate(c, t->count[i]));
+  for (int side = ROWS; side <= COLUMNS; side++) {
+    t->count[side] = count_points(c, n, t->k.axes[side]);
+    least = MIN(least, estimate(c, t->count[side]));
   }
-  const int64_t terms = estimate(c, count_points(c, n, t->reduced));
+  const int64_t terms = estimate(c, count_points(c, n, t->k.reduced));
   // The largest tile that is mostly filled and, unless the sum can be split, gives enough blocks.
   for (t->each = 8; t->each; t->each /= 2) {
     Ref size = i64(c, (int64_t)t->each * SIDE);
     t->grid =
-        simplify_dim(c, LIST(c, count_points(c, n, t->batch), ceildiv(c, t->count[ROWS], size),
+        simplify_dim(c, LIST(c, count_points(c, n, t->k.batch), ceildiv(c, t->count[ROWS], size),
                              ceildiv(c, t->count[COLUMNS], size)));
     t->depth = t->each > 4 ? SIDE / 2 : t->each > 2 || terms <= SIDE ? SIDE : 2 * SIDE;
     const int64_t parts = t->each > 4 ? 1 : MAX(terms / THREADS, 1);
@@ -71,12 +68,12 @@ static void emit_fetch(Scheduler *s, Refs *out, const Nest *n, const Tiling *t, 
   Ref position = add(c, start, across), term = add(c, first_term, along);
   Refs step = {0}, inside = {0}, body = {0};
   Ref element = new_local(s, &step, "element", number(c, slab->dtype, 0));
-  Ref value = at_position(s, &inside, n, t->axes[side], position, n->term->kid[side]);
-  value = at_position(s, &inside, n, t->reduced, term, value);
+  Ref value = at_position(s, &inside, n, t->k.axes[side], position, n->term->kid[side]);
+  value = at_position(s, &inside, n, t->k.reduced, term, value);
   emit_shared(s, &inside, LIST(c, assign(c, element, value)));
   emit_if(s, &step,
-          EXPR(c, "$0 < $1 and $2 < $3", position, t->count[side], term,
-               count_points(c, n, t->reduced)),
+          both(c, arith(c, K_LT, position, t->count[side]),
+               arith(c, K_LT, term, count_points(c, n, t->k.reduced))),
           &inside);
   PUSH(c, &step, store(c, slab, simplify(c, &s->facts, LIST(c, along, across)), element));
   emit_for(s, &body, UNROLLED, round, rounds, &step);
@@ -105,8 +102,9 @@ static void end_square(Scheduler *s, Refs *out, const Square *q, const Refs *bod
 // Where one of a thread's sums lies in the tile. Rows are adjacent, to be read together, and
 // columns interleaved, so that neighbouring threads write neighbouring elements.
 static Ref place_in_tile(Ctx *c, const Tiling *t, const Square *q, Ref thread, int side) {
-  return EXPR(c, side == ROWS ? "$0 // $1 * $2 + $3" : "$0 % $1 + $3 * $1", thread, i64(c, SIDE),
-              i64(c, t->each), q->index[side]);
+  Ref threads = i64(c, SIDE), each = i64(c, t->each), index = q->index[side];
+  return side == ROWS ? EXPR(c, "thread // threads * each + index", thread, threads, each, index)
+                      : EXPR(c, "thread % threads + index * threads", thread, threads, index);
 }
 
 void launch_product(Scheduler *s, Refs *out, Nest n) {
@@ -114,15 +112,16 @@ void launch_product(Scheduler *s, Refs *out, Nest n) {
   Tiling t;
   flatten_accesses(s, &n);
   plan(c, &n, &t);
-  n.term = binary(c, K_MUL, t.factor[ROWS], t.factor[COLUMNS]);
+  n.term = binary(c, K_MUL, t.k.factor[ROWS], t.k.factor[COLUMNS]);
+  add_note(s, "tile", "%dx%d %s", t.each * SIDE, t.each * SIDE, dtype_name(c, n.total->dtype));
   Refs body = {0}, work = {0}, per_slab = {0}, per_term = {0};
   Ref blocks = product(c, t.grid), block = new_counter(s, "block", blocks);
   Ref tile = emit_coordinates(s, &body, t.grid, block), slabs[2], start[2];
-  set_nest_parts(&n, at_position(s, &body, &n, t.batch, tile->kid[0], nest_parts(c, &n)));
+  set_nest_parts(&n, at_position(s, &body, &n, t.k.batch, tile->kid[0], nest_parts(c, &n)));
   const DType dtype = n.total->dtype;
   const int64_t width = (int64_t)t.each * SIDE;
   Ref depth = i64(c, t.depth),
-      rounds = simplify_dim(c, ceildiv(c, count_points(c, &n, t.reduced), depth));
+      rounds = simplify_dim(c, ceildiv(c, count_points(c, &n, t.k.reduced), depth));
   Ref thread = new_counter(s, "thread", i64(c, THREADS)), round = new_counter(s, "slab", rounds);
   for (int side = ROWS; side <= COLUMNS; side++) {
     // The odd row length spreads a column over the banks, and still aligns vectors of rows.
@@ -139,10 +138,10 @@ void launch_product(Scheduler *s, Refs *out, Nest n) {
 
   q = begin_square(s, sums);
   Ref k = new_counter(s, "k", depth);
-  Ref update = assign(c, q.sum,
-                      EXPR(c, "$0 + $1[$2, $3] * $4[$2, $5]", q.sum, slabs[ROWS], k,
-                           place_in_tile(c, &t, &q, thread, ROWS), slabs[COLUMNS],
-                           place_in_tile(c, &t, &q, thread, COLUMNS)));
+  Ref factors[2];
+  for (int side = ROWS; side <= COLUMNS; side++)
+    factors[side] = load(c, slabs[side], LIST(c, k, place_in_tile(c, &t, &q, thread, side)));
+  Ref update = assign(c, q.sum, add(c, q.sum, mul(c, factors[ROWS], factors[COLUMNS])));
   end_square(s, &per_term, &q, &(Refs){&update, 1, 1});
   emit_for(s, &per_slab, UNROLLED, k, depth, &per_term);
   emit_for(s, &work, SERIAL, round, rounds, &per_slab);
@@ -152,7 +151,7 @@ void launch_product(Scheduler *s, Refs *out, Nest n) {
   Ref parts = nest_parts(c, &n), inside = boolean(c, true);
   for (int side = ROWS; side <= COLUMNS; side++) {
     Ref position = add(c, start[side], place_in_tile(c, &t, &q, thread, side));
-    parts = at_position(s, &finish, &n, t.axes[side], position, parts);
+    parts = at_position(s, &finish, &n, t.k.axes[side], position, parts);
     inside = both(c, inside, arith(c, K_LT, position, t.count[side]));
   }
   emit_result(s, &finish, &n, parts, q.sum);

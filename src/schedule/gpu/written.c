@@ -73,7 +73,7 @@ bool fits_gpu(Ctx *c, Ref kernel) {
 
 // ---- Launching. ----
 
-static Ref on_one_thread(Scheduler *s, Ref body) {
+Ref on_one_thread(Scheduler *s, Ref body) {
   return bound_loop(s->c, BLOCK_X, new_sym(s->c, "block", I64), i64(s->c, 1),
                     &(Refs){(Ref *)body->kid, body->n, body->n});
 }

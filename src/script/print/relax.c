@@ -217,7 +217,7 @@ void print_relax(Printer *p, Ref e) {
         print_number(p, e);
       else if (has_trait(e, SCALAR))
         print_scalar(p, e);
-      else if (e->kind < K_ANY_TYPE && e->kind != K_OP)
+      else if (has_trait(e, PLAIN_DATA))
         print_attribute(p, e);
       else
         fail(p->c, "internal error: a %s cannot be an operand", kind_info[e->kind].name);

@@ -147,10 +147,6 @@ static void print_address(Printer *p, Ref e) {
   print_text(p, whole ? ".data" : ")");
 }
 
-static bool tvm_lacks(Intrinsic id) {
-  return id == I_EXPM1 || id == I_IPOW || id == I_DOT || (id >= I_CHECKED && id <= I_PREFETCH);
-}
-
 static void print_intrinsic(Printer *p, Ref e) {
   Ctx *c = p->c;
   const Intrinsic id = e->i;
@@ -162,7 +158,7 @@ static void print_intrinsic(Printer *p, Ref e) {
     print_text(p, ")");
   } else if (id == I_REINTERPRET || id == I_CALL_EXTERN || id == I_CALL_PURE_EXTERN) {
     print_typed_call(p, name, e);
-  } else if (tvm_lacks(id) || (id == I_CALL_PACKED && e->dtype != I32) ||
+  } else if ((intrinsic_info[id].flags & NOT_IN_TVM) || (id == I_CALL_PACKED && e->dtype != I32) ||
              (id == I_SYNC && e->dtype)) {
     print_text(p, "T.call_%sextern(\"%s\", \"" OWN_INTRINSIC "%s\", ",
                intrinsic_info[id].class == EFFECT ? "" : "pure_", dtype_name(c, e->dtype), name);

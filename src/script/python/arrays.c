@@ -95,7 +95,7 @@ static Val filled(Reader *r, Val shape, Val fill, DType dtype) {
   const int64_t count = count_of(r, dims);
   const size_t size = one->bytes->size;
   spend(r, count / 16);
-  char *data = alloc_kept(r->c, count, size);
+  char *data = alloc_collected(r->c, count, size);
   for (int64_t i = 0; i < count; i++) memcpy(data + i * size, one->bytes->data, size);
   return node_value(r, constant(r->c, dtype_of(one), dims, data));
 }

@@ -121,7 +121,7 @@ static Val run_statements(Reader *r, const Syntax *body) {
       if (!truth_of(r, eval(r, statement->kid[0]))) fail(r->c, "this assertion does not hold");
     } else if (statement->kind == S_DEF) {
       define_name(r, r->scope, statement->text, closure_of(r, statement, r->scope));
-    } else if (statement->kind < S_OTHER) {
+    } else if (is_expression_tree(statement)) {
       eval(r, statement);
     } else if (!same(statement->text, "pass")) {
       refuse_statement(r, statement, "a Python function that a script calls");

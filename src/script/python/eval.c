@@ -264,7 +264,7 @@ static Val eval_kind(Reader *r, const Syntax *tree) {
 
 static Val eval_at(Reader *r, const Syntax *tree, bool settled) {
   const Pos outer = r->c->pos;
-  if (tree->kind < S_INT || tree->kind > S_LIST) locate(r, tree);
+  if (!is_display(tree)) locate(r, tree);
   descend(r);
   Val value = eval_kind(r, tree);
   if (settled) value = settle(r, value);

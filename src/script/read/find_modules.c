@@ -51,7 +51,7 @@ static void forget_effects(Reader *r, const Syntax *statement, Names *scope) {
   if (kind == S_FOR || kind == S_WITH) forget_target(r, statement->kid[kind == S_WITH], scope);
   for (int i = 2; kind == S_ASSIGN && i < statement->n; i++)
     forget_target(r, statement->kid[i], scope);
-  if (kind == S_LIST || kind == S_OTHER || (kind >= S_IF && kind <= S_WITH))
+  if (kind == S_LIST || kind == S_OTHER || is_control_flow(statement))
     for (int i = 0; i < statement->n; i++) forget_effects(r, statement->kid[i], scope);
 }
 
@@ -124,8 +124,7 @@ static Names *search_body(Search *s, const Syntax *body, Names *scope, const cha
         add_definition(s, &s->functions, found);
       else if (!*decorator)
         PUSH(r->c, &s->holders, found);
-    } else if (statement->kind == S_OTHER ||
-               (statement->kind >= S_IF && statement->kind <= S_WITH)) {
+    } else if (statement->kind == S_OTHER || is_control_flow(statement)) {
       // Within a loop, what the loop assigns is uncertain from the start.
       Names *inside = statement->kind == S_IF || statement->kind == S_OTHER ? before : scope;
       for (int k = 0; k < statement->n; k++)

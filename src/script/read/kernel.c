@@ -16,7 +16,8 @@ static Ref renamed_variable(Ctx *c, Ref variable, const char *name) {
 Val define_in_kernel(Reader *r, Val definition, const char *name) {
   Ctx *c = r->c;
   Function *fn = current_kernel(r);
-  const int slot = __builtin_ctz(kind_info[definition->node->kind].defines);
+  int slot = 0;
+  while (!slot_has(definition->node, slot, DEFINES)) slot++;
   const Ref var = renamed_variable(c, definition->node->kid[slot], name);
   const Ref statement = with_kid(c, definition->node, slot, var);
   const char *form = definition->text ? definition->text : "";
@@ -38,7 +39,7 @@ Val define_in_kernel(Reader *r, Val definition, const char *name) {
 static bool assigns_to(const Syntax *tree, const char *name, bool target) {
   if (tree->kind == S_NAME) return target && same(tree->text, name);
   if (target ? tree->kind != S_TUPLE && tree->kind != S_LIST
-             : tree->kind < S_ASSIGN && tree->kind != S_LIST)
+             : (is_expression_tree(tree) || tree->kind == S_OTHER) && tree->kind != S_LIST)
     return false;
   const bool plain = tree->kind == S_ASSIGN && tree->kid[1]->kind == S_ABSENT;
   if (tree->kind == S_ASSIGN && !plain) return false;
@@ -280,7 +281,7 @@ static void read_if(Reader *r, const Syntax *statement) {
 
 static bool read_statement(Reader *r, const Syntax *statement, Rest rest) {
   Ctx *c = r->c;
-  if (statement->kind < S_OTHER) return read_expression(r, statement, rest);
+  if (is_expression_tree(statement)) return read_expression(r, statement, rest);
   switch (statement->kind) {
     case S_ASSIGN:
       return read_assignment(r, statement, rest);

@@ -38,7 +38,7 @@ static int position(Ctx *c, const Syntax *index, const Syntax *within) {
 static Bytes decode_base64(Ctx *c, const Syntax *text) {
   unsigned char values[256] = {0};
   for (int i = 0; i < 64; i++) values[(int)BASE64_DIGITS[i]] = i + 1;
-  char *data = alloc_kept(c, text->size / 4 + 1, 3);
+  char *data = alloc_collected(c, text->size / 4 + 1, 3);
   size_t size = 0;
   uint32_t bits = 0;
   for (size_t i = 0, held = 0; i < text->size; i++) {

@@ -116,7 +116,7 @@ static void read_class(Reader *r, Members *members, Definition class) {
     } else if (statement->kind == S_DEF || statement->kind == S_ASSIGN) {
       if (statement->kind == S_DEF || !read_class_assignment(r, members, statement))
         r->scope = note_statement(r, statement, r->scope);
-    } else if (statement->kind < S_OTHER) {
+    } else if (is_expression_tree(statement)) {
       eval(r, statement);
     } else if (!same(statement->text, "pass")) {
       refuse_statement(r, statement, "a module's class");

@@ -249,7 +249,7 @@ Val read_relax_statements(Reader *r, const Syntax *body) {
     locate(r, statement);
     if (result && statement->kind != S_STRING)
       fail(r->c, "this statement follows the function's return");
-    if (statement->kind < S_OTHER)
+    if (is_expression_tree(statement))
       read_expression(r, statement);
     else if (statement->kind == S_ASSIGN)
       read_assignment(r, statement);

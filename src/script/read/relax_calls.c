@@ -217,8 +217,7 @@ Ref to_relax(Reader *r, Val v) {
   if (is_node(v, K_NONE) && r->fn)
     return add_binding(r, call_op(c, "null_value", 0, NULL), NULL, NULL);
   const Kind kind = v->kind <= V_NUMBER ? v->node->kind : K_NONE;
-  const bool relax =
-      kind == K_VAR || kind == K_STR || kind == K_DTYPE || (kind >= K_CONST && kind <= K_SHAPE);
+  const bool relax = kind && kind != K_OP && has_trait(v->node, RELAX | ATOM);
   if (!relax && !(kind && has_trait(v->node, SCALAR) && v->node->dtype))
     mismatch(r, "a Relax value", v);
   return v->node;

@@ -306,7 +306,7 @@ Ref apply_intrinsic(Reader *r, Intrinsic id, int n, const Val *args) {
       id = I_IPOW;
     else if (id == I_FABS && n == 1)
       return derived(r, args, ABS)->node;
-    else if (id >= I_FLOOR && id <= I_NEARBYINT && n == 1)
+    else if ((intrinsic_info[id].flags & ROUNDS) && n == 1)
       return operands[0];
     else if (id == I_ISNAN)
       return boolean(c, false);
@@ -320,7 +320,7 @@ Ref apply_intrinsic(Reader *r, Intrinsic id, int n, const Val *args) {
 static Val typed_intrinsic(Reader *r, Intrinsic id, DType dtype, int n, const Val *args) {
   Ctx *c = r->c;
   const Ref *operands = to_call_operands(r, n, args);
-  if (id >= I_CALL_EXTERN && id <= I_CALL_PACKED && n) to_text(r, args[0]);
+  if ((intrinsic_info[id].flags & BY_NAME) && n) to_text(r, args[0]);
   if (intrinsic_info[id].class != EFFECT && id != I_REINTERPRET)
     return node_value(r, cast(c, dtype, apply_intrinsic(r, id, n, args)));
   return node_value(r, intrinsic_as(c, id, dtype, n, operands));

@@ -37,7 +37,7 @@ Bytes map_external_data(Ctx *c, ExternalData *external, Ref location) {
   Mapping contents;
   const char *problem = map_resolved_file(c, path, resolved, &contents);
   if (problem) fail(c, "cannot read the external data '%s': %s", path, problem);
-  Bytes *bytes = alloc_kept(c, 1, sizeof *bytes);
+  Bytes *bytes = NEW(c, Bytes, 1);
   *bytes = (Bytes){contents.data, contents.size};
   map_put(c, &external->mapped, location, bytes);
   return *bytes;

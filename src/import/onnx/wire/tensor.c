@@ -86,7 +86,7 @@ static Bytes read_typed_data(Ctx *c, Bytes message, int field, size_t width) {
   uint64_t value = 0;
   EACH_FIELD (c, f, message)
     while (f.number == field && next_wire_number(c, &f, wire, &value)) count++;
-  char *data = alloc_kept(c, count + 1, width), *at = data;
+  char *data = alloc_collected(c, count + 1, width), *at = data;
   EACH_FIELD (c, f, message)
     for (; f.number == field && next_wire_number(c, &f, wire, &value); at += width)
       memcpy(at, &value, width);
@@ -133,7 +133,7 @@ static Bytes read_external_data(Ctx *c, ExternalData *external, Bytes message, u
 // relaxc gives each element of a type narrower than a byte a byte of its own.
 static const char *unpack_elements(Ctx *c, DType dtype, const char *packed, int64_t count) {
   const int bits = dtype_bits(dtype), sign = is_signed(dtype) ? 1 << (bits - 1) : 0;
-  char *data = alloc_kept(c, (size_t)count + 1, 1);
+  char *data = alloc_collected(c, (size_t)count + 1, 1);
   for (int64_t i = 0; i < count; i++) {
     const int field = (uint8_t)packed[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
     data[i] = (char)((field ^ sign) - sign);
@@ -143,7 +143,7 @@ static const char *unpack_elements(Ctx *c, DType dtype, const char *packed, int6
 
 // Generated code takes a bool to be 0 or 1.
 static const char *normalize_bools(Ctx *c, const char *bytes, int64_t count) {
-  char *data = alloc_kept(c, (size_t)count + 1, 1);
+  char *data = alloc_collected(c, (size_t)count + 1, 1);
   for (int64_t i = 0; i < count; i++) data[i] = (char)(bytes[i] != 0);
   return data;
 }
@@ -183,7 +183,7 @@ Ref read_onnx_sparse_tensor(Ctx *c, ExternalData *external, Bytes message) {
   if (!is_integer(dtype_of(indices)) || element_count(c, dims_of(indices)) != n * extents->n)
     fail(c, "the sparse tensor's indices do not match its values");
   if (count * width > MAX_SPARSE_BYTES) fail(c, "the sparse tensor is over 2 GB when made dense");
-  char *data = alloc_kept(c, (size_t)count + 1, (size_t)width);
+  char *data = alloc_collected(c, (size_t)count + 1, (size_t)width);
   for (int64_t i = 0; i < n; i++) {
     int64_t position = 0;
     EACH (extent, extents) {

@@ -1,23 +1,12 @@
 // Recognising matrix products, and laying out their operands for the tile kernels.
 //
 // A sum of products is a matrix product if one factor does not depend on the axis along which the
-// result is contiguous. That factor's rows are read where they lie; the other is packed in panels.
-#include "schedule/common/scheduler.h"
+// result is contiguous. That factor's rows are read where they lie; the other is packed in panels:
+//
+//   packed[batch, panel, reduction, lane] = factor[batch, reduction, panel * width + lane], or 0
+#include "schedule/cpu/product/product.h"
 
 enum { MIN_DEPTH = 2, FEW_ROWS = 4 };
-
-const Product *product_of(const Scheduler *s, const Nest *n) {
-  Ref packed = is_sum_of_products(n) ? n->term->kid[RIGHT] : NONE;
-  if (packed->kind == K_CAST) packed = packed->kid[0];
-  return packed->kind == K_LOAD ? map_get(&s->products, packed->kid[LOAD_BUFFER]) : NULL;
-}
-
-Ref peel_guard(Ctx *c, Ref e, Ref *guard) {
-  *guard = boolean(c, true);
-  for (; e->kind == K_SELECT && last_of(e) == number(c, e->dtype, 0); e = e->kid[SELECT_THEN])
-    *guard = both(c, *guard, e->kid[SELECT_IF]);
-  return e;
-}
 
 Ref bytes_in(Ctx *c, Ref e, DType dtype) {
   if (e->kind == K_CAST) return e->kid[0]->dtype == dtype ? e->kid[0] : NULL;
@@ -29,11 +18,11 @@ Ref bytes_in(Ctx *c, Ref e, DType dtype) {
 
 // The panel width, in vectors, that wastes least on padding and on loads.
 static int choose_vectors(Scheduler *s, Ref columns, int lanes, bool bytes) {
-  const int usual = s->target->registers / 8;
+  const int usual = s->isa->registers / 8;
   int best = usual;
   double least = INFINITY;
   for (int vectors = usual + 1; vectors > 0 && columns->kind == K_INT; vectors--) {
-    const int rows = tile_rows(s->target, vectors, bytes);
+    const int rows = tile_rows(s->isa, vectors, bytes);
     const double padded = ceil((double)columns->i / (vectors * lanes)) * vectors;
     // A wider tile than usual leaves no register spare, so it must save more than a few loads.
     const double cost =
@@ -51,20 +40,9 @@ static bool is_known_ahead(const Scheduler *s, Ref e) {
 
 // A nest that stores `value` for each point of the axes `vars` in a new buffer.
 static Nest copying_nest(Ctx *c, const char *name, Ref vars, Ref extents, Ref value) {
-  Ref own = vars;
-  EACH (var, vars) own = with_kid(c, own, var_at, fresh_copy(c, var));
-  Nest n = {.name = name,
-            .pos = c->pos,
-            .vars = own,
-            .extents = extents,
-            .n_spatial = vars->n,
-            .total = NONE,
-            .init = NONE,
-            .term = NONE,
-            .where = boolean(c, true),
-            .at = own,
-            .value = substitute_all(c, value, vars, own)};
-  n.buffer = new_buffer(c, name, value->dtype, extents, "global");
+  Ref buffer = new_buffer(c, name, value->dtype, extents, "global");
+  Nest n = plain_nest(c, name, vars, extents, load(c, buffer, vars), value);
+  renew_axes(c, &n);
   simplify_nest(c, &n);
   return n;
 }
@@ -105,15 +83,14 @@ static Ref prepare_rows(Scheduler *s, NestList *nests, Nest *n, Ref rows) {
   return load(c, copy.buffer, list_pick(c, n->vars, axes));
 }
 
-static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref columns, int axis,
-                        bool bytes) {
+static Ref pack_columns(Scheduler *s, NestList *nests, Nest *n, Ref columns, int axis, bool bytes) {
   Ctx *c = s->c;
   const DType dtype = n->term->dtype;
-  const int lanes = lanes_for(s->target, dtype),
+  const int lanes = lanes_for(s->isa, dtype),
             vectors = choose_vectors(s, n->extents->kid[axis], lanes, bytes);
   Ref count = n->extents->kid[axis], width = i64(c, (int64_t)vectors * lanes),
       batch = axes_in(c, n, columns, axis);
-  Ref reduced = list_slice(c, n->extents, n->n_spatial, n->vars->n);
+  Ref reduced = reduction_extents(c, n);
   const bool ahead =
       is_known_ahead(s, columns) &&
       is_static(list_join(c, list_pick(c, n->extents, batch), list_insert(c, reduced, 0, count)));
@@ -127,8 +104,8 @@ static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref column
       column = add(c, mul(c, panel, width), lane);
   if (bytes) {
     Ref k = last_of(n->vars), group = i64(c, BYTE_GROUP),
-        place = EXPR(c, "$0 % $1 * $2 + $3", k, group, width, lane);
-    column = EXPR(c, "$0 * $1 + $2 // $3", panel, width, place, group);
+        place = EXPR(c, "k % group * width + lane", k, group, width, lane);
+    column = EXPR(c, "panel * width + place // group", panel, width, place, group);
     columns = substitute_one(c, columns, k, EXPR(c, "$0 // $1 * $1 + $2 % $1", k, group, lane));
   }
   Ref value = EXPR(c, "$2 if $0 < $1 else 0", column, count,
@@ -150,34 +127,48 @@ static Ref pack_columns(Scheduler *s, NestList *nests, const Nest *n, Ref column
          ((Packing){list_of(c, &inputs), pack.buffer, LIST(c, nest_statement(c, &pack))}));
   else
     add_temp_nest(s, nests, pack);
-  map_put(
-      c, &s->products, pack.buffer,
-      memcpy(NEW(c, Product, 1), &(Product){n->vars->kid[axis], vectors, bytes}, sizeof(Product)));
+  Product *product = NEW(c, Product, 1);
+  *product = (Product){n->vars->kid[axis], vectors, bytes, ahead && closed && inputs.n};
+  n->product = product;
   return cast(
       c, dtype,
       load(c, pack.buffer,
            list_join(c, list_pick(c, n->vars, batch), list_repeat(c, i64(c, 0), reduced->n + 2))));
 }
 
+// NULL if tiles suit the nest; else what stands in their way.
+static const char *find_obstacle(Scheduler *s, const Nest *n) {
+  Ctx *c = s->c;
+  const DType dtype = n->term->dtype;
+  if (dtype != F32 && dtype != F64 && dtype != I32)
+    return "tiles sum in float32, float64 or int32; cast the factors to one of those";
+  if (!is_int(n->where, 1)) return "a condition leaves out some of the product's results";
+  if (!is_sum_of_products(n) || estimate(c, product(c, reduction_extents(c, n))) < MIN_DEPTH)
+    return "the sum is too short for tiles";
+  const Contraction k = contraction_of(c, n);
+  if (k.column < 0 || !(k.factor[ROWS]->flags & k.factor[COLUMNS]->flags & HAS_LOAD))
+    return "no factor is the same along the result's rows, so tiles would reuse nothing";
+  // Packing at run time pays only if enough rows use what was packed.
+  Ref uses = i64(c, 1);
+  for (int i = 0; i < n->n_spatial; i++)
+    if (!mentions(c, k.factor[COLUMNS], n->vars->kid[i])) uses = mul(c, uses, n->extents->kid[i]);
+  if (uses->kind == K_INT && uses->i <= FEW_ROWS && !is_known_ahead(s, k.factor[COLUMNS]))
+    return "too few rows to pay for packing at run time; a constant is packed at build time";
+  return NULL;
+}
+
+// Right because the nest reads no element that it writes, so a factor may be copied beforehand.
 static void pack_product(Scheduler *s, NestList *nests, Nest *original) {
   Ctx *c = s->c;
   Nest n = *original;
-  const DType dtype = n.term->dtype;
-  if ((dtype != F32 && dtype != F64 && dtype != I32) || !is_int(n.where, 1)) return;
+  join_split_axes(c, &n);
   split_divided_axes(c, &n);
-  const int axis = contiguous_axis(c, &n);
-  if (axis < 0 || !is_sum_of_products(&n) || n.n_spatial == n.vars->n) return;
-  Ref column = n.vars->kid[axis];
-  const int side = mentions(c, n.term->kid[RIGHT], column) ? RIGHT : LEFT;
-  Ref rows = n.term->kid[!side], columns = n.term->kid[side];
-  if (mentions(c, rows, column) || !(rows->flags & HAS_LOAD) || !(columns->flags & HAS_LOAD))
-    return;
-  // Packing at run time pays only if enough rows use what was packed.
-  Ref uses = i64(c, 1);
-  for (int i = 0; i < n.n_spatial; i++)
-    if (!mentions(c, columns, n.vars->kid[i])) uses = mul(c, uses, n.extents->kid[i]);
-  if (uses->kind == K_INT && uses->i <= FEW_ROWS && !is_known_ahead(s, columns)) return;
-  if (estimate(c, product(c, list_slice(c, n.extents, n.n_spatial, n.vars->n))) < MIN_DEPTH) return;
+  original->obstacle = find_obstacle(s, &n);
+  if (original->obstacle) return;
+  const Contraction k = contraction_of(c, &n);
+  const DType dtype = n.term->dtype;
+  const int axis = k.column;
+  Ref rows = k.factor[ROWS], columns = k.factor[COLUMNS];
   const bool narrow = dtype == I32 && bytes_in(c, rows, U8) && bytes_in(c, columns, I8);
   Nest grouped = n;
   const int n_nests = nests->n, n_temps = s->k.temps.n;

@@ -3,32 +3,45 @@
 
 enum {
   SHORT_SUM = 256,     // terms; a longer one hides the trip of its tile through the cache
+  LONGEST_SUM = 4096,  // terms that one float32 accumulator takes
   CHEAP_EPILOGUE = 4,  // operations
 };
 
-// Makes the first axis of the reduction the one over blocks, if a panel would crowd the cache.
+// The size of equal blocks of at most `most` terms, and not many fewer; 0 if there are none.
+static int64_t even_block(int64_t terms, int64_t most, int group) {
+  for (int64_t parts = (terms + most - 1) / most; parts <= 4 * terms / most; parts++)
+    if (terms % (parts * group) == 0) return terms / parts;
+  return 0;
+}
+
+// Blocks keep a panel from crowding the cache that tiles reread it from, and a long sum accurate.
 static void choose_blocks(ProductPlan *p) {
   Ctx *c = p->s->c;
   Nest *n = &p->n;
-  Ref extents = list_slice(c, n->extents, n->n_spatial, n->vars->n);
-  const int64_t limit = p->s->target->l2_bytes / 4 / (p->width->i * dtype_bytes(p->packed->dtype));
-  const int64_t length = is_static(extents) ? product(c, extents)->i : 0;
-  bool blocked = length > limit && extents->n > 1;
-  if (bounds_of(c, &p->s->facts, p->rows).hi <= p->height)
-    blocked = false;
-  else if (length > limit && extents->n == 1)
-    for (int64_t parts = (length + limit - 1) / limit; !blocked && parts <= 4 * length / limit;
-         parts++) {
-      blocked = length % (parts * p->group) == 0;
-      if (blocked) split_axis(c, n, n->n_spatial, i64(c, length / parts));
-    }
-  p->blocks = blocked ? n->extents->kid[n->n_spatial] : i64(c, 1);
-  p->block = blocked ? n->vars->kid[n->n_spatial] : new_sym(c, "block", I64);
-  EACH (var, n->vars) assume_range(c, &p->s->facts, var, n->extents->kid[var_at]);
-  p->tap_vars = list_slice(c, n->vars, n->n_spatial + blocked, n->vars->n - 1);
-  p->tap_extents = list_slice(c, n->extents, n->n_spatial + blocked, n->vars->n - 1);
-  p->depth = last_of(n->extents);
-  p->length = simplify(c, &p->s->facts, mul(c, product(c, p->tap_extents), p->depth));
+  Ref extents = reduction_extents(c, n);
+  p->terms = simplify(c, &p->s->facts, product(c, extents));
+  const bool rereads = bounds_of(c, &p->s->facts, p->rows).hi > p->height;
+  const int64_t fitting = p->s->isa->l2_bytes / 4 / (p->width->i * dtype_bytes(p->packed->dtype));
+  const int64_t most = rereads && is_static(extents) ? fitting : LONGEST_SUM;
+  const bool blocked = is_static(extents) || extents->n > 1
+                           ? estimate(c, p->terms) > most
+                           : bounds_of(c, &p->s->facts, p->terms).hi > most;
+  const bool by_axis = blocked && extents->n > 1;
+  p->blocks = by_axis ? extents->kid[0] : i64(c, 1);
+  p->block = by_axis ? n->vars->kid[n->n_spatial] : new_sym(c, "block", I64);
+  p->depth = p->own_depth = last_of(extents);
+  if (blocked && !by_axis) {
+    const int64_t even = is_static(extents) ? even_block(p->terms->i, most, p->group) : 0;
+    p->depth = i64(c, even ? even : most / p->group * p->group);
+    p->blocks = simplify(c, &p->s->facts, max_of(c, ceildiv(c, p->terms, p->depth), i64(c, 1)));
+    Ref start = mul(c, p->block, p->depth), k = last_of(n->vars);
+    p->own_depth = even ? p->depth : min_of(c, sub(c, p->terms, start), p->depth);
+    n->term = substitute_one(c, n->term, k, add(c, start, k));
+  }
+  assume_range(c, &p->s->facts, p->block, p->blocks);
+  p->tap_vars = list_slice(c, n->vars, n->n_spatial + by_axis, n->vars->n - 1);
+  p->tap_extents = list_slice(c, n->extents, n->n_spatial + by_axis, n->vars->n - 1);
+  p->block_terms = simplify(c, &p->s->facts, mul(c, product(c, p->tap_extents), p->depth));
 }
 
 Ref at_row(const ProductPlan *p, Ref e, Ref row) {
@@ -42,7 +55,7 @@ Ref row_stride(const ProductPlan *p, Ref access) {
   Ref position = at_row(p, load_position(c, access), p->row),
       stride = stride_of(c, position, p->row);
   if (!stride || (position->flags & HAS_LOAD)) return NULL;
-  EACH (var, p->n.vars)
+  EACH (var, list_insert(c, p->n.vars, 0, p->block))
     if (mentions(c, stride, var)) return NULL;
   return stride;
 }
@@ -75,31 +88,16 @@ static void choose_rows(ProductPlan *p) {
   *p = line;
 }
 
-static double count_terms(const ProductPlan *p) {
-  Ctx *c = p->s->c;
-  return (double)estimate(c, product(c, list_slice(c, p->n.extents, p->n.n_spatial, p->n.vars->n)));
-}
-
 double weight_bytes(const ProductPlan *p) {
-  return count_terms(p) * (double)estimate(p->s->c, p->columns) * dtype_bytes(p->packed->dtype);
-}
-
-// A sum's last bit already depends on its order, so a reciprocal may stand in for a divisor.
-static Ref avoid_division(Ctx *c, Ref e, void *total) {
-  if (e->kind != K_DIV || e->dtype != F32 || e->kid[RIGHT]->kind != K_FLOAT ||
-      !mentions(c, e, total))
-    return e;
-  Ref reciprocal = EXPR(c, "1 / $0", e->kid[RIGHT]);
-  return reciprocal->kind == K_FLOAT && isnormal((float)reciprocal->f)
-             ? mul(c, e->kid[LEFT], reciprocal)
-             : e;
+  Ctx *c = p->s->c;
+  return (double)estimate(c, mul(c, p->terms, p->columns)) * dtype_bytes(p->packed->dtype);
 }
 
 // Gives the tiles the nest's value to compute, if that is cheap and reads evenly spaced rows.
 static bool fuse_epilogue(ProductPlan *p) {
   Ctx *c = p->s->c;
   const Nest *n = &p->n;
-  if (!is_int(p->blocks, 1) || count_terms(p) > SHORT_SUM * p->group ||
+  if (!is_int(p->blocks, 1) || estimate(c, p->terms) > SHORT_SUM * p->group ||
       bounds_of(c, &p->s->facts, p->rows).hi < RESIDENT_ROWS ||
       cost_of(c, substitute_one(c, n->value, n->total, p->packed)) > CHEAP_EPILOGUE)
     return false;
@@ -138,34 +136,31 @@ static bool fuse_epilogue(ProductPlan *p) {
 static void choose_epilogue(ProductPlan *p) {
   Ctx *c = p->s->c;
   Nest *n = &p->n;
-  n->value = rewrite(c, n->value, avoid_division, (void *)n->total);
   if (n->init != number(c, n->total->dtype, 0))
     n->value = substitute_one(c, n->value, n->total, add(c, n->total, n->init));
   p->form = (TileForm){n->total->dtype, p->packed->dtype, p->group > 1, .vectors = p->vectors,
                        .repeats = p->advance && bounds_of(c, &p->s->facts, p->rows).hi > p->height};
   p->operands = empty_list(c);
-  Ref stride =
-      divide_exactly(c, p->columns, p->width) ? row_stride(p, load(c, n->buffer, n->at)) : NULL;
+  Ref stride = divide_exactly(c, p->columns, p->width) ? row_stride(p, nest_place(c, n)) : NULL;
   if (stride && (n->value == n->total || fuse_epilogue(p))) p->stride = stride;
 }
 
 ProductPlan plan_product(Scheduler *s, Nest nest) {
   Ctx *c = s->c;
-  const Product *product_info = product_of(s, &nest);
+  const Product *product_info = nest.product;
   ProductPlan p = {.s = s,
                    .n = nest,
-                   .lanes = lanes_for(s->target, nest.total->dtype),
+                   .lanes = lanes_for(s->isa, nest.total->dtype),
                    .vectors = product_info->vectors,
-                   .height = tile_rows(s->target, product_info->vectors, product_info->bytes),
+                   .height = tile_rows(s->isa, product_info->vectors, product_info->bytes),
                    .group = product_info->bytes ? BYTE_GROUP : 1,
                    .column = product_info->column};
   Nest *n = &p.n;
   flatten_accesses(s, n);
   merge_axes(s, n, n->n_spatial, n->vars->n);
-  p.packed =
-      n->term->kid[RIGHT]->kind == K_CAST ? n->term->kid[RIGHT]->kid[0] : n->term->kid[RIGHT];
+  p.packed = panels_of(n)->kind == K_CAST ? panels_of(n)->kid[0] : panels_of(n);
   p.width = i64(c, (int64_t)p.lanes * p.vectors);
-  p.columns = n->extents->kid[list_find(n->vars, p.column)];
+  p.columns = extent_of(n, p.column);
   for (int i = 0; i < n->n_spatial; i++) {
     const bool batch = mentions(c, p.packed, n->vars->kid[i]);
     if (n->vars->kid[i] == p.column) continue;
@@ -174,10 +169,16 @@ ProductPlan plan_product(Scheduler *s, Nest nest) {
   }
   p.rows = simplify(c, &s->facts, product(c, list_of(c, &p.row_extents)));
   choose_blocks(&p);
-  p.source = peel_guard(c, p.group > 1 ? bytes_in(c, n->term->kid[LEFT], U8) : n->term->kid[LEFT],
-                        &p.guard);
-  p.resident = weight_bytes(&p) <= s->target->l2_bytes / 4.0;
+  p.source = peel_guard(c, p.group > 1 ? bytes_in(c, rows_of(n), U8) : rows_of(n), &p.guard);
+  p.resident = weight_bytes(&p) <= s->isa->l2_bytes / 4.0;
   choose_rows(&p);
   choose_epilogue(&p);
+  begin_note(s, n, "product");
+  add_note(s, "tile", "%dx%d %s", p.height, (int)p.width->i,
+           p.group > 1 ? "uint8*int8" : dtype_name(c, n->total->dtype));
+  add_note(s, "panels", "%s, packed at %s time", dtype_name(c, p.packed->dtype),
+           product_info->ahead ? "build" : "run");
+  if (n->value != n->total) add_note(s, "epilogue", p.form.value ? "in registers" : "in the cache");
+  if (!is_int(p.blocks, 1)) add_note(s, "sum", "in blocks");
   return p;
 }

@@ -17,8 +17,8 @@ static bool may_stream(const ProductPlan *p) {
 
 void plan_prefetches(ProductPlan *p) {
   Ctx *c = p->s->c;
-  Ref result = load(c, p->n.buffer, p->n.at);
-  const int64_t cache = p->s->target->l2_bytes;
+  Ref result = nest_place(c, &p->n);
+  const int64_t cache = p->s->isa->l2_bytes;
   p->large_result = may_exceed(c, result, cache / 4);
   p->large_source = may_exceed(c, p->source, cache);
   if (!may_stream(p)) return;
@@ -31,8 +31,9 @@ void plan_prefetches(ProductPlan *p) {
 Fetch fetch_weights(const ProductPlan *p, Ref here, Ref earlier_tiles, Ref step) {
   Ctx *c = p->s->c;
   Ref buffer = p->packed->kid[LOAD_BUFFER];
-  Ref position = EXPR(c, "$0 + $1 * $2 + $3 * $1 * $4 // $5", here, p->length, p->width,
-                      earlier_tiles, step, i64(c, dtype_bytes(buffer->dtype)));
+  Ref size = i64(c, dtype_bytes(buffer->dtype));
+  Ref position = EXPR(c, "here + block_terms * width + earlier_tiles * block_terms * step // size",
+                      here, p->block_terms, p->width, earlier_tiles, step, size);
   return (Fetch){address(c, buffer, LIST(c, position)), step};
 }
 
@@ -40,12 +41,13 @@ Fetch fetch_rows(const ProductPlan *p, Ref panel, Ref first, Ref height, Ref cou
   Ctx *c = p->s->c;
   Ref size = i64(c, dtype_bytes(p->streamed->dtype)), stride = row_stride(p, p->streamed);
   Ref step = ceildiv(c, EXPR(c, "$0 * $1 * $2", height, stride, size),
-                     EXPR(c, "max($0 * $1, 1)", p->length, ceildiv(c, p->columns, p->width)));
+                     EXPR(c, "max($0 * $1, 1)", p->block_terms, ceildiv(c, p->columns, p->width)));
   Ref within = list_join(c, p->tap_vars, LIST(c, p->column, last_of(p->n.vars)));
   Ref corner = substitute_all(c, load_position(c, p->streamed), within,
                               list_repeat(c, i64(c, 0), within->n));
-  Ref position = EXPR(c, "$0 + $1 * $2 + $3 * $4 * $5 * $6 // $7", at_row(p, corner, first), stride,
-                      i64(c, RESIDENT_ROWS), panel, count, p->length, step, size);
+  Ref next = add(c, at_row(p, corner, first), mul(c, stride, i64(c, RESIDENT_ROWS)));
+  Ref position = EXPR(c, "next + panel * count * block_terms * step // size", next, panel, count,
+                      p->block_terms, step, size);
   return (Fetch){address(c, p->streamed->kid[LOAD_BUFFER], LIST(c, position)), step};
 }
 
@@ -67,7 +69,7 @@ void prefetch_finish(const ProductPlan *p, Refs *out, Ref first, Ref height, Ref
   if (!p->large_result || p->form.value || p->form.repeats) return;
   Refs body = {0};
   Ref i = new_counter(s, "i", height), row = emit_row_number(p, &body, add(c, first, i));
-  EACH (access, list_insert(c, find_all(c, n->value, K_LOAD), 0, load(c, n->buffer, n->at))) {
+  EACH (access, list_insert(c, find_all(c, n->value, K_LOAD), 0, nest_place(c, n))) {
     Ref position = at_row(p, access->kid[LOAD_INDICES]->kid[0], row);
     if ((position->flags & HAS_LOAD) || !mentions(c, position, row) ||
         !has_unit_stride(c, position, p->column))

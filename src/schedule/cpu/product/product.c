@@ -5,6 +5,13 @@
 // of addresses, one set for each tap of a window, so padding and strides cost no copy. Where rows
 // are evenly spaced, one table serves many tiles. What follows the product in its nest is applied
 // in registers if the sums are short, and otherwise while the tile is in the first-level cache.
+//
+//   for task in stretches of rows * batches * panels * parts, on threads:
+//     for block of the reduction:
+//       for run of tiles in the task's rows:
+//         table[tap, row] = the address of that row of the source, or of zeros
+//         tile(table, panel, ...)                       sums into the result, or into `sums`
+//         after the last block: for row, vector: result = value(sums)
 #include "schedule/cpu/product/product.h"
 
 enum { ENOUGH_TASKS = 12 };
@@ -68,8 +75,9 @@ static void emit_finish(const ProductPlan *p, Refs *out, Ref sums, Ref offset, R
   Ref count = divide_exactly(c, p->columns, p->width)
                   ? p->width
                   : simplify(c, &s->facts, min_of(c, sub(c, p->columns, start), p->width));
-  Ref total = EXPR(c, "$0[($1 + $2) * $3 + $4 - $5]", sums, offset, i, p->width, p->column, start);
-  Finish f = {at_row(p, load(c, n->buffer, n->at), row),
+  Ref total = EXPR(c, "sums[(offset + i) * width + column - start]", sums, offset, i, p->width,
+                   p->column, start);
+  Finish f = {at_row(p, nest_place(c, n), row),
               at_row(p, substitute_one(c, n->value, n->total, total), row)};
   const int lanes = can_vectorize(c, LIST(c, f.place, f.value), p->column) ? p->lanes : 1;
   emit_vector_loop(s, &body, p->column, start, count, lanes, finish_vector, &f);
@@ -106,7 +114,7 @@ static void emit_tile_call(const ProductPlan *p, Refs *out, Ref height, Ref args
 }
 
 static Ref first_row(const ProductPlan *p, Ref tile) {
-  return EXPR(p->s->c, "$0 * $1 + min($0, $2)", tile, p->low, p->tall);
+  return EXPR(p->s->c, "$0 * $1 + min($0, $2)", tile, p->least_height, p->taller_tiles);
 }
 
 // One task's panel, and its tiles.
@@ -123,36 +131,41 @@ static void emit_run(const ProductPlan *p, Refs *out, const Task *task, Ref tile
   Ref start = mul(c, task->panel, p->width), taps = product(c, p->tap_extents),
       group = i64(c, p->group);
   Ref first = emit_row_number(p, out, simplify(c, &s->facts, first_row(p, tile)));
-  Ref height = emit_let(s, out, "height", EXPR(c, "$0 + int64($1 < $2)", p->low, tile, p->tall));
+  Ref height = emit_let(s, out, "height",
+                        EXPR(c, "$0 + int64($1 < $2)", p->least_height, tile, p->taller_tiles));
   Ref table = emit_table(p, out, first, height), buffer = p->packed->kid[LOAD_BUFFER];
-  Ref here = EXPR(c, "$0 + (($1 * $2 + $3) * $4) * $5", load_position(c, p->packed), task->panel,
-                  p->blocks, blocked ? p->block : i64(c, 0), p->length, p->width);
+  Ref first_panel = load_position(c, p->packed), block = blocked ? p->block : i64(c, 0);
+  Ref here = EXPR(c, "first_panel + (panel * terms + block * block_terms) * width", first_panel,
+                  task->panel, p->terms, block, p->block_terms, p->width);
   const Fetch fetch = p->streamed ? fetch_rows(p, task->panel, first, height, count)
                                   : fetch_weights(p, here, sub(c, tile, task->begin), task->step);
   Ref offset = blocked ? sub(c, first, first_row(p, task->begin)) : i64(c, 0);
-  Refs args = {0}, prefetches = {0}, finish = {0};
-  Ref corner =
-      at_row(p,
-             substitute_one(c, list_insert(c, p->operands, 0, load(c, p->n.buffer, p->n.at)),
-                            p->column, start),
-             first);
+  Refs prefetches = {0}, finish = {0};
+  Ref corner = at_row(
+      p, substitute_one(c, list_insert(c, p->operands, 0, nest_place(c, &p->n)), p->column, start),
+      first);
   EACH (e, corner)
     if (e->kind == K_LOAD)
       corner = with_kid(c, corner, e_at, address(c, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]));
-  push_all(
-      c, &args,
-      LIST(c, address(c, table, NONE), taps, floordiv(c, p->depth, group),
-           address(c, buffer, LIST(c, here)),
-           p->stride ? corner->kid[0] : address(c, task->sums, LIST(c, mul(c, offset, p->width))),
-           p->stride ? p->stride : p->width,
-           blocked ? EXPR(c, "$0 > 0", p->block) : boolean(c, false), fetch.start,
-           mul(c, fetch.step, group), count, p->advance ? mul(c, p->advance, height) : i64(c, 0)));
-  push_all(c, &args, list_drop(c, corner, 0));
+  const TileArguments arguments = {
+      .rows = address(c, table, NONE),
+      .taps = taps,
+      .depth = floordiv(c, p->own_depth, group),
+      .panel = address(c, buffer, LIST(c, here)),
+      .result =
+          p->stride ? corner->kid[0] : address(c, task->sums, LIST(c, mul(c, offset, p->width))),
+      .stride = p->stride ? p->stride : p->width,
+      .adds = EXPR(c, "block > 0", block),
+      .ahead = fetch.start,
+      .step = mul(c, fetch.step, group),
+      .count = count,
+      .advance = p->advance ? mul(c, p->advance, height) : i64(c, 0)};
   Ref is_last = blocked ? EXPR(c, "$0 == $1 - 1", p->block, p->blocks) : boolean(c, true),
       rows = mul(c, height, count);
   prefetch_finish(p, &prefetches, first, rows, start);
   emit_if(s, out, is_last, &prefetches);
-  emit_tile_call(p, out, height, simplify(c, &s->facts, list_of(c, &args)));
+  emit_tile_call(p, out, height,
+                 simplify(c, &s->facts, tile_arguments(c, &arguments, list_drop(c, corner, 0))));
   if (!p->stride) emit_finish(p, &finish, task->sums, offset, first, rows, start);
   emit_if(s, out, is_last, &finish);
 }
@@ -171,17 +184,18 @@ static void emit_task(const ProductPlan *p, Refs *out, Task task, int64_t most_r
   task.step = emit_let(s, out, "step", EXPR(c, "($0 + $1 - 1) // max($1, 1)", row_bytes, count));
   Refs body = {0}, work = {0}, per_block = {0};
   // Tiles that go together make two runs, of which the first has the taller ones.
-  Ref runs = together ? i64(c, is_int(p->tall, 0) ? 1 : 2) : count,
+  Ref runs = together ? i64(c, is_int(p->taller_tiles, 0) ? 1 : 2) : count,
       run = new_counter(s, "run", runs);
   Ref tile = add(c, task.begin, run), size = i64(c, 1);
   if (together) {
-    Ref middle = is_int(runs, 1)
-                     ? task.end
-                     : emit_let(s, out, "middle",
-                                EXPR(c, "min(max($0, $1), $2)", p->tall, task.begin, task.end));
+    Ref middle =
+        is_int(runs, 1)
+            ? task.end
+            : emit_let(s, out, "middle",
+                       EXPR(c, "min(max($0, $1), $2)", p->taller_tiles, task.begin, task.end));
     tile = emit_let(s, &body, "tile", EXPR(c, "$1 if $0 == 0 else $2", run, task.begin, middle));
     size = emit_let(s, &body, "count",
-                    EXPR(c, "($1 if $0 == 0 else $2) - $3", run, middle, task.end, tile));
+                    EXPR(c, "(middle if run == 0 else end) - tile", run, middle, task.end, tile));
   }
   emit_run(p, &work, &task, tile, size);
   emit_if(s, &body, EXPR(c, "$0 > 0", size), &work);
@@ -207,10 +221,11 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Ref panels = simplify(c, &s->facts, ceildiv(c, p.columns, p.width)),
       batches = list_of(c, &p.batch_extents);
   Ref tiles = p.tiles = emit_let(s, out, "tiles", ceildiv(c, p.rows, i64(c, p.height)));
-  p.low = emit_let(s, out, "low", EXPR(c, "$0 // max($1, 1)", p.rows, tiles));
-  p.tall = emit_let(s, out, "tall", EXPR(c, "$0 - $1 * $2", p.rows, p.low, tiles));
+  p.least_height = emit_let(s, out, "low", EXPR(c, "$0 // max($1, 1)", p.rows, tiles));
+  p.taller_tiles = emit_let(s, out, "tall", EXPR(c, "$0 - $1 * $2", p.rows, p.least_height, tiles));
   Ref worth = is_worth_threads(s, parallel, product(c, p.n.extents), 8L * PARALLEL_WORK);
   parallel = !is_int(worth, 0);
+  note_threads(s, worth);
 
   // Rows go in stretches that every panel passes over while they are in the cache. A stretch is cut
   // into parts as well if there would be too few tasks to keep the threads evenly busy.
@@ -235,7 +250,7 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Refs body = {0}, work = {0};
   // The groups of a convolution lie side by side in each row, so they take turns within a stretch.
   const bool all_resident =
-      weight_bytes(&p) * (double)estimate(c, product(c, batches)) <= s->target->l2_bytes / 4.0;
+      weight_bytes(&p) * (double)estimate(c, product(c, batches)) <= s->isa->l2_bytes / 4.0;
   const int outermost = all_resident ? 0 : batches->n;
   Ref extents = list_insert(c, list_join(c, batches, LIST(c, panels, parts)), outermost, stretches);
   Ref tasks = product(c, extents), task = new_counter(s, "task", tasks);

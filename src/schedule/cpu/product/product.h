@@ -3,7 +3,7 @@
 #ifndef RELAXC_SCHEDULE_CPU_PRODUCT_PRODUCT_H
 #define RELAXC_SCHEDULE_CPU_PRODUCT_PRODUCT_H
 
-#include "schedule/common/scheduler.h"
+#include "schedule/cpu/product/tile.h"
 
 enum {
   STREAMED_ROWS = 256,  // that share each panel, when the weights do not stay in the cache
@@ -13,29 +13,43 @@ enum {
 typedef struct {
   Scheduler *s;
   Nest n;
-  int lanes, vectors, height;
-  int group;  // the steps of the reduction that a tile takes at once
+
+  // The columns, in panels of `width`.
   Ref column, columns, width;
+  int lanes, vectors;
+  Ref packed;     // the load of the first panel's first element
+  bool resident;  // whether the panels stay in the cache
+
+  // The rows: the axes that the panels do not depend on, counted as one by `row`.
   Refs row_vars, row_extents, batch_vars, batch_extents;
-  Ref rows;                   // their count
-  Ref block, blocks;          // the part of the reduction that one call of a tile does
-  Ref tap_vars, tap_extents;  // its outer axes
-  Ref depth;                  // the extent of its last
-  Ref length;                 // and its count of terms
-  Ref source, guard, packed;  // loads, and when the first is not zero
-  Ref zeros;
-  bool resident;                    // whether the weights stay in the cache
-  bool large_result, large_source;  // whether these do not
-  Ref streamed;  // the load of the source or of the result whose rows tiles prefetch; or NULL
-  Ref advance;   // the bytes between rows of the source; NULL if they are uneven
-  Ref stride;    // between rows of the result, if tiles are stored right there; else NULL
+  Ref row, rows;
+  Ref source, guard;  // the load of a row's element, and the condition without which that is 0
+  Ref zeros;          // a row of them, if there is such a condition
+  Ref advance;        // the bytes between rows of the source; NULL if they are uneven
+
+  // Tiles have at most `height` rows. The first `taller_tiles` have one more than `least_height`.
+  int height;
+  Ref tiles, least_height, taller_tiles;
+
+  // The reduction goes in blocks, each of which is one call of a tile: taps, then a run in memory.
+  Ref terms, block, blocks;
+  Ref tap_vars, tap_extents;
+  Ref depth, block_terms;  // of a run and of a block; the last block may be shorter
+  Ref own_depth;           // ... so this is the depth in `block`
+  int group;               // the terms that a tile takes at each step
+
+  // What follows the sums.
   TileForm form;
   Ref operands;  // for each of the form's, a load or a stride in terms of `row`
-  Ref row;
-  Ref tiles, low,
-      tall;  // their count; the height of most, and how many come first with one row more
+  Ref stride;    // between rows of the result, if tiles are stored right there; else NULL
+
+  // Prefetching.
+  bool large_result, large_source;  // whether these do not stay in the cache
+  Ref streamed;  // the load of the source or of the result whose rows tiles prefetch; or NULL
 } ProductPlan;
 
+// The value of type `dtype` that `e` only widens; NULL if there is none.
+Ref bytes_in(Ctx *c, Ref e, DType dtype);
 ProductPlan plan_product(Scheduler *s, Nest nest);
 Ref at_row(const ProductPlan *p, Ref e, Ref row);  // `e` at the row with this number
 Ref row_stride(const ProductPlan *p, Ref access);  // from row to row; NULL if it varies

@@ -1,12 +1,18 @@
-// The register tiles that all matrix products of a module share.
-
-#include "schedule/common/scheduler.h"
+// A tile's kernel, in TensorIR:
+//
+//   for tile in count:
+//     totals[rows, vectors] = 0                                      each is a register
+//     for tap in taps, k in depth:
+//       totals[row, vector] += broadcast(a[row][k]) * panel[tap, k, vector]
+//       prefetch(ahead + ...)
+//     result[row, vector] = value(totals[row, vector])
+#include "schedule/cpu/product/tile.h"
 
 // One register per total, one per vector of the panel, and one for an element of a row. Without an
 // instruction for products of bytes, each operand takes two, and a mask and a product one each.
-int tile_rows(const Target *target, int vectors, bool bytes) {
-  const int others = bytes && !strstr(target->features, "vnni") ? 2 * vectors + 4 : vectors + 1;
-  return MIN((target->registers - others) / vectors, (int)MAX_TILE_ROWS);
+int tile_rows(const Isa *isa, int vectors, bool bytes) {
+  const int others = bytes && !strstr(isa->features, "vnni") ? 2 * vectors + 4 : vectors + 1;
+  return MIN((isa->registers - others) / vectors, (int)MAX_TILE_ROWS);
 }
 
 typedef struct {
@@ -35,8 +41,8 @@ static void emit_products(const Tile *t, Refs *out, int stream, Ref tap, Ref k) 
   Ctx *c = t->s->c;
   const TileForm *f = &t->form;
   const Ref *totals = t->totals.at + (ptrdiff_t)stream * f->rows * f->vectors;
-  Ref start =
-      EXPR(c, "($0 * $1 + $2) * $3", tap, t->depth, k, i64(c, (int64_t)f->vectors * t->lanes));
+  Ref width = i64(c, (int64_t)f->vectors * t->lanes);
+  Ref start = EXPR(c, "(tap * depth + k) * width", tap, t->depth, k, width);
   Refs columns = {0};
   for (int v = 0; v < f->vectors; v++)
     PUSH(c, &columns,
@@ -64,11 +70,11 @@ static void emit_depth(const Tile *t, Refs *out, Ref tap, Ref ahead, Ref first, 
   // Enough for two tiles to fetch a whole panel between them. Streams are faster with none.
   const int64_t bytes = (int64_t)f->vectors * t->lanes * dtype_bytes(t->panel->dtype);
   const int64_t prefetches = t->streams > 1 ? 0 : (bytes + 2L * CACHE_LINE - 1) / (2L * CACHE_LINE);
-  for (int i = 0; i < prefetches; i++)
+  for (int i = 0; i < prefetches; i++) {
+    Ref share = mul(c, i64(c, i), floordiv(c, step, i64(c, prefetches)));
     PUSH(c, &body,
-         prefetch(c, ahead,
-                  EXPR(c, "$0 + $1 * $2 + $3 * ($2 // $4)", first, turn, step, i64(c, i),
-                       i64(c, prefetches))));
+         prefetch(c, ahead, EXPR(c, "first + turn * step + share", first, turn, step, share)));
+  }
   // Copies written here, and not left to the C compiler, would make gcc spill.
   emit_for(s, out, t->streams == 1 && !f->bytes ? UNROLLED : SERIAL, turn, turns, &body);
   Ref left = floormod(c, t->depth, size), extra = new_counter(s, "k", left);
@@ -113,37 +119,42 @@ static void emit_results(const Tile *t, Refs *out, Ref place, Ref first, Ref add
   emit_shared(s, out, list_of(c, &stores));
 }
 
+Ref tile_arguments(Ctx *c, const TileArguments *arguments, Ref operands) {
+  Refs all = {0};
+#define APPEND_ARGUMENT(name, dtype) PUSH(c, &all, arguments->name);
+  TILE_ARGUMENTS(APPEND_ARGUMENT)
+  push_all(c, &all, operands);
+  return list_of(c, &all);
+}
+
 static Ref build_tile(Scheduler *s, TileForm f) {
   Ctx *c = s->c;
-  static const char *const names[] = {"rows", "taps",  "depth", "panel", "tile",   "stride",
-                                      "adds", "ahead", "step",  "count", "advance"};
-  static const DType types[] = {HANDLE, I64, I64, HANDLE, HANDLE, I64, BOOL, HANDLE, I64, I64, I64};
-  enum { ROWS, TAPS, DEPTH, PANEL, TILE, STRIDE, ADDS, AHEAD, STEP, TILES, ADVANCE };
+  TileArguments p;
+#define DECLARE_ARGUMENT(name, dtype) p.name = new_sym(c, #name, dtype);
+  TILE_ARGUMENTS(DECLARE_ARGUMENT)
   Refs params = {0}, body = {0}, per_tile = {0}, per_tap = {0};
-  for (int i = 0; i < COUNT(names); i++) PUSH(c, &params, new_sym(c, names[i], types[i]));
   EACH (operand, f.operands) {
     PUSH(c, &params, operand->kind == K_BUFFER ? new_sym(c, "operand", HANDLE) : operand);
     if (operand->kind == K_BUFFER)
       PUSH(c, &body, NODE(c, K_VIEW, 0, params.at[params.n - 1], operand));
   }
-  const Ref *p = params.at;
   // With few rows the panel's speed from memory is the limit, and several distant streams raise it.
-  Tile t = {s, f, lanes_for(s->target, f.dtype),
+  Tile t = {s, f, lanes_for(s->isa, f.dtype),
             f.rows == 1   ? 4
             : f.rows == 2 ? 2
                           : 1,
-            .depth = p[DEPTH]};
+            .depth = p.depth};
   Ref width = i64(c, (int64_t)f.vectors * t.lanes), height = i64(c, f.rows);
-  Ref table = view_of(c, &body, "table", HANDLE, mul(c, p[TAPS], i64(c, MAX_TILE_ROWS)), p[ROWS]);
+  Ref table = view_of(c, &body, "table", HANDLE, mul(c, p.taps, i64(c, MAX_TILE_ROWS)), p.rows);
   t.panel = view_of(c, &body, "b", f.bytes ? f.dtype : f.panel_dtype,
-                    EXPR(c, "$0 * $1 * $2", p[TAPS], p[DEPTH], width), p[PANEL]);
-  Ref out =
-      view_of(c, &body, "c", f.value->dtype,
-              EXPR(c, "($0 * $1 - 1) * $2 + $3", p[TILES], height, p[STRIDE], width), p[TILE]);
-  Ref ahead = view_of(c, &body, "next", U8, i64(c, 0), p[AHEAD]);
-  Ref tiles = f.repeats ? p[TILES] : i64(c, 1), tile = new_counter(s, "tile", tiles);
-  Ref tap = new_counter(s, "tap", p[TAPS]), first = mul(c, tile, height);
-  Ref place = EXPR(c, "$0[$1 * $2 + $3]", out, f.row, p[STRIDE], f.column);
+                    EXPR(c, "$0 * $1 * $2", p.taps, p.depth, width), p.panel);
+  Ref out = view_of(
+      c, &body, "c", f.value->dtype,
+      EXPR(c, "(count * height - 1) * stride + width", p.count, height, p.stride, width), p.result);
+  Ref ahead = view_of(c, &body, "next", U8, i64(c, 0), p.ahead);
+  Ref tiles = f.repeats ? p.count : i64(c, 1), tile = new_counter(s, "tile", tiles);
+  Ref tap = new_counter(s, "tap", p.taps), first = mul(c, tile, height);
+  Ref place = EXPR(c, "out[row * stride + column]", out, f.row, p.stride, f.column);
   if (f.value != f.total) emit_prefetches(&t, &per_tile, place, add(c, first, height));
   for (int i = 0; i < t.streams * f.rows * f.vectors; i++)
     PUSH(c, &t.totals,
@@ -151,24 +162,27 @@ static Ref build_tile(Scheduler *s, TileForm f) {
   for (int row = 0; row < f.rows; row++) {
     Ref start =
         view_of(c, &per_tap, "start", U8, i64(c, 0),
-                EXPR(c, "$0[$1 * $2 + $3]", table, tap, i64(c, MAX_TILE_ROWS), i64(c, row)));
-    t.sources[row] = view_of(c, &per_tap, "a", f.dtype, p[DEPTH],
-                             address(c, start, LIST(c, mul(c, tile, p[ADVANCE]))));
+                load(c, table, LIST(c, add(c, mul(c, tap, i64(c, MAX_TILE_ROWS)), i64(c, row)))));
+    t.sources[row] = view_of(c, &per_tap, "a", f.dtype, p.depth,
+                             address(c, start, LIST(c, mul(c, tile, p.advance))));
   }
   emit_depth(&t, &per_tap, tap, ahead,
-             EXPR(c, "($0 * $1 + $2) * $3 * $4", tile, p[TAPS], tap, p[DEPTH], p[STEP]), p[STEP]);
-  emit_for(s, &per_tile, SERIAL, tap, p[TAPS], &per_tap);
-  emit_results(&t, &per_tile, place, first, p[ADDS]);
+             EXPR(c, "(tile * taps + tap) * depth * step", tile, p.taps, tap, p.depth, p.step),
+             p.step);
+  emit_for(s, &per_tile, SERIAL, tap, p.taps, &per_tap);
+  emit_results(&t, &per_tile, place, first, p.adds);
   emit_for(s, &body, SERIAL, tile, tiles, &per_tile);
   Ref attrs = dict_set(c, empty_dict(c), SCHEDULED, boolean(c, true));
-  return clone_bound(c, new_kernel(c, list_of(c, &params), attrs, list_of(c, &body)), &(Map){0});
+  return clone_bound(
+      c, new_kernel(c, tile_arguments(c, &p, list_of(c, &params)), attrs, list_of(c, &body)),
+      &(Map){0});
 }
 
 Ref tile_kernel(Scheduler *s, const TileForm *form) {
   Ctx *c = s->c;
   TileForm f = *form;
   const char *name = format(c, "tile%s_%dx%d_%s_%s", f.repeats ? "s" : "", f.rows,
-                            f.vectors * lanes_for(s->target, f.dtype), dtype_name(c, f.dtype),
+                            f.vectors * lanes_for(s->isa, f.dtype), dtype_name(c, f.dtype),
                             f.bytes ? "bytes" : dtype_name(c, f.panel_dtype));
   if (!f.value) {
     f.value = f.total = new_sym(c, "total", f.dtype);

@@ -1,0 +1,70 @@
+#include "analysis/contraction.h"
+
+Ref axis_range(Ctx *c, int first, int last) {
+  Refs axes = {0};
+  for (int axis = first; axis < last; axis++) PUSH(c, &axes, i64(c, axis));
+  return list_of(c, &axes);
+}
+
+Ref count_points(Ctx *c, const Nest *n, Ref axes) {
+  return simplify_dim(c, product(c, list_pick(c, n->extents, axes)));
+}
+
+bool is_sum_of_products(const Nest *n) {
+  return !n->statement && n->combiner == K_ADD && n->term->kind == K_MUL &&
+         n->term->kid[LEFT] != n->term->kid[RIGHT];
+}
+
+Contraction contraction_of(Ctx *c, const Nest *n) {
+  const int contiguous = contiguous_axis(c, n);
+  const int side = contiguous < 0 || mentions(c, n->term->kid[RIGHT], n->vars->kid[contiguous]);
+  Contraction k = {.factor = {[ROWS] = n->term->kid[!side], [COLUMNS] = n->term->kid[side]},
+                   .reduced = axis_range(c, n->n_spatial, n->vars->n),
+                   .column = -1};
+  Refs axes[2] = {{0}}, batch = {0};
+  for (int axis = 0; axis < n->n_spatial; axis++) {
+    const bool in_rows = mentions(c, k.factor[ROWS], n->vars->kid[axis]),
+               in_columns = mentions(c, k.factor[COLUMNS], n->vars->kid[axis]);
+    PUSH(c, in_rows == in_columns ? &batch : &axes[in_rows ? ROWS : COLUMNS], i64(c, axis));
+    if (axis == contiguous && in_columns && !in_rows) k.column = axis;
+  }
+  k.axes[ROWS] = list_of(c, &axes[ROWS]);
+  k.axes[COLUMNS] = list_of(c, &axes[COLUMNS]);
+  k.batch = list_of(c, &batch);
+  return k;
+}
+
+static bool varies_in_sum(Ctx *c, const Nest *n, Ref e) {
+  for (int axis = n->n_spatial; axis < n->vars->n; axis++)
+    if (mentions(c, e, n->vars->kid[axis])) return true;
+  return false;
+}
+
+// Appends the factors of `e` that vary to `varying`, and applies the others to `*scaled`.
+static void sort_factors(Ctx *c, const Nest *n, Ref e, Refs *varying, Ref *scaled) {
+  if (!varies_in_sum(c, n, e)) {
+    *scaled = mul(c, *scaled, e);
+  } else if (e->kind == K_MUL) {
+    EACH (factor, e) sort_factors(c, n, factor, varying, scaled);
+  } else if (e->kind == K_DIV && is_float(e->dtype) && !varies_in_sum(c, n, e->kid[RIGHT])) {
+    sort_factors(c, n, e->kid[LEFT], varying, scaled);
+    *scaled = arith(c, K_DIV, *scaled, e->kid[RIGHT]);
+  } else {
+    PUSH(c, varying, e);
+  }
+}
+
+void factor_out_invariants(Ctx *c, Nest *n) {
+  if (n->combiner != K_ADD || !may_reorder_terms(n) || n->term->height > MAX_RANK) return;
+  Refs varying = {0};
+  Ref scaled = n->total, zero = number(c, n->total->dtype, 0);
+  sort_factors(c, n, n->term, &varying, &scaled);
+  if (varying.n != 2 || scaled == n->total) return;
+  // An empty sum is 0 even if a factor is infinite or cannot be read.
+  Ref terms = simplify_dim(c, product(c, reduction_extents(c, n)));
+  scaled = if_then_else(c, arith(c, K_GT, terms, i64(c, 0)), scaled, zero);
+  n->term = binary(c, K_MUL, varying.at[0], varying.at[1]);
+  n->value =
+      substitute_one(c, n->value, n->total, n->init == zero ? scaled : add(c, n->init, scaled));
+  n->init = zero;
+}

@@ -1,0 +1,184 @@
+// The schedule for any nest: threads outside, vectors inside, and a few points side by side.
+//
+//   for task in outer axes, on threads:
+//     for the other outer axes:
+//       for strip in axis / strip_size:              only for windows
+//         for vector in contiguous axis / lanes:     the last one is masked
+//           totals[copies] = reduce(...)             reduce.c
+//           buffer[at] = value                       for each copy: points of the strip, or
+//           unrolled
+#include "schedule/cpu/loops/loops.h"
+
+enum {
+  ENOUGH_TASKS = 32,
+  CHUNK = 512,  // elements of the vector axis in one task, when other axes give too few
+};
+
+// ---- One step: all the copies, for one vector. ----
+
+Ref part_of_each(Ctx *c, Ref copies, int part) {
+  Refs parts = {0};
+  EACH (copy, copies) PUSH(c, &parts, copy->kid[part]);
+  return list_of(c, &parts);
+}
+
+static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
+  Ctx *c = s->c;
+  const LoopPlan *p = plan;
+  const Nest *n = &p->n;
+  Refs body = {0}, stores = {0}, work = {0}, places = {0}, marks = {0};
+  // What a point that does not exist would read may not exist either.
+  Ref guards = part_of_each(c, p->copies, PART_WHERE), any = guards->kid[0];
+  const bool one_guard = guards == list_repeat(c, any, guards->n);
+  EACH (guard, one_guard ? NONE : guards) any = either(c, any, guard);
+  Ref totals = n->combiner ? emit_totals(s, &work, p, lanes) : empty_list(c);
+  Refs values = {0};
+  EACH (copy, p->copies) {
+    Ref value = copy->kid[PART_VALUE];
+    if (n->combiner) {  // a stand-in that varies with the lanes, until it is a vector
+      PUSH(c, &marks,
+           load(c, new_buffer(c, "total", n->total->dtype, INTS(c, 1), NULL),
+                LIST(c, lanes->var ? lanes->var : i64(c, 0))));
+      value = substitute_one(c, value, n->total, marks.at[copy_at]);
+    }
+    PUSH(c, &values, value);
+    PUSH(c, &places, load(c, n->buffer, copy->kid[PART_AT]));
+  }
+  Ref results = vectorize(s, list_of(c, &values), lanes);
+  results = substitute_all(c, results, vectorize(s, list_of(c, &marks), lanes), totals);
+  EACH (place, vectorize(s, list_of(c, &places), lanes)) {
+    Ref cond = one_guard ? boolean(c, true) : p->copies->kid[place_at]->kid[PART_WHERE];
+    Ref statement = assign(c, place, results->kid[place_at]);
+    if (!is_int(cond, 0)) PUSH(c, &stores, is_int(cond, 1) ? statement : when(c, cond, statement));
+  }
+  if (stores.n) emit_shared(s, &work, list_of(c, &stores));
+  emit_if(s, &body, any, &work);
+  if (p->inner)
+    emit_for(s, out, SERIAL, p->inner, extent_of(n, p->inner), &body);
+  else
+    push_all(c, out, list_of(c, &body));
+}
+
+// ---- The loops around it. ----
+
+static Ref copies_along(Scheduler *s, Ref copies, Ref var, Ref start, int64_t count) {
+  Refs all = {0};
+  for (int64_t i = 0; i < count; i++)
+    push_all(s->c, &all,
+             simplify(s->c, &s->facts,
+                      substitute_one(s->c, copies, var, add(s->c, start, i64(s->c, i)))));
+  return list_of(s->c, &all);
+}
+
+// The strip and the vector axis, for the `length` points of that from `start`.
+static void emit_innermost(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref length) {
+  Ctx *c = s->c;
+  Refs body = {0};
+  Ref steps = i64(c, 1), step = NULL;
+  p->copies = LIST(c, nest_parts(c, &p->n));
+  for (int i = 0; i < p->unrolled.n; i++)
+    p->copies = copies_along(s, p->copies, p->unrolled.at[i], i64(c, 0),
+                             extent_of(&p->n, p->unrolled.at[i])->i);
+  if (p->strip) {
+    Ref extent = extent_of(&p->n, p->strip), size = i64(c, p->strip_size);
+    step = new_counter(s, "strip", steps = ceildiv(c, extent, size));
+    p->first = emit_let(s, &body, "first", EXPR(c, "min($0 * $1, $2 - $1)", step, size, extent));
+    if (extent->kind != K_INT && p->first != step)  // emit_strips sees to it that a strip fits
+      assume_bounds(c, &s->facts, p->first, i64(c, 0), sub(c, extent, size));
+    p->copies = copies_along(s, p->copies, p->strip, p->first, p->strip_size);
+  }
+  if (p->vector && !p->across)
+    emit_vector_loop(s, &body, p->vector, start, length, p->lanes,
+                     p->transposes ? emit_transpose : emit_step, p);
+  else
+    emit_step(s, &body, &(Lanes){.lanes = 1}, p);
+  if (step)
+    emit_for(s, out, SERIAL, step, steps, &body);
+  else
+    push_all(c, out, list_of(c, &body));
+}
+
+// An extent that turns out too short for a strip goes point by point.
+static void emit_strips(Scheduler *s, Refs *out, LoopPlan p, Ref start, Ref length) {
+  Ctx *c = s->c;
+  Ref fits = p.strip ? simplify(c, &s->facts,
+                                arith(c, K_GE, extent_of(&p.n, p.strip), i64(c, p.strip_size)))
+                     : boolean(c, true);
+  Refs strips = {0}, points = {0};
+  emit_innermost(s, &strips, &p, start, length);
+  emit_if(s, out, fits, &strips);
+  if (is_int(fits, 1)) return;
+  p.strip_size = 1;
+  emit_innermost(s, &points, &p, start, length);
+  Ref own = clone_bound(c, list_of(c, &points), &(Map){0});
+  emit_if(s, out, negate(c, fits), &(Refs){(Ref *)own->kid, own->n, own->n});
+}
+
+static bool add_work(Ctx *c, Ref e, void *work) {
+  (void)c;
+  *(int64_t *)work += e->kind == K_INTRIN ? 8 : e->kind == K_LOAD;
+  return e->flags & HAS_LOAD;
+}
+
+// A batch or a sequence may be a single item, but a side that was padded or strided is long.
+static int64_t likely_least(Ref extent) {
+  if (extent->kind == K_INT) return extent->i;
+  return extent->kind == K_SYM || extent->kind == K_MUL ? 2 : ENOUGH_TASKS;
+}
+
+// The C compiler would leave such a division in the innermost loop, since it can trap.
+static bool is_slow_division(Ref e) {
+  return (e->kind == K_FLOORDIV || e->kind == K_FLOORMOD) && e->dtype == I64 &&
+         e->kid[RIGHT]->kind != K_INT;
+}
+
+void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
+  Ctx *c = s->c;
+  if (parallel) split_divided_axes(c, &nest);
+  flatten_accesses(s, &nest);
+  merge_axes(s, &nest, nest.n_spatial, nest.vars->n);
+  merge_axes(s, &nest, 0, nest.n_spatial);
+  hoist_invariants(s, out, &nest, is_slow_division);
+  const LoopPlan p = plan_loops(s, nest);
+  const Nest *n = &p.n;
+  int64_t work = 1;
+  walk(c, n->combiner ? n->term : n->value, add_work, &work);
+  Ref worth =
+      is_worth_threads(s, parallel, product(c, n->extents), 2L * PARALLEL_WORK / MIN(work, 16));
+  parallel = !is_int(worth, 0);
+  note_threads(s, worth);
+
+  // The outer axes make up the tasks until there are surely enough; the others stay loops.
+  Refs shared = {0}, sizes = {0}, serial = {0}, task = {0}, body = {0};
+  int64_t tasks = 1;
+  for (int i = 0; i < n->n_spatial; i++) {
+    Ref var = n->vars->kid[i], extent = n->extents->kid[i];
+    if (var == p.vector || var == p.inner || var == p.strip || refs_find(&p.unrolled, var) >= 0)
+      continue;
+    PUSH(c, parallel && tasks < ENOUGH_TASKS ? &shared : &serial, var);
+    if (shared.n == sizes.n) continue;
+    PUSH(c, &sizes, extent);
+    tasks *= likely_least(extent);
+  }
+  Ref start = i64(c, 0), length = p.vector ? extent_of(n, p.vector) : NULL;
+  if (parallel && p.vector && !p.across && tasks < ENOUGH_TASKS / 4) {
+    Ref chunk = i64(c, n->combiner || p.inner ? 2 * p.lanes : CHUNK);
+    PUSH(c, &sizes, simplify(c, &s->facts, ceildiv(c, length, chunk)));
+    PUSH(c, &shared, new_counter(s, "chunk", sizes.at[sizes.n - 1]));
+    start = mul(c, shared.at[shared.n - 1], chunk);
+    length = divide_exactly(c, length, chunk)
+                 ? chunk
+                 : simplify(c, &s->facts, min_of(c, sub(c, length, start), chunk));
+  }
+  emit_strips(s, &body, p, start, length);
+  for (int i = serial.n - 1; i >= 0; i--) {
+    Refs outer = {0};
+    emit_for(s, &outer, SERIAL, serial.at[i], extent_of(n, serial.at[i]), &body);
+    body = outer;
+  }
+  Ref count = product(c, list_of(c, &sizes)), index = new_counter(s, "task", count);
+  EACH (digit, unravel(c, list_of(c, &sizes), index))
+    PUSH(c, &task, let(c, shared.at[digit_at], simplify(c, &s->facts, digit)));
+  push_all(c, &task, list_of(c, &body));
+  emit_tasks(s, out, worth, index, count, &task);
+}

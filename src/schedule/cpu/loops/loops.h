@@ -1,0 +1,35 @@
+// The schedule for nests that are no matrix products: plan.c decides, and the others write.
+#ifndef RELAXC_SCHEDULE_CPU_LOOPS_LOOPS_H
+#define RELAXC_SCHEDULE_CPU_LOOPS_LOOPS_H
+
+#include "schedule/cpu/cpu.h"
+
+enum {
+  MAX_STRIP = 8,  // neighbouring outputs of a window that are computed together
+  CHAINS = 4,     // independent accumulators, to hide the latency of adding
+};
+
+typedef struct {
+  Nest n;
+  int lanes;
+  Ref vector;       // the axis in vectors, which may be the last of the reduction; or NULL
+  bool across;      // ... and then the lanes are combined at the end
+  Ref inner;        // an axis that runs inside the vector axis, or NULL
+  bool transposes;  // ... in square blocks, since the nest only copies
+  Ref strip;        // an axis that advances by `strip_size` points at a time, or NULL
+  int strip_size;
+  Ref first;  // of the strip's points
+  Refs unrolled;
+  // A long sum is cut along this axis, into runs of so many of its steps; or -1.
+  int cut_axis;
+  int64_t run;
+  Ref copies;  // the nest's parts for each point that one step computes
+} LoopPlan;
+
+LoopPlan plan_loops(Scheduler *s, Nest nest);
+Ref part_of_each(Ctx *c, Ref copies, int part);
+// Appends the reductions of all copies, and gives the list of their totals.
+Ref emit_totals(Scheduler *s, Refs *out, const LoopPlan *p, const Lanes *lanes);
+void emit_transpose(Scheduler *s, Refs *out, const Lanes *lanes, void *plan);
+
+#endif
