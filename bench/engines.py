@@ -30,6 +30,21 @@ def session(package: str, path: Path, inputs: Inputs, threads: int) -> Runner:
     return partial(engine.InferenceSession(str(path), options).run, None, inputs)
 
 
+def reference(path: Path, optimised: bool = True) -> Any:
+    """The ONNX Runtime session that results are checked against.
+
+    By default, on x86 without VNNI, it lets sums of bytes saturate. That is what gets timed.
+    """
+    engine = importlib.import_module("onnxruntime")
+    options = engine.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not optimised:
+        options.graph_optimization_level = engine.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return engine.InferenceSession(str(path), options)
+
+
 def library(path: Path, inputs: Inputs, threads: int) -> Runner:
     function = importlib.import_module("relaxc").load_library(path, threads=threads)["main"]
 

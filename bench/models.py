@@ -6,12 +6,16 @@ python bench/models.py [--folder DIR] [NAME...]
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,7 +27,7 @@ FOLDER = Path(__file__).parent / "models"
 @dataclass(frozen=True)
 class Model:
     write: Callable[[Path, Inputs], None]  # given the file to write and the example inputs
-    inputs: Callable[..., Inputs]  # text models take `batch` and `length`
+    inputs: Callable[..., Inputs]  # text models take sizes, such as `batch` and `length`
 
 
 # ---- Example inputs
@@ -53,6 +57,16 @@ def sentence(batch: int = 1, length: int = 128) -> Inputs:
 def gpt2_step(batch: int = 1, length: int = 127) -> Inputs:
     cache = {f"past_{i}": normal(batch, 12, length, 64) for i in range(24)}
     return {"input_ids": token_ids(batch, 1), **cache}
+
+
+def smollm2_step(length: int = 128, past: int = 0) -> Inputs:
+    cache = {
+        f"past_key_values.{layer}.{part}": normal(1, 3, past, 64)
+        for layer in range(30)
+        for part in ("key", "value")
+    }
+    mask = np.ones((1, past + length), np.int64)
+    return {"input_ids": token_ids(1, length), "attention_mask": mask, **cache}
 
 
 def whisper_step(batch: int = 1, length: int = 16) -> Inputs:
@@ -256,6 +270,40 @@ def minilm_quantized(path: Path, _: Inputs) -> None:
     quantize_dynamic(fetch("minilm", path.parent), path)
 
 
+def calibrated(name: str, form: str, per_channel: bool, path: Path, inputs: Inputs) -> None:
+    """With uint8 activations and int8 weights. The ranges come from noise like the example."""
+    from onnxruntime import quantization
+
+    random = np.random.default_rng(0)
+    batches = ({"x": random.standard_normal(inputs["x"].shape, np.float32)} for _ in range(4))
+    quantization.quantize_static(
+        fetch(name, path.parent),
+        path,
+        SimpleNamespace(get_next=partial(next, batches, None)),
+        quant_format=quantization.QuantFormat[form],
+        per_channel=per_channel,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+    )
+
+
+def smollm2_4bit(path: Path, _: Inputs) -> None:
+    """Blocks of 32 at accuracy level 4, with logits for the last position only."""
+    import onnx
+
+    with tempfile.TemporaryDirectory() as folder:
+        builder = sys.executable, "-m", "onnxruntime_genai.models.builder"
+        source = "-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-c", f"{folder}/cache"
+        options = "--extra_options", "prune_lm_head=true", "hf_token=false"
+        subprocess.run(
+            [*builder, *source, "-o", folder, "-p", "int4", "-e", "cpu", *options],
+            check=True,
+            stdout=sys.stderr,
+            env=os.environ | {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"},
+        )
+        onnx.save(onnx.load(f"{folder}/model.onnx"), path)
+
+
 def minilm_optimized(path: Path, _: Inputs) -> None:
     from onnxruntime.transformers.optimizer import optimize_model
 
@@ -266,6 +314,8 @@ def minilm_optimized(path: Path, _: Inputs) -> None:
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 ANY_PICTURE = {"x": {0: "batch", 2: "height", 3: "width"}}
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+# A name's ending, then the file's form and whether each channel has a scale.
+CALIBRATED = {"qop": ("QOperator", True), "qop_tensor": ("QOperator", False), "qdq": ("QDQ", True)}
 
 MODELS: dict[str, Model] = {
     "minilm": Model(partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), sentence),
@@ -295,6 +345,12 @@ MODELS: dict[str, Model] = {
     "t5": Model(t5, translation),
     "detr": Model(detr, partial(image, 480)),
     "piper": Model(partial(download, "rhasspy/piper-voices", PIPER_VOICE), phonemes),
+    **{
+        f"{name}_{ending}": Model(partial(calibrated, name, *how), image)
+        for name in ("resnet50", "mobilenetv2")
+        for ending, how in CALIBRATED.items()
+    },
+    "smollm2_4bit": Model(smollm2_4bit, smollm2_step),
 }
 
 

@@ -1,6 +1,9 @@
 """Checks relaxc against ONNX Runtime and times both; writes a table and a chart.
 
-python bench/run.py [--peers=] [CASE...]
+python bench/run.py [--peers=] [--quick] [--release=BUILD_FOLDER] [CASE...]
+
+A case is a model of models.py, the sizes of its inputs and flags for its build, as in `bert`,
+`minilm:8:128` and `minilm+precision=fast`; or a group: `others` or `narrow`.
 """
 
 from __future__ import annotations
@@ -20,8 +23,8 @@ from typing import Any
 import models
 import numpy as np
 import onnxruntime
-from engines import ENGINES, Inputs
-from timing import TOLERANCE, error_between, interleave, ratio
+from engines import ENGINES, Inputs, reference
+from timing import TOLERANCE, cosine_between, error_between, interleave, ratio
 
 HERE = Path(__file__).parent
 COMMAND = HERE.parent / "build" / "relaxc"
@@ -34,6 +37,25 @@ Result = dict[Any, Any]  # figures by name, and timings by thread count
 # A model's name, then the arguments of its inputs: for text, batch and length.
 CASES = """resnet18 resnet50 mobilenetv2 minilm minilm:1:16 minilm:8:128 bert vit gpt2 mlp
     efficientnet_b0 convnext_tiny regnety_800mf resnext50 inception_v3 unet""".split()  # noqa: SIM905
+FAST = "minilm", "bert", "vit", "whisper_encoder", "resnet50"
+GROUPS = {
+    "others": [name for name in models.MODELS if name not in CASES],
+    "narrow": [
+        *(f"{name}+precision=fast" for name in FAST),
+        *(f"{name}_{form}" for form in models.CALIBRATED for name in ("resnet50", "mobilenetv2")),
+        *("minilm_quantized", "smollm2_4bit:128:0", "smollm2_4bit:1:128"),
+        *("mobilenetv2", "bert", "vit", "resnext50", "regnety_800mf"),
+    ],
+}
+# The largest error and the least cosine where a model or a flag rounds on purpose. Those with no
+# largest error only tell a working build from a broken one.
+LIMITS = {
+    "precision=fast": (1e-2, 0.9999),
+    "weight-dtype=float16": (1e-2, 0.9999),
+    "quantize=int8": (np.inf, 0.99),
+    "quantize=int4": (np.inf, 0.8),
+    "smollm2_4bit": (np.inf, 0.99),
+}
 
 
 def output_of(*command: object) -> bytes:
@@ -67,13 +89,29 @@ def multiply_add_peak() -> float:
     return float(max(json_from(*command)["peak_gflops"] for _ in range(10)))
 
 
-def measure_library(path: Path, inputs: Inputs, flags: list[str], folder: Path) -> Result:
-    """What a cold build costs, what it weighs, and how a new process fares with it."""
-    library, start = folder / "model.so", time.perf_counter()
-    output_of(COMMAND, "build", path, "-o", library, "--no-cache", "--weights=beside", *flags)
-    result: Result = {"build_s": time.perf_counter() - start}
-    result["code_kb"] = library.stat().st_size / 1024
-    result["weight_bytes"] = sum(file.stat().st_size for file in folder.glob("*.weights"))
+def build(command: Path, path: Path, flags: list[str], library: Path) -> Result:
+    """What a cold build costs, and what it weighs."""
+    start = time.perf_counter()
+    output_of(command, "build", path, "-o", library, "--no-cache", "--weights=beside", *flags)
+    weights = library.parent.glob(f"{library.stem}*.weights")
+    return {
+        "build_s": time.perf_counter() - start,
+        "code_kb": library.stat().st_size / 1024,
+        "weight_bytes": sum(file.stat().st_size for file in weights),
+        "file_bytes": path.stat().st_size,
+    }
+
+
+def build_with_release(command: Path, path: Path, flags: list[str], library: Path) -> None:
+    """Leaves out the flags that came after it."""
+    known = output_of(command, "build", "--help").decode().split()
+    build(command, path, [flag for flag in flags if flag.split("=")[0] in known], library)
+
+
+def measure_start(path: Path, inputs: Inputs, library: Path) -> Result:
+    """How a new process fares with a library, and how much arithmetic a call does."""
+    result: Result = {}
+    folder = library.parent
     np.savez(folder / "inputs.npz", **inputs)  # type: ignore[arg-type]
     for engine, file in ("library", library), ("onnxruntime", path):
         cost = json_from(sys.executable, HERE / "engines.py", engine, file, folder / "inputs.npz")
@@ -90,24 +128,39 @@ def measure_library(path: Path, inputs: Inputs, flags: list[str], folder: Path) 
 
 
 def measure(case: str, options: argparse.Namespace) -> Result:
-    name, *sizes = case.split(":")
+    model, *own_flags = case.split("+")
+    name, *sizes = model.split(":")
+    flags = [*options.flag, *(f"--{flag}" for flag in own_flags)]
     path = models.fetch(name, options.folder)
     examples = models.MODELS[name].inputs(*map(int, sizes))
-    inputs = {i.name: examples[i.name] for i in onnxruntime.InferenceSession(path).get_inputs()}
+    checker = reference(path)
+    inputs = {i.name: examples[i.name] for i in checker.get_inputs()}
+    wanted = checker.run(None, inputs)
+    del checker
     with tempfile.TemporaryDirectory() as folder:
-        result = measure_library(path, inputs, options.flag, Path(folder))
+        library, older = Path(folder, "model.so"), Path(folder, "release.so")
+        result = build(COMMAND, path, flags, library)
+        if not options.quick:
+            result |= measure_start(path, inputs, library)
+        sources = {peer: (peer, path) for peer in ["onnxruntime", *options.peers]}
+        if options.release:
+            build_with_release(options.release / "relaxc", path, flags, older)
+            sources["release"] = "library", older
+        # A session would build the model again, so it is timed only in a plain, full run.
+        as_library = flags or options.quick or options.release
+        ours = ("library", library) if as_library else ("relaxc", path)
         for threads in options.threads:
-            ours = ("library", Path(folder, "model.so")) if options.flag else ("relaxc", path)
             runs = {"relaxc": ENGINES[ours[0]](ours[1], inputs, threads)}
-            for peer in ["onnxruntime", *options.peers]:
+            for peer, (engine, file) in sources.items():
                 if peer in SERIAL_PEERS and threads > 1:
                     continue
                 try:
-                    runs[peer] = ENGINES[peer](path, inputs, threads)
+                    runs[peer] = ENGINES[engine](file, inputs, threads)
                 except Exception as error:  # a peer that cannot take a model leaves a gap
                     print(f"{peer} cannot run {case}: {str(error)[:200]}", file=sys.stderr)
-            error_now = error_between(runs["relaxc"](), runs["onnxruntime"]())
-            result["error"] = max(result.get("error", 0), error_now)
+            got = runs["relaxc"]()
+            result["error"] = max(result.get("error", 0), error_between(got, wanted))
+            result["cosine"] = min(result.get("cosine", 1), cosine_between(got, wanted))
             times = interleave(runs, threads, options.rounds, SERIAL_PEERS)
             result[threads] = {
                 engine: {
@@ -116,22 +169,15 @@ def measure(case: str, options: argparse.Namespace) -> Result:
                 }
                 for engine, own in times.items()
             }
-    if result["error"] > TOLERANCE:
-        result["their_spread"] = spread_of_onnxruntime(path, inputs)
+    words = [name, *(flag.removeprefix("--") for flag in flags)]
+    limits = [LIMITS[word] for word in words if word in LIMITS]
+    if not limits and result["error"] > TOLERANCE and name not in CASES:
+        # Quantization and speech amplify rounding, so that ONNX Runtime differs from itself.
+        unoptimised = reference(path, optimised=False).run(None, inputs)
+        result["their_spread"] = error_between(unoptimised, wanted)
+    limits = limits or [(max(TOLERANCE, 2 * result.get("their_spread", 0)), 0)]
+    result["agrees"] = any(result["error"] <= e and result["cosine"] >= c for e, c in limits)
     return result
-
-
-def spread_of_onnxruntime(path: Path, inputs: Inputs) -> float:
-    """How far its own results move when its optimisations are turned off."""
-    plain = onnxruntime.SessionOptions()
-    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    both = (onnxruntime.InferenceSession(path, way).run(None, inputs) for way in (plain, None))
-    return error_between(*both)
-
-
-def tolerance_for(case: str, result: Result) -> float:
-    """Quantization and speech amplify rounding, so that ONNX Runtime differs from itself."""
-    return TOLERANCE if case in CASES else max(TOLERANCE, 2.0 * result.get("their_spread", 0))
 
 
 def measure_from_c(path: Path) -> str:
@@ -149,7 +195,9 @@ def each_thread_count(result: Result, cell: Callable[[int, Result], str]) -> str
 
 def table_row(
     case: str, r: Result, peers: list[str], peak: float, bandwidth: dict[int, float]
-) -> list[str]:
+) -> dict[str, str]:
+    """The cells, by their headings."""
+
     def speed(engine: str) -> str:
         return each_thread_count(
             r, lambda _, t: f"{t[engine]['speed']:.3g}" if engine in t else "-"
@@ -162,24 +210,29 @@ def table_row(
         memory = read / bandwidth[threads] if read > LARGEST_CACHE else 0
         return f"{max(compute, memory) * 1e3 / times['relaxc']['ms']:.0%}"
 
-    ours, theirs = r["first_library"], r["first_onnxruntime"]
-    return [
-        case,
-        each_thread_count(r, lambda _, t: f"{t['relaxc']['ms']:.3g}"),
-        *(speed(engine) for engine in ["relaxc", *peers]),
-        each_thread_count(r, roofline),
-        f"{r['error']:.0e}" + (f" ({r['their_spread']:.0e})" if "their_spread" in r else ""),
-        f"{r['build_s']:.1f}",
-        f"{r['code_kb']:.0f}",
-        f"{r['start_ms']:.0f} ({theirs['ms']:.0f})",
-        f"{ours['mb']:.0f} ({theirs['mb']:.0f})",
-    ]
+    row = {
+        "Model": case,
+        "ms": each_thread_count(r, lambda _, t: f"{t['relaxc']['ms']:.3g}"),
+        **{engine: speed(engine) for engine in ["relaxc", *peers]},
+        "Error": f"{r['error']:.0e}"
+        + (f" ({r['their_spread']:.0e})" if "their_spread" in r else ""),
+        "Cosine": f"{r['cosine']:.6f}",
+        "Weights / file": f"{r['weight_bytes'] / r['file_bytes']:.2f}",
+        "Build s": f"{r['build_s']:.1f}",
+        "Code KB": f"{r['code_kb']:.0f}",
+    }
+    if "start_ms" in r:
+        ours, theirs = r["first_library"], r["first_onnxruntime"]
+        row["Of roofline"] = each_thread_count(r, roofline)
+        row["Start ms (ORT)"] = f"{r['start_ms']:.0f} ({theirs['ms']:.0f})"
+        row["Memory MB (ORT)"] = f"{ours['mb']:.0f} ({theirs['mb']:.0f})"
+    return row
 
 
-def draw_chart(results: dict[str, Result], options: argparse.Namespace) -> None:
+def draw_chart(results: dict[str, Result], peers: list[str], options: argparse.Namespace) -> None:
     from matplotlib.figure import Figure
 
-    engines = ["relaxc", *options.peers]
+    engines = ["relaxc", *peers]
     figure = Figure(figsize=(10, 1.5 + 0.35 * len(results)), layout="constrained")
     panels = figure.subplots(1, len(options.threads), sharey=True, squeeze=False)[0]
     for panel, threads in zip(panels, options.threads, strict=True):
@@ -196,37 +249,44 @@ def draw_chart(results: dict[str, Result], options: argparse.Namespace) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=CASES, help="models of models.py, or `others`")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("cases", nargs="*", default=CASES, metavar="CASE")
     parser.add_argument(
         "--peers", type=lambda text: text.replace(",", " ").split(), default="openvino,tvm"
     )
     parser.add_argument("--threads", type=int, nargs="+", default=THREADS, choices=THREADS)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--flag", action="append", default=[], help="for `relaxc build`")
+    parser.add_argument("--release", type=Path, help="another build folder of relaxc, as a peer")
+    parser.add_argument("--quick", action="store_true", help="only build, check and time")
     parser.add_argument("--folder", type=Path, default=models.FOLDER, help="of the models")
     parser.add_argument("--output", type=Path, default=HERE / "results")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     onnxruntime.set_default_logger_severity(3)
-    peak, bandwidth = multiply_add_peak(), {n: memory_bandwidth(n) for n in options.threads}
-    results = {}
-    heads = ["Model", "ms", "relaxc", *options.peers, "Of roofline", "Error", "Build s", "Code KB"]
-    rows = [[*heads, "Start ms (ORT)", "Memory MB (ORT)"], ["---"] * (len(heads) + 2)]
-    print(f"multiply-add peak of a core, GFLOP/s: {peak:.1f}")
-    print("memory bandwidth, GB/s:", *(f"{speed / 1e9:.1f}" for speed in bandwidth.values()))
-    print(f"| {' | '.join(rows[0])} |")
-    others = [name for name in models.MODELS if name not in CASES]
-    for case in others if options.cases == ["others"] else options.cases:
+    peak, bandwidth = 0.0, {}
+    if not options.quick:
+        peak, bandwidth = multiply_add_peak(), {n: memory_bandwidth(n) for n in options.threads}
+        print(f"multiply-add peak of a core, GFLOP/s: {peak:.1f}")
+        print("memory bandwidth, GB/s:", *(f"{speed / 1e9:.1f}" for speed in bandwidth.values()))
+    peers = [*options.peers, *(["release"] if options.release else [])]
+    results, table = {}, ""
+    for case in (case for word in options.cases for case in GROUPS.get(word, [word])):
         results[case] = measure(case, options)
-        rows.append(table_row(case, results[case], options.peers, peak, bandwidth))
-        print(f"| {' | '.join(rows[-1])} |", flush=True)
-    (options.output / "table.md").write_text("".join(f"| {' | '.join(row)} |\n" for row in rows))
+        row = table_row(case, results[case], peers, peak, bandwidth)
+        heading = [] if table else [list(row), ["---"] * len(row)]
+        lines = "".join(f"| {' | '.join(cells)} |\n" for cells in [*heading, list(row.values())])
+        print(lines, end="", flush=True)
+        table += lines
+    (options.output / "table.md").write_text(table)
     (options.output / "results.json").write_text(json.dumps(results, indent=1))
-    draw_chart(results, options)
-    if "mlp" in results and not options.flag:
-        print(measure_from_c(models.fetch("mlp", options.folder)))
-    wrong = [case for case, r in results.items() if r["error"] > tolerance_for(case, r)]
+    if not options.quick:
+        draw_chart(results, peers, options)
+        if "mlp" in results and not options.flag:
+            print(measure_from_c(models.fetch("mlp", options.folder)))
+    wrong = [case for case, result in results.items() if not result["agrees"]]
     if wrong:
         print(f"outputs differ from ONNX Runtime's: {', '.join(wrong)}")
     return 1 if wrong else 0

@@ -25,6 +25,18 @@ def error_between(got: Iterable[np.ndarray], wanted: Iterable[np.ndarray]) -> fl
     return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
 
 
+def cosine_between(got: Iterable[np.ndarray], wanted: Iterable[np.ndarray]) -> float:
+    """For the worst output. NaN and a wrong shape count as 0."""
+
+    def cosine(a: np.ndarray, b: np.ndarray) -> float:
+        if a.shape != b.shape or np.array_equal(a, b):
+            return float(a.shape == b.shape)
+        a, b = a.astype(np.float64), b.astype(np.float64)
+        return float(np.nan_to_num(np.sum(a * b) / np.sqrt(np.sum(a * a) * np.sum(b * b))))
+
+    return min(cosine(a, b) for a, b in zip(got, wanted, strict=True))
+
+
 def take_turn(run: Run, threads: int) -> float:
     """Seconds per call, after the last engine's threads have gone idle and these have woken."""
     if threads > 1:
