@@ -63,6 +63,43 @@ static void modules(void) {
   rx_context_free(context);
 }
 
+// Makes and drops enough to have the context collect its nodes many times.
+static void churn(rx_context *context) {
+  static float weights[1 << 18];
+  static const int64_t count[] = {1 << 18};
+  static const char text[] = "@R.function\ndef main(x: R.Tensor(ndim=1)):\n    return x\n";
+  const rx_value value = rx_tensor_value(weights, RX_FLOAT, 32, 1, count);
+  for (int i = 0; i < 20; i++) {
+    const rx_module *module = rx_parse(context, NULL, text, strlen(text), NULL, 0, NULL);
+    const rx_module *bound =
+        rx_apply(context, module, "BindParams('main', {'x': $0})", &value, 1, NULL);
+    CHECK(bound);
+    rx_module_release(module);
+    rx_module_release(bound);
+  }
+}
+
+static void lifetimes(void) {
+  rx_context *context = rx_context_new(), *other = rx_context_new();
+  const rx_module *original = scaler(other, 3), *copy = rx_copy(context, original);
+  CHECK(copy && same(rx_diff(context, original, copy), ""));
+  rx_module_release(original);
+  churn(other);
+  rx_context_free(other);
+
+  // Neither a copy within a context nor an interpreted model needs the module that it came from.
+  const rx_module *twin = rx_copy(context, copy), *dropped = scaler(context, 5);
+  const rx_model *model = rx_interpret(context, dropped);
+  rx_module_release(copy);
+  rx_module_release(dropped);
+  rx_module_release(NULL);
+  churn(context);
+  CHECK(scales(rx_interpret(context, twin), 3) && scales(model, 5));
+  CHECK(same(rx_diff(context, twin, scaler(context, 3)), ""));
+  CHECK(!rx_copy(context, NULL) && strstr(rx_context_error(context), "no module"));
+  rx_context_free(context);
+}
+
 static void libraries(void) {
   signal(SIGCHLD, SIG_IGN);  // as some servers do
   rx_context *context = rx_context_new();
@@ -84,6 +121,7 @@ static void libraries(void) {
 int main(int argc, char **argv) {
   if (argc != 2) return 2;
   if (same(argv[1], "modules")) modules();
+  if (same(argv[1], "lifetimes")) lifetimes();
   if (same(argv[1], "libraries")) libraries();
   puts(argv[1]);
 }

@@ -18,7 +18,7 @@ def program(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("scenario", ["modules", "libraries"])
+@pytest.mark.parametrize("scenario", ["modules", "lifetimes", "libraries"])
 def test_scenario(program, scenario, tmp_path):
     env = {**os.environ, "RELAXC_CACHE_DIR": str(program.parent / "cache")}
     assert run(program, scenario, cwd=tmp_path, env=env) == f"{scenario}\n"

@@ -219,7 +219,9 @@ const Op *find_op(Ctx *c, const char *name) {
   if (map_get(known, key)) return map_get(known, key);
   for (const OpTable *const *table = op_tables(c); *table; table++)
     for (int i = 0; i < (*table)->n; i++)
-      if (same((*table)->rows[i].name, name)) return map_put(c, known, key, &(*table)->rows[i]);
+      if (same((*table)->rows[i].name,
+               name))  // a freed key's address could come to be another name
+        return map_put(c, known, retain_node(c, key), &(*table)->rows[i]);
   return NULL;
 }
 
