@@ -40,13 +40,19 @@ static bool varies_in_sum(Ctx *c, const Nest *n, Ref e) {
   return false;
 }
 
+// Terms of both signs, times infinity or over zero, add up to NaN; their sum does not give that.
+static bool is_finite_scale(Ref e, Kind how) {
+  return e->kind != K_FLOAT || (isfinite(e->f) && (how == K_MUL || e->f != 0));
+}
+
 // Appends the factors of `e` that vary to `varying`, and applies the others to `*scaled`.
 static void sort_factors(Ctx *c, const Nest *n, Ref e, Refs *varying, Ref *scaled) {
-  if (!varies_in_sum(c, n, e)) {
+  if (!varies_in_sum(c, n, e) && is_finite_scale(e, K_MUL)) {
     *scaled = mul(c, *scaled, e);
   } else if (e->kind == K_MUL) {
     EACH (factor, e) sort_factors(c, n, factor, varying, scaled);
-  } else if (e->kind == K_DIV && is_float(e->dtype) && !varies_in_sum(c, n, e->kid[RIGHT])) {
+  } else if (e->kind == K_DIV && is_float(e->dtype) && !varies_in_sum(c, n, e->kid[RIGHT]) &&
+             is_finite_scale(e->kid[RIGHT], K_DIV)) {
     sort_factors(c, n, e->kid[LEFT], varying, scaled);
     *scaled = arith(c, K_DIV, *scaled, e->kid[RIGHT]);
   } else {

@@ -88,7 +88,8 @@ static bool read_loop(Reader *r, Piece around, Ref s) {
 static Ref widen_test(Ctx *c, Ref e, void *unused) {
   (void)unused;
   if (e->kind == K_INTRIN && e->i == I_LIKELY) return e->kid[0];
-  if (!has_trait(e, COMPARE) || e->kid[LEFT]->dtype != I32 || (e->flags & HAS_LOAD)) return e;
+  if (!has_trait(e, COMPARE) || (e->flags & HAS_LOAD)) return e;
+  if (e->kid[LEFT]->dtype != I32 && e->kid[LEFT]->dtype != I64) return e;
   return binary(c, e->kind, widen_index(c, e->kid[LEFT]), widen_index(c, e->kid[RIGHT]));
 }
 
@@ -278,6 +279,9 @@ static bool starts_once(Ctx *c, const Piece *p, const Nest *n) {
 static bool read_reduction(Reader *r, const Piece *p, Nest *n) {
   Ctx *c = r->c;
   Ref self = nest_place(c, n), update = n->value;
+  if (update->kind == K_SUB && update->kid[LEFT] == self &&
+      (is_float(self->dtype) || is_signed(self->dtype)))
+    update = binary(c, K_ADD, self, mul(c, update->kid[RIGHT], number(c, self->dtype, -1)));
   const bool combines = has_trait(update, ASSOCIATIVE) && list_find(update, self) >= 0;
   Ref term = combines ? update->kid[!list_find(update, self)] : NULL;
   if (!term || mentions(c, term, n->buffer))
@@ -294,8 +298,19 @@ static bool read_reduction(Reader *r, const Piece *p, Nest *n) {
   return regular || give_up(r, "T.init does not run just once for each element, at its first step");
 }
 
-static bool read_piece(Reader *r, const Piece *p, Nest *n) {
+// A store under `if k == 0`, as starts a sum, has just one turn of the loop over k.
+static void keep_first_turns(Ctx *c, Piece *p) {
+  Ref tests = conjuncts(c, p->where);
+  EACH (var, p->loops) {
+    if (list_find(tests, arith(c, K_EQ, var, i64(c, 0))) < 0) continue;
+    p->where = both(c, p->where, arith(c, K_GT, p->extents->kid[var_at], i64(c, 0)));
+    p->extents = with_kid(c, p->extents, var_at, i64(c, 1));
+  }
+}
+
+static bool read_piece(Reader *r, Piece *p, Nest *n) {
   Ctx *c = r->c;
+  keep_first_turns(c, p);
   Ref place = load(c, p->store->kid[STORE_BUFFER], p->store->kid[STORE_INDICES]);
   Refs vars[2] = {{0}}, extents[2] = {{0}};
   EACH (var, p->loops) {

@@ -109,8 +109,9 @@ static void put_report(Ctx *c, Text *out, Ref report) {
     put(c, out, "\n");
     put_steps(c, out, dict_get(kernel, "steps"), 2);
   }
-  put(c, out, "%d kernels and %lld bytes of weights, for %s", kernels->n,
-      (long long)dict_get(report, "weight_bytes")->i, str_of(dict_get(report, "target")));
+  put(c, out, "%d kernel%s and %lld bytes of weights, for %s", kernels->n,
+      kernels->n == 1 ? "" : "s", (long long)dict_get(report, "weight_bytes")->i,
+      str_of(dict_get(report, "target")));
 }
 
 static void explain(Ctx *c, void *arg) {
