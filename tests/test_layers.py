@@ -107,3 +107,13 @@ def test_only_os_spells_what_the_system_decides():
         if SYSTEM_SPELLINGS.search(line) and "-o model.so" not in line  # an example in a message
     ]
     assert not wrong
+
+
+def test_long_formulas_name_their_arguments():
+    numbered = [
+        f"{path.relative_to(ROOT)}:{number}"
+        for path in (ROOT / "src").rglob("*.[ch]")
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if re.search(r"\$([3-9]|\d\d)", line)
+    ]
+    assert not numbered
