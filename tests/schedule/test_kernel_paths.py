@@ -1,6 +1,7 @@
 """Each fast path within a kernel is taken where it should be, and not by its near misses."""
 
 import json
+import re
 
 import pytest
 from explained import (
@@ -221,8 +222,35 @@ def test_a_long_product_is_summed_in_blocks(depth, blocks):
 # ---- Prefetching. ----
 
 
+def prefetched(module):
+    """The names of the buffers, less the numbers that tell views apart."""
+    return set(re.findall(r"prefetch.*?address_of\(([a-z]+)", lower(module).script()))
+
+
 def test_tiles_prefetch():
     assert "prefetch" in lower(graph("R.matmul(x, w)", x=(64, 512), w=weight(512, 192))).script()
+
+
+@pytest.mark.parametrize("rows, mentions", [(65536, 2), (64, 1)])
+def test_tiles_fetch_the_next_rows_of_a_large_input_and_otherwise_the_next_panel(rows, mentions):
+    script = lower(graph("R.matmul(x, w)", x=(rows, 64), w=weight(64, 64))).script()
+    assert script.count("address_of(x1") == mentions
+    assert script.count("address_of(packed") == 3 - mentions
+
+
+def test_a_tile_with_an_epilogue_also_prefetches_its_results():
+    plain, finished = (
+        prefetched(graph(body, x=(512, 64), w=weight(64, 192)))
+        for body in ("R.matmul(x, w)", "R.nn.relu(R.matmul(x, w))")
+    )
+    assert plain < finished
+
+
+@pytest.mark.parametrize("side, buffers", [(256, {"data", "conv"}), (16, set())])
+def test_a_grouped_convolution_prefetches_large_windows_and_results(side, buffers):
+    call = 'R.nn.conv2d(x, w, 2, 1, groups=2, data_layout="NHWC", kernel_layout="HWIO")'
+    module = graph(call, x=(1, side, side, 32), w=weight(3, 3, 16, 32))
+    assert prefetched(module) & {"data", "conv"} == buffers
 
 
 @pytest.mark.parametrize("side, prefetches", [(256, True), (16, False)])
