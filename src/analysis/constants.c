@@ -95,6 +95,23 @@ double fixed_size(Ref type, bool in_bytes) {
   return size;
 }
 
+bool is_large(Ref type) {
+  enum { LARGEST_SMALL = 16384 };
+  return fixed_size(type, false) > LARGEST_SMALL;
+}
+
+bool expands_codes(Ctx *c, Ref value, Ref type) {
+  if (!is_tensor(type) || !is_large(type)) return false;
+  if (is_call(value, "dequantize") || is_call(value, "relaxc.unpack_bits")) return true;
+  double code_bytes = 0, other_bytes = 0;
+  EACH (x, list_join(c, find_all(c, value, K_CONST), find_all(c, value, K_VAR))) {
+    const bool is_codes = is_tensor(x) && is_integer(dtype_of(x)) && dtype_bits(dtype_of(x)) <= 8;
+    *(is_codes ? &code_bytes : &other_bytes) += fixed_size(type_of(c, x), true);
+  }
+  return is_float(dtype_of(type)) && code_bytes > other_bytes &&
+         fixed_size(type, true) > 1.5 * (code_bytes + other_bytes);
+}
+
 ValueStage stage_of(Mod *m, const Map *written, const Map *stages, Ref binding) {
   Ref value = bound_value(binding);
   if (is_call(value, "builtin.stop_lift_params") || value->kind == K_FUNC) return AT_RUN_TIME;

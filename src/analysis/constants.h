@@ -18,6 +18,12 @@ bool may_fail(const Mod *m, Ref value);
 // The elements, or bytes, of a tensor type or a tuple of them; -1 unless they are fixed.
 double fixed_size(Ref type, bool in_bytes);
 
+// Whether a call gives a large tensor, of this type, that undoes the compression of quantized
+// weights: it unpacks their codes, or widens them to floats. The build stores no such tensor.
+bool expands_codes(Ctx *c, Ref value, Ref type);
+// Whether a tensor of this type has enough elements for that to matter.
+bool is_large(Ref type);
+
 typedef enum {
   AT_RUN_TIME = 0,  // what a map of stages gives for a variable that it lacks
   WEIGHT_FREE,      // made from nothing, as a fill is

@@ -28,6 +28,7 @@ static const Step steps[] = {
     {.spelling = "ExpandOps"},
     {.spelling = "CanonicalizeBindings"},
     {.spelling = "EliminateCommonSubexpr"},
+    {.spelling = "FormQuantizedProducts(<target>)"},
     {.spelling = "CombineParallelMatmul(weights_only=True)"},
     {.spelling = "ChannelsLast"},
     {.spelling = "Winograd", .unless = "no-winograd"},

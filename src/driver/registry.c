@@ -12,6 +12,7 @@
   X(call_tir_rewrite_pass)            \
   X(canonicalize_bindings_pass)       \
   X(channels_last_pass)               \
+  X(form_quantized_products_pass)     \
   X(check_indices_pass)               \
   X(combine_parallel_matmul_pass)     \
   X(convert_layout_pass)              \

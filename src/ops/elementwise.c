@@ -30,35 +30,6 @@ static Ref lower_prelu(Call *k) {
   return yield(&s, EXPR(k->c, "select($0 < 0, $0 * $1, $0)", load(k->c, x, s.at), alpha));
 }
 
-static Ref lower_quantize(Call *k) {
-  Ctx *c = k->c;
-  Ref x = input(k, 0);
-  const DType out = arg_dtype(k, "out_dtype", I8), real = dtype_of(x) == F64 ? F64 : F32;
-  Stage s = stage(k, "quantize", dims_of(x));
-  Ref scale = cast(c, real, load_per_axis(&s, input(k, 1), "scale"));
-  Ref zero = cast(c, real, load_per_axis(&s, input(k, 2), "zero_point"));
-  Ref value = EXPR(c, "$0 / $1", cast(c, real, load(c, x, s.at)), scale);
-  value = add(c, is_float(out) ? value : INTRIN(c, I_ROUND, value), zero);
-  if (is_float(out))  // the cast to an integer saturates by itself
-    value = EXPR(c, "max(min($0, $2), $1)", value, cast(c, real, lowest(c, out)),
-                 cast(c, real, highest(c, out)));
-  return yield(&s, cast(c, out, value));
-}
-
-static Ref lower_dequantize(Call *k) {
-  Ctx *c = k->c;
-  Ref x = input(k, 0);
-  const DType out = arg_dtype(k, "out_dtype", F32), real = out == F64 ? F64 : F32;
-  const DType exact = is_float(dtype_of(x)) || is_float(dtype_of(input(k, 2))) ? real
-                      : dtype_bits(dtype_of(x)) < 32                           ? I32
-                                                                               : I64;
-  Stage s = stage(k, "dequantize", dims_of(x));
-  Ref scale = cast(c, real, load_per_axis(&s, input(k, 1), "scale"));
-  Ref zero = cast(c, exact, load_per_axis(&s, input(k, 2), "zero_point"));
-  Ref steps = sub(c, cast(c, exact, load(c, x, s.at)), zero);
-  return yield(&s, cast(c, out, mul(c, cast(c, real, steps), scale)));
-}
-
 // Nothing is dropped at inference: the result is the data and a mask of ones.
 static Ref expand_dropout(Call *k) {
   Ref mask = OP(k->b, "ones_like", input(k, 0));
@@ -73,7 +44,6 @@ static Ref infer_dropout(Call *k) {
   { #name, "x: floating", .scalar = #name "(x)" }
 #define ANY_PAIR "x1: tensor, x2: tensor"
 #define BITS_PAIR "x1: integral, x2: integral"
-#define QUANTIZED "data: numeric, scale: floating, zero_point: numeric, axis: int = -1, "
 
 static const Op rows[] = {
     MATH_ROW(acos),
@@ -160,8 +130,5 @@ static const Op rows[] = {
      .order = BY_AXES},
     {"nn.dropout", "data: tensor, rate: float = 0.5", .expand = expand_dropout,
      .infer = infer_dropout, .flags = MOVES, .order = BY_AXES},
-    {"quantize", QUANTIZED "out_dtype: dtype = 'int8'", .lower = lower_quantize, .flags = MOVES},
-    {"dequantize", QUANTIZED "out_dtype: dtype = 'float32'", .lower = lower_dequantize,
-     .flags = MOVES},
 };
 const OpTable elementwise_ops = {rows, COUNT(rows)};

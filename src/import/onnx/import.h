@@ -40,7 +40,6 @@ typedef struct {
   Map contents;      // variable of type Any -> its Contents
   Map data_symbols;  // the set of those that hold integers read from tensors
   Map wide;          // tensor of 16-bit floats -> the same in float32, perhaps unrounded
-  Map stored;        // result of DequantizeLinear -> [bytes, scale, zero point, axis]
   Refs demands;
   VEC(Subgraph) subgraphs;
   VEC(Callee) callees;

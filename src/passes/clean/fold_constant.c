@@ -18,6 +18,7 @@ static Ref fold_call(Builder *b, Folder *s, Ref value) {
   const bool is_shape = type->kind == K_SHAPE_TYPE;
   const double elements = is_shape ? 0 : fixed_size(type, false);
   if (elements < 0 || (!inputs->n && elements > LARGEST_FILL)) return NONE;
+  if (expands_codes(c, value, type)) return NONE;
   int64_t steps = INT64_MAX;
   if (s->max_elements >= 0) {
     const double limit = (double)s->max_elements;

@@ -50,6 +50,14 @@ static Ref count_of(Ctx *c, Ref tensor) {
   return is_tensor(tensor) && dims_of(tensor) ? simplify_dim(c, product(c, dims_of(tensor))) : NONE;
 }
 
+// Whether a binding converts bytes to a wider type.
+static bool widens_bytes(Ctx *c, Ref binding) {
+  Ref result = bound_var(binding), inputs = operand(bound_value(binding), 1);
+  return inputs->kind == K_TUPLE && inputs->n && is_tensor(inputs->kid[0]) &&
+         is_integer(dtype_of(inputs->kid[0])) && dtype_bytes(dtype_of(inputs->kid[0])) == 1 &&
+         dtype_bytes(dtype_of(result)) > 1 && count_of(c, inputs->kid[0]) == count_of(c, result);
+}
+
 static Admission admit_follower(const Grouping *g, int seed, int at, void *fuser) {
   Ctx *c = g->mod->c;
   const KernelInfo *anchor = info_at(g, fuser, seed), *next = info_at(g, fuser, at);
@@ -60,6 +68,9 @@ static Admission admit_follower(const Grouping *g, int seed, int at, void *fuser
   // A chain of products works head by head, so it can put the heads in any order for nothing.
   if (next->pattern == PATTERN_INJECTIVE)
     return same_size && next->keeps_rows && anchor->n_products > 1 ? MAY_END : REFUSED;
+  // Bytes are the cheaper thing to write: their reader widens them.
+  if (same_size && next->pattern <= PATTERN_BROADCAST && widens_bytes(c, g->flow.binding[at]))
+    return PASSED_THROUGH;
   if (anchor->pattern == PATTERN_CONTRACTION)
     return same_size && next->pattern <= PATTERN_BROADCAST ? MAY_END : REFUSED;
   // A reduction also takes what spreads it back over its input, and further reductions: a norm.

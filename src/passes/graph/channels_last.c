@@ -87,6 +87,16 @@ static Ref pad_narrow_input(Builder *b, Ref conv) {
   return with_arg(c, with_operand(c, conv, 0, padded), "padding", zero);
 }
 
+// Padding with a zero point stays directly before its convolution, whose schedule looks for it.
+static Ref emit_transposed_input(Builder *b, const Layouts *l, Ref x, Ref order) {
+  Ctx *c = b->c;
+  Ref pad = value_of(b, x);
+  if (!is_call(pad, "nn.pad") || !is_integer(dtype_of(x)) || map_get(&l->written, operand(pad, 0)))
+    return emit_transposed(b, x, order);
+  pad = with_moved_axes(c, pad, inverse_order(c, order));
+  return emit(b, with_operand(c, pad, 0, emit_transposed(b, operand(pad, 0), order)), NULL);
+}
+
 // Reducing each pixel to a few channels costs less than transposing the input for it.
 static bool is_thin_projection(Builder *b, Ref call) {
   Ctx *c = b->c;
@@ -118,8 +128,9 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ref order = order_between(c, layout, wanted),
       back = order_between(c, wanted, stated == NONE ? layout : str_of(stated));
   if (!order || !back || is_thin_projection(b, call) || is_final_resize(call, layout)) return call;
-  Ref converted = with_arg(c, with_operand(c, call, 0, emit_transposed(b, operand(call, 0), order)),
-                           param, str(c, wanted));
+  Ref converted =
+      with_arg(c, with_operand(c, call, 0, emit_transposed_input(b, l, operand(call, 0), order)),
+               param, str(c, wanted));
   if (stated != NONE) converted = with_arg(c, converted, "out_layout", str(c, wanted));
   if (has_param(c, call, "kernel_layout")) {
     const char *taps = format(c, "%sIO", space);
@@ -192,7 +203,10 @@ static Ref sink_by_axis(Builder *b, Layouts *l, Ref call) {
 
 // Transposes stop at operators with several tensors to order or with a tuple for a result, and at
 // these, which keep the order that the program gave them.
-static bool sinks_by_axis(const Op *op) {
+static bool sinks_by_axis(Ctx *c, Ref call) {
+  const Op *op = op_of(call);
+  // Scales by blocks have all the axes of the data, and would have to follow it.
+  if (word_in("quantize dequantize", op->name)) return call_arg(c, call, "block_size") == NONE;
   return (op->order == BY_AXES || op->order == DROPS_AXES || op->order == PER_AXIS) &&
          !op->expand && !word_in("nn.layer_norm nn.rms_norm prod std flip repeat tile", op->name);
 }
@@ -214,7 +228,7 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *layouts) {
   if (order_of(c, value)) return transposed(b, operand(value, 0), order_of(c, value));
   if (op_of(value)->order == BY_LAYOUT)
     return convert_layout(b, l, value, has_param(c, value, "layout") ? "layout" : "data_layout");
-  if (sinks_by_axis(op_of(value))) return sink_by_axis(b, l, value);
+  if (sinks_by_axis(c, value)) return sink_by_axis(b, l, value);
   if (is_call(value, "reshape")) return sink_reshape(b, l, value);
   return has_op_flag(value, ELEMENTWISE) ? sink_elementwise(b, l, value) : value;
 }

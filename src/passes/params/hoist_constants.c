@@ -18,6 +18,7 @@ typedef struct {
   int growth;
   bool stored;  // whether run-time code reads it as an item rather than computing it
   bool is_old_result;
+  bool expanded;  // it could be stored, but is large and comes from expanding quantized weights
 } Ahead;
 
 typedef struct {
@@ -63,6 +64,20 @@ static void measure_sources(const Hoister *s, Ref value, Ahead *ahead) {
   }
 }
 
+static bool is_expanded(const Hoister *s, Ref value, Ref type) {
+  EACH (var, find_all(s->m->c, value, K_VAR))
+    if (((const Ahead *)map_get(&s->ahead, var))->expanded) return is_large(type);
+  return expands_codes(s->m->c, value, type);
+}
+
+// A block product's schedule packs its operands densely again, if it is given them as weights.
+static void store_operands(Hoister *s, Ref call) {
+  EACH (x, list_drop(s->m->c, call->kid[CALL_ARGS], 0)) {
+    Ahead *ahead = (Ahead *)map_get(&s->ahead, x);
+    if (ahead && ahead->expanded) ahead->stored = true;
+  }
+}
+
 // What the interpreter makes of a value over twins; NULL if that fails or takes too much.
 static Ref try_out(Hoister *s, Ref value, int depth) {
   enum { DEEPEST = 64, MOST_STEPS = 1 << 28 };
@@ -93,7 +108,7 @@ static void consider(Hoister *s, Ref binding, bool certain) {
   if (value->kind == K_CALL && value->kid[CALL_CALLEE] == s->old) {
     ahead = (Ahead){.twin = s->old_result, .is_old_result = true};
   } else if (whole && whole->is_old_result) {
-    ahead = (Ahead){emit_item(&s->b, s->old_result, (int)value->i), bytes, 0, true, false};
+    ahead = (Ahead){emit_item(&s->b, s->old_result, (int)value->i), bytes, 0, true, false, false};
   } else {
     const bool computes = op_of(value) || value->kind == K_ITEM;
     if (var->kind != K_VAR || (!computes && !is_atom(value))) return;
@@ -103,9 +118,11 @@ static void consider(Hoister *s, Ref binding, bool certain) {
     if (!certain && may_fail(s->m, value) && !try_out(s, to_twins(c, value, s), 0)) return;
     measure_sources(s, value, &ahead);
     ahead.twin = emit_shared(s, to_twins(c, value, s), name_of(var));
-    ahead.stored = computes && is_tensor(var) && ahead.source_bytes > 0 &&
-                   type_of(c, ahead.twin) == type_of(c, var) &&
-                   bytes <= ahead.source_bytes * ahead.growth + ALWAYS_SMALL;
+    const bool storable = computes && is_tensor(var) && ahead.source_bytes > 0 &&
+                          type_of(c, ahead.twin) == type_of(c, var);
+    ahead.expanded = storable && is_expanded(s, value, type_of(c, var));
+    ahead.stored =
+        storable && !ahead.expanded && bytes <= ahead.source_bytes * ahead.growth + ALWAYS_SMALL;
     if (ahead.stored) ahead.source_bytes = MAX(ahead.source_bytes, bytes);
   }
   Ahead *kept = NEW(c, Ahead, 1);
@@ -121,6 +138,7 @@ static void find_needs(Hoister *s, Ref e) {
   } else if (e->kind == K_BRANCH) {
     EACH (part, e) find_needs(s, part);
   } else if (e->kind != K_SEQ) {
+    if (is_call(e, "relaxc.block_matmul")) store_operands(s, e);
     add_to_set(c, &s->needed, used_vars(c, e));
   } else {
     find_needs(s, e->kid[SEQ_RESULT]);

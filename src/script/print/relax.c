@@ -137,8 +137,9 @@ static void print_operator_call(Printer *p, Ref call) {
   print_text(p, "R.%s(", op_of(call)->name);
   EACH (arg, call->kid[CALL_ARGS]) {
     const Param *param = &signature->params[arg_at];
-    const bool omitted =
-        arg == param->fallback && (is_operand(param) ? arg == NONE : param->kind == P_TYPES);
+    // TVM's quantize and dequantize have no block size.
+    const bool unsaid = is_operand(param) || same(param->name, "block_size");
+    const bool omitted = arg == param->fallback && (unsaid ? arg == NONE : param->kind == P_TYPES);
     positional &= is_operand(param) && !omitted && (arg->kind != K_STR || !param->fallback);
     if (omitted || (param->variadic && !arg->n)) {
       positional = false;

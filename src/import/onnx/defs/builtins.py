@@ -165,11 +165,3 @@ def highest(x):
 @builtin
 def largest_finite(x):
     """The greatest finite value of a float of at most 8 bits."""
-
-
-# ---- In ../language/builtins_quantized.c.
-
-
-@builtin
-def stored_form(x, as_weight=False):
-    """What note_stored() was told of `x`, or None. A weight's bytes must be a constant."""

@@ -631,15 +631,13 @@ def LogCumSumExp(X, *, axis=-1):
 
 @operator(1)
 def MatMul(A, B):
-    return stored_form(B, as_weight=True) and multiply_stored_bytes(A, B, False) or A @ B
+    return A @ B
 
 
 @operator(1)
 def Gemm(A, B, C=None, *, alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0):
     assert B.ndim == 2, "B must be a matrix"
-    A = transpose_if(A, transA)
-    y = stored_form(B, as_weight=True) and multiply_stored_bytes(A, B, transB)
-    y = y or A @ transpose_if(B, transB)
+    y = transpose_if(A, transA) @ transpose_if(B, transB)
     if beta == 0:
         C = None
     if is_float(y) or (alpha == 1 and beta == 1):

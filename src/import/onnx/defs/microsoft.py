@@ -491,16 +491,19 @@ def MatMulNBits(
     option_index(bits, 2, 4, 8)
     assert not groups, "g_idx is not supported"
     blocks = ceildiv(K, block_size)
-    codes = R.reshape(bit_fields(B, bits, 8 // bits), [N, blocks, block_size])
-    zero = power_of_two(bits - 1)
+    codes = unpack_codes(R.reshape(B, [N, blocks * block_size * bits // 8]), bits)
+    zero = Reshape(zeros, [N, -1]) if zeros else as_tensor(power_of_two(bits - 1), uint8)
     if zeros:
-        zero = Reshape(zeros, [N, -1])
-        if not is_float(zero):
-            zero = bit_fields(zero, bits, 8 // bits)
-        zero = Unsqueeze(to_float32(slice_axis(zero, 1, 0, blocks)), [2])
-    w = (to_float32(codes) - zero) * R.reshape(to_float32(scales), [N, blocks, 1])
-    w = as_tensor(slice_axis(merge_last_axes(w), 1, 0, K), A)
-    return add_given(A @ matrix_transpose(w), bias)
+        zero = slice_axis(zero if is_float(zero) else unpack_codes(zero, bits), 1, 0, blocks)
+    scales = R.reshape(scales, [N, blocks])
+    w = R.dequantize(slice_axis(codes, 1, 0, K), scales, zero, 1, float32, block_size)
+    a = to_float32(A)
+    a = R.relaxc.round_blocks(a, block_size) if accuracy_level == 4 else a
+    return as_tensor(add_given(a @ matrix_transpose(w), to_float32(bias)), A)
+
+
+def unpack_codes(x, bits):
+    return x if bits == 8 else R.relaxc.unpack_bits(x, bits)
 
 
 @operator(1, "com.microsoft")
@@ -554,15 +557,12 @@ def GatherBlockQuantized(
     later = along_axis > axis_of(gather_axis, data.ndim)
     axis = along_axis + (indices.ndim - 1 if later else 0)
     x, scale, zero = [t and Gather(t, indices, axis=gather_axis) for t in [data, scales, zeros]]
-    x, zero = [t and bit_fields(t, bits, 8 // bits) if packed else t for t in [x, zero]]
-    x = to_float32(x) - (power_of_two(bits - 1) if packed and not zero else 0)
-    return DequantizeLinear(
-        x,
-        scale,
-        zero and slice_axis(zero, axis, 0, scale.shape[axis]),
-        axis=axis,
-        block_size=block_size,
-    )
+    x, zero = [t and unpack_codes(t, bits) if packed else t for t in [x, zero]]
+    if zero:
+        zero = slice_axis(zero, axis, 0, scale.shape[axis])
+    elif packed:
+        zero = as_tensor(power_of_two(bits - 1), uint8)
+    return DequantizeLinear(x, scale, zero, axis=axis, block_size=block_size)
 
 
 # ---- These work in floating point, between a dequantization and a quantization.

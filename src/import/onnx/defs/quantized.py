@@ -12,83 +12,36 @@ def expand_parameter(p, x, axis, block=0):
     return vector_on_axis(p, axis_of(axis, x.ndim), x.ndim)
 
 
+def quantization(x, scale, zero, codes, axis, block):
+    """The scale, the zero point and the axis, as R.quantize and R.dequantize take them."""
+    scale, zero = [
+        R.reshape(p, []) if provably(prod(p.shape) == 1) else p if block else R.flatten(p)
+        for p in [scale, zero or as_tensor(0, codes)]
+    ]
+    return [scale, zero, axis_of(axis, x.ndim) if scale.ndim or zero.ndim else -1]
+
+
 @operator(10)
 def QuantizeLinear(
     X, scale, zero=None, *, axis=1, block_size=0, output_dtype=0, precision=0, saturate=1
 ):
     to = dtype_of(zero or output_dtype or uint8)
     work = dtype_of(precision or (scale if is_float(scale) else float32))
-    y = widen(as_tensor(X, work) / as_tensor(expand_parameter(scale, X, axis, block_size), work))
-    zero = expand_parameter(as_tensor(zero, y), X, axis, block_size)
+    x, scale = as_tensor(X, work), as_tensor(scale, work)
     if is_float(to):
+        y = widen(x / expand_parameter(scale, X, axis, block_size))
+        zero = expand_parameter(as_tensor(zero, y), X, axis, block_size)
         return Cast(add_given(y, zero), to=to, saturate=saturate)
-    return R.astype(R.clip(add_given(R.round(y), zero), lowest(to), highest(to)), to)
+    scale, zero, axis = quantization(X, scale, zero, to, axis, block_size)
+    return R.quantize(x, scale, zero, axis, to, block_size or None)
 
 
 @operator(10)
 def DequantizeLinear(X, scale, zero=None, *, axis=1, block_size=0, output_dtype=0):
-    y = subtract_given(to_float32(X), expand_parameter(to_float32(zero), X, axis, block_size))
-    y = as_tensor(
-        y * expand_parameter(to_float32(scale), X, axis, block_size), output_dtype or scale
-    )
-    in_bytes = bit_width(X) == 8 and not is_float(X) and y.dtype == float32 and not block_size
-    return note_stored(y, [X, to_float32(scale), zero, axis] if in_bytes else None)
-
-
-# ---- A product with dequantized weights takes their bytes, and is scaled afterwards.
-
-
-@builtin
-def note_stored(y, form):
-    """Gives `y`, and remembers its stored form: [bytes, scale, zero point, axis], or None."""
-
-
-def stored_bytes(x, output_axis=None, as_weight=False):
-    """What `x` was dequantized from, if it has one scale, or one per position of `output_axis`."""
-    form = stored_form(x, as_weight)
-    if not form:
-        return None
-    codes, scale, zero, axis = form
-    if provably(prod(scale.shape) == 1) or (
-        output_axis is not None and axis_of(axis, codes.ndim) == output_axis
-    ):
-        return record(codes=codes, scale=scale, zero=zero, axis=axis)
-    return None
-
-
-def subtract_zero_point(w, zero, axis):
-    """As int16, unless the zero point is 0."""
-    if zero and not is_constant_zero(zero):
-        return R.astype(
-            R.astype(w, int32) - expand_parameter(as_tensor(zero, int32), w, axis), int16
-        )
-    return w
-
-
-def convolve_stored_bytes(X, W, window, group):
-    """None unless W is dequantized bytes."""
-    x = stored_bytes(X)
-    w = stored_bytes(W, 0, as_weight=True)
-    if not w:
-        return None
-    if x:
-        y = to_float32(convolve_integers(x.codes, w.codes, x.zero, w.zero, window, group))
-        return y * expand_parameter(x.scale * w.scale, X, 1)
-    y = convolve(X, subtract_zero_point(w.codes, w.zero, 0), window, group, float32)
-    return y * expand_parameter(w.scale, X, 1)
-
-
-def multiply_stored_bytes(A, B, transposed):
-    """None unless B is a matrix of dequantized bytes."""
-    x = stored_bytes(A)
-    w = B.ndim == 2 and stored_bytes(B, 0 if transposed else 1, as_weight=True)
-    if not w:
-        return None
-    if x:
-        y = MatMulInteger(x.codes, transpose_if(w.codes, transposed), x.zero, w.zero)
-        return to_float32(y) * (x.scale * w.scale)
-    weights = transpose_if(subtract_zero_point(w.codes, w.zero, w.axis), transposed)
-    return R.matmul(A, weights, float32) * w.scale
+    factor, zero, axis = quantization(X, scale, zero, X.dtype, axis, block_size)
+    factor = factor if is_float(factor) else to_float32(factor)
+    y = R.dequantize(X, factor, zero, axis, float32, block_size or None)
+    return as_tensor(y, output_dtype or scale)
 
 
 @operator(11)
@@ -104,18 +57,10 @@ def quantize_dynamically(x):
     return [QuantizeLinear(x, scale, zero), scale, zero]
 
 
-def as_bytes(x, zero, to):
-    """`x` as bytes of the type `to`, and its zero point as int32, or None if that is 0.
-
-    The fast product takes unsigned bytes times signed ones.
-    """
+def centered(x, zero):
+    """Bytes less their zero point, as int32. FormQuantizedProducts multiplies the bytes instead."""
     assert bit_width(x) == 8 and not is_float(x), "the operands must be 8-bit integers"
-    shift = lowest(to) - lowest(x)
-    zero = as_tensor(zero, int32) + shift if zero else as_tensor(shift, int32) if shift else None
-    return [
-        R.astype(R.astype(x, int32) + shift, to) if shift else x,
-        None if is_constant_zero(zero) else zero,
-    ]
+    return subtract_given(R.astype(x, int32), as_tensor(zero, int32))
 
 
 def per_row(p):
@@ -125,15 +70,8 @@ def per_row(p):
 
 @operator(10)
 def MatMulInteger(A, B, a_zero=None, b_zero=None):
-    """sum((a - a_zero) * (b - b_zero)), multiplied out so that the product is one of bytes."""
-    a, a_zero = as_bytes(A if A.ndim > 1 else Unsqueeze(A, [0]), per_row(a_zero), uint8)
-    b, b_zero = as_bytes(B if B.ndim > 1 else Unsqueeze(B, [1]), b_zero, int8)
-    y = R.matmul(a, b, int32)
-    if a_zero:
-        y = y - a_zero * R.sum(R.astype(b, int32), [-2], True)
-    if b_zero:
-        row_sums = R.sum(R.astype(a, int32), [-1], True)
-        y = y - b_zero * subtract_given(row_sums, a_zero and a_zero * a.shape[-1])
+    a = centered(A if A.ndim > 1 else Unsqueeze(A, [0]), per_row(a_zero))
+    y = a @ centered(B if B.ndim > 1 else Unsqueeze(B, [1]), b_zero)
     return R.reshape(y, y.shape[:-2] + A.shape[-2:-1] + B.shape[1:][-1:])
 
 
@@ -152,36 +90,20 @@ def ConvInteger(
     auto_pad="NOTSET",
 ):
     window = make_window(X, kernel_of(W, kernel_shape), strides, dilations, pads, auto_pad)
-    return as_tensor(convolve_integers(X, W, x_zero, w_zero, window, group), int32)
+    return convolve_integers(X, W, x_zero, w_zero, window, group)
 
 
 def convolve_integers(X, W, x_zero, w_zero, window, group):
-    """Gives exact sums, as int32 or float32."""
-    # Sums over few channels cannot go four bytes at a time, but are short, and so exact in float32.
-    if provably(W.shape[1] % 4 != 0) and provably(prod(W.shape[1:]) <= 256):
-        x = subtract_given(to_float32(X), to_float32(x_zero))
-        return convolve(x, subtract_zero_point(W, w_zero, 0), window, group, float32)
-    x, x_zero = as_bytes(X, x_zero, uint8)
-    w, w_zero = as_bytes(W, w_zero, int8)
-    filler = x_zero and R.astype(x_zero, uint8)
-    if group > 1:
-        w, w_zero = subtract_zero_point(w, w_zero, 0), None
-    window_sums = None
-    if w_zero:
-        ones = R.broadcast_to(as_tensor(1, int8), [1] + w.shape[1:])
-        window_sums = convolve(x, ones, window, group, int32, filler)
-        window_sums = subtract_given(window_sums, x_zero and x_zero * prod(w.shape[1:]))
-    y = convolve(x, w, window, group, int32, filler)
-    if w_zero:
-        y = y - expand_parameter(w_zero, x, 1) * window_sums
-    if x_zero:
-        y = y - x_zero * vector_on_axis(R.sum(R.astype(w, int32), range(1, w.ndim)), 1, x.ndim)
-    return y
+    x, pads = pad_apart_if_dynamic(X, window_pads(X, window), x_zero or 0)
+    x = centered(x, expand_parameter(x_zero, x, 1))
+    op = [R.nn.conv1d, R.nn.conv2d, R.nn.conv3d][window.n - 1]
+    w = centered(W, expand_parameter(w_zero, W, 0))
+    return op(x, w, window.strides, pads, window.dilations, group)
 
 
-def requantize(y, zero):
+def requantize(y, zero, axis=-1):
     """Rounds, shifts by the zero point and saturates to its type."""
-    return R.astype(R.clip(R.round(y) + to_float32(zero), lowest(zero), highest(zero)), zero.dtype)
+    return QuantizeLinear(y, as_tensor(1, float32), zero, axis=axis)
 
 
 @operator(10)
@@ -212,7 +134,7 @@ def QLinearConv(
     window = make_window(X, kernel_of(W, kernel_shape), strides, dilations, pads, auto_pad)
     y = convolve_integers(X, W, x_zero, w_zero, window, group)
     y = to_float32(add_channel_bias(y, as_tensor(B, y)))
-    return requantize(y * expand_parameter(x_scale * w_scale / y_scale, y, 1), y_zero)
+    return requantize(y * expand_parameter(x_scale * w_scale / y_scale, y, 1), y_zero, 1)
 
 
 # ---- Codes packed into words, least significant first.

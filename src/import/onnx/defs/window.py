@@ -54,8 +54,8 @@ def window_pads(X, window):
 
 
 def pad_apart_if_dynamic(x, pads, value):
-    """An operand and its padding attribute, which can hold neither symbols nor a tensor's value."""
-    if is_static(pads) and not is_tensor(value):
+    """An operand and its padding attribute, which cannot hold symbols."""
+    if is_static(pads):
         return [x, pads]
     return [Pad(x, pads, value, range(2, x.ndim)), [0] * len(pads)]
 
@@ -63,10 +63,10 @@ def pad_apart_if_dynamic(x, pads, value):
 # ---- Convolution.
 
 
-def convolve(X, W, window, group, out_dtype=None, filler=None):
-    x, pads = pad_apart_if_dynamic(X, window_pads(X, window), filler or 0)
+def convolve(X, W, window, group):
+    x, pads = pad_apart_if_dynamic(X, window_pads(X, window), 0)
     op = [R.nn.conv1d, R.nn.conv2d, R.nn.conv3d][window.n - 1]
-    return op(x, W, window.strides, pads, window.dilations, group, out_dtype=out_dtype)
+    return op(x, W, window.strides, pads, window.dilations, group)
 
 
 def add_channel_bias(y, bias):
@@ -87,10 +87,6 @@ def Conv(
     auto_pad="NOTSET",
 ):
     window = make_window(X, kernel_of(W, kernel_shape), strides, dilations, pads, auto_pad)
-    if stored_form(W, as_weight=True):
-        y = convolve_stored_bytes(X, W, window, group)
-        if y:
-            return add_channel_bias(y, B)
     return add_channel_bias(convolve(X, W, window, group), B)
 
 

@@ -6,7 +6,7 @@ enum { MAX_OPERATOR_DEPTH = 100 };
 // ---- Finding. ----
 
 static const Builtin *find_builtin(Ctx *c, const char *name) {
-  const Builtin *const tables[] = {onnx_builtins, onnx_control_builtins, onnx_quantized_builtins};
+  const Builtin *const tables[] = {onnx_builtins, onnx_control_builtins};
   for (int i = 0; i < COUNT(tables); i++)
     for (const Builtin *row = tables[i]; row->name; row++)
       if (same(row->name, name)) return row;
