@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -106,7 +107,7 @@ class Quantized(Graph):
         )
         return path
 
-    def results(self, tmp_path):
+    def results(self, tmp_path, signed):
         """Pairs of our result and that of ONNX Runtime's kernels, unfused and not saturating."""
         path = self.save(tmp_path / "model.onnx")
         options = onnxruntime.SessionOptions()
@@ -115,15 +116,16 @@ class Quantized(Graph):
             options.graph_optimization_level = (
                 onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
             )
-            options.add_session_config_entry("session.x64quantprecision", "1")
+            # This makes its weights unsigned, which it cannot pair with signed data.
+            options.add_session_config_entry("session.x64quantprecision", str(int(not signed)))
         feed = {
             name: self.rng.standard_normal(shape, "float32") for name, shape in self.sizes.items()
         }
         expected = onnxruntime.InferenceSession(path, options).run(None, feed)
         return zip(relaxc.InferenceSession(path).run(None, feed), expected, strict=True)
 
-    def compare(self, tmp_path, check=assert_close):
-        for found, wanted in self.results(tmp_path):
+    def compare(self, tmp_path, check=assert_close, signed=False):
+        for found, wanted in self.results(tmp_path, signed):
             check(found, wanted)
 
     def formed(self, tmp_path, *later, target="x86-64-v3"):
@@ -156,36 +158,39 @@ def all_but_ties(step):
 # ---- QOperator files, bit for bit.
 
 
-def test_qlinear_convolutions(tmp_path):
+KINDS = pytest.mark.parametrize(
+    ("kind", "weights"), [("uint8", "int8"), ("uint8", "uint8"), ("int8", "int8")]
+)
+
+
+@KINDS
+def test_qlinear_convolutions(tmp_path, kind, weights):
     g = Quantized(1)
-    kinds = [("uint8", "int8"), ("uint8", "uint8"), ("int8", "int8")]
-    for (inputs, outputs, group), (kind, weights) in itertools.product(CONVOLUTIONS, kinds):
+    for inputs, outputs, group in CONVOLUTIONS:
         x = g.codes(kind, 1, inputs, 9, 8)
         strides = [1 + outputs % 3 // 2] * 2
         g.result(*g.qlinear_conv(x, kind, inputs, outputs, group, weights=weights, strides=strides))
-    g.compare(tmp_path, np.testing.assert_array_equal)
+    g.compare(tmp_path, np.testing.assert_array_equal, kind == "int8")
 
 
-def test_qlinear_products_and_pools(tmp_path):
+@KINDS
+def test_qlinear_products_and_pools(tmp_path, kind, weights):
     g = Quantized(2)
-    for kind, weights, each in (
-        ("uint8", "int8", [20]),
-        ("uint8", "uint8", []),
-        ("int8", "int8", []),
-    ):
-        how = g.levels(kind)
-        w = g.operand(weights, (37, 20), each)
-        g.result(g.op("QLinearMatMul", *g.codes(kind, 2, 7, 37), *w, *how), *how)
-        w = g.operand(weights, (20, 37), each)
-        g.result(g.ms("QGemm", *g.codes(kind, 5, 37), *w, g.bias(20), *how, transB=1), *how)
-        x, how = g.codes(kind, 2, 24, 7, 7), g.levels(kind, 1 / 256)
-        g.result(g.ms("QLinearGlobalAveragePool", *x, *how), *how)
-        g.result(g.ms("QLinearAveragePool", *x, *how, kernel_shape=[3, 3], strides=[2, 2]), *how)
-        g.result(g.op("MaxPool", x[0], kernel_shape=[3, 3], pads=[1] * 4), *x[1:])
-    g.compare(tmp_path, np.testing.assert_array_equal)
+    how, each = g.levels(kind), [20] if kind != weights else []
+    w = g.operand(weights, (37, 20), each)
+    g.result(g.op("QLinearMatMul", *g.codes(kind, 2, 7, 37), *w, *how), *how)
+    w = g.operand(weights, (20, 37), each)
+    g.result(g.ms("QGemm", *g.codes(kind, 5, 37), *w, g.bias(20), *how, transB=1), *how)
+    x, how = g.codes(kind, 2, 24, 7, 7), g.levels(kind, 1 / 256)
+    g.result(g.ms("QLinearGlobalAveragePool", *x, *how), *how)
+    g.result(g.ms("QLinearAveragePool", *x, *how, kernel_shape=[3, 3], strides=[2, 2]), *how)
+    g.result(g.op("MaxPool", x[0], kernel_shape=[3, 3], pads=[1] * 4), *x[1:])
+    g.compare(tmp_path, np.testing.assert_array_equal, kind == "int8")
 
 
-@pytest.mark.skipif("fma" not in open("/proc/cpuinfo").read(), reason="the peer's roundings differ")
+@pytest.mark.skipif(
+    "fma" not in Path("/proc/cpuinfo").read_text(), reason="the peer's roundings differ"
+)
 def test_qlinear_add(tmp_path):
     g = Quantized(3)
     for kind in BYTES:
@@ -463,7 +468,7 @@ FILES = {
         "MatMul", g.input(9, 512), int4_weights(g, (512, 256), (16, 256), axis=0, block_size=32)
     ),
     "int4_conv": lambda g: g.op(
-        "Conv", g.input(1, 128, 16, 16), int4_weights(g, (128, 128, 3, 3), [128], axis=0)
+        "Conv", g.input(1, 256, 12, 12), int4_weights(g, (256, 256, 3, 3), [256], axis=0)
     ),
     **{
         f"table_{kind}": lambda g, kind=kind: table(g, kind, 1000, 128)

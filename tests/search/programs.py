@@ -21,7 +21,7 @@ from onnx_support import reference
 from pass_corpus import leaves
 
 import relaxc
-from search import graphs, kernels, modules, moves, rounding, sums
+from search import graphs, kernels, modules, moves, quantized, rounding, sums
 
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 MOST_INTERPRETED_WORK = 100_000
@@ -163,7 +163,8 @@ FAMILIES = {
     "graphs": Family(lambda seed: graphs.Graph(seed, seed % 4 > 0), OnnxProgram, assert_close, 20),
     "moves": Family(moves.Moves, OnnxProgram, assert_close, 18),
     "rounding": Family(rounding.Rounding, OnnxProgram, assert_equal, 8),
-    "kernels": Family(kernels.Kernel, RelaxProgram, assert_equal, 22),
+    "quantized": Family(quantized.Quantized, OnnxProgram, assert_equal, 6),
+    "kernels": Family(kernels.Kernel, RelaxProgram, assert_equal, 16),
     "overlaps": Family(kernels.Overlaps, RelaxProgram, assert_equal, 4),
     "aliases": Family(lambda seed: kernels.Kernel(seed, True), RelaxProgram, assert_equal, 8),
     "sums": Family(sums.Sum, NumpyProgram, assert_accurate, 2, per_build=20),

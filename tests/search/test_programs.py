@@ -10,7 +10,15 @@ from native import build_flags, needs, run
 
 from search import mutants, operators, programs, seeds
 
-SLICES = {"moves": 150, "rounding": 40, "kernels": 200, "overlaps": 60, "aliases": 100, "sums": 24}
+SLICES = {
+    "moves": 150,
+    "rounding": 40,
+    "quantized": 40,
+    "kernels": 200,
+    "overlaps": 60,
+    "aliases": 100,
+    "sums": 24,
+}
 
 
 def test_pass_sequences():

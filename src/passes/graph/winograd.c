@@ -61,6 +61,13 @@ static Ref emit_widened(Builder *b, Ref weight, int64_t groups, int64_t factor) 
   return OP(b, "reshape", masked, INTS(c, WINOGRAD_TAPS, WINOGRAD_TAPS, factor * inputs, outputs));
 }
 
+// Such weights stay codes in the build, so they would be transformed at each call.
+static bool is_dequantized(Builder *b, Ref weight) {
+  Ref source = value_of(b, weight);
+  while (is_call(source, "permute_dims")) source = value_of(b, operand(source, 0));
+  return expands_codes(b->c, source, type_of(b->c, weight));
+}
+
 // The same sums, but for rounding and the spread of NaN and infinity, if the window is 3 x 3 with
 // no stride or dilation. The transforms' fractions need float32 throughout. Any padding and any
 // groups will do. The weights must be known ahead only so that transforming them is free.
@@ -83,7 +90,7 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *stages) {
   const int64_t factor =
       narrowest >= MIN_CHANNELS / 4 ? (MIN_CHANNELS + narrowest - 1) / narrowest : 0;
   const Winograd *form = factor && groups % factor == 0 ? choose_form(c, dims_of(type)) : NULL;
-  if (!form) return value;
+  if (!form || is_dequantized(b, weight)) return value;
   if (factor > 1) weight = emit_widened(b, weight, groups, factor);
   weight = emit_transformed(b, form, weight);
   return CALL_OP(c, "relaxc.winograd", operand(value, 0), weight, call_arg(c, value, "padding"),

@@ -56,7 +56,7 @@ Ref form_block_product(Quantizer *z, Ref call) {
   if (rounded && call_arg(c, rounded, "block_size") != block) rounded = NULL;
   return OP(z->b, "relaxc.block_matmul", rounded ? operand(rounded, 0) : x,
             emit_unsigned(z, q.codes, stored, U8), scale, zero, block, i64(c, bits),
-            str(c, rounded ? "int8" : "float32"));
+            dtype_node(c, rounded ? I8 : F32));
 }
 
 // The inverse of unpack_bits, after the last axis is filled up to whole bytes.

@@ -115,11 +115,6 @@ def constant_numbers(x):
 
 
 @builtin
-def is_constant_zero(x):
-    """Whether this is a constant that holds only zeros."""
-
-
-@builtin
 def is_tensor(x):
     """Whether this is a tensor, as against a number, a sequence or None."""
 

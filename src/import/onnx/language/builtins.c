@@ -113,13 +113,6 @@ static Ref builtin_constant_numbers(Use *u) {
   return list_of(c, &numbers);
 }
 
-static Ref builtin_is_constant_zero(Use *u) {
-  Ref x = given(u, "x");
-  bool zero = x->kind == K_CONST;
-  for (size_t i = 0; zero && i < x->bytes->size; i++) zero = !x->bytes->data[i];
-  return boolean(u->c, zero);
-}
-
 static Ref builtin_exact_integer(Use *u) {
   Ref x = given(u, "x");
   if (x->kind != K_FLOAT) return x->kind == K_INT ? x : NONE;
@@ -218,7 +211,6 @@ const Builtin onnx_builtins[] = {
     {"is_static", builtin_is_static},
     {"number_if_constant", builtin_number_if_constant},
     {"constant_numbers", builtin_constant_numbers},
-    {"is_constant_zero", builtin_is_constant_zero},
     {"exact_integer", builtin_exact_integer},
     {"integers", builtin_integers},
     {"axes_of", builtin_axes_of},
