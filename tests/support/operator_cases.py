@@ -232,26 +232,31 @@ case(
     "dequantize(a, b, c, block_size=2)",
     ["q[n,5]", "p[n,3]", "q[n,3]"],
     lambda a, b, c: (a.astype("float32") - c.repeat(2, 1)[:, :5]) * b.repeat(2, 1)[:, :5],
+    unlike_tvm="TVM has no such form",
 )
 case(
     "quantize(a, b, c, axis=0, block_size=2)",
     ["f[3,m]", "p[2,m]", "q[]"],
     lambda a, b, c: np.clip(np.round(a / b[[0, 0, 1]]) + c, -128, 127).astype("int8"),
+    unlike_tvm="TVM has no such form",
 )
 case(
     "relaxc.unpack_bits(a, 2)",
     [np.array([[0b11100100, 0b00011011]], "uint8")],
     lambda a: np.array([[0, 1, 2, 3, 3, 2, 1, 0]], "uint8"),
+    unlike_tvm="TVM has no such form",
 )
 case(
     "relaxc.round_blocks(a, 2)",
     [f32([[127, 2.4, 0, 0, -5], [3.1, -254, 0.26, 12.7, 0]])],
     lambda a: f32([[127, 2, 0, 0, -5], [4, -254, 0.3, 12.7, 0]]),
+    unlike_tvm="TVM has no such form",
 )
 case(
     "relaxc.weighted_sum(a, b, 0.5, 0.25, 3.0)",
     "q[n,m] q[m]",
     lambda a, b: (a * 0.5 + b * 0.25 + 3).astype("float32"),
+    unlike_tvm="TVM has no such form",
 )
 
 # ---- Making tensors. ----
