@@ -88,6 +88,14 @@ FORMS = {
                 y: T.let = x * B[k, j]
                 C[i, j] += y
     """,
+    "buffer that is assigned once": """
+        for i, j in T.grid(M, N):
+            C[i, j] = 0.0
+            for k in range(K):
+                term = T.alloc_buffer((1,), "float32")
+                term[0] = A[i, k] * B[k, j]
+                C[i, j] += term[0]
+    """,
     "let outside a loop": """
         for i in range(M):
             for j in range(N):
@@ -264,6 +272,12 @@ def test_each_form_gets_tiles(form, sizes):
     module = written(FORMS[form], sizes)
     assert has_tiles(module) or (form, sizes) == ("fused loops", "symbolic")
     check(module, lambda a, b, d: a @ b)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_is_nothing_but_a_product(form):
+    step = only_step(written(FORMS[form], "static"))
+    assert step["schedule"] == "product" and "epilogue" not in step
 
 
 def with_scalar(start, update, result):
