@@ -91,12 +91,16 @@ Ref pack_sub_bytes(Quantizer *z, Ref call) {
   const bool takes_rows =
       axis != NONE && axis->i != -1 && axis->i != rank_of(x) - 1 && dims_of(infer(z->b->mod, call));
   if (unpacked && !takes_rows) return NULL;
+  // As one long row, which wastes no part of a byte.
+  Ref dims = dims_of(x);
+  if (!takes_rows) x = OP(z->b, "reshape", x, LIST(c, product(c, dims)));
   Ref y = unpacked ? operand(unpacked, 0) : emit_packed(z, emit_unsigned(z, x, dtype, U8), bits);
   if (takes_rows) y = emit(z->b, with_arg(c, call, "x", y), NULL);
   y = OP(z->b, "relaxc.unpack_bits", y, i64(c, bits));
   if (last_of(dims_of(y)) != last_of(dims_of(x)))
     y = OP(z->b, "strided_slice", y, INTS(c, rank_of(y) - 1), INTS(c, 0),
            LIST(c, last_of(dims_of(x))));
+  if (!takes_rows) y = OP(z->b, "reshape", y, dims);
   if (is_signed(dtype))
     y = OP(z->b, "add", emit_cast(z, y, I8), scalar_constant(c, I8, least_code(c, dtype)));
   if (!takes) return with_arg(c, call, "data", y);
