@@ -400,6 +400,17 @@ def test_block_products_obey_their_accuracy_level(tmp_path, level):
     g.compare(tmp_path)
 
 
+def test_block_products_of_one_input_merge_if_alike(tmp_path):
+    g = Quantized(23)
+    x = g.input(3, 64)
+    for how in {}, {"zeros": "packed"}, {"level": 4}, {"bits": 8}, {"block": 16}:
+        for columns in 24, 9:
+            g.output(g.n_bits(x, 64, columns, **how))
+    text = g.formed(tmp_path, "CombineParallelMatmul(weights_only=True)")
+    assert len(calls(text, "relaxc.block_matmul")) == 5
+    g.compare(tmp_path)
+
+
 def table(g, kind, rows, columns):
     scales = g.constant(g.scales(1, rows, -(-columns // 32)))
     if kind == "packed":
@@ -484,3 +495,77 @@ def test_built_weights_are_about_as_large_as_the_file(tmp_path, cli, kind):
     path = g.save(tmp_path / "model.onnx")
     cli("build", path, "-o", tmp_path / "model.so", "--weights=beside")
     assert (tmp_path / "model.weights").stat().st_size < 1.2 * path.stat().st_size
+
+
+# ---- Written by hand.
+
+
+def written(parameters, *lines):
+    body = "".join(f"        {line}\n" for line in lines)
+    head = "@I.ir_module\nclass Module:\n    @R.function\n"
+    return relaxc.parse(f"{head}    def main({parameters}):\n{body}")
+
+
+def test_rows_with_a_scale_each_become_blocks():
+    rng = np.random.default_rng(18)
+    codes, x = rng.integers(-8, 8, (6, 16), "int8"), rng.standard_normal((5, 32), "float32")
+    scales = rng.uniform(0.5, 2, 6).astype("float32")
+    module = written(
+        'x: R.Tensor((5, 32), "float32")',
+        f'w = R.dequantize(R.const({codes.tolist()}, "int8"), '
+        f'R.const({scales.tolist()}, "float32"), R.const(1, "int8"), axis=0)',
+        "return R.matmul(x, R.permute_dims(R.reshape(w, (3, 32))))",
+    )
+    assert "block_size" not in module.script()
+    assert calls(module.apply('FormQuantizedProducts("x86-64-v3")').script(), "relaxc.block_matmul")
+    weights = ((codes - 1) * scales[:, None]).reshape(3, 32)
+    assert_close(relaxc.build(module)["main"](x), x @ weights.T)
+
+
+@pytest.mark.parametrize(("zero", "taken"), [(200, True), (300, False), (-1, False)])
+def test_a_zero_point_must_be_a_code(zero, taken):
+    module = written(
+        'x: R.Tensor((1, 4, 3, 3), "uint8"), w: R.Tensor((2, 4, 3, 3), "int8")',
+        f'a = R.subtract(R.astype(x, "int32"), R.const({zero}, "int32"))',
+        'return R.nn.conv2d(a, R.astype(w, "int32"), padding=1)',
+    )
+    assert bool(integer_products(module.apply("FormQuantizedProducts").script())) == taken
+    rng = np.random.default_rng(19)
+    x, w = (
+        rng.integers(0, 256, (1, 4, 3, 3), "uint8"),
+        rng.integers(-128, 128, (2, 4, 3, 3), "int8"),
+    )
+    padded = np.pad(x[0].astype("int32") - zero, [(0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    expected = np.einsum("cyxij,ocij->oyx", windows, w)
+    np.testing.assert_array_equal(relaxc.build(module)["main"](x, w)[0], expected)
+
+
+@pytest.mark.parametrize(("size", "folds"), [(128, True), (129, False)])
+def test_folding_leaves_large_weights_quantized(tmp_path, size, folds):
+    g = Quantized(20)
+    g.output(g.op("Add", g.input(size, size), g.dequantized("int8", (size, size), 0)))
+    assert bool(calls(g.formed(tmp_path, "FoldConstant"), "dequantize")) != folds
+
+
+def test_a_bias_that_could_overflow_is_added_as_a_float(tmp_path):
+    g, one = Quantized(21), np.float32(1)
+    x = g.rounded(g.input(5, 64), g.constant(one / 32), g.constant(np.uint8(128)))
+    w = g.op("DequantizeLinear", g.stored("int8", 64, 2), g.constant(one))
+    codes = g.constant(np.array([2**31 - 1, -(2**31)], "int32"))
+    g.output(g.op("Gemm", x, w, g.op("DequantizeLinear", codes, g.constant(one / 32))))
+    g.compare(tmp_path)
+
+
+def test_padding_that_is_known_only_at_run_time(tmp_path):
+    g = Quantized(22)
+    codes, zero = g.op("DynamicQuantizeLinear", g.input(1, 8, 7, 7)), "zero"
+    g.nodes[-1].output.extend(["scale", zero])
+    y = g.op("ConvInteger", codes, g.stored("uint8", 5, 8, 3, 3), zero, pads=[1] * 4)
+    g.output(g.op("Cast", y, to=TensorProto.FLOAT))
+    x, w = g.data("uint8", 1, 8, "height", 7), g.dequantized("int8", (5, 8, 3, 3), 0)
+    g.output(g.op("Conv", x, w, auto_pad="SAME_UPPER", strides=[2, 2]))
+    # Each is two, since the weights' zero points take the sums of the windows.
+    assert len(integer_products(g.formed(tmp_path))) == 4
+    g.sizes[g.inputs[-1].name] = 1, 8, 6, 7
+    g.compare(tmp_path)

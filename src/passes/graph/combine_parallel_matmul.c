@@ -43,6 +43,27 @@ static Ref join_key(Ctx *c, Ref tensor) {
               list_drop(c, dims_of(tensor), rank_of(tensor) - 1));
 }
 
+static bool is_product(Ref value) {
+  return is_call(value, "matmul") || is_call(value, "relaxc.block_matmul");
+}
+
+// Whether an argument of a product has an item for each column: weights, scales or zero points.
+static bool has_columns(Ref product, int at) { return at > 0 && is_tensor(operand(product, at)); }
+
+static bool are_weights_ready(const Combiner *s, Ref product, int first) {
+  EACH (given, product->kid[CALL_ARGS])
+    if (has_columns(product, given_at) && !is_ready(s, given, first)) return false;
+  return true;
+}
+
+// What must agree for products to be joined, beside the dtype of their results.
+static Ref product_key(Ctx *c, Ref product) {
+  Ref key = product->kid[CALL_ARGS];
+  EACH (given, key)
+    if (has_columns(product, given_at)) key = with_kid(c, key, given_at, join_key(c, given));
+  return is_call(product, "matmul") ? list_slice(c, key, 0, 2) : key;
+}
+
 static int find_activation(const Combiner *s, int at) {
   static const char *const activations[] = {"nn.relu", "nn.gelu", "nn.gelu_tanh", "nn.silu"};
   const int user = sole_user(s, at);
@@ -90,22 +111,30 @@ static Ref join_last_axes(Builder *b, const Refs *parts) {
 static void combine(Combiner *s, Branches *branches) {
   Ctx *c = s->m->c;
   const bool biased = find_biases(s, branches), activated = find_activations(s, branches, biased);
-  Refs weights = {0}, biases = {0}, cuts = {0};
+  Refs biases = {0}, cuts = {0};
   int64_t width = 0;
   for (int i = 0; i < branches->n; i++) {
     if (i) PUSH(c, &cuts, i64(c, width));
-    PUSH(c, &weights, operand(value_at(s, branches->at[i].matmul), 1));
+    Ref weight = operand(value_at(s, branches->at[i].matmul), 1);
     PUSH(c, &biases, branches->at[i].bias);
-    if (__builtin_add_overflow(width, last_of(dims_of(weights.at[i]))->i, &width)) return;
+    if (__builtin_add_overflow(width, last_of(dims_of(weight))->i, &width)) return;
   }
   Ref first = s->flow.binding[branches->at[0].matmul];
   c->pos = first->pos;
   Builder b = begin_function(s->m, empty_list(c));
   b.dataflow = first->i != PLAIN;
-  Ref dtype = s->weights_only ? call_arg(c, bound_value(first), "out_dtype")
-                              : dtype_node(c, dtype_of(bound_var(first)));
-  Ref result =
-      OP(&b, "matmul", operand(bound_value(first), 0), join_last_axes(&b, &weights), dtype);
+  Ref joined = bound_value(first), args = joined->kid[CALL_ARGS];
+  for (int at = 0; at < args->n; at++) {
+    if (!has_columns(joined, at)) continue;
+    Refs parts = {0};
+    for (int i = 0; i < branches->n; i++)
+      PUSH(c, &parts, operand(value_at(s, branches->at[i].matmul), at));
+    args = with_kid(c, args, at, join_last_axes(&b, &parts));
+  }
+  joined = with_kid(c, joined, CALL_ARGS, args);
+  if (!s->weights_only && is_call(joined, "matmul"))
+    joined = with_arg(c, joined, "out_dtype", dtype_node(c, dtype_of(bound_var(first))));
+  Ref result = emit(&b, joined, NULL);
   if (biased) result = OP(&b, "add", result, join_last_axes(&b, &biases));
   if (activated) result = OP(&b, op_of(value_at(s, branches->at[0].activation))->name, result);
   result = OP(&b, "split", result, list_of(c, &cuts), i64(c, rank_of(result) - 1));
@@ -132,16 +161,15 @@ static Ref combine_seq(Mod *m, Ref seq, void *arg) {
     for (int i = 0; i < s->flow.needs[at].n; i++)
       s->last_matmul[at] = MAX(s->last_matmul[at], s->last_matmul[s->flow.needs[at].at[i]]);
     Ref value = value_at(s, at), var = bound_var(s->flow.binding[at]);
-    if (!is_call(value, "matmul")) continue;
+    if (!is_product(value)) continue;
     s->last_matmul[at] = at + 1;
     Ref weight = operand(value, 1);
     if (s->flow.binding[at]->i == PLAIN && !s->weights_only) continue;
-    if (rank_of(weight) < 2 || !is_ready(s, weight, at) || !dims_of(var) || !dtype_of(var))
+    if (rank_of(weight) < 2 || !are_weights_ready(s, value, at) || !dims_of(var) || !dtype_of(var))
       continue;
-    Ref key = LIST(c, operand(value, 0), join_key(c, weight), dtype_node(c, dtype_of(var)),
-                   i64(c, s->stretch[at]));
+    Ref key = LIST(c, product_key(c, value), dtype_node(c, dtype_of(var)), i64(c, s->stretch[at]));
     Branches *branches = (Branches *)map_get(&by_key, key);
-    if (!branches || !is_ready(s, weight, branches->at[0].matmul)) {
+    if (!branches || !are_weights_ready(s, value, branches->at[0].matmul)) {
       branches = NEW(c, Branches, 1);
       map_put(c, &by_key, key, branches);
       PUSH(c, &groups, branches);
@@ -164,7 +192,7 @@ static Ref combine_seq(Mod *m, Ref seq, void *arg) {
 static bool has_parallel_matmuls(Ctx *c, Ref func) {
   Map seen = {0};
   EACH (binding, find_all(c, func, K_BIND)) {
-    if (!is_call(bound_value(binding), "matmul")) continue;
+    if (!is_product(bound_value(binding))) continue;
     if (map_get(&seen, operand(bound_value(binding), 0))) return true;
     map_put(c, &seen, operand(bound_value(binding), 0), binding);
   }

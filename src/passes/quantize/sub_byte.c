@@ -1,7 +1,7 @@
 // Weights with scales by blocks, or with codes narrower than a byte.
 #include "passes/quantize/quantizer.h"
 
-enum { BYTE = 8, WORTH_PACKING = 1024 };
+enum { BYTE = 8, WORTH_PACKING = 1024, MOST_INT8_TERMS = 1 << 16 };
 
 // The bits of a code: those of its type, unless it was unpacked from fewer.
 static int code_bits(const Quantizer *z, Ref codes) {
@@ -53,7 +53,8 @@ Ref form_block_product(Quantizer *z, Ref call) {
   }
   Ref scale = spread(z, dtype_of(q.scale) == F16 ? q.scale : emit_cast(z, q.scale, F32), dims);
   Ref rounded = source_call(z, x, "relaxc.round_blocks");
-  if (rounded && call_arg(c, rounded, "block_size") != block) rounded = NULL;
+  if (rounded && (call_arg(c, rounded, "block_size") != block || block->i > MOST_INT8_TERMS))
+    rounded = NULL;
   return OP(z->b, "relaxc.block_matmul", rounded ? operand(rounded, 0) : x,
             emit_unsigned(z, q.codes, stored, U8), scale, zero, block, i64(c, bits),
             dtype_node(c, rounded ? I8 : F32));
