@@ -36,7 +36,7 @@ enum { BAD_INPUT = 1, BAD_USAGE = 2 };
   X(RUNS, "runs", 0, "N", "bench", "how many calls to time (default: a second's worth)")           \
   X(PROFILE, "profile", 0, NULL, "bench", "show each kernel's time and GFLOP/s")                   \
   X(TRACE, "trace", 0, "FILE", "bench", "write one call's timeline for ui.perfetto.dev")           \
-  X(TOLERANCE, "tolerance", 0, "X", "verify", "largest error over largest output (default: 1e-4)") \
+  X(TOLERANCE, "tolerance", 0, "X", "verify", "largest error over largest output (float32: 1e-4)") \
   X(EXPLAIN, "explain", 0, NULL, "build", "show each kernel's schedule; -o may be left out")       \
   X(JSON, "json", 0, NULL, "build bench info cache", "print JSON")                                 \
   X(HELP, "help", 'h', NULL, "", "show this help")

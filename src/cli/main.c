@@ -13,12 +13,12 @@ typedef struct {
 } Command;
 
 #define READING "shape dim module data-dir"
-#define COMPILING READING " target no-winograd weight-dtype offload cc cflags no-cache"
+#define COMPILING READING " target no-winograd weight-dtype quantize offload cc cflags no-cache"
 static const Command commands[] = {
     {"build", "FILE -o OUTPUT", 1, 1, build_command, NULL,
      "Compile a model into a library and its header",
      "relaxc build model.onnx -o model.so --dim batch=1"},
-    {"run", "FILE [[NAME=]INPUT.npy]...", 1, INT_MAX, run_command, COMPILING,
+    {"run", "FILE [[NAME=]INPUT.npy]...", 1, INT_MAX, run_command, COMPILING " print-drift",
      "Run a model and print its outputs; -o writes them to a folder or a .safetensors file",
      "relaxc run model.onnx x.npy -o outputs"},
     {"opt", "FILE", 0, 1, opt_command, READING " target print-after-all time-passes",
@@ -30,7 +30,7 @@ static const Command commands[] = {
      "Compare two modules up to variable names; exit 1 if they differ",
      "relaxc diff before.py after.py"},
     {"verify", "FILE [[NAME=]INPUT.npy]...", 1, INT_MAX, verify_command, COMPILING,
-     "Compare the build with the interpreter, and name the pass at which they part",
+     "Compare the build with the interpreter or, if it is told to round, with the float32 build",
      "relaxc verify model.onnx --dim batch=2"},
     {"bench", "FILE [[NAME=]INPUT.npy]...", 1, INT_MAX, bench_command, COMPILING,
      "Measure latency and memory, on made-up inputs if none are given",

@@ -20,6 +20,8 @@
   X(CUDA_ARCH, "cuda-arch", "LIST", "sm_80,sm_90", true, "the GPUs that CUDA is compiled for")     \
   X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \
   X(WEIGHT_DTYPE, "weight-dtype", "TYPE", NULL, true, "store weights as float16 or bfloat16")      \
+  X(QUANTIZE, "quantize", "int8|int4", NULL, true, "store large weights as integers, by blocks")   \
+  X(PRINT_DRIFT, "print-drift", NULL, NULL, true, "make each rounded layer print its error")       \
   X(OFFLOAD, "offload", "BACKEND", NULL, true, "send what it can run to a back end, such as blas") \
   X(EMIT, "emit", "shared|static|c", NULL, false, "what to write (default: by the output's name)") \
   X(NAME, "name", "NAME", NULL, true, "the model's name in C (default: the output's name)")        \

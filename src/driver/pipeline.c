@@ -5,7 +5,7 @@
 #include "target/target.h"
 
 typedef struct {
-  const char *spelling;  // `<option>` stands for that option's value, as a string
+  const char *spelling;  // `<option>` stands for that option's value: a string, or a flag's bool
   const char *when;      // an option without which the step is left out
   const char *unless;    // an option that leaves it out
 } Step;
@@ -30,6 +30,8 @@ static const Step steps[] = {
     {.spelling = "EliminateCommonSubexpr"},
     {.spelling = "FormQuantizedProducts(<target>)"},
     {.spelling = "CombineParallelMatmul(weights_only=True)"},
+    {.spelling = "QuantizeWeights(<quantize>, print_drift=<print-drift>)", .when = "quantize"},
+    {.spelling = "FormQuantizedProducts(<target>)", .when = "quantize"},
     {.spelling = "ChannelsLast"},
     {.spelling = "Winograd", .unless = "no-winograd"},
     {.spelling = "CanonicalizeBindings"},
@@ -73,9 +75,12 @@ static const char *filled_in(Ctx *c, const Options *options, const char *spellin
   Text text = {0};
   for (const char *open = strchr(spelling, '<'); open; open = strchr(spelling, '<')) {
     const int length = (int)strcspn(open + 1, ">");
-    const char *value = option_value(c, options, format(c, "%.*s", length, open + 1));
+    const char *name = format(c, "%.*s", length, open + 1), *value = option_value(c, options, name);
     put_bytes(c, &text, spelling, open - spelling);
-    put(c, &text, "%s", value ? json_string(c, value) : "None");
+    if (!rx_option_at(find_option(name)).arguments)
+      put(c, &text, "%s", value ? "True" : "False");
+    else
+      put(c, &text, "%s", value ? json_string(c, value) : "None");
     spelling = open + length + 2;
   }
   return format(c, "%s%s", text_of(&text), spelling);

@@ -38,6 +38,7 @@
   X(lift_transform_params_pass)       \
   X(merge_composite_functions_pass)   \
   X(normalize_pass)                   \
+  X(quantize_weights_pass)            \
   X(realize_vdevice_pass)             \
   X(remove_purity_checking_pass)      \
   X(remove_unused_outputs_pass)       \

@@ -1,0 +1,206 @@
+"""--quantize, and what `relaxc verify` says about it."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import relaxc
+
+BITS = {"int8": 8, "int4": 4}
+# Of Gaussian weights. Products also round their activations, to 8 bits.
+RMS_ERROR = {"int8": 0.008, "int4": 0.09}
+both_widths = pytest.mark.parametrize("dtype", BITS)
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+def rms_error(found, wanted):
+    return np.linalg.norm(found.astype(float) - wanted) / np.linalg.norm(wanted.astype(float))
+
+
+def program(params, result, **weights):
+    names = {name: f'R.const({name}, "{value.dtype}")' for name, value in weights.items()}
+    head = f"@I.ir_module\nclass Module:\n    @R.function\n    def main({params}):\n"
+    return relaxc.parse(f"{head}        return {result.format(**names)}\n", weights)
+
+
+def rows_of(depth, dtype="float32"):
+    return f'x: R.Tensor(("n", {depth}), "{dtype}")'
+
+
+IDS = 'ids: R.Tensor(("m",), "int64")'
+
+
+def stored(table, dtype):
+    """What a build makes of a table."""
+    module = program(IDS, "R.take({w}, ids, axis=0)", w=table)
+    return relaxc.build(module, quantize=dtype)["main"](np.arange(len(table)))
+
+
+def weight_bytes(module, folder, **options):
+    module.export(folder / "model.so", weights="beside", **options)
+    return (folder / "model.weights").stat().st_size
+
+
+def plainly_rounded(table, dtype, reach):
+    blocks, half = table.reshape(-1, 32), 2 ** (BITS[dtype] - 1)
+    peaks = np.take_along_axis(blocks, np.abs(blocks).argmax(1)[:, None], 1)
+    scales = (peaks / -reach).astype(np.float16).astype(np.float32)
+    return (np.clip(np.rint(blocks / scales), -half, half - 1) * scales).reshape(table.shape)
+
+
+@both_widths
+def test_the_search_beats_plain_rounding(dtype):
+    table, half = normal(256, 96), 2 ** (BITS[dtype] - 1)
+    found = stored(table, dtype)
+    plain = min(rms_error(plainly_rounded(table, dtype, r), table) for r in (half - 1, half))
+    assert 0.7 * plain < rms_error(found, table) < 0.96 * plain
+    assert max(len(set(block)) for block in found.reshape(-1, 32)) <= 2 * half
+
+
+@both_widths
+@pytest.mark.parametrize(("depth", "columns"), [(128, 128), (33, 517), (301, 67)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_products_are_close_to_numpy(dtype, depth, columns, transposed):
+    w = normal(depth, columns)
+    spelling = "R.matmul(x, R.permute_dims({w}))" if transposed else "R.matmul(x, {w})"
+    module = program(rows_of(depth), spelling, w=w.T.copy() if transposed else w)
+    main = relaxc.build(module, quantize=dtype)["main"]
+    for x in normal(1, depth), normal(19, depth):
+        assert RMS_ERROR[dtype] / 3 < rms_error(main(x), x @ w) < 1.2 * RMS_ERROR[dtype]
+
+
+def test_blocks_lie_along_the_sum():
+    """Columns of very different sizes would drown each other in a block across them."""
+    w, x = normal(128, 128) * np.float32(30) ** (np.arange(128, dtype="f") % 3), normal(40, 128)
+    found = relaxc.build(program(rows_of(128), "R.matmul(x, {w})", w=w), quantize="int8")["main"](x)
+    assert 0.003 < rms_error(found[:, ::3], (x @ w)[:, ::3]) < RMS_ERROR["int8"]
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e-6, 1e8, 1e25])
+def test_a_row_beyond_float16_keeps_its_accuracy(size):
+    table = normal(128, 128)
+    table[5] *= size
+    table[6] = table[7, :32] = 0
+    found = stored(table, "int8")
+    assert not found[6].any() and not found[7, :32].any()
+    assert all(0 < rms_error(found[row], table[row]) < RMS_ERROR["int8"] for row in (4, 5, 7))
+
+
+@both_widths
+@pytest.mark.parametrize(
+    ("params", "result", "matrices"),
+    [
+        (rows_of(256), "R.matmul(x, {w})", 1),
+        (rows_of(256), "R.matmul(x, R.permute_dims(R.astype({half}, 'float32')))", 1),
+        (rows_of(256), "(R.matmul(x, {w}), R.matmul(x, {v}))", 2),
+        (IDS, "R.take({w}, ids, axis=0)", 1),
+    ],
+)
+def test_weights_are_stored_at_their_width(tmp_path, dtype, params, result, matrices):
+    w = normal(256, 256)
+    module = program(params, result, w=w, v=w[::-1].copy(), half=w.astype(np.float16))
+    bits = weight_bytes(module, tmp_path, quantize=dtype) * 8 / (matrices * w.size)
+    assert BITS[dtype] + 0.5 <= bits < BITS[dtype] + 1
+
+
+@both_widths
+def test_a_tied_table_leaves_no_float_copy(tmp_path, dtype):
+    w, ids = normal(512, 128), np.array([3, 511, 0])
+    module = program(IDS, "R.matmul(R.take({w}, ids, axis=0), R.permute_dims({w}))", w=w)
+    assert weight_bytes(module, tmp_path, quantize=dtype) * 8 / w.size < 2 * (BITS[dtype] + 1)
+    found = relaxc.load_library(tmp_path / "model.so")["main"](ids)
+    assert rms_error(found, w[ids] @ w.T) < 1.5 * RMS_ERROR[dtype]
+
+
+def with_element(value):
+    w = normal(128, 128)
+    w[77, 127] = value
+    return w
+
+
+@pytest.mark.parametrize(
+    ("params", "result", "w"),
+    [
+        *((rows_of(128), "R.matmul(x, {w})", with_element(v)) for v in (np.nan, -np.inf, 3e38)),
+        (rows_of(128), "R.matmul(x, {w})", normal(128, 127)),
+        (rows_of(31), "R.matmul(x, {w})", normal(31, 1024)),
+        (rows_of(1024), "R.matmul(x, {w})", normal(1024, 31)),
+        (rows_of(128), "R.matmul(x, {w})", normal(2, 128, 128)),
+        (rows_of(128, "float64"), "R.matmul(x, {w})", normal(128, 128).astype(float)),
+        (rows_of(128), "R.matmul(x, {w}, out_dtype='float64')", normal(128, 128)),
+        (rows_of(128), "R.matmul(x, R.log({w}))", normal(128, 128)),
+        (rows_of(128), "R.matmul({w}, R.permute_dims(x))", normal(128, 128)),
+        (rows_of(128), "R.matmul({w}, {w})", normal(128, 128)),
+        (IDS, "R.take({w}, ids, axis=1)", normal(128, 128)),
+        (IDS, "R.take({w}, ids, axis=0)", np.ones((128, 128), np.int32)),
+    ],
+)
+def test_near_misses_stay_as_they_are(params, result, w):
+    module = program(params, result, w=w)
+    relaxc.assert_structural_equal(module.apply("QuantizeWeights('int4')"), module)
+
+
+def test_another_width_is_refused():
+    module = program(rows_of(4), "x")
+    with pytest.raises(relaxc.Error, match=r"takes int8\|int4, not 'int2'"):
+        relaxc.build(module, quantize="int2")
+    with pytest.raises(relaxc.Error, match="not 'int2'"):
+        module.apply("QuantizeWeights('int2')")
+
+
+# ---- From ONNX ----
+
+X, PLAIN, SPIKY = normal(9, 128), normal(128, 128), normal(128, 160)
+# A large weight in each block, which meets an input of zero and only coarsens the others.
+PLAIN[:, ::32], SPIKY[::32] = 0, 6
+
+
+@pytest.fixture
+def network(tmp_path):
+    nodes = [
+        helper.make_node("MatMul", ["x", "a"], ["h"], name="plain"),
+        helper.make_node("MatMul", ["h", "b"], ["y"], name="spiky"),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "network",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 128])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["n", 160])],
+        [numpy_helper.from_array(PLAIN, "a"), numpy_helper.from_array(SPIKY, "b")],
+    )
+    onnx.save(helper.make_model(graph), tmp_path / "network.onnx")
+    np.save(tmp_path / "x.npy", X)
+    return tmp_path / "network.onnx", tmp_path / "x.npy"
+
+
+@both_widths
+def test_verify_measures_what_a_session_gives(cli, network, dtype):
+    options = relaxc.SessionOptions()
+    options.build_options = {"quantize": dtype}
+    (found,) = relaxc.InferenceSession(network[0], options).run(None, {"x": X})
+    wanted = X @ PLAIN @ SPIKY
+    report = cli("verify", *network, "--quantize", dtype).stdout
+    error, cosine = map(float, re.search(r"error (\S+) of .* cosine (\S+)", report).groups())
+    assert error == pytest.approx(np.abs(found - wanted).max() / np.abs(wanted).max(), rel=0.05)
+    lengths = np.linalg.norm(found) * np.linalg.norm(wanted)
+    assert cosine == pytest.approx(np.sum(found * wanted) / lengths, abs=2e-6)
+    (worse, first), (better, second) = re.findall(r"^  (\S+)  (.*)", report, re.MULTILINE)
+    assert "spiky" in first and "plain" in second
+    assert float(worse) > float(better) == pytest.approx(RMS_ERROR[dtype], rel=0.25)
+
+
+def test_verify_fails_above_the_tolerance_and_still_names_the_layers(cli, network):
+    done = cli("verify", *network, "--quantize=int4", "--tolerance=0.01", status=1)
+    assert "spiky" in done.stdout and "the result moves too far: 'y' is off by" in done.stderr
+
+
+def test_verify_says_when_nothing_was_rounded(cli, tmp_path):
+    program(rows_of(8), "R.matmul(x, {w})", w=normal(8, 8)).save(tmp_path / "small.py")
+    report = cli("verify", tmp_path / "small.py", "--quantize=int8").stdout
+    assert "largest error 0 of" in report and "no layer that ran was rounded" in report
