@@ -96,17 +96,17 @@ def test_a_row_beyond_float16_keeps_its_accuracy(size):
 @pytest.mark.parametrize(
     ("params", "result", "matrices"),
     [
-        (rows_of(256), "R.matmul(x, {w})", 1),
-        (rows_of(256), "R.matmul(x, R.permute_dims(R.astype({half}, 'float32')))", 1),
-        (rows_of(256), "(R.matmul(x, {w}), R.matmul(x, {v}))", 2),
+        (rows_of(512), "R.matmul(x, {w})", 1),
+        (rows_of(512), "R.matmul(x, R.permute_dims(R.astype({half}, 'float32')))", 1),
+        (rows_of(512), "(R.matmul(x, {w}), R.matmul(x, {v}))", 2),
         (IDS, "R.take({w}, ids, axis=0)", 1),
     ],
 )
 def test_weights_are_stored_at_their_width(tmp_path, dtype, params, result, matrices):
-    w = normal(256, 256)
+    w = normal(512, 512)
     module = program(params, result, w=w, v=w[::-1].copy(), half=w.astype(np.float16))
     bits = weight_bytes(module, tmp_path, quantize=dtype) * 8 / (matrices * w.size)
-    assert BITS[dtype] + 0.5 <= bits < BITS[dtype] + 1
+    assert BITS[dtype] + 0.5 <= bits < BITS[dtype] + 0.7  # the file has a page more
 
 
 @both_widths

@@ -34,7 +34,7 @@ typedef struct {
 
 // ---- Which weights ----
 
-// The largest and the least peak, zeros aside, of the rows and columns of some matrices.
+// The largest and the least peak, zeros aside, of the rows and columns of a matrix.
 typedef struct {
   double largest, least;
 } Peaks;
@@ -64,7 +64,7 @@ static bool measure_constant(Ctx *c, Ref matrix, Peaks *peaks) {
   return true;
 }
 
-// False unless `matrix` is made of finite constants, by transposing, joining and widening them.
+// False unless `matrix` is a finite constant, which may have been transposed or widened.
 static bool measure(Builder *b, Ref matrix, Peaks *peaks, int depth) {
   enum { DEEPEST = 4 };
   const DType dtype = dtype_of(matrix);
@@ -72,13 +72,8 @@ static bool measure(Builder *b, Ref matrix, Peaks *peaks, int depth) {
   if (dtype != F32 && dtype != F16 && dtype != BF16) return false;
   Ref value = value_of(b, matrix);
   if (value->kind == K_CONST) return measure_constant(b->c, value, peaks);
-  if (is_call(value, "permute_dims") || (is_call(value, "astype") && dtype == F32))
-    return measure(b, operand(value, 0), peaks, depth + 1);
-  Ref parts = is_call(value, "concat") ? value_of(b, operand(value, 0)) : NONE;
-  if (parts->kind != K_TUPLE) return false;
-  EACH (part, parts)
-    if (!measure(b, part, peaks, depth + 1)) return false;
-  return true;
+  return (is_call(value, "permute_dims") || (is_call(value, "astype") && dtype == F32)) &&
+         measure(b, operand(value, 0), peaks, depth + 1);
 }
 
 // The type of a weight's scales; VOID if it stays as it is. float16 must hold the largest scale,
