@@ -168,6 +168,15 @@ bool is_indexed_by_axes(Ctx *c, const Nest *n, Ref access) {
   return axes == n->n_spatial;
 }
 
+bool is_dense_over(Ctx *c, const Nest *n, Ref access, Ref vars) {
+  Refs extents = {0};
+  EACH (var, vars) PUSH(c, &extents, extent_of(n, var));
+  Facts facts = nest_facts(c, n);
+  return is_int(
+      simplify(c, &facts, sub(c, load_position(c, access), ravel(c, list_of(c, &extents), vars))),
+      0);
+}
+
 // The axes must be the digits of the position, in some order, with nothing added and none left out.
 static Ref point_from_digits(Ctx *c, const Nest *n, Ref access, Ref indices) {
   Ref buffer = access->kid[LOAD_BUFFER];

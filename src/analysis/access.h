@@ -16,6 +16,8 @@
 bool touches_apart(Ctx *c, const Nest *nest, Ref access, Ref vars);
 // Whether each index is an axis of its own, over the whole dimension, and no spatial axis is left.
 bool is_indexed_by_axes(Ctx *c, const Nest *nest, Ref access);
+// Whether its position is that of these axes' point, counted row by row.
+bool is_dense_over(Ctx *c, const Nest *nest, Ref access, Ref vars);
 // If the spatial points touch every element of the buffer exactly once, the point (a list) that
 // touches the element at `indices`; else NULL. Conditions around the access play no part.
 Ref point_touching(Ctx *c, const Nest *nest, Ref access, Ref indices);

@@ -1,5 +1,7 @@
 #include "analysis/contraction.h"
 
+#include "analysis/access.h"
+
 Ref axis_range(Ctx *c, int first, int last) {
   Refs axes = {0};
   for (int axis = first; axis < last; axis++) PUSH(c, &axes, i64(c, axis));
@@ -73,4 +75,27 @@ void factor_out_invariants(Ctx *c, Nest *n) {
   n->value =
       substitute_one(c, n->value, n->total, n->init == zero ? scaled : add(c, n->init, scaled));
   n->init = zero;
+}
+
+bool take_as_parts(Ctx *c, Nest *sum, const Nest *products) {
+  if (sum->statement || sum->combiner != K_ADD || sum->total->dtype != F32 || sum->scaled ||
+      sum->vars->n != sum->n_spatial + 1 || !is_sum_of_products(products) || products->scaled ||
+      products->init != number(c, products->init->dtype, 0) || !is_int(products->where, 1))
+    return false;
+  Ref loads = nest_loads(c, sum, products->buffer);
+  if (loads->n != 1 || mentions(c, LIST(c, sum->init, sum->where, sum->value), products->buffer))
+    return false;
+  Ref access = loads->kid[0];
+  const Nest all_steps = plain_nest(c, sum->name, sum->vars, sum->extents, access, NONE);
+  Ref point = point_touching(c, products, nest_place(c, products), access->kid[LOAD_INDICES]);
+  if (!point || !is_indexed_by_axes(c, &all_steps, access)) return false;
+  Ref parts =
+      substitute_all(c, nest_parts(c, products), list_slice(c, products->vars, 0, point->n), point);
+  sum->part = products->total;
+  sum->scaled = substitute_one(c, sum->term, access, parts->kid[PART_VALUE]);
+  sum->term = parts->kid[PART_TERM];
+  sum->vars = list_join(c, sum->vars, list_slice(c, products->vars, point->n, products->vars->n));
+  sum->extents = list_join(c, sum->extents, reduction_extents(c, products));
+  simplify_nest(c, sum);
+  return true;
 }

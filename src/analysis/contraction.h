@@ -24,6 +24,11 @@ Contraction contraction_of(Ctx *c, const Nest *sum_of_products);
 // product is left. Like reordering a sum, this moves a float's last bits; it is exact for integers.
 void factor_out_invariants(Ctx *c, Nest *nest);
 
+// If `sum` adds up scaled results of `products`, each of which it reads once, makes it one nest
+// that computes those as its parts. The caller sees to it that `products` may move there, and then
+// go.
+bool take_as_parts(Ctx *c, Nest *sum, const Nest *products);
+
 Ref axis_range(Ctx *c, int first, int last);
 Ref count_points(Ctx *c, const Nest *nest, Ref axes);
 

@@ -24,7 +24,9 @@ Ref nest_statement(Ctx *c, const Nest *n) {
 }
 
 Ref nest_parts(Ctx *c, const Nest *n) {
-  return n->statement ? n->statement : LIST(c, n->init, n->term, n->where, n->at, n->value);
+  return n->statement
+             ? n->statement
+             : LIST(c, n->init, n->term, n->where, n->at, n->value, n->scaled ? n->scaled : NONE);
 }
 
 void set_nest_parts(Nest *n, Ref parts) {
@@ -33,6 +35,7 @@ void set_nest_parts(Nest *n, Ref parts) {
   n->where = parts->kid[PART_WHERE];
   n->at = parts->kid[PART_AT];
   n->value = parts->kid[PART_VALUE];
+  if (n->scaled) n->scaled = parts->kid[PART_SCALED];
 }
 
 Facts nest_facts(Ctx *c, const Nest *n) {

@@ -19,6 +19,10 @@ typedef struct {
   Kind combiner;  // K_NONE without a reduction, and then total, init and term are NONE
   Ref total, init, term;
   Ref where, buffer, at, value;
+  // A float sum may go in parts, one for each step of the reduction's first axis. Its terms are
+  // then summed to `part`, in their own type, and `scaled` is what that adds to the total. Else
+  // NULL.
+  Ref part, scaled;
   const struct Product *product;  // set by a schedule once it has laid out the factors for tiles
 } Nest;
 
@@ -43,7 +47,7 @@ Nest plain_nest(Ctx *c, const char *name, Ref vars, Ref extents, Ref place, Ref 
 Ref nest_statement(Ctx *c, const Nest *nest);
 
 // All of a nest's expressions as one node, so that they can be searched and rewritten together.
-enum { PART_INIT, PART_TERM, PART_WHERE, PART_AT, PART_VALUE };
+enum { PART_INIT, PART_TERM, PART_WHERE, PART_AT, PART_VALUE, PART_SCALED };
 Ref nest_parts(Ctx *c, const Nest *nest);
 void set_nest_parts(Nest *nest, Ref parts);
 Facts nest_facts(Ctx *c, const Nest *nest);

@@ -19,6 +19,7 @@
   X(TARGET, "target", "NAME", "native", true, "native, a CPU such as x86-64-v3, opencl or cuda")   \
   X(CUDA_ARCH, "cuda-arch", "LIST", "sm_80,sm_90", true, "the GPUs that CUDA is compiled for")     \
   X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \
+  X(PRECISION, "precision", "exact|fast", "exact", true, "fast: large products run in int16")      \
   X(WEIGHT_DTYPE, "weight-dtype", "TYPE", NULL, true, "store weights as float16 or bfloat16")      \
   X(QUANTIZE, "quantize", "int8|int4", NULL, true, "store large weights as integers, by blocks")   \
   X(PRINT_DRIFT, "print-drift", NULL, NULL, true, "make each rounded layer print its error")       \

@@ -7,6 +7,7 @@
 typedef struct {
   const char *spelling;  // `<option>` stands for that option's value: a string, or a flag's bool
   const char *when;      // an option without which the step is left out
+  const char *is;        // ... and, if set, the value that it must have
   const char *unless;    // an option that leaves it out
 } Step;
 
@@ -33,6 +34,7 @@ static const Step steps[] = {
     {.spelling = "CombineParallelMatmul(weights_only=True)"},
     {.spelling = "ChannelsLast"},
     {.spelling = "Winograd", .unless = "no-winograd"},
+    {.spelling = "NarrowProducts(<target>)", .when = "precision", .is = "fast"},
     {.spelling = "CanonicalizeBindings"},
     {.spelling = "DeadCodeElimination"},
     {.spelling = "FoldConstant(max_elements=4096)"},
@@ -89,6 +91,7 @@ Ref pipeline_spellings(Ctx *c, const Options *options) {
   Refs spellings = {0};
   for (const Step *step = steps; step->spelling; step++) {
     if (step->when && !option_value(c, options, step->when)) continue;
+    if (step->is && !same(option_value(c, options, step->when), step->is)) continue;
     if (step->unless && option_value(c, options, step->unless)) continue;
     PUSH(c, &spellings, str(c, filled_in(c, options, step->spelling)));
   }

@@ -50,6 +50,7 @@
   X(to_non_dataflow_pass)             \
   X(topological_sort_pass)            \
   X(update_vdevice_pass)              \
+  X(narrow_products_pass)             \
   X(winograd_pass)
 
 #define DECLARE_PASS(pass) extern const Pass pass;

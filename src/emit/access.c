@@ -37,6 +37,10 @@ static bool has_fast_mask(Ref mask, DType dtype) {
   return mask != NONE && dtype_bits(dtype) == 32 && has_fast_width(dtype);
 }
 
+static bool has_masked_bytes(Ref mask, DType dtype) {
+  return mask != NONE && is_integer(dtype) && dtype_bits(dtype) == 8 && has_fast_width(dtype);
+}
+
 const char *c_load(Writer *w, Ref e) {
   Ctx *c = w->c;
   Ref buffer = e->kid[LOAD_BUFFER], indices = e->kid[LOAD_INDICES], mask = e->kid[LOAD_MASK];
@@ -51,6 +55,9 @@ const char *c_load(Writer *w, Ref e) {
   const char *run = run_address(w, buffer, indices), *type = type_for(w, e);
   if (run && has_fast_mask(mask, e->dtype))
     return format(c, "((%s)rt_load_masked_x%d(%s, %s))", type, lanes_of(e), run, c_expr(w, mask));
+  if (run && has_masked_bytes(mask, e->dtype))
+    return format(c, "((%s)rt_load_masked_bytes_x%d(%s, %s))", type, lanes_of(e), run,
+                  c_expr(w, mask));
   if (run && mask == NONE && element_of(e->dtype) == BF16) {
     const char *halves = stored_type(w->emitter, e->dtype),
                *words = stored_type(w->emitter, with_lanes(U32, lanes_of(e)));
@@ -84,6 +91,10 @@ void write_store(Writer *w, Ref s) {
     const char *kept = c_expr(w, mask);
     line(w, "rt_store_masked_x%d(%s, (rt_f32x%d)%s, %s);", dtype_lanes(t), run, dtype_lanes(t),
          c_expr(w, value), kept);
+  } else if (run && has_masked_bytes(mask, t)) {
+    const char *kept = c_expr(w, mask);
+    line(w, "rt_store_masked_bytes_x%d(%s, (rt_uint8x%d)%s, %s);", dtype_lanes(t), run,
+         dtype_lanes(t), c_expr(w, value), kept);
   } else if (run && mask == NONE) {
     const char *code = c_expr(w, value);
     line(w, "*(%s_at *)%s = %s;", type, run,
@@ -103,10 +114,10 @@ void write_store(Writer *w, Ref s) {
 const char *c_padded_load(Writer *w, Ref e) {
   Ctx *c = w->c;
   Ref then = e->kid[SELECT_THEN], fill = e->kid[SELECT_ELSE];
-  if (e->kid[SELECT_IF]->dtype != BOOL || !is_fast_vector(e->dtype) || then->kind != K_LOAD ||
-      (last_of(then) != NONE) || (then->kid[LOAD_INDICES]->flags & HAS_LOAD) ||
-      fill->kind != K_BROADCAST || !is_literal(fill->kid[0]) ||
-      dtype_lanes(then->kid[LOAD_BUFFER]->dtype) > 1)
+  if (e->kid[SELECT_IF]->dtype != BOOL || !has_fast_width(e->dtype) ||
+      computed_as(e->dtype) != e->dtype || then->kind != K_LOAD || (last_of(then) != NONE) ||
+      (then->kid[LOAD_INDICES]->flags & HAS_LOAD) || fill->kind != K_BROADCAST ||
+      !is_literal(fill->kid[0]) || dtype_lanes(then->kid[LOAD_BUFFER]->dtype) > 1)
     return NULL;
   const char *run = run_address(w, then->kid[LOAD_BUFFER], then->kid[LOAD_INDICES]);
   if (!run) return NULL;

@@ -32,10 +32,11 @@ typedef struct {
 const char *dialect_defines(Ctx *c);
 
 // The pieces of a model's C, in scratch memory. None has #include lines. `prototypes` needs
-// runtime/kernel.h before it; each kernel's `code` needs runtime/vector.h and `prototypes`; `host`
-// needs runtime/runtime.h and `prototypes`. Kernels can be dealt out to files in any way.
+// runtime/kernel.h before it; each kernel's `code` needs runtime/integers.h and `prototypes`;
+// `host` needs runtime/runtime.h and `prototypes`. Kernels can be dealt out to files in any way.
 typedef struct {
   const char *prototypes;
+  const char *helpers;   // inline functions, which go between `prototypes` and any kernel's code
   const char *host;      // the Relax functions, each a static rt_function
   VEC(Emitted) entries;  // the public Relax functions, sorted by name
   VEC(Emitted) kernels;  // in the numbering of rt_report

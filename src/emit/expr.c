@@ -97,55 +97,6 @@ static const char *c_select(Writer *w, Ref e) {
       whole, mask, test, whole, type_for(w, e), mask, whole, a, mask, whole, b);
 }
 
-static bool is_short_integer(DType t) {
-  return is_integer(t) && (dtype_bits(t) == 8 || dtype_bits(t) == 16);
-}
-
-// gcc converts lane by lane between elements of very different sizes, but knows these forms. NULL
-// for any other conversion.
-static const char *c_stepped_cast(Writer *w, Ref e) {
-  Ctx *c = w->c;
-  Ref x = e->kid[0];
-  const DType to = e->dtype, from = x->dtype, words = with_lanes(I32, lanes_of(e));
-  if (!has_fast_width(to)) return NULL;
-  if (is_fast_vector(from) && (is_short_integer(to) || to == words)) {
-    Ref whole = new_sym(c, "whole", words);
-    const char *value = c_expr(w, x);
-    map_put(c, &w->names, whole,
-            to == words ? format(c, "rt_to_words_x%d(%s)", lanes_of(e), value)
-                        : format(c, "rt_to_int_x%d(%s, %lld, %lld)", lanes_of(e), value,
-                                 (long long)lowest(c, element_of(to))->i,
-                                 (long long)highest(c, element_of(to))->i));
-    return c_expr(w, cast(c, to, whole));
-  }
-  if (from == words && is_integer(to) && dtype_bits(to) == 8)
-    return c_expr(w, with_kid(c, e, 0, node(c, K_CAST, with_lanes(I16, lanes_of(e)), 0, REFS(x))));
-  if (!is_short_integer(from) || (to != words && !is_fast_vector(to))) return NULL;
-  const char *name = new_name(w, "narrow"), *value = c_expr(w, x);
-  Text lanes = {0};
-  for (int i = 0; i < lanes_of(e); i++) put(c, &lanes, "%s[%d], ", name, i);
-  return format(c, "({ const %s %s = %s; __builtin_convertvector((%s){%s}, %s); })", type_for(w, x),
-                name, value, value_type(w->emitter, words), lanes.at, type_for(w, e));
-}
-
-static const char *c_cast(Writer *w, Ref e) {
-  Ctx *c = w->c;
-  const DType to = e->dtype, from = e->kid[0]->dtype;
-  const bool saturates = is_float(from) && is_integer(to);
-  const char *stepped = c_stepped_cast(w, e);
-  if (stepped) return stepped;
-  if (lanes_of(e) > 1 && (saturates || is_narrow_float(to))) return lane_by_lane(w, e);
-  if (lanes_of(e) > 1 && is_bool(to))
-    return c_expr(w, binary(c, K_NE, e->kid[0], number(c, from, 0)));
-  const char *value = c_expr(w, e->kid[0]);
-  if (lanes_of(e) > 1)
-    return format(c, "__builtin_convertvector(%s%s, %s)", is_bool(from) ? "-" : "", value,
-                  type_for(w, e));
-  if (saturates)
-    value = format(c, "rt_to_%sint(%s, %d)", is_signed(to) ? "" : "u", value, dtype_bits(to));
-  return confined(w, to, value);
-}
-
 static const char *c_broadcast(Writer *w, Ref e) {
   if (e->kid[0]->kind == K_FLOAT) return c_vector_literal(w, e);
   const char *value = c_expr(w, e->kid[0]), *type = type_for(w, e);

@@ -27,10 +27,12 @@ Ref lane_of(Writer *w, Text *text, Ref e, const char *lane);
 Ref lane_indices(Writer *w, Text *text, Ref indices, const char *lane);
 const char *lane_by_lane(Writer *w, Ref e);
 
-// ---- access.c and intrinsic.c ----
+// ---- access.c, cast.c, dot.c and intrinsic.c ----
 
 const char *c_load(Writer *w, Ref e);
 const char *c_padded_load(Writer *w, Ref e);  // NULL if the select `e` is no such load
+const char *c_cast(Writer *w, Ref e);
+const char *c_dot(Writer *w, Ref e);
 const char *c_intrinsic(Writer *w, Ref e);
 
 #endif

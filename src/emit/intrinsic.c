@@ -62,8 +62,12 @@ static const char *c_vector_intrinsic(Writer *w, Ref e) {
       [I_EXP] = true,  [I_ERF] = true,   [I_TANH] = true, [I_SIGMOID] = true,
       [I_SQRT] = true, [I_RSQRT] = true, [I_FABS] = true, [I_ROUND] = true};
   if (e->i == I_ISNAN) return c_expr(w, binary(w->c, K_NE, e->kid[0], e->kid[0]));
-  if (e->i == I_DOT && element_of(e->dtype) == I32 && is_fast_vector(with_lanes(F32, lanes_of(e))))
-    return format(w->c, "rt_add_byte_products_x%d(%s)", lanes_of(e), c_arguments(w, e, 0));
+  // C shifts as the IR does if the count is below the width.
+  Ref count = last_of(e)->kind == K_BROADCAST ? last_of(e)->kid[BROADCAST_VALUE] : NONE;
+  if ((e->i == I_SHIFT_LEFT || e->i == I_SHIFT_RIGHT) && count->kind == K_INT && count->i >= 0 &&
+      count->i < dtype_bits(e->dtype) && dtype_bits(e->dtype) >= 8 && is_integer(e->dtype))
+    return format(w->c, "(%s %s %d)", c_expr(w, e->kid[0]), e->i == I_SHIFT_LEFT ? "<<" : ">>",
+                  (int)count->i);
   if (!fast[e->i] || !is_fast_vector(e->dtype)) return lane_by_lane(w, e);
   return format(w->c, "rt_%s_x%d(%s)", intrinsic_info[e->i].name, lanes_of(e),
                 c_expr(w, e->kid[0]));
@@ -88,6 +92,7 @@ const char *c_intrinsic(Writer *w, Ref e) {
   const IntrinsicInfo *info = &intrinsic_info[e->i];
   const DType t = e->dtype;
   if (e->i == I_CALL) return c_kernel_call(w, e);
+  if (e->i == I_DOT) return c_dot(w, e);
   if (e->i == I_LIKELY) return c_expr(w, e->kid[0]);
   if (e->i == I_REINTERPRET) return c_reinterpret(w, e);
   if (info->folds) return c_lane_reduction(w, e);
@@ -99,8 +104,6 @@ const char *c_intrinsic(Writer *w, Ref e) {
     code = format(c, "%s%s(%s)", info->libm, float_suffix(t), c_arguments(w, e, 0));
   else if (e->i == I_CHECKED && w->launch)
     code = format(c, "rt_checked_index(t, %d, %s)", message_number(w, ""), c_arguments(w, e, 0));
-  else if (e->i == I_DOT)
-    code = format(c, "(%s + rt_byte_products(%s))", c_expr(w, e->kid[0]), c_arguments(w, e, 1));
   else if (e->i == I_SHIFT_RIGHT && !is_signed(t))
     code = format(c, "rt_ushift_right(%s)", c_arguments(w, e, 0));
   else if (!form[0])

@@ -97,5 +97,6 @@ Program emit_program(Ctx *c, Ref module, const Target *target) {
   }
   e.program.host = format(c, "%s%s", text_of(&declarations), text_of(&definitions));
   e.program.prototypes = format(c, "%s%s", text_of(&e.types), text_of(&e.prototypes));
+  e.program.helpers = text_of(&e.helpers);
   return e.program;
 }

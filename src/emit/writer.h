@@ -10,7 +10,7 @@ typedef struct {
   Mod *mod;
   const Target *target;
   Program program;
-  Text types, prototypes;
+  Text types, prototypes, helpers;
   Map vector_types, vector_literals, kernel_numbers, symbols, weight_offsets;
   Refs pending;  // the Relax functions that are used, in order of first use
 } Emitter;

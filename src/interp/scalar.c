@@ -226,8 +226,6 @@ RUN(run_bits) {
     case I_SHIFT_RIGHT:
       return is_signed(dtype) ? (Word){.i = rt_shift_right(a.i, b.u)}
                               : (Word){.u = rt_ushift_right(a.u, b.u)};
-    case I_DOT:
-      return wrapped(dtype, a.u + (uint64_t)rt_byte_products((uint32_t)b.u, (uint32_t)KID(2).u));
     case I_POPCOUNT:
       return wrapped(dtype, rt_popcount(a.u, dtype_bits(e->kid[0]->dtype)));
     case I_CLZ:
@@ -251,6 +249,15 @@ RUN(run_checked) {
   rt_checked_index(f->m->t, index.i, size.i);
   check_runtime(f->m, f->m->t->failed);
   return index;
+}
+
+RUN(run_dot) {
+  const int group = dtype_lanes(e->kid[1]->node->dtype) / dtype_lanes(e->node->dtype);
+  int64_t sum = 0;
+  for (int at = lane * group; at < (lane + 1) * group; at++)
+    sum += run_expr(e->kid[1], f, at).i * run_expr(e->kid[2], f, at).i;
+  if (e->dtype == I16) sum = MAX(MIN(sum, INT16_MAX), INT16_MIN);
+  return wrapped(e->dtype, KID(0).u + (uint64_t)sum);
 }
 
 RUN(run_distance) {
@@ -289,11 +296,10 @@ static int libm_call(Ctx *c, Ref e) {
 static Run intrinsic_runner(Intrinsic id) {
   static const Run by_class[] = {
       [MATH] = run_math, [BITS] = run_bits, [SPECIAL] = run_reduction, [EFFECT] = run_effect};
-  static const Run special[N_INTRINSICS] = {[I_ISNAN] = run_isnan,
-                                            [I_REINTERPRET] = run_reinterpret,
-                                            [I_LIKELY] = run_first,
-                                            [I_DISTANCE] = run_distance,
-                                            [I_CHECKED] = run_checked};
+  static const Run special[N_INTRINSICS] = {
+      [I_ISNAN] = run_isnan,  [I_REINTERPRET] = run_reinterpret,
+      [I_LIKELY] = run_first, [I_DISTANCE] = run_distance,
+      [I_DOT] = run_dot,      [I_CHECKED] = run_checked};
   return special[id] ? special[id] : by_class[intrinsic_info[id].class];
 }
 

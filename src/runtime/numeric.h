@@ -62,13 +62,6 @@ static inline int64_t rt_integer_pow(int64_t base, int64_t power) {
   return (int64_t)result;
 }
 
-// The sum of four products of an unsigned byte of `a` and a signed one of `b`.
-static inline int32_t rt_byte_products(uint32_t a, uint32_t b) {
-  int32_t sum = 0;
-  for (int at = 0; at < 32; at += 8) sum += (uint8_t)(a >> at) * (int8_t)(b >> at);
-  return sum;
-}
-
 // Floats become integers by rounding toward zero and saturating; NaN gives 0.
 static inline int64_t rt_to_int(double x, int bits) {
   const uint64_t limit = (uint64_t)1 << (bits - 1);

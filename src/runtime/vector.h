@@ -123,46 +123,6 @@ RT_PORTABLE_ARITHMETIC(16)
 RT_PORTABLE_MEMORY(16)
 #endif
 
-// Adds rt_byte_products() to each lane. Without an instruction for it, the even and the odd bytes
-// are widened to 16 bits, and multiplied and added in pairs.
-#define RT_BYTE_PRODUCTS(n, add_pairs)                                                         \
-  typedef int16_t rt_shorts##n __attribute__((vector_size(4 * (n))));                          \
-  typedef uint16_t rt_ushorts##n __attribute__((vector_size(4 * (n))));                        \
-  RT_INLINE rt_i32x##n rt_pair_products_x##n(rt_shorts##n a, rt_shorts##n b) {                 \
-    rt_i32x##n sum;                                                                            \
-    add_pairs;                                                                                 \
-    return sum;                                                                                \
-  }                                                                                            \
-  RT_INLINE rt_i32x##n rt_add_byte_products_x##n(rt_i32x##n sum, rt_i32x##n a, rt_i32x##n b) { \
-    const rt_shorts##n even = (rt_shorts##n)((rt_ushorts##n)b << 8) >> 8;                      \
-    return sum + rt_pair_products_x##n((rt_shorts##n)a & 255, even) +                          \
-           rt_pair_products_x##n((rt_shorts##n)((rt_ushorts##n)a >> 8), (rt_shorts##n)b >> 8); \
-  }
-#define RT_PORTABLE_PAIRS(n) \
-  for (int i = 0; i < (n); i++) sum[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]
-#define RT_X86_PAIRS __asm__("vpmaddwd %2, %1, %0" : "=v"(sum) : "v"(a), "v"(b))
-
-#if defined(__SSE2__)
-RT_BYTE_PRODUCTS(4, sum = __builtin_ia32_pmaddwd128(a, b))
-#else
-RT_BYTE_PRODUCTS(4, RT_PORTABLE_PAIRS(4))
-#endif
-#if defined(__AVX2__)
-RT_BYTE_PRODUCTS(8, RT_X86_PAIRS)
-#else
-RT_BYTE_PRODUCTS(8, RT_PORTABLE_PAIRS(8))
-#endif
-#if defined(__AVX512VNNI__)
-RT_INLINE rt_i32x16 rt_add_byte_products_x16(rt_i32x16 sum, rt_i32x16 a, rt_i32x16 b) {
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
-#elif defined(__AVX512BW__)
-RT_BYTE_PRODUCTS(16, RT_X86_PAIRS)
-#else
-RT_BYTE_PRODUCTS(16, RT_PORTABLE_PAIRS(16))
-#endif
-
 // ---- What is the same everywhere. ----
 
 #define RT_VECTOR_MATH(n, V, I)                                                                  \

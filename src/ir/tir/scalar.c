@@ -132,13 +132,24 @@ Ref broadcast(Ctx *c, Ref value, int lanes) {
   return lanes == 1 ? value : node(c, K_BROADCAST, vector_of(c, value, lanes), 0, REFS(value));
 }
 
+static void need_dot_operands(Ctx *c, const Ref *args) {
+  const DType total = args[0]->dtype, a = args[1]->dtype, b = args[2]->dtype;
+  for (int i = 0; i < 3; i++) need_scalar(c, args[i]);
+  const bool small = is_integer(a) && is_integer(b) && dtype_bits(a) <= 16 && dtype_bits(b) <= 16;
+  if (!small || (element_of(total) != I16 && element_of(total) != I32) ||
+      dtype_lanes(a) != dtype_lanes(b) || dtype_lanes(a) % dtype_lanes(total))
+    fail(c, "dot cannot add products of %s and %s to %s", dtype_name(c, a), dtype_name(c, b),
+         dtype_name(c, total));
+}
+
 Ref intrinsic_as(Ctx *c, Intrinsic id, DType dtype, int n, const Ref *args) {
   const IntrinsicInfo *info = &intrinsic_info[id];
   if (info->arity >= 0 ? n != info->arity : n < 1)
     fail(c, "%s takes %d operands, not %d", info->name, MAX(info->arity, 1), n);
   if (info->class == EFFECT) return node(c, K_INTRIN, dtype, id, n, args);
   const DType t = args[0]->dtype;
-  for (int i = 0; i < n; i++) need_one_type(c, info->name, args[0], args[i]);
+  if (id == I_DOT) need_dot_operands(c, args);
+  for (int i = 0; i < n && id != I_DOT; i++) need_one_type(c, info->name, args[0], args[i]);
   const bool whole = is_integer(t) || is_bool(t);
   if ((info->class == MATH && !is_float(t)) ||
       ((info->class == BITS || id == I_CHECKED) && !whole) || (id == I_DISTANCE && t != HANDLE))

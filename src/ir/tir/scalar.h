@@ -44,8 +44,9 @@ enum {
   X(SHIFT_LEFT, "shift_left", 2, BITS, , ) X(SHIFT_RIGHT, "shift_right", 2, BITS, , )              \
   X(POPCOUNT, "popcount", 1, BITS, , ) X(CLZ, "clz", 1, BITS, , )                                  \
   X(IPOW, "integer_pow", 2, BITS, , .flags = NOT_IN_TVM)                                           \
-  /* (sum, 4 unsigned bytes, 4 signed bytes), as int32 */                                          \
-  X(DOT, "add_byte_products", 3, BITS, , .flags = NOT_IN_TVM)                                      \
+  /* (total, a, b): each lane of `total` plus the products of its share of the lanes of the */     \
+  /* others. Their sum saturates if `total` has 16 bits; all else wraps. */                        \
+  X(DOT, "dot", 3, SPECIAL, , .flags = NOT_IN_TVM)                                                 \
   X(ISNAN, "isnan", 1, SPECIAL, , )                                                                \
   X(REINTERPRET, "reinterpret", 1, SPECIAL, , )                                                    \
   X(LIKELY, "likely", 1, SPECIAL, , )                                                              \

@@ -14,11 +14,12 @@ bool is_plain_temp(Scheduler *s, Ref buffer) {
   return refs_find(&s->k.temps, buffer) >= 0;
 }
 
-Ref peel_guard(Ctx *c, Ref e, Ref *guard) {
-  *guard = boolean(c, true);
-  for (; e->kind == K_SELECT && last_of(e) == number(c, e->dtype, 0); e = e->kid[SELECT_THEN])
-    *guard = both(c, *guard, e->kid[SELECT_IF]);
-  return e;
+Guarded peel_guard(Ctx *c, Ref e) {
+  Guarded g = {e, boolean(c, true), e->kind == K_SELECT ? last_of(e) : NONE};
+  for (; g.value->kind == K_SELECT && is_literal(g.fill) && last_of(g.value) == g.fill;
+       g.value = g.value->kid[SELECT_THEN])
+    g.guard = both(c, g.guard, g.value->kid[SELECT_IF]);
+  return g;
 }
 
 static int count_writers(const Scheduler *s, Ref buffer) {
@@ -44,7 +45,8 @@ int cost_of(Ctx *c, Ref e) {
 
 // Whether the producer's rows are long runs of another buffer, so a product can read them there.
 static bool keeps_runs(Ctx *c, const Nest *p) {
-  Ref guard = NULL, source = peel_guard(c, p->value, &guard);
+  const Guarded g = peel_guard(c, p->value);
+  Ref guard = g.guard, source = g.value;
   const int axis = contiguous_axis(c, p);
   if (source->kind != K_LOAD || axis < 0) return source->kind == K_LOAD;
   return has_unit_stride(c, load_position(c, source), p->vars->kid[axis]) &&

@@ -31,8 +31,11 @@ void inline_nests(Scheduler *s);
 int cost_of(Ctx *c, Ref e);
 // Whether a buffer is the kernel's own, and is written by plain nests before any reads it.
 bool is_plain_temp(Scheduler *s, Ref buffer);
-// Splits `if_then_else(guard, x, 0)`, however nested, and gives x.
-Ref peel_guard(Ctx *c, Ref e, Ref *guard);
+// The parts of `value if guard else fill`, however nested, where `fill` is a literal.
+typedef struct {
+  Ref value, guard, fill;
+} Guarded;
+Guarded peel_guard(Ctx *c, Ref e);
 
 // ---- axes.c ----
 

@@ -8,7 +8,7 @@
 //     scores = a buffer for this slice
 //     for row in slice, column: scores[row - start, column] = ...     (each by its own schedule)
 //     for row in slice, column: result[row, column] = ... scores[row - start, column] ...
-#include "schedule/cpu/cpu.h"
+#include "schedule/cpu/product/product.h"
 
 enum { MOST_ROWS = 48, LEAST_ROWS = 12, MOST_VECTORS = 4, SHORT_ROWS = 2048 };
 
@@ -57,18 +57,24 @@ static bool is_sliceable(Scheduler *s, const Nest *n, Ref var) {
   return !(n->product && n->product->column == var) && !is_switch(s->c, n, var);
 }
 
-// Whether the buffer between a nest and the band is theirs alone, so that it can shrink to a slice.
-static bool feeds_only_band(const Band *b, int at) {
+// Whether the nest alone writes its buffer, which is the kernel's own and no product's panels.
+static bool writes_own_temp(const Band *b, int at) {
   Scheduler *s = b->s;
   Ref buffer = s->k.nests.at[at].buffer;
   for (int i = 0; i < s->k.nests.n; i++) {
     const Nest *other = &s->k.nests.at[i];
     const bool packs = other->product && mentions(s->c, panels_of(other), buffer);
-    if (i != at &&
-        (other->buffer == buffer || packs || (!b->member[i] && reads_buffer(s->c, other, buffer))))
-      return false;
+    if (i != at && (other->buffer == buffer || packs)) return false;
   }
   return is_plain_temp(s, buffer);
+}
+
+// A buffer that only the band reads shrinks to a slice.
+static bool shrinks(const Band *b, int at) {
+  const NestList *nests = &b->s->k.nests;
+  for (int i = at + 1; i < nests->n; i++)
+    if (!b->member[i] && reads_buffer(b->s->c, &nests->at[i], nests->at[at].buffer)) return false;
+  return at < b->last;
 }
 
 static bool may_slice(const Band *b, const Shared *axis, int at) {
@@ -84,7 +90,7 @@ static bool may_slice(const Band *b, const Shared *axis, int at) {
 static void try_to_join(Band *b, int at) {
   Scheduler *s = b->s;
   const Nest *n = &s->k.nests.at[at];
-  if (n->statement || !feeds_only_band(b, at)) return;
+  if (n->statement || !writes_own_temp(b, at)) return;
   for (int i = at + 1; i < b->last; i++)
     if (!b->member[i] && !may_swap(s->c, n, &s->k.nests.at[i])) return;
   __typeof__(b->axes) kept = {0};
@@ -149,6 +155,8 @@ static bool choose_slices(Band *b) {
   if (!b->has_products && !innermost->in_vectors)
     innermost->size = (int64_t)fmax(fmin(SHORT_ROWS / fmax(row, 1), 8), 1);
   // Every slice reads all the weights, which is too much if they outweigh what it saves.
+  // A product at the end saves little, and its rows may turn out few, so it must be small.
+  if (s->k.nests.at[b->last].product && weights > s->isa->l2_bytes / 4.0) return false;
   return weights <= between;
 }
 
@@ -182,7 +190,7 @@ static Nest narrow_nest(const Band *b, Refs *temps, Slices *sl, int at, Ref star
     const Shared *axis = &b->axes.at[i];
     Ref var = axis->var[at];
     const int position = list_find(n.vars, var), dim = list_find(n.at, var);
-    if (at < b->last) {
+    if (shrinks(b, at)) {
       dims = with_kid(c, dims, dim,
                       lengths->kid[i]->kind == K_INT ? lengths->kid[i] : i64(c, axis->size));
       origin = with_kid(c, origin, dim, starts->kid[i]);
@@ -195,7 +203,7 @@ static Nest narrow_nest(const Band *b, Refs *temps, Slices *sl, int at, Ref star
     n.n_spatial -= single;
   }
   set_nest_parts(&n, rewrite(c, substitute(c, nest_parts(c, &n), &moved), read_slice, sl));
-  if (at == b->last) return n;
+  if (!shrinks(b, at)) return n;
   Ref slice = new_buffer(c, name_of(n.buffer), n.buffer->dtype, dims, "local");
   PUSH(c, temps, slice);
   map_put(c, &sl->buffers, n.buffer, slice);

@@ -4,17 +4,8 @@
 
 #include "schedule/common/scheduler.h"
 
-// How pack.c has laid out a nest's factors. Its term is then rows * load(packed, at), where the
-// load gives the start of a matrix stored as [column panel][reduction][column in panel].
-typedef struct Product {
-  Ref column;   // the axis that runs across panels
-  int vectors;  // in a panel
-  // Whether unsigned bytes meet signed ones. A tile then takes BYTE_GROUP steps of the reduction at
-  // once, and in the panel each column has that many bytes together.
-  bool bytes;
-  bool ahead;  // whether the panels are packed at build time
-} Product;
-enum { BYTE_GROUP = 4 };
+// A nest with a `product` has the term rows * panels. In the latter, one load gives the start of
+// the packed factor; product/product.h has the rest.
 static inline Ref rows_of(const Nest *n) { return n->term->kid[LEFT]; }
 static inline Ref panels_of(const Nest *n) { return n->term->kid[RIGHT]; }
 

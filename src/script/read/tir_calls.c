@@ -334,6 +334,16 @@ static BUILTIN(reinterpret) {
   return typed_intrinsic(r, I_REINTERPRET, to_dtype(r, dtype), 1, &value);
 }
 
+// Release 0.1 printed the dot of unsigned and signed bytes with both in words like the total's.
+static Val byte_products(Reader *r, const Val *args) {
+  Ctx *c = r->c;
+  Ref *operands = to_call_operands(r, 3, args);
+  const int bytes = dtype_bytes(operands[0]->dtype);
+  operands[1] = intrinsic_as(c, I_REINTERPRET, with_lanes(U8, bytes), 1, &operands[1]);
+  operands[2] = intrinsic_as(c, I_REINTERPRET, with_lanes(I8, bytes), 1, &operands[2]);
+  return node_value(r, intrinsic(c, I_DOT, 3, operands));
+}
+
 // The result's type comes first, or in older scripts as a keyword.
 static Val external_call(Reader *r, const Val *a, int id) {
   const int skip = !a[1];
@@ -342,6 +352,7 @@ static Val external_call(Reader *r, const Val *a, int id) {
   const Val *args = a[0]->items + skip;
   const int n = a[0]->n - skip;
   const char *name = to_text(r, args[0]), *dot = strchr(name, '.');
+  if (same(name, OWN_INTRINSIC "add_byte_products") && n == 4) return byte_products(r, args + 1);
   const int known =
       dot && (id < 0 || starts_with(name, OWN_INTRINSIC)) ? find_intrinsic(dot + 1) : -1;
   if (known >= 0) return typed_intrinsic(r, known, dtype, n - 1, args + 1);

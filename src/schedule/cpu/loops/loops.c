@@ -126,6 +126,25 @@ static int64_t likely_least(Ref extent) {
   return extent->kind == K_SYM || extent->kind == K_MUL ? 2 : ENOUGH_TASKS;
 }
 
+// The nest's condition, if the innermost loops do not change it: it is then tested outside them.
+static Ref take_outer_condition(Ctx *c, LoopPlan *p) {
+  Ref where = p->n.where;
+  EACH (var, p->n.vars) {
+    const bool innermost =
+        var == p->vector || var == p->inner || var == p->strip || refs_find(&p->unrolled, var) >= 0;
+    if (innermost && mentions(c, where, var)) return boolean(c, true);
+  }
+  p->n.where = boolean(c, true);
+  return where;
+}
+
+static Refs under(Scheduler *s, Ref *pending, Refs body) {
+  Refs guarded = {0};
+  emit_if(s, &guarded, *pending, &body);
+  *pending = boolean(s->c, true);
+  return guarded;
+}
+
 // The C compiler would leave such a division in the innermost loop, since it can trap.
 static bool is_slow_division(Ref e) {
   return (e->kind == K_FLOORDIV || e->kind == K_FLOORMOD) && e->dtype == I64 &&
@@ -139,7 +158,7 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   merge_axes(s, &nest, nest.n_spatial, nest.vars->n);
   merge_axes(s, &nest, 0, nest.n_spatial);
   hoist_invariants(s, out, &nest, is_slow_division);
-  const LoopPlan p = plan_loops(s, nest);
+  LoopPlan p = plan_loops(s, nest);
   const Nest *n = &p.n;
   int64_t work = 1;
   walk(c, n->combiner ? n->term : n->value, add_work, &work);
@@ -170,12 +189,15 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
                  ? chunk
                  : simplify(c, &s->facts, min_of(c, sub(c, length, start), chunk));
   }
+  Ref pending = take_outer_condition(c, &p);
   emit_strips(s, &body, p, start, length);
   for (int i = serial.n - 1; i >= 0; i--) {
+    if (mentions(c, pending, serial.at[i])) body = under(s, &pending, body);
     Refs outer = {0};
     emit_for(s, &outer, SERIAL, serial.at[i], extent_of(n, serial.at[i]), &body);
     body = outer;
   }
+  body = under(s, &pending, body);
   Ref count = product(c, list_of(c, &sizes)), index = new_counter(s, "task", count);
   EACH (digit, unravel(c, list_of(c, &sizes), index))
     PUSH(c, &task, let(c, shared.at[digit_at], simplify(c, &s->facts, digit)));

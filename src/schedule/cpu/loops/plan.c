@@ -94,7 +94,8 @@ static void guard_copies(Ctx *c, LoopPlan *p) {
 static bool is_plain_transpose(Ctx *c, const LoopPlan *p) {
   const Nest *n = &p->n;
   Ref extent = p->inner ? extent_of(n, p->inner) : NONE;
-  Ref guard = NULL, source = peel_guard(c, n->value, &guard);
+  const Guarded g = peel_guard(c, n->value);
+  Ref guard = g.guard, source = g.value;
   return extent->kind == K_INT && extent->i >= p->lanes && source->kind == K_LOAD &&
          source->dtype == F32 && !p->unrolled.n && is_int(n->where, 1) &&
          !mentions(c, guard, p->inner) && !(source->kid[LOAD_INDICES]->flags & HAS_LOAD) &&

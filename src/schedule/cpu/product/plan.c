@@ -7,6 +7,12 @@ enum {
   CHEAP_EPILOGUE = 4,  // operations
 };
 
+Ref panel_bytes(const ProductPlan *p, Ref terms) {
+  Ctx *c = p->s->c;
+  Ref elements = floordiv(c, mul(c, terms, p->width), i64(c, p->form.multiplier.fields));
+  return mul(c, elements, i64(c, dtype_bytes(p->packed->dtype)));
+}
+
 // The size of equal blocks of at most `most` terms, and not many fewer; 0 if there are none.
 static int64_t even_block(int64_t terms, int64_t most, int group) {
   for (int64_t parts = (terms + most - 1) / most; parts <= 4 * terms / most; parts++)
@@ -21,9 +27,15 @@ static void choose_blocks(ProductPlan *p) {
   Ref extents = reduction_extents(c, n);
   p->terms = simplify(c, &p->s->facts, product(c, extents));
   const bool rereads = bounds_of(c, &p->s->facts, p->rows).hi > p->height;
-  const int64_t fitting = p->s->isa->l2_bytes / 4 / (p->width->i * dtype_bytes(p->packed->dtype));
-  const int64_t most = rereads && is_static(extents) ? fitting : LONGEST_SUM;
-  const bool blocked = is_static(extents) || extents->n > 1
+  const Multiplier *m = &p->form.multiplier;
+  const int unit = terms_per_load(m);
+  const int64_t fitting = p->s->isa->l2_bytes / 4 / panel_bytes(p, i64(c, unit))->i * unit;
+  const int64_t most = rereads && is_static(extents) ? fitting
+                       : is_float(m->dtype)          ? LONGEST_SUM
+                                                     : INT64_MAX;
+  const bool has_short_parts = n->scaled && last_of(extents)->i < SHORT_SUM;
+  const bool blocked = has_short_parts ? false
+                       : is_static(extents) || extents->n > 1
                            ? estimate(c, p->terms) > most
                            : bounds_of(c, &p->s->facts, p->terms).hi > most;
   const bool by_axis = blocked && extents->n > 1;
@@ -31,8 +43,8 @@ static void choose_blocks(ProductPlan *p) {
   p->block = by_axis ? n->vars->kid[n->n_spatial] : new_sym(c, "block", I64);
   p->depth = p->own_depth = last_of(extents);
   if (blocked && !by_axis) {
-    const int64_t even = is_static(extents) ? even_block(p->terms->i, most, p->group) : 0;
-    p->depth = i64(c, even ? even : most / p->group * p->group);
+    const int64_t even = is_static(extents) ? even_block(p->terms->i, most, unit) : 0;
+    p->depth = i64(c, even ? even : most / unit * unit);
     p->blocks = simplify(c, &p->s->facts, max_of(c, ceildiv(c, p->terms, p->depth), i64(c, 1)));
     Ref start = mul(c, p->block, p->depth), k = last_of(n->vars);
     p->own_depth = even ? p->depth : min_of(c, sub(c, p->terms, start), p->depth);
@@ -90,95 +102,138 @@ static void choose_rows(ProductPlan *p) {
 
 double weight_bytes(const ProductPlan *p) {
   Ctx *c = p->s->c;
-  return (double)estimate(c, mul(c, p->terms, p->columns)) * dtype_bytes(p->packed->dtype);
+  return (double)estimate(c, mul(c, p->terms, p->columns)) * dtype_bytes(p->packed->dtype) /
+         p->form.multiplier.fields;
 }
 
-// Gives the tiles the nest's value to compute, if that is cheap and reads evenly spaced rows.
+// Rewrites one of the nest's formulas in the tiles' own terms, with an operand for each load. NULL
+// if it reads what is not evenly spaced, or needs another variable.
+static Ref for_tiles(ProductPlan *p, Ref formula) {
+  Ctx *c = p->s->c;
+  const TileForm *f = &p->form;
+  Ref tap = p->n.scaled && p->tap_vars->n ? p->tap_vars->kid[0] : NULL;
+  Ref panel = new_sym(c, "panel", I64), lane = new_counter(p->s, "lane", p->width);
+  Refs own = {0}, given = {0};
+  Map loads = {0};
+  EACH (access, find_all(c, formula, K_LOAD)) {
+    Ref position = simplify(c, &p->s->facts,
+                            substitute_one(c, load_position(c, access), p->column,
+                                           add(c, mul(c, panel, p->width), lane)));
+    Ref across = stride_of(c, position, lane), down = row_stride(p, access);
+    Ref onward = tap ? stride_of(c, position, tap) : i64(c, 0);
+    if (!down || !onward || !across || !(is_int(across, 0) || is_int(across, 1))) return NULL;
+    // Its size is not known there, and no element is out of range.
+    Ref buffer = new_buffer(c, "operand", access->dtype, INTS(c, INT32_MAX), "global");
+    PUSH(c, &own, buffer);
+    PUSH(c, &given, tap ? substitute_one(c, access, tap, i64(c, 0)) : access);
+    if (!is_int(down, 0)) {
+      PUSH(c, &given, down);
+      PUSH(c, &own, down = new_sym(c, "stride", I64));
+    }
+    map_put(c, &loads, access,
+            EXPR(c, "buffer[row * down + tap * onward + column * across]", buffer, f->row, down,
+                 f->tap, onward, f->column, across));
+  }
+  formula = substitute(c, formula, &loads);
+  Ref known = list_join(c, LIST(c, f->row, f->column, f->tap, f->code, f->part, f->total),
+                        list_of(c, &own));
+  EACH (var, used_vars(c, formula))
+    if (list_find(known, var) < 0) return NULL;
+  if (!can_vectorize(c, formula, f->column)) return NULL;
+  push_all(c, &p->own_operands, list_of(c, &own));
+  push_all(c, &p->operands, list_of(c, &given));
+  return formula;
+}
+
+// Gives the tiles the nest's value to compute, if that is cheap and the sums are short.
 static bool fuse_epilogue(ProductPlan *p) {
   Ctx *c = p->s->c;
   const Nest *n = &p->n;
-  if (!is_int(p->blocks, 1) || estimate(c, p->terms) > SHORT_SUM * p->group ||
+  if (n->scaled || !is_int(p->blocks, 1) ||
+      estimate(c, p->terms) > SHORT_SUM * p->form.multiplier.group ||
       bounds_of(c, &p->s->facts, p->rows).hi < RESIDENT_ROWS ||
-      cost_of(c, substitute_one(c, n->value, n->total, p->packed)) > CHEAP_EPILOGUE)
+      cost_of(c, substitute_one(c, n->value, n->total, cast(c, n->total->dtype, p->packed))) >
+          CHEAP_EPILOGUE)
     return false;
-  Ref row = new_sym(c, "row", I64), column = new_sym(c, "column", I64);
-  Refs own = {0}, given = {0};
-  Map loads = {0};
-  EACH (access, find_all(c, n->value, K_LOAD)) {
-    Ref stride = row_stride(p, access), across = stride_of(c, load_position(c, access), p->column);
-    if (!stride || !across || !(is_int(across, 0) || is_int(across, 1))) return false;
-    // Its size is not known there, and no element is out of range.
-    Ref buffer = new_buffer(c, "operand", access->dtype, INTS(c, INT32_MAX), "global"),
-        step = stride;
-    PUSH(c, &own, buffer);
-    PUSH(c, &given, access);
-    if (!is_int(stride, 0)) {
-      PUSH(c, &own, step = new_sym(c, "stride", I64));
-      PUSH(c, &given, stride);
-    }
-    map_put(c, &loads, access,
-            load(c, buffer, LIST(c, add(c, mul(c, row, step), mul(c, column, across)))));
-  }
-  Ref value = substitute(c, n->value, &loads),
-      known = list_join(c, LIST(c, n->total, row, column), list_of(c, &own));
-  EACH (var, used_vars(c, value))
-    if (list_find(known, var) < 0) return false;
-  if (!can_vectorize(c, value, column)) return false;
-  p->form.value = value;
-  p->form.total = n->total;
-  p->form.row = row;
-  p->form.column = column;
-  p->form.operands = list_of(c, &own);
-  p->operands = list_of(c, &given);
-  return true;
+  Ref value = for_tiles(p, n->value);
+  if (value) p->form.value = value;
+  return value;
 }
 
-static void choose_epilogue(ProductPlan *p) {
+static void choose_form(ProductPlan *p) {
   Ctx *c = p->s->c;
   Nest *n = &p->n;
+  TileForm *f = &p->form;
+  f->repeats = p->advance && bounds_of(c, &p->s->facts, p->rows).hi > p->height;
+  f->row = new_sym(c, "row", I64);
+  f->column = new_sym(c, "column", I64);
+  f->tap = new_sym(c, "tap", I64);
+  f->code = new_var(c, "code", prim_type(c, f->multiplier.fields > 1 ? I32 : p->packed->dtype));
+  f->part = n->scaled ? n->part : new_var(c, "part", prim_type(c, n->term->dtype));
+  f->value = f->total = n->total;
+  Ref code = cast(c, p->packed->dtype, f->code), widened = cast(c, I32, p->packed);
+  f->decoded = for_tiles(p, substitute_all(c, panels_of(n), LIST(c, p->packed, widened),
+                                           LIST(c, code, cast(c, I32, f->code))));
+  if (n->scaled) {
+    f->scaled = for_tiles(p, n->scaled);
+    f->part_depth = p->depth->i / terms_per_load(&f->multiplier);
+  }
+  if (!f->decoded || (n->scaled && !f->scaled))
+    fail(c, "internal error: tiles cannot read what was packed for them");
   if (n->init != number(c, n->total->dtype, 0))
     n->value = substitute_one(c, n->value, n->total, add(c, n->total, n->init));
-  p->form = (TileForm){n->total->dtype, p->packed->dtype, p->group > 1, .vectors = p->vectors,
-                       .repeats = p->advance && bounds_of(c, &p->s->facts, p->rows).hi > p->height};
-  p->operands = empty_list(c);
   Ref stride = divide_exactly(c, p->columns, p->width) ? row_stride(p, nest_place(c, n)) : NULL;
   if (stride && (n->value == n->total || fuse_epilogue(p))) p->stride = stride;
+  f->operands = list_of(c, &p->own_operands);
+}
+
+static void describe_plan(const ProductPlan *p) {
+  Scheduler *s = p->s;
+  const Nest *n = &p->n;
+  const Multiplier *m = &p->form.multiplier;
+  begin_note(s, n, "product");
+  add_note(s, "tile", "%dx%d %s", p->height, (int)p->width->i, describe_multiplier(s->c, m));
+  add_note(s, "panels", "%s, packed at %s time", describe_storage(s->c, m),
+           n->product->ahead ? "build" : "run");
+  if (n->scaled) add_note(s, "scales", "for each %d terms", (int)p->depth->i);
+  if (n->value != n->total)
+    add_note(s, "epilogue", p->form.value != p->form.total ? "in registers" : "in the cache");
+  if (!is_int(p->blocks, 1)) add_note(s, "sum", "in blocks");
 }
 
 ProductPlan plan_product(Scheduler *s, Nest nest) {
   Ctx *c = s->c;
-  const Product *product_info = nest.product;
+  const Product *layout = nest.product;
   ProductPlan p = {.s = s,
                    .n = nest,
-                   .lanes = lanes_for(s->isa, nest.total->dtype),
-                   .vectors = product_info->vectors,
-                   .height = tile_rows(s->isa, product_info->vectors, product_info->bytes),
-                   .group = product_info->bytes ? BYTE_GROUP : 1,
-                   .column = product_info->column};
+                   .lanes = lanes_for(s->isa, nest.term->dtype),
+                   .vectors = layout->vectors,
+                   .height = tile_rows(s->isa, &layout->multiplier, layout->vectors),
+                   .column = layout->column,
+                   .form = {layout->multiplier, .vectors = layout->vectors}};
   Nest *n = &p.n;
   flatten_accesses(s, n);
-  merge_axes(s, n, n->n_spatial, n->vars->n);
-  p.packed = panels_of(n)->kind == K_CAST ? panels_of(n)->kid[0] : panels_of(n);
+  if (!n->scaled) merge_axes(s, n, n->n_spatial, n->vars->n);
+  EACH (access, find_all(c, panels_of(n), K_LOAD))
+    if (!mentions(c, access, p.column)) p.packed = access;
   p.width = i64(c, (int64_t)p.lanes * p.vectors);
   p.columns = extent_of(n, p.column);
   for (int i = 0; i < n->n_spatial; i++) {
-    const bool batch = mentions(c, p.packed, n->vars->kid[i]);
     if (n->vars->kid[i] == p.column) continue;
+    const bool batch = mentions(c, panels_of(n), n->vars->kid[i]);
     PUSH(c, batch ? &p.batch_vars : &p.row_vars, n->vars->kid[i]);
     PUSH(c, batch ? &p.batch_extents : &p.row_extents, n->extents->kid[i]);
   }
   p.rows = simplify(c, &s->facts, product(c, list_of(c, &p.row_extents)));
   choose_blocks(&p);
-  p.source = peel_guard(c, p.group > 1 ? bytes_in(c, rows_of(n), U8) : rows_of(n), &p.guard);
+  const Guarded source =
+      peel_guard(c, layout->multiplier.dot ? rows_of(n)->kid[CAST_VALUE] : rows_of(n));
+  p.source = source.value;
+  p.guard = source.guard;
+  p.fill = source.fill;
   p.resident = weight_bytes(&p) <= s->isa->l2_bytes / 4.0;
   choose_rows(&p);
-  choose_epilogue(&p);
-  begin_note(s, n, "product");
-  add_note(s, "tile", "%dx%d %s", p.height, (int)p.width->i,
-           p.group > 1 ? "uint8*int8" : dtype_name(c, n->total->dtype));
-  add_note(s, "panels", "%s, packed at %s time", dtype_name(c, p.packed->dtype),
-           product_info->ahead ? "build" : "run");
-  if (n->value != n->total) add_note(s, "epilogue", p.form.value ? "in registers" : "in the cache");
-  if (!is_int(p.blocks, 1)) add_note(s, "sum", "in blocks");
+  choose_form(&p);
+  describe_plan(&p);
   return p;
 }

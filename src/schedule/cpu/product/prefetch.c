@@ -31,9 +31,9 @@ void plan_prefetches(ProductPlan *p) {
 Fetch fetch_weights(const ProductPlan *p, Ref here, Ref earlier_tiles, Ref step) {
   Ctx *c = p->s->c;
   Ref buffer = p->packed->kid[LOAD_BUFFER];
-  Ref size = i64(c, dtype_bytes(buffer->dtype));
-  Ref position = EXPR(c, "here + block_terms * width + earlier_tiles * block_terms * step // size",
-                      here, p->block_terms, p->width, earlier_tiles, step, size);
+  Ref size = i64(c, dtype_bytes(buffer->dtype)), block_bytes = panel_bytes(p, p->block_terms);
+  Ref position = EXPR(c, "here + (block_bytes + earlier_tiles * block_terms * step) // size", here,
+                      block_bytes, earlier_tiles, p->block_terms, step, size);
   return (Fetch){address(c, buffer, LIST(c, position)), step};
 }
 
@@ -66,7 +66,7 @@ void prefetch_finish(const ProductPlan *p, Refs *out, Ref first, Ref height, Ref
   Scheduler *s = p->s;
   Ctx *c = s->c;
   const Nest *n = &p->n;
-  if (!p->large_result || p->form.value || p->form.repeats) return;
+  if (!p->large_result || p->form.value != p->form.total || p->form.repeats) return;
   Refs body = {0};
   Ref i = new_counter(s, "i", height), row = emit_row_number(p, &body, add(c, first, i));
   EACH (access, list_insert(c, find_all(c, n->value, K_LOAD), 0, nest_place(c, n))) {

@@ -9,7 +9,7 @@
 //   for task in stretches of rows * batches * panels * parts, on threads:
 //     for block of the reduction:
 //       for run of tiles in the task's rows:
-//         table[tap, row] = the address of that row of the source, or of zeros
+//         table[tap, row] = the address of that row of the source, or of padding
 //         tile(table, panel, ...)                       sums into the result, or into `sums`
 //         after the last block: for row, vector: result = value(sums)
 #include "schedule/cpu/product/product.h"
@@ -25,17 +25,18 @@ Ref emit_row_number(const ProductPlan *p, Refs *out, Ref value) {
 static Ref emit_table(const ProductPlan *p, Refs *out, Ref first, Ref height) {
   Scheduler *s = p->s;
   Ctx *c = s->c;
-  Ref size = simplify(c, &s->facts, mul(c, product(c, p->tap_extents), i64(c, MAX_TILE_ROWS)));
+  // Scaled parts lie end to end, so the first stands for all.
+  Ref taps = p->n.scaled ? list_repeat(c, i64(c, 1), p->tap_vars->n) : p->tap_extents;
+  Ref size = simplify(c, &s->facts, mul(c, product(c, taps), i64(c, MAX_TILE_ROWS)));
   Ref table = new_buffer(c, "table", HANDLE, LIST(c, size), "local"),
       i = new_counter(s, "i", height);
   Ref entry =
       address(c, p->source->kid[LOAD_BUFFER],
               substitute_one(c, p->source->kid[LOAD_INDICES], last_of(p->n.vars), i64(c, 0)));
-  if (p->zeros) entry = select_of(c, true, p->guard, entry, address(c, p->zeros, NONE));
+  if (p->filled) entry = select_of(c, true, p->guard, entry, address(c, p->filled, NONE));
   Refs per_row = {0}, body = {0};
   Ref row = emit_row_number(p, &per_row, add(c, first, i));
-  Ref slot =
-      EXPR(c, "$0 * $1 + $2", ravel(c, p->tap_extents, p->tap_vars), i64(c, MAX_TILE_ROWS), i);
+  Ref slot = EXPR(c, "$0 * $1 + $2", ravel(c, taps, p->tap_vars), i64(c, MAX_TILE_ROWS), i);
   // Divisions by a variable stay out of the loops over taps.
   Ref extents = list_of(c, &p->row_extents);
   if (!p->advance && !is_static(extents))
@@ -45,7 +46,7 @@ static Ref emit_table(const ProductPlan *p, Refs *out, Ref first, Ref height) {
   prefetch_window(p, &body, row);
   for (int axis = p->tap_vars->n - 1; axis >= 0; axis--) {
     Refs outer = {0};
-    emit_for(s, &outer, SERIAL, p->tap_vars->kid[axis], p->tap_extents->kid[axis], &body);
+    emit_for(s, &outer, SERIAL, p->tap_vars->kid[axis], taps->kid[axis], &body);
     body = outer;
   }
   push_all(c, &per_row, list_of(c, &body));
@@ -129,35 +130,38 @@ static void emit_run(const ProductPlan *p, Refs *out, const Task *task, Ref tile
   Ctx *c = s->c;
   const bool blocked = !is_int(p->blocks, 1);
   Ref start = mul(c, task->panel, p->width), taps = product(c, p->tap_extents),
-      group = i64(c, p->group);
+      unit = i64(c, terms_per_load(&p->form.multiplier)),
+      fields = i64(c, p->form.multiplier.fields);
   Ref first = emit_row_number(p, out, simplify(c, &s->facts, first_row(p, tile)));
   Ref height = emit_let(s, out, "height",
                         EXPR(c, "$0 + int64($1 < $2)", p->least_height, tile, p->taller_tiles));
   Ref table = emit_table(p, out, first, height), buffer = p->packed->kid[LOAD_BUFFER];
   Ref first_panel = load_position(c, p->packed), block = blocked ? p->block : i64(c, 0);
-  Ref here = EXPR(c, "first_panel + (panel * terms + block * block_terms) * width", first_panel,
-                  task->panel, p->terms, block, p->block_terms, p->width);
+  Ref here = EXPR(c, "first_panel + (panel * terms + block * block_terms) * width // fields",
+                  first_panel, task->panel, p->terms, block, p->block_terms, p->width, fields);
   const Fetch fetch = p->streamed ? fetch_rows(p, task->panel, first, height, count)
                                   : fetch_weights(p, here, sub(c, tile, task->begin), task->step);
   Ref offset = blocked ? sub(c, first, first_row(p, task->begin)) : i64(c, 0);
   Refs prefetches = {0}, finish = {0};
-  Ref corner = at_row(
-      p, substitute_one(c, list_insert(c, p->operands, 0, nest_place(c, &p->n)), p->column, start),
-      first);
+  Ref corner =
+      at_row(p,
+             substitute_one(c, list_insert(c, list_of(c, &p->operands), 0, nest_place(c, &p->n)),
+                            p->column, start),
+             first);
   EACH (e, corner)
     if (e->kind == K_LOAD)
       corner = with_kid(c, corner, e_at, address(c, e->kid[LOAD_BUFFER], e->kid[LOAD_INDICES]));
   const TileArguments arguments = {
       .rows = address(c, table, NONE),
       .taps = taps,
-      .depth = floordiv(c, p->own_depth, group),
+      .depth = floordiv(c, p->own_depth, unit),
       .panel = address(c, buffer, LIST(c, here)),
       .result =
           p->stride ? corner->kid[0] : address(c, task->sums, LIST(c, mul(c, offset, p->width))),
       .stride = p->stride ? p->stride : p->width,
       .adds = EXPR(c, "block > 0", block),
       .ahead = fetch.start,
-      .step = mul(c, fetch.step, group),
+      .step = mul(c, fetch.step, unit),
       .count = count,
       .advance = p->advance ? mul(c, p->advance, height) : i64(c, 0)};
   Ref is_last = blocked ? EXPR(c, "$0 == $1 - 1", p->block, p->blocks) : boolean(c, true),
@@ -180,7 +184,7 @@ static void emit_task(const ProductPlan *p, Refs *out, Task task, int64_t most_r
                  INTS(c, (blocked || together ? most_rows : p->height) * p->width->i), "local");
   if (!p->stride) PUSH(c, out, allocate(c, ALLOC_PLAIN, task.sums));
   Ref count = emit_let(s, out, "tiles", sub(c, task.end, task.begin));
-  Ref row_bytes = i64(c, p->width->i * dtype_bytes(p->packed->dtype));
+  Ref row_bytes = panel_bytes(p, i64(c, 1));
   task.step = emit_let(s, out, "step", EXPR(c, "($0 + $1 - 1) // max($1, 1)", row_bytes, count));
   Refs body = {0}, work = {0}, per_block = {0};
   // Tiles that go together make two runs, of which the first has the taller ones.
@@ -203,21 +207,20 @@ static void emit_task(const ProductPlan *p, Refs *out, Task task, int64_t most_r
   emit_for(s, out, SERIAL, p->block, p->blocks, &per_block);
 }
 
-static Ref emit_zeros(const ProductPlan *p, Refs *out) {
+static Ref emit_filled_row(const ProductPlan *p, Refs *out) {
   Ctx *c = p->s->c;
-  Ref zeros = new_buffer(c, "zeros", p->source->dtype, LIST(c, p->depth), "global"),
+  Ref row = new_buffer(c, "filled", p->source->dtype, LIST(c, p->depth), "global"),
       i = new_counter(p->s, "i", p->depth);
-  PUSH(c, out, allocate(c, ALLOC_PLAIN, zeros));
-  PUSH(c, out,
-       loop(c, SERIAL, i, p->depth, store(c, zeros, LIST(c, i), number(c, zeros->dtype, 0))));
-  return zeros;
+  PUSH(c, out, allocate(c, ALLOC_PLAIN, row));
+  PUSH(c, out, loop(c, SERIAL, i, p->depth, store(c, row, LIST(c, i), p->fill)));
+  return row;
 }
 
 void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   Ctx *c = s->c;
   ProductPlan p = plan_product(s, nest);
   if (parallel) plan_prefetches(&p);  // what a band computes is in the cache
-  if (!is_int(p.guard, 1)) p.zeros = emit_zeros(&p, out);
+  if (!is_int(p.guard, 1)) p.filled = emit_filled_row(&p, out);
   Ref panels = simplify(c, &s->facts, ceildiv(c, p.columns, p.width)),
       batches = list_of(c, &p.batch_extents);
   Ref tiles = p.tiles = emit_let(s, out, "tiles", ceildiv(c, p.rows, i64(c, p.height)));

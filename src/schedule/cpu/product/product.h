@@ -10,6 +10,14 @@ enum {
   RESIDENT_ROWS = 48,
 };
 
+// How pack.c has laid out a nest's factors.
+typedef struct Product {
+  Ref column;   // the axis that runs across panels
+  int vectors;  // in a panel
+  Multiplier multiplier;
+  bool ahead;  // whether the panels are packed at build time
+} Product;
+
 typedef struct {
   Scheduler *s;
   Nest n;
@@ -23,9 +31,10 @@ typedef struct {
   // The rows: the axes that the panels do not depend on, counted as one by `row`.
   Refs row_vars, row_extents, batch_vars, batch_extents;
   Ref row, rows;
-  Ref source, guard;  // the load of a row's element, and the condition without which that is 0
-  Ref zeros;          // a row of them, if there is such a condition
-  Ref advance;        // the bytes between rows of the source; NULL if they are uneven
+  Ref source, guard,
+      fill;     // a row's element is `source if guard else fill`, and the first is a load
+  Ref filled;   // a row of `fill`, if there is such a guard
+  Ref advance;  // the bytes between rows of the source; NULL if they are uneven
 
   // Tiles have at most `height` rows. The first `taller_tiles` have one more than `least_height`.
   int height;
@@ -36,23 +45,21 @@ typedef struct {
   Ref tap_vars, tap_extents;
   Ref depth, block_terms;  // of a run and of a block; the last block may be shorter
   Ref own_depth;           // ... so this is the depth in `block`
-  int group;               // the terms that a tile takes at each step
 
   // What follows the sums.
   TileForm form;
-  Ref operands;  // for each of the form's, a load or a stride in terms of `row`
-  Ref stride;    // between rows of the result, if tiles are stored right there; else NULL
+  Refs own_operands, operands;  // the form's, and for each a load or a stride in terms of `row`
+  Ref stride;  // between rows of the result, if tiles are stored right there; else NULL
 
   // Prefetching.
   bool large_result, large_source;  // whether these do not stay in the cache
   Ref streamed;  // the load of the source or of the result whose rows tiles prefetch; or NULL
 } ProductPlan;
 
-// The value of type `dtype` that `e` only widens; NULL if there is none.
-Ref bytes_in(Ctx *c, Ref e, DType dtype);
 ProductPlan plan_product(Scheduler *s, Nest nest);
 Ref at_row(const ProductPlan *p, Ref e, Ref row);  // `e` at the row with this number
 Ref row_stride(const ProductPlan *p, Ref access);  // from row to row; NULL if it varies
+Ref panel_bytes(const ProductPlan *p, Ref terms);  // that so many terms take in one panel
 double weight_bytes(const ProductPlan *p);
 Ref emit_row_number(const ProductPlan *p, Refs *out, Ref value);
 

@@ -6,20 +6,25 @@
 //       totals[row, vector] += broadcast(a[row][k]) * panel[tap, k, vector]
 //       prefetch(ahead + ...)
 //     result[row, vector] = value(totals[row, vector])
+//
+// With a dot, each step takes a word of the row: two or four elements. Where weights have a scale
+// for each block, the taps are the blocks:
+//
+//     for tap in taps:
+//       totals[rows, vectors] = the sums over that tap alone
+//       result[row, vector] += scaled(totals[row, vector])
 #include "schedule/cpu/product/tile.h"
 
-// One register per total, one per vector of the panel, and one for an element of a row. Without an
-// instruction for products of bytes, each operand takes two, and a mask and a product one each.
-int tile_rows(const Isa *isa, int vectors, bool bytes) {
-  const int others = bytes && !strstr(isa->features, "vnni") ? 2 * vectors + 4 : vectors + 1;
-  return MIN((isa->registers - others) / vectors, (int)MAX_TILE_ROWS);
-}
+enum { MOST_UNROLLED = 8 };  // loads of a panel in one part
 
 typedef struct {
   Scheduler *s;
   TileForm form;
+  TileArguments p;
   int lanes, streams;
-  Ref depth, panel, sources[MAX_TILE_ROWS];
+  Ref depth, table, panel, ahead;
+  Ref place;  // in the result, at the form's row and column
+  Ref tile, sources[MAX_TILE_ROWS];
   Refs totals;  // by stream, row and vector
 } Tile;
 
@@ -29,64 +34,120 @@ static Ref view_of(Ctx *c, Refs *out, const char *name, DType dtype, Ref size, R
   return buffer;
 }
 
-static Ref vector_at(const Tile *t, Ref buffer, Ref start, int vector) {
-  Ctx *c = t->s->c;
-  return load(c, buffer,
-              LIST(c, ramp(c, simplify(c, NULL, add(c, start, i64(c, (int64_t)vector * t->lanes))),
-                           i64(c, 1), t->lanes)));
-}
-
-// Adds the products of element `k` of each row to the totals of one stream.
-static void emit_products(const Tile *t, Refs *out, int stream, Ref tap, Ref k) {
+// One of the form's formulas for one vector of one row, in which `variable` is `vector`.
+static Ref at_vector(const Tile *t, Ref formula, int row, int column, Ref variable, Ref vector) {
   Ctx *c = t->s->c;
   const TileForm *f = &t->form;
-  const Ref *totals = t->totals.at + (ptrdiff_t)stream * f->rows * f->vectors;
-  Ref width = i64(c, (int64_t)f->vectors * t->lanes);
-  Ref start = EXPR(c, "(tap * depth + k) * width", tap, t->depth, k, width);
-  Refs columns = {0};
-  for (int v = 0; v < f->vectors; v++)
-    PUSH(c, &columns,
-         emit_let(t->s, out, "b", cast(c, totals[0]->dtype, vector_at(t, t->panel, start, v))));
-  for (int row = 0; row < f->rows; row++) {
-    Ref a = emit_let(t->s, out, "a", broadcast(c, load(c, t->sources[row], LIST(c, k)), t->lanes));
-    for (int v = 0; v < f->vectors; v++, totals++)
-      PUSH(c, out,
-           assign(c, *totals,
-                  f->bytes ? INTRIN(c, I_DOT, *totals, a, columns.at[v])
-                           : add(c, *totals, mul(c, a, columns.at[v]))));
+  // A stand-in that varies with the lanes, until it is a vector.
+  Ref mark = load(c, new_buffer(c, "mark", variable->dtype, INTS(c, 1), NULL), LIST(c, f->column));
+  Ref first = mul(c, t->tile, i64(c, f->rows));
+  Ref parts = substitute_all(c, LIST(c, formula, variable), LIST(c, variable, f->row),
+                             LIST(c, mark, add(c, first, i64(c, row))));
+  parts = vectorize(t->s, parts,
+                    &(Lanes){f->column, i64(c, (int64_t)column * t->lanes), NULL, t->lanes});
+  return substitute_one(c, parts->kid[0], parts->kid[1], vector);
+}
+
+static Ref place_of(const Tile *t, int total) {
+  const TileForm *f = &t->form;
+  return at_vector(t, t->place, total / f->vectors, total % f->vectors, f->total, NONE);
+}
+
+// Adds the products for the panel's load `k` of this tap to the totals of one stream.
+static void emit_products(const Tile *t, Refs *out, int stream, Ref k) {
+  Scheduler *s = t->s;
+  Ctx *c = s->c;
+  const TileForm *f = &t->form;
+  const Multiplier *m = &f->multiplier;
+  const int size = t->lanes * m->group;
+  Ref width = i64(c, (int64_t)f->vectors * size);
+  Ref start = EXPR(c, "(tap * depth + k) * width", f->tap, t->depth, k, width);
+  for (int field = 0; field < m->fields; field++) {
+    const Ref *totals = t->totals.at + (ptrdiff_t)stream * f->rows * f->vectors;
+    Refs columns = {0};
+    for (int v = 0; v < f->vectors; v++) {
+      Ref first = simplify(c, NULL, add(c, start, i64(c, (int64_t)v * size)));
+      Ref codes =
+          field_of(c, m, load(c, t->panel, LIST(c, ramp(c, first, i64(c, 1), size))), field);
+      PUSH(c, &columns,
+           emit_let(s, out, "b", m->dot ? codes : at_vector(t, f->decoded, 0, v, f->code, codes)));
+    }
+    Ref at = add(c, mul(c, k, i64(c, m->fields)), i64(c, field));
+    for (int row = 0; row < f->rows; row++) {
+      Ref a = emit_let(s, out, "a", broadcast(c, load(c, t->sources[row], LIST(c, at)), t->lanes));
+      for (int v = 0; v < f->vectors; v++, totals++)
+        PUSH(c, out, assign(c, *totals, multiply_add(c, m, *totals, a, columns.at[v])));
+    }
   }
 }
 
-// The loops along one tap's rows. `ahead` is prefetched from `first` on, in steps of `step`.
-static void emit_depth(const Tile *t, Refs *out, Ref tap, Ref ahead, Ref first, Ref step) {
+// The loops along one tap's rows.
+static void emit_depth(const Tile *t, Refs *out) {
   Scheduler *s = t->s;
   Ctx *c = s->c;
   const TileForm *f = &t->form;
   Ref size = i64(c, t->streams), turns = floordiv(c, t->depth, size),
-      turn = new_counter(s, "k", turns);
+      turn = new_counter(s, "k", turns), step = t->p.step;
   Refs body = {0}, rest = {0};
   for (int i = 0; i < t->streams; i++)
-    emit_products(t, &body, i, tap, add(c, turn, mul(c, turns, i64(c, i))));
-  // Enough for two tiles to fetch a whole panel between them. Streams are faster with none.
-  const int64_t bytes = (int64_t)f->vectors * t->lanes * dtype_bytes(t->panel->dtype);
-  const int64_t prefetches = t->streams > 1 ? 0 : (bytes + 2L * CACHE_LINE - 1) / (2L * CACHE_LINE);
+    emit_products(t, &body, i, add(c, turn, mul(c, turns, i64(c, i))));
+  // Enough for two tiles to fetch a whole panel between them, or for a low one to do it alone.
+  // Streams are faster with none.
+  const int64_t bytes =
+      (int64_t)f->vectors * t->lanes * f->multiplier.group * dtype_bytes(t->panel->dtype);
+  const int64_t each = (f->rows > 2 ? 2L : 1L) * CACHE_LINE;
+  const int64_t prefetches = t->streams > 1 ? 0 : (bytes + each - 1) / each;
+  Ref first =
+      EXPR(c, "(tile * taps + tap) * depth * step", t->tile, t->p.taps, f->tap, t->depth, step);
   for (int i = 0; i < prefetches; i++) {
     Ref share = mul(c, i64(c, i), floordiv(c, step, i64(c, prefetches)));
     PUSH(c, &body,
-         prefetch(c, ahead, EXPR(c, "first + turn * step + share", first, turn, step, share)));
+         prefetch(c, t->ahead, EXPR(c, "first + turn * step + share", first, turn, step, share)));
   }
   // Copies written here, and not left to the C compiler, would make gcc spill.
-  emit_for(s, out, t->streams == 1 && !f->bytes ? UNROLLED : SERIAL, turn, turns, &body);
+  const bool unrolls =
+      f->scaled ? f->part_depth <= MOST_UNROLLED : t->streams == 1 && !f->multiplier.dot;
+  emit_for(s, out, unrolls ? UNROLLED : SERIAL, turn, turns, &body);
   Ref left = floormod(c, t->depth, size), extra = new_counter(s, "k", left);
-  emit_products(t, &rest, 0, tap, add(c, extra, mul(c, turns, size)));
+  emit_products(t, &rest, 0, add(c, extra, mul(c, turns, size)));
   emit_for(s, out, SERIAL, extra, left, &rest);
 }
 
-// Asks for the lines of `place` and of the operands for the tile that starts at the row `first`.
-static void emit_prefetches(const Tile *t, Refs *out, Ref place, Ref first) {
+static void begin_totals(Tile *t, Refs *out) {
+  const TileForm *f = &t->form;
+  for (int i = 0; i < t->streams * f->rows * f->vectors; i++)
+    PUSH(t->s->c, &t->totals,
+         new_local(t->s, out, "total", zero_totals(t->s->c, &f->multiplier, t->lanes)));
+}
+
+// The sum of one vector over the streams.
+static Ref total_of(const Tile *t, int i) {
+  Ctx *c = t->s->c;
+  Ref sum = t->totals.at[i];
+  for (int stream = 1; stream < t->streams; stream++)
+    sum = add(c, sum, t->totals.at[stream * t->form.rows * t->form.vectors + i]);
+  return finished_totals(c, &t->form.multiplier, sum);
+}
+
+// `skipped` is the count of bytes to pass over, after the address in the table for `tap`.
+static void find_sources(Tile *t, Refs *out, Ref tap, Ref skipped) {
+  Ctx *c = t->s->c;
+  const Multiplier *m = &t->form.multiplier;
+  Ref offset = add(c, mul(c, t->tile, t->p.advance), skipped);
+  for (int row = 0; row < t->form.rows; row++) {
+    Ref entry = load(c, t->table, LIST(c, add(c, mul(c, tap, i64(c, MAX_TILE_ROWS)), i64(c, row))));
+    Ref start = view_of(c, out, "start", U8, i64(c, 0), entry);
+    t->sources[row] = view_of(c, out, "a", m->dtype, mul(c, t->depth, i64(c, m->fields)),
+                              address(c, start, LIST(c, offset)));
+  }
+}
+
+// Asks for the lines of the result and of the operands for the next tile.
+static void emit_prefetches(const Tile *t, Refs *out) {
   Ctx *c = t->s->c;
   const TileForm *f = &t->form;
-  EACH (access, list_insert(c, find_all(c, f->value, K_LOAD), 0, place)) {
+  Ref first = EXPR(c, "($0 + 1) * $1", t->tile, i64(c, f->rows));
+  EACH (access, list_insert(c, find_all(c, f->value, K_LOAD), 0, t->place)) {
     if (!mentions(c, access, f->row) || !mentions(c, access, f->column)) continue;
     for (int row = 0; row < f->rows; row++)
       for (int at = 0; at < f->vectors * t->lanes; at += CACHE_LINE / dtype_bytes(access->dtype))
@@ -97,26 +158,58 @@ static void emit_prefetches(const Tile *t, Refs *out, Ref place, Ref first) {
   }
 }
 
-static void emit_results(const Tile *t, Refs *out, Ref place, Ref first, Ref adds) {
+static void emit_one_sum(Tile *t, Refs *out) {
   Scheduler *s = t->s;
   Ctx *c = s->c;
   const TileForm *f = &t->form;
-  Refs earlier = {0}, stores = {0};
-  // A stand-in that varies with the lanes, until it is a vector.
-  Ref mark = load(c, new_buffer(c, "total", f->dtype, INTS(c, 1), NULL), LIST(c, f->column));
-  Ref parts = LIST(c, place, mark, substitute_one(c, f->value, f->total, mark));
+  Refs per_tap = {0}, earlier = {0}, stores = {0};
+  if (f->value != f->total) emit_prefetches(t, out);
+  begin_totals(t, out);
+  find_sources(t, &per_tap, f->tap, i64(c, 0));
+  emit_depth(t, &per_tap);
+  emit_for(s, out, SERIAL, f->tap, t->p.taps, &per_tap);
   for (int i = 0; i < f->rows * f->vectors; i++) {
-    Ref total = t->totals.at[i], sum = total;
-    for (int stream = 1; stream < t->streams; stream++)
-      sum = add(c, sum, t->totals.at[stream * f->rows * f->vectors + i]);
-    Ref own =
-        vectorize(s, substitute_one(c, parts, f->row, add(c, first, i64(c, i / f->vectors))),
-                  &(Lanes){f->column, i64(c, (int64_t)i % f->vectors * t->lanes), NULL, t->lanes});
-    if (f->value == f->total) PUSH(c, &earlier, assign(c, total, add(c, total, own->kid[0])));
-    PUSH(c, &stores, assign(c, own->kid[0], substitute_one(c, own->kid[2], own->kid[1], sum)));
+    Ref total = t->totals.at[i], place = place_of(t, i);
+    if (f->value == f->total) PUSH(c, &earlier, assign(c, total, add(c, total, place)));
+    PUSH(c, &stores,
+         assign(c, place,
+                at_vector(t, f->value, i / f->vectors, i % f->vectors, f->total, total_of(t, i))));
   }
-  emit_if(s, out, adds, &earlier);
+  emit_if(s, out, t->p.adds, &earlier);
   emit_shared(s, out, list_of(c, &stores));
+}
+
+// The parts take the registers, so the float totals stay in the result unless the tile is low.
+static void emit_scaled_parts(Tile *t, Refs *out) {
+  Scheduler *s = t->s;
+  Ctx *c = s->c;
+  const TileForm *f = &t->form;
+  const int count = f->rows * f->vectors;
+  const bool in_registers = (t->streams + 1) * count + 2 * f->vectors + 3 <= s->isa->registers;
+  Ref zero = number(c, with_lanes(F32, t->lanes), 0);
+  Refs totals = {0}, clearing = {0}, per_tap = {0}, updates = {0};
+  for (int i = 0; i < count; i++) {
+    Ref place = place_of(t, i);
+    if (in_registers) place = new_local(s, out, "sum", if_then_else(c, t->p.adds, place, zero));
+    if (!in_registers) PUSH(c, &clearing, assign(c, place, zero));
+    PUSH(c, &totals, place);
+  }
+  emit_if(s, out, negate(c, t->p.adds), &clearing);
+  begin_totals(t, &per_tap);
+  const int64_t bytes = f->part_depth * f->multiplier.fields * dtype_bytes(f->multiplier.dtype);
+  find_sources(t, &per_tap, i64(c, 0), mul(c, f->tap, i64(c, bytes)));
+  emit_depth(t, &per_tap);
+  // What rows or columns share is read once, before a store could be taken to change it.
+  for (int i = 0; i < count; i++)
+    PUSH(c, &updates,
+         assign(c, totals.at[i],
+                add(c, totals.at[i],
+                    at_vector(t, f->scaled, i / f->vectors, i % f->vectors, f->part,
+                              total_of(t, i)))));
+  emit_shared(s, &per_tap, list_of(c, &updates));
+  emit_for(s, out, SERIAL, f->tap, t->p.taps, &per_tap);
+  for (int i = 0; in_registers && i < count; i++)
+    PUSH(c, out, assign(c, place_of(t, i), totals.at[i]));
 }
 
 Ref tile_arguments(Ctx *c, const TileArguments *arguments, Ref operands) {
@@ -127,76 +220,64 @@ Ref tile_arguments(Ctx *c, const TileArguments *arguments, Ref operands) {
   return list_of(c, &all);
 }
 
-static Ref build_tile(Scheduler *s, TileForm f) {
+static Ref build_tile(Scheduler *s, const TileForm *f) {
   Ctx *c = s->c;
-  TileArguments p;
-#define DECLARE_ARGUMENT(name, dtype) p.name = new_sym(c, #name, dtype);
+  const Multiplier *m = &f->multiplier;
+  // With few rows the panel's speed from memory is the limit, and several distant streams raise it.
+  const bool has_streams = f->rows <= 2 && (!f->scaled || f->part_depth > 4L * MOST_UNROLLED);
+  Tile t = {s, *f, .lanes = lanes_for(s->isa, m->dtype), .streams = has_streams ? 4 / f->rows : 1};
+  TileArguments *p = &t.p;
+#define DECLARE_ARGUMENT(name, dtype) p->name = new_sym(c, #name, dtype);
   TILE_ARGUMENTS(DECLARE_ARGUMENT)
-  Refs params = {0}, body = {0}, per_tile = {0}, per_tap = {0};
-  EACH (operand, f.operands) {
+  Refs params = {0}, body = {0}, per_tile = {0};
+  EACH (operand, f->operands) {
     PUSH(c, &params, operand->kind == K_BUFFER ? new_sym(c, "operand", HANDLE) : operand);
     if (operand->kind == K_BUFFER)
       PUSH(c, &body, NODE(c, K_VIEW, 0, params.at[params.n - 1], operand));
   }
-  // With few rows the panel's speed from memory is the limit, and several distant streams raise it.
-  Tile t = {s, f, lanes_for(s->isa, f.dtype),
-            f.rows == 1   ? 4
-            : f.rows == 2 ? 2
-                          : 1,
-            .depth = p.depth};
-  Ref width = i64(c, (int64_t)f.vectors * t.lanes), height = i64(c, f.rows);
-  Ref table = view_of(c, &body, "table", HANDLE, mul(c, p.taps, i64(c, MAX_TILE_ROWS)), p.rows);
-  t.panel = view_of(c, &body, "b", f.bytes ? f.dtype : f.panel_dtype,
-                    EXPR(c, "$0 * $1 * $2", p.taps, p.depth, width), p.panel);
-  Ref out = view_of(
-      c, &body, "c", f.value->dtype,
-      EXPR(c, "(count * height - 1) * stride + width", p.count, height, p.stride, width), p.result);
-  Ref ahead = view_of(c, &body, "next", U8, i64(c, 0), p.ahead);
-  Ref tiles = f.repeats ? p.count : i64(c, 1), tile = new_counter(s, "tile", tiles);
-  Ref tap = new_counter(s, "tap", p.taps), first = mul(c, tile, height);
-  Ref place = EXPR(c, "out[row * stride + column]", out, f.row, p.stride, f.column);
-  if (f.value != f.total) emit_prefetches(&t, &per_tile, place, add(c, first, height));
-  for (int i = 0; i < t.streams * f.rows * f.vectors; i++)
-    PUSH(c, &t.totals,
-         new_local(s, &per_tile, "total", number(c, with_lanes(f.dtype, t.lanes), 0)));
-  for (int row = 0; row < f.rows; row++) {
-    Ref start =
-        view_of(c, &per_tap, "start", U8, i64(c, 0),
-                load(c, table, LIST(c, add(c, mul(c, tap, i64(c, MAX_TILE_ROWS)), i64(c, row)))));
-    t.sources[row] = view_of(c, &per_tap, "a", f.dtype, p.depth,
-                             address(c, start, LIST(c, mul(c, tile, p.advance))));
-  }
-  emit_depth(&t, &per_tap, tap, ahead,
-             EXPR(c, "(tile * taps + tap) * depth * step", tile, p.taps, tap, p.depth, p.step),
-             p.step);
-  emit_for(s, &per_tile, SERIAL, tap, p.taps, &per_tap);
-  emit_results(&t, &per_tile, place, first, p.adds);
-  emit_for(s, &body, SERIAL, tile, tiles, &per_tile);
+  Ref width = i64(c, (int64_t)f->vectors * t.lanes), height = i64(c, f->rows),
+      group = i64(c, m->group);
+  t.depth = f->scaled ? i64(c, f->part_depth) : p->depth;
+  t.table = view_of(c, &body, "table", HANDLE,
+                    mul(c, f->scaled ? i64(c, 1) : p->taps, i64(c, MAX_TILE_ROWS)), p->rows);
+  t.panel =
+      view_of(c, &body, "b", m->stored,
+              EXPR(c, "taps * depth * width * group", p->taps, t.depth, width, group), p->panel);
+  Ref out =
+      view_of(c, &body, "c", f->value->dtype,
+              EXPR(c, "(count * height - 1) * stride + width", p->count, height, p->stride, width),
+              p->result);
+  t.ahead = view_of(c, &body, "next", U8, i64(c, 0), p->ahead);
+  Ref tiles = f->repeats ? p->count : i64(c, 1);
+  t.tile = new_counter(s, "tile", tiles);
+  t.place = EXPR(c, "out[row * stride + column]", out, f->row, p->stride, f->column);
+  assume_range(c, &s->facts, f->tap, p->taps);
+  (f->scaled ? emit_scaled_parts : emit_one_sum)(&t, &per_tile);
+  emit_for(s, &body, SERIAL, t.tile, tiles, &per_tile);
   Ref attrs = dict_set(c, empty_dict(c), SCHEDULED, boolean(c, true));
   return clone_bound(
-      c, new_kernel(c, tile_arguments(c, &p, list_of(c, &params)), attrs, list_of(c, &body)),
+      c, new_kernel(c, tile_arguments(c, p, list_of(c, &params)), attrs, list_of(c, &body)),
       &(Map){0});
 }
 
-Ref tile_kernel(Scheduler *s, const TileForm *form) {
+Ref tile_kernel(Scheduler *s, const TileForm *f) {
   Ctx *c = s->c;
-  TileForm f = *form;
-  const char *name = format(c, "tile%s_%dx%d_%s_%s", f.repeats ? "s" : "", f.rows,
-                            f.vectors * lanes_for(s->isa, f.dtype), dtype_name(c, f.dtype),
-                            f.bytes ? "bytes" : dtype_name(c, f.panel_dtype));
-  if (!f.value) {
-    f.value = f.total = new_sym(c, "total", f.dtype);
-    f.row = new_sym(c, "row", I64);
-    f.column = new_sym(c, "column", I64);
-    f.operands = empty_list(c);
-  }
-  // Forms are alike if their epilogues are, as kernels over the same variables.
-  Ref epilogue = new_kernel(c, list_join(c, LIST(c, f.total, f.row, f.column), f.operands), NULL,
-                            LIST(c, NODE(c, K_EVAL, 0, f.value)));
-  Ref key = LIST(c, str(c, name), i64(c, (int64_t)structural_hash(c, epilogue)));
+  const Multiplier *m = &f->multiplier;
+  const char *name = format(c, "tile%s_%dx%d_%s_%s", f->repeats ? "s" : "", f->rows,
+                            f->vectors * lanes_for(s->isa, m->dtype), dtype_name(c, m->row_dtype),
+                            describe_storage(c, m));
+  // Forms are alike if their formulas are, as kernels over the same variables.
+  Refs formulas = {0};
+  EACH (formula,
+        LIST(c, f->decoded, f->scaled ? f->scaled : f->total, f->value, i64(c, f->part_depth),
+             i64(c, m->dot ? m->dot - dots : -1), i64(c, m->stays_short)))
+    PUSH(c, &formulas, NODE(c, K_EVAL, 0, formula));
+  Ref variables = LIST(c, f->row, f->column, f->tap, f->code, f->part, f->total);
+  Ref outline = new_kernel(c, list_join(c, variables, f->operands), NULL, list_of(c, &formulas));
+  Ref key = LIST(c, str(c, name), i64(c, (int64_t)structural_hash(c, outline)));
   Ref known = map_get(s->options->tiles, key);
-  if (!known || !equal(c, known->kid[0], epilogue, &(Difference){0}))
+  if (!known || !equal(c, known->kid[0], outline, &(Difference){0}))
     known = map_put(c, s->options->tiles, key,
-                    LIST(c, epilogue, mod_share(s->mod, name, build_tile(s, f))));
+                    LIST(c, outline, mod_share(s->mod, name, build_tile(s, f))));
   return known->kid[1];
 }
