@@ -13,7 +13,8 @@ typedef struct {
 } Command;
 
 #define READING "shape dim module data-dir"
-#define COMPILING READING " target no-winograd precision weight-dtype quantize offload cc cflags no-cache"
+#define COMPILING \
+  READING " target no-winograd precision weight-dtype quantize offload cc cflags no-cache"
 static const Command commands[] = {
     {"build", "FILE -o OUTPUT", 1, 1, build_command, NULL,
      "Compile a model into a library and its header",
