@@ -569,3 +569,18 @@ def test_padding_that_is_known_only_at_run_time(tmp_path):
     assert len(integer_products(g.formed(tmp_path))) == 4
     g.sizes[g.inputs[-1].name] = 1, 8, 6, 7
     g.compare(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("target", "data"),
+    [("x86-64-v4-vnni", "uint8"), ("aarch64-dotprod", "int8"), ("aarch64-i8mm", "uint8")],
+)
+def test_data_takes_the_sign_that_the_target_multiplies(target, data):
+    module = written(
+        'x: R.Tensor((5, 8), "uint8"), w: R.Tensor((8, 6), "uint8")',
+        'return R.matmul(x, w, out_dtype="int32")',
+    ).apply(f'FormQuantizedProducts("{target}")')
+    assert f"{data}*int8" in str(module.explain(target=target))
+    rng = np.random.default_rng(24)
+    x, w = (rng.integers(0, 256, shape, "uint8") for shape in [(5, 8), (8, 6)])
+    np.testing.assert_array_equal(relaxc.build(module)["main"](x, w), x.astype("int32") @ w)

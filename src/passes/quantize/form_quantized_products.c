@@ -2,7 +2,7 @@
 #include "passes/clean/dead_code_elimination.h"
 #include "passes/clean/eliminate_common_subexpr.h"
 #include "passes/quantize/quantizer.h"
-#include "target/target.h"
+#include "target/dot.h"
 
 // The rewrites read operands later than the program did, so nothing may write to those.
 static bool may_rewrite(Quantizer *z, Builder *b, Ref binding, Ref value) {
@@ -78,10 +78,11 @@ static Ref form_in_function(Mod *m, Ref name, Ref func, void *quantizer) {
 static Ref run(Ctx *c, Ref module, Ref args) {
   Ref name = pass_arg(c, args, "target");
   const Target *target = find_target(c, name == NONE ? "native" : str_of(name));
+  const bool only_signed = has_dot(target->isa, I8, I8) && !has_dot(target->isa, U8, I8);
   Quantizer z = {.c = c,
                  .written = find_written(mod_open(c, module)),
-                 .data_type = U8,
-                 .has_block_products = !target->device && find_op(c, "relaxc.block_matmul")};
+                 .data_type = only_signed ? I8 : U8,
+                 .has_block_products = !target->device};
   return map_functions(c, module, form_in_function, &z);
 }
 

@@ -1,7 +1,7 @@
 // NarrowProducts, which `--precision fast` runs: large float32 products with constant weights are
 // computed in int16, by relaxc.block_matmul. Results move by about what TF32 would move them.
 #include "analysis/constants.h"
-#include "passes/pass.h"
+#include "passes/quantize/drift.h"
 #include "target/dot.h"
 
 enum {
@@ -10,6 +10,11 @@ enum {
   FEWEST_TERMS = 128,
   FEWEST_COLUMNS = 64,
 };
+
+typedef struct {
+  bool print_drift;
+  Map written, stages;
+} Narrower;
 
 // Codes cannot hold NaN or infinity. `seen` holds the values that need no second look.
 static bool comes_from_finite_numbers(const Builder *b, Ref e, Map *seen) {
@@ -50,15 +55,16 @@ static Ref pointwise_data(Builder *b, Ref conv) {
 }
 
 // Right, to int16's accuracy, for float32 operands and finite weights that are known ahead.
-static Ref narrow(Builder *b, Ref binding, Ref value, void *stages) {
+static Ref narrow(Builder *b, Ref binding, Ref value, void *narrower) {
   Ctx *c = b->c;
+  const Narrower *z = narrower;
   const bool convolves = is_call(value, "nn.conv2d");
   if (!convolves && !is_call(value, "matmul")) return value;
   Ref x = operand(value, 0), w = operand(value, 1), dims = dims_of(w);
   if (!is_static(dims) || dims->n != (convolves ? 4 : 2) || !dims_of(x) || dtype_of(x) != F32 ||
       dtype_of(w) != F32 || dtype_of(bound_var(binding)) != F32 ||
-      !is_known_ahead(stages, operand(bound_value(binding), 1)) ||
-      is_known_ahead(stages, operand(bound_value(binding), 0)))
+      !is_known_ahead(&z->stages, operand(bound_value(binding), 1)) ||
+      is_known_ahead(&z->stages, operand(bound_value(binding), 0)))
     return value;
   Ref matrix = list_slice(c, dims, dims->n - 2, dims->n);
   const int64_t terms = matrix->kid[0]->i, blocks = (terms + LONGEST_BLOCK - 1) / LONGEST_BLOCK;
@@ -69,24 +75,26 @@ static Ref narrow(Builder *b, Ref binding, Ref value, void *stages) {
   Ref size = i64(c, (terms + 2 * blocks - 1) / (2 * blocks) * 2);  // equal blocks, of whole pairs
   Ref pair = OP(b, "relaxc.int16_blocks", convolves ? OP(b, "reshape", w, matrix) : w, size);
   Ref codes = emit_item(b, pair, 0), scales = emit_item(b, pair, 1);
-  return CALL_OP(c, "relaxc.block_matmul", x, codes, scales, NONE, size, i64(c, 16),
-                 dtype_node(c, I16));
+  Ref rounded = CALL_OP(c, "relaxc.block_matmul", x, codes, scales, NONE, size, i64(c, 16),
+                        dtype_node(c, I16));
+  return z->print_drift ? emit_with_drift(b, value, rounded) : rounded;
 }
 
-static Ref narrow_function(Mod *m, Ref name, Ref func, void *written) {
+static Ref narrow_function(Mod *m, Ref name, Ref func, void *narrower) {
   (void)name;
-  if (attr(func, "Codegen") || attr(func, "Composite")) return func;
-  Map stages = find_stages(m, written, with_attr(m->c, func, "num_input", NULL));
-  return rewrite_function(m, func, narrow, &stages);
+  if (is_region(func)) return func;
+  Narrower *z = narrower;
+  z->stages = find_stages(m, &z->written, with_attr(m->c, func, "num_input", NULL));
+  return rewrite_function(m, func, narrow, z);
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   const Target *target = find_target(c, str_of(pass_arg(c, args, "target")));
   if (target->device || !has_dot(target->isa, I16, I16)) return module;
-  Map written = find_written(mod_open(c, module));
-  return map_functions(c, module, narrow_function, &written);
+  Narrower z = {pass_arg(c, args, "print_drift")->i, .written = find_written(mod_open(c, module))};
+  return map_functions(c, module, narrow_function, &z);
 }
 
-const Pass narrow_products_pass = {"NarrowProducts", "target: str = 'native'",
-                                   "Computes large float32 products with constant weights in int16",
-                                   run};
+const Pass narrow_products_pass = {
+    "NarrowProducts", "target: str = 'native', print_drift: bool = False",
+    "Computes large float32 products with constant weights in int16", run};
