@@ -49,6 +49,8 @@ REFUSALS = {
 # A second run of these does more: it bundles the bundle, sorts ties by the new order, or moves a
 # transpose past the padding that the first run made.
 COMPOSING = {"ChannelsLast", "BundleModelParams", "TopologicalSort"}
+# These make functions call back, and test_lazy_passes.py runs their results.
+CALLING_BACK = {"LazyGetInput", "LazySetOutput"}
 # These act on what others make.
 PREPARATION = {
     "FuseTIR": ["LegalizeOps", "AnnotateTIROpPattern", "FuseOps"],
@@ -66,6 +68,8 @@ STRANGER = """
 def pass_variants():
     built = {step.spelling.partition("(")[0]: step for step in transform.pipeline().passes}
     for name, make in transform.PASSES.items():
+        if name in CALLING_BACK or (name != "Normalize" and "Changes nothing" in make.__doc__):
+            continue
         if name not in ARGUMENTS and name in built:
             yield pytest.param(name, built[name], id=name)
             continue

@@ -124,6 +124,18 @@ static Ref find_outputs(Lifter *s) {
   return lost.n ? list_insert(c, values, 0, shape_value(c, list_of(c, &lost))) : values;
 }
 
+// Takes from the tuple those of the `waiting` weights (-> position, plus 1) that `e` needs.
+static void take_weights(Builder *b, Ref all, Map *waiting, Ref e) {
+  EACH (var, used_vars(b->c, e)) {
+    const int field = (int)map_int(waiting, var) - 1;
+    if (field < 0) continue;
+    map_put_int(b->c, waiting, var, 0);
+    take_weights(b, all, waiting, type_of(b->c, var));
+    emit_as(b, var, item(b->c, all, field), DATAFLOW_LOCAL);
+  }
+}
+
+// Each weight is taken just before its first use, so that LazyTransformParams loads it only then.
 static Ref make_transform(Lifter *s, Ref outputs) {
   Ctx *c = s->m->c;
   Member *first = &s->members.at[0];
@@ -131,14 +143,18 @@ static Ref make_transform(Lifter *s, Ref outputs) {
   Ref all = new_var(c, "params", type_of(c, tuple(c, first->weights->n, first->weights->kid)));
   Builder b = begin_function(s->m, LIST(c, all));
   b.dataflow = true;
-  EACH (weight, first->weights) emit_as(&b, weight, item(c, all, weight_at), DATAFLOW_LOCAL);
+  Map waiting = {0};
+  EACH (weight, first->weights) map_put_int(c, &waiting, weight, weight_at + 1);
   EACH (binding, bindings_of(first->func)) {
     Ref var = bound_var(binding);
     c->pos = binding->pos;
-    if (is_shared(s, first, var) && map_get(&first->common, var) == var)
-      emit_as(&b, var, substitute(c, bound_value(binding), &first->common), DATAFLOW_LOCAL);
+    if (!is_shared(s, first, var) || map_get(&first->common, var) != var) continue;
+    Ref value = substitute(c, bound_value(binding), &first->common);
+    take_weights(&b, all, &waiting, LIST(c, value, var));
+    emit_as(&b, var, value, DATAFLOW_LOCAL);
   }
   c->pos = first->func->pos;
+  take_weights(&b, all, &waiting, outputs);
   Ref result = emit(&b, tuple(c, outputs->n, outputs->kid), "gv");
   return fresh_function(c, end_function(&b, LIST(c, all), result, NULL));
 }
