@@ -1,6 +1,6 @@
 // Matrix products and convolutions.
 #include "ops/axes.h"
-#include "ops/ops.h"
+#include "ops/layout.h"
 
 // Narrow floats arrive as float32, which is also what they accumulate in.
 static DType sum_type(const Call *k, Ref a, Ref b) {
@@ -65,7 +65,7 @@ static Ref laid_out(Ctx *c, Ref items, Ref order) {
 
 static Conv open_conv(Call *k) {
   Ctx *c = k->c;
-  Conv v = {.k = k, .x = input(k, 0), .w = input(k, 1), .rank = rank_of(input(k, 0)) - 2};
+  Conv v = {.k = k, .x = input(k, 0), .w = input(k, 1), .rank = arg(k, "strides")->n};
   v.x_order = layout_order(k, "data_layout", "NC", v.rank);
   v.w_order = layout_order(k, "kernel_layout", "OI", v.rank);
   v.out_order = has_arg(k, "out_layout") ? layout_order(k, "out_layout", "NC", v.rank) : v.x_order;
@@ -232,28 +232,31 @@ static Ref lower_conv_transpose(Call *k) {
   return out;
 }
 
-#define CONV_SIGNATURE(rank, space, pads, extra, data, kernel)                  \
-  "data: numeric[" #rank "], weight: numeric[" #rank "], strides: ints[" #space \
-  "] = 1, "                                                                     \
-  "padding: padding[" #pads "] = 0, " extra "dilation: ints[" #space            \
-  "] = 1, groups: int = 1, "                                                    \
-  "data_layout: str = '" data "', kernel_layout: str = '" kernel                \
-  "', out_layout: str = None, "                                                 \
+#define CONV_SIGNATURE(space, pads, extra, data, kernel)                              \
+  "data: numeric[data_layout], weight: numeric[kernel_layout], strides: ints[" #space \
+  "] = 1, "                                                                           \
+  "padding: padding[" #pads "] = 0, " extra "dilation: ints[" #space                  \
+  "] = 1, groups: int = 1, "                                                          \
+  "data_layout: str = '" data "', kernel_layout: str = '" kernel                      \
+  "', out_layout: str = None, "                                                       \
   "out_dtype: dtype = None"
-#define CONVS(rank, space, pads, letters)                                                         \
-  {"nn.conv" #space "d", CONV_SIGNATURE(rank, space, pads, "", "NC" letters, "OI" letters),       \
-   .lower = lower_conv, .complete = complete_out_layout, .order = BY_LAYOUT},                     \
-  {                                                                                               \
-    "nn.conv" #space "d_transpose",                                                               \
-        CONV_SIGNATURE(rank, space, pads, "output_padding: ints[" #space "] = 0, ", "NC" letters, \
-                       "IO" letters),                                                             \
-        .lower = lower_conv_transpose, .complete = complete_out_layout, .order = BY_LAYOUT        \
+#define IN_ANY_LAYOUT                                                                          \
+  .expand = expand_split_layouts, .expands = splits_any_axis, .complete = complete_out_layout, \
+  .order = BY_LAYOUT
+#define CONVS(space, pads, letters)                                                         \
+  {"nn.conv" #space "d", CONV_SIGNATURE(space, pads, "", "NC" letters, "OI" letters),       \
+   .lower = lower_conv, IN_ANY_LAYOUT},                                                     \
+  {                                                                                         \
+    "nn.conv" #space "d_transpose",                                                         \
+        CONV_SIGNATURE(space, pads, "output_padding: ints[" #space "] = 0, ", "NC" letters, \
+                       "IO" letters),                                                       \
+        .lower = lower_conv_transpose, IN_ANY_LAYOUT                                        \
   }
 
 static const Op rows[] = {
     {"matmul", "x1: numeric, x2: numeric, out_dtype: dtype = None", .lower = lower_matmul},
-    CONVS(3, 1, 2, "W"),
-    CONVS(4, 2, 4, "HW"),
-    CONVS(5, 3, 6, "DHW"),
+    CONVS(1, 2, "W"),
+    CONVS(2, 4, "HW"),
+    CONVS(3, 6, "DHW"),
 };
 const OpTable contraction_ops = {rows, COUNT(rows)};

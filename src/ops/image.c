@@ -1,6 +1,8 @@
 // Resizing and sampling images.
 #include "ops/image.h"
 
+#include "ops/layout.h"
+
 // Keys's cubic kernel, at a distance from 0 to 2.
 static Ref cubic_weight(Ctx *c, Ref distance, bool near, double alpha) {
   Ref a = number(c, distance->dtype, alpha);
@@ -242,18 +244,20 @@ static Ref lower_affine_grid(Call *k) {
   return yield(&s, value);
 }
 
-#define RESIZE(corners, layout, rounding)                                               \
-  "data: tensor, size: shape, roi: floats[" #corners "] = 0.0, layout: str = '" #layout \
-  "', "                                                                                 \
-  "method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', "        \
-  "rounding_method: str = '" rounding                                                   \
-  "', cubic_alpha: float = -0.75, cubic_exclude: int = 0, "                             \
+#define RESIZE(corners, layout, rounding)                                                       \
+  "data: tensor[layout], size: shape, roi: floats[" #corners "] = 0.0, layout: str = '" #layout \
+  "', "                                                                                         \
+  "method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', "                \
+  "rounding_method: str = '" rounding                                                           \
+  "', cubic_alpha: float = -0.75, cubic_exclude: int = 0, "                                     \
   "extrapolation_value: float = 0.0, out_dtype: dtype = None"
 
 static const Op rows[] = {
     {"image.resize2d", RESIZE(4, NCHW, "round"), .lower = lower_resize2d,
-     .complete = complete_resize, .flags = MOVES, .order = BY_LAYOUT},
-    {"image.resize3d", RESIZE(6, NCDHW, ""), .lower = lower_resize3d, .complete = complete_resize,
+     .expand = expand_split_layouts, .expands = splits_matter, .complete = complete_resize,
+     .flags = MOVES, .order = BY_LAYOUT},
+    {"image.resize3d", RESIZE(6, NCDHW, ""), .lower = lower_resize3d,
+     .expand = expand_split_layouts, .expands = splits_matter, .complete = complete_resize,
      .flags = MOVES, .order = BY_LAYOUT},
     {"image.grid_sample",
      "data: numeric, grid: floating, method: str = 'bilinear', layout: str = 'NCHW', "

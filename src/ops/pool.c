@@ -1,5 +1,6 @@
 // Pooling, in any layout and with any number of spatial axes.
 #include "ops/code.h"
+#include "ops/layout.h"
 
 // The spatial axes of the data, and the order in which the result has the data's axes.
 typedef struct {
@@ -199,34 +200,28 @@ static Ref pool_backward(Call *k, Kind combiner) {
 static Ref lower_max_pool_backward(Call *k) { return pool_backward(k, K_MAX); }
 static Ref lower_avg_pool_backward(Call *k) { return pool_backward(k, K_ADD); }
 
-#define POOL(n, twice, count_pad, layout)                         \
-  "data: numeric, pool_size: ints[" #n "] = 1, strides: ints[" #n \
-  "] = 1, padding: padding[" #twice "] = 0, dilation: ints[" #n   \
-  "] = 1, ceil_mode: bool = False, "                              \
+#define POOL(n, twice, count_pad, layout)                                 \
+  "data: numeric[layout], pool_size: ints[" #n "] = 1, strides: ints[" #n \
+  "] = 1, padding: padding[" #twice "] = 0, dilation: ints[" #n           \
+  "] = 1, ceil_mode: bool = False, "                                      \
   "count_include_pad: bool = " #count_pad ", layout: str = '" #layout "', out_layout: str = None"
-#define ADAPTIVE(n, layout)                                                  \
-  "data: numeric, output_size: ints[" #n "] = None, layout: str = '" #layout \
+#define ADAPTIVE(n, layout)                                                          \
+  "data: numeric[layout], output_size: ints[" #n "] = None, layout: str = '" #layout \
   "', out_layout: str = None"
+#define IN_ANY_LAYOUT                                                                        \
+  .expand = expand_split_layouts, .expands = splits_matter, .complete = complete_out_layout, \
+  .order = BY_LAYOUT
 
 static const Op rows[] = {
-    {"nn.max_pool1d", POOL(1, 2, False, NCW), .lower = lower_max_pool,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.max_pool2d", POOL(2, 4, False, NCHW), .lower = lower_max_pool,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.max_pool3d", POOL(3, 6, False, NCDHW), .lower = lower_max_pool,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.avg_pool1d", POOL(1, 2, True, NCW), .lower = lower_avg_pool,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.avg_pool2d", POOL(2, 4, False, NCHW), .lower = lower_avg_pool,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.avg_pool3d", POOL(3, 6, True, NCDHW), .lower = lower_avg_pool,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.adaptive_avg_pool1d", ADAPTIVE(1, NCW), .lower = lower_adaptive_1d,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.adaptive_avg_pool2d", ADAPTIVE(2, NCHW), .lower = lower_adaptive_2d,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
-    {"nn.adaptive_avg_pool3d", ADAPTIVE(3, NCDHW), .lower = lower_adaptive_3d,
-     .complete = complete_out_layout, .order = BY_LAYOUT},
+    {"nn.max_pool1d", POOL(1, 2, False, NCW), .lower = lower_max_pool, IN_ANY_LAYOUT},
+    {"nn.max_pool2d", POOL(2, 4, False, NCHW), .lower = lower_max_pool, IN_ANY_LAYOUT},
+    {"nn.max_pool3d", POOL(3, 6, False, NCDHW), .lower = lower_max_pool, IN_ANY_LAYOUT},
+    {"nn.avg_pool1d", POOL(1, 2, True, NCW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
+    {"nn.avg_pool2d", POOL(2, 4, False, NCHW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
+    {"nn.avg_pool3d", POOL(3, 6, True, NCDHW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
+    {"nn.adaptive_avg_pool1d", ADAPTIVE(1, NCW), .lower = lower_adaptive_1d, IN_ANY_LAYOUT},
+    {"nn.adaptive_avg_pool2d", ADAPTIVE(2, NCHW), .lower = lower_adaptive_2d, IN_ANY_LAYOUT},
+    {"nn.adaptive_avg_pool3d", ADAPTIVE(3, NCDHW), .lower = lower_adaptive_3d, IN_ANY_LAYOUT},
     {"grad.max_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),
      .lower = lower_max_pool_backward, .complete = complete_out_layout},
     {"grad.avg_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),

@@ -19,7 +19,7 @@ static Ref filled_in(Derivation *d, const Param *param, Ref type) {
     return tuple_type(c, fields.n, fields.at);
   }
   if (type->kind != K_TENSOR_TYPE && type->kind != K_SHAPE_TYPE) return type;
-  if (rank_of(type) < 0 && param->size < 0) {
+  if (rank_of(type) < 0 && operand_rank(&d->k, param) < 0) {
     d->n_guessed_ranks++;
     type = with_i(c, with_kid(c, type, 0, NONE), d->guessed_rank);
   }
@@ -69,7 +69,7 @@ static void derive(Ctx *c, void *derivation) {
   Builder b = begin_function(mod_open(c, NULL), NULL);
   k->mod = b.mod;
   spell_out_operands(k, &b);
-  Ref type = infer(b.mod, k->op->expand ? expand_call(k, &b) : lowered_result(k));
+  Ref type = infer(b.mod, has_expansion(k) ? expand_call(k, &b) : lowered_result(k));
   Map gone = {0};
   EACH (var, used_vars(c, type))
     if (!map_get(&known, var)) map_put(c, &gone, var, var);

@@ -111,6 +111,15 @@ Ref call_kernel(Builder *b, const char *name, Ref kernel, int n_outputs, Ref ope
                  list_join(c, operands, list_of(c, &scalars)), list_of(c, &types));
 }
 
+bool has_expansion(const Call *k) {
+  return k->op->expand && (!k->op->expands || k->op->expands(k));
+}
+
+bool is_expandable(Mod *m, Ref e) {
+  const Call k = open_call(m, e);
+  return has_expansion(&k);
+}
+
 Ref expand_call(Call *k, Builder *b) {
   const bool shaped = b->scope->shaped;
   b->scope->shaped = true;
@@ -193,5 +202,5 @@ Ref emit_definition(Builder *b, Ref e) {
   if (!k.op->scalar && !k.op->lower && !k.op->expand)
     refuse(&k, "it can be read and typed, but not run");
   // An expansion may look at where its operands come from.
-  return k.op->expand ? emit_expansion(b, e, false) : emit_reusing(b, e, emit_lowered);
+  return has_expansion(&k) ? emit_expansion(b, e, false) : emit_reusing(b, e, emit_lowered);
 }

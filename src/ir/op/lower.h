@@ -5,7 +5,9 @@
 #include "ir/op/op.h"
 
 Call open_call(Mod *m, Ref call);
-void check_operands(const Call *k);  // against the signature
+void check_operands(const Call *k);                   // against the signature
+int operand_rank(const Call *k, const Param *param);  // that it must have; -1 for any
+bool has_expansion(const Call *k);
 // Makes tuples and shapes literal and names unknown dimensions, emitting into `b` what that takes.
 void spell_out_operands(Call *k, Builder *b);
 // These run a definition on such operands, and give its result: a value, or buffers.

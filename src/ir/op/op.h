@@ -27,7 +27,7 @@ typedef enum {
   BY_LAYOUT,        // the letters of "layout" or "data_layout", and of "out_layout", name the axes
 } Reordering;
 
-// One row per operator. It is defined by exactly one of `scalar`, `lower`, `expand` and `builtin`,
+// One row per operator. A call is defined by one of `scalar`, `lower`, `expand` and `builtin`,
 // and its type follows from that definition. Only a builtin must have `infer`; another row has it
 // to say less than its definition knows, or to say something when ranks are unknown.
 typedef struct Op {
@@ -44,6 +44,8 @@ typedef struct Op {
   // Brings the arguments of a new call to the form that TVM gives them, with set_arg(), so that two
   // spellings of one call are equal. The operands' types have not been checked yet.
   void (*complete)(Call *);
+  // A row may have both `lower` and `expand`. Then this picks the calls that are expanded.
+  bool (*expands)(const Call *);
 } Op;
 typedef struct {
   const Op *rows;
@@ -79,6 +81,7 @@ typedef struct {
   ParamKind kind;
   bool (*accepts)(DType);  // for tensors: which element types; NULL for all
   int size;                // a tensor's rank or a list's length; -1 for any
+  const char *layout;      // `tensor[NAME]`: the parameter whose letters name the tensor's axes
   bool padding;            // a list that may be given at half its length
   bool optional;           // None is allowed
   bool variadic;           // `*args`: the call holds a tuple
@@ -152,6 +155,7 @@ void require_same_dtype(const Call *k, Ref a, Ref b);
 
 // The type of an operator call (derive_type.c).
 Ref infer_op(Mod *m, Ref call);
+bool is_expandable(Mod *m, Ref call);  // whether its definition is in other operators
 // Emits one step of an operator's definition and gives the value that replaces the call: a call_tir
 // of a new kernel, or the result of the expansion, which may use further operators. A builtin comes
 // back as it is.

@@ -1,4 +1,6 @@
 // Checking the operands of an operator call, and readying them for its definition.
+#include <ctype.h>
+
 #include "ir/op/lower.h"
 
 Call open_call(Mod *m, Ref e) {
@@ -8,6 +10,13 @@ Call open_call(Mod *m, Ref e) {
                 .op = op,
                 .signature = signature_of(m->c, op),
                 .args = e->kid[CALL_ARGS]};
+}
+
+int operand_rank(const Call *k, const Param *param) {
+  if (!param->layout) return param->size;
+  int rank = 0;
+  for (const char *p = arg_str(k, param->layout); *p; p++) rank += !isdigit((unsigned char)*p);
+  return rank;
 }
 
 static bool type_suits(const Param *param, ParamKind kind, Ref type) {
@@ -33,8 +42,11 @@ void check_operands(const Call *k) {
     if (!type_suits(param, param->kind, type))
       refuse(k, "'%s' must be %s, not %s", param->name, describe_param(param), show(c, type));
     if (param->kind != P_TENSOR) continue;
-    if (param->size >= 0 && rank_of(type) >= 0 && rank_of(type) != param->size)
-      refuse(k, "'%s' must have %d dimensions, not %d", param->name, param->size, rank_of(type));
+    const int rank = operand_rank(k, param);
+    if (rank >= 0 && rank_of(type) >= 0 && rank_of(type) != rank)
+      refuse(
+          k, "'%s' must have %d dimensions, not %d%s", param->name, rank, rank_of(type),
+          param->layout ? format(c, ", to suit the layout '%s'", arg_str(k, param->layout)) : "");
     if (!k->op->scalar || (param->accepts && !param->accepts(F32) && !param->accepts(I32)))
       continue;
     if (typical) require_same_dtype(k, typical, given);
@@ -57,8 +69,8 @@ static Ref spelled_out(const Call *k, Builder *b, const Param *param, Ref e) {
     return tuple(c, fields.n, fields.at);
   }
   if (type->kind != K_TENSOR_TYPE && type->kind != K_SHAPE_TYPE) return e;
-  if (rank_of(type) < 0 && param->kind == P_TENSOR && param->size >= 0)
-    e = emit(b, match_cast(c, e, tensor_type_ranked(c, type->dtype, param->size)), NULL);
+  if (rank_of(type) < 0 && param->kind == P_TENSOR && operand_rank(k, param) >= 0)
+    e = emit(b, match_cast(c, e, tensor_type_ranked(c, type->dtype, operand_rank(k, param))), NULL);
   if (rank_of(e) < 0 || (is_tensor(e) && !type->dtype))
     refuse(k, "to be compiled, '%s' needs a known rank and dtype, but it is %s; use R.match_cast",
            param->name, show(c, type));

@@ -121,7 +121,11 @@ static Param read_param(Ctx *c, const Syntax *s) {
   param.optional = annotation->kind == S_BINARY;
   if (param.optional) annotation = annotation->kid[0];
   if (annotation->kind == S_INDEX) {
-    param.size = (int)annotation->kid[1]->integer;
+    const Syntax *size = annotation->kid[1];
+    if (size->kind == S_NAME)
+      param.layout = copy_kept(c, size->text, strlen(size->text));
+    else
+      param.size = (int)size->integer;
     annotation = annotation->kid[0];
   }
   int row = 0;

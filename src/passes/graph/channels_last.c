@@ -127,7 +127,8 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ref stated = has_param(c, call, "out_layout") ? call_arg(c, call, "out_layout") : NONE;
   Ref order = order_between(c, layout, wanted),
       back = order_between(c, wanted, stated == NONE ? layout : str_of(stated));
-  if (!order || !back || is_thin_projection(b, call) || is_final_resize(call, layout)) return call;
+  if (!order || !back || is_expandable(b->mod, call)) return call;
+  if (is_thin_projection(b, call) || is_final_resize(call, layout)) return call;
   Ref converted =
       with_arg(c, with_operand(c, call, 0, emit_transposed_input(b, l, operand(call, 0), order)),
                param, str(c, wanted));

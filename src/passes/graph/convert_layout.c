@@ -1,6 +1,7 @@
 // Gives convolutions the layouts that are asked for, and carries those through the operators that
-// follow. A tensor's layout is the list of its original axes in their new order, or NONE if it is
-// as it was; a tuple's is a TUPLE of its fields' layouts.
+// follow. A tensor's layout is a list of the parts of its original axes (see ops/layout.h), or NONE
+// if it is as it was; a tuple's is a TUPLE of its fields' layouts.
+#include "ops/layout.h"
 #include "passes/common/functions.h"
 #include "passes/graph/reorder.h"
 
@@ -16,8 +17,9 @@ typedef struct {
   Ctx *c;
   const Converter *converter;
   Ref call;
-  Ref layout;   // of its first tensor, never NONE
-  Ref *wanted;  // per argument; NULL for the original layout
+  Ref original;  // the call before any conversion, for its operands' types
+  Ref layout;    // of its first tensor, never NONE
+  Ref *wanted;   // per argument; NULL for the original layout
   Ref result;
 } Conversion;
 
@@ -39,7 +41,7 @@ static Ref field_layout(Ref layout, int field) {
 
 static bool is_original(Ref layout) {
   EACH (part, layout)
-    if (layout->kind == K_TUPLE ? !is_original(part) : part->i != part_at) return false;
+    if (layout->kind == K_TUPLE ? !is_original(part) : !is_int(part, part_at)) return false;
   return true;
 }
 
@@ -60,6 +62,34 @@ static Ref positions_in(Ctx *c, Ref layout, Ref axes) {
   return node(c, (Kind)axes->kind, VOID, 0, positions.n, positions.at);
 }
 
+static Ref with_axis(Ctx *c, Ref part, int64_t axis) {
+  return is_block(part) ? with_kid(c, part, 0, i64(c, axis)) : i64(c, axis);
+}
+
+// Where each original axis is, or the count of its blocks.
+static Ref outer_positions(Ctx *c, Ref layout) {
+  Refs positions = {0};
+  for (int axis = 0; list_find(layout, i64(c, axis)) >= 0; axis++)
+    PUSH(c, &positions, i64(c, list_find(layout, i64(c, axis))));
+  return list_of(c, &positions);
+}
+
+// Whether each axis that the layout splits provably fills its blocks. Padding would reach the
+// results of reductions, and an axis of size 1 would no longer broadcast.
+static bool fills_blocks(Ctx *c, Ref type, Ref layout) {
+  if (type->kind == K_TUPLE_TYPE) {
+    EACH (field, type)
+      if (!fills_blocks(c, field, field_layout(layout, field_at))) return false;
+    return true;
+  }
+  EACH (part, layout) {
+    if (!is_block(part)) continue;
+    Ref dims = dims_of(type);
+    if (!dims || !divide_exactly(c, dims->kid[part_axis(part)->i], part->kid[1])) return false;
+  }
+  return true;
+}
+
 // The value, or a call that is still to be bound, in the layout `to`.
 static Ref in_layout(Builder *b, Ref value, Ref from, Ref to) {
   Ctx *c = b->c;
@@ -67,7 +97,10 @@ static Ref in_layout(Builder *b, Ref value, Ref from, Ref to) {
   Ref type = type_of(c, value);
   if (type->kind != K_TUPLE_TYPE) {
     from = spelt_out(c, from, rank_of(value));
-    return CALL_OP(c, "permute_dims", value, positions_in(c, from, spelt_out(c, to, from->n)));
+    to = spelt_out(c, to, outer_positions(c, from)->n);
+    if (is_split(from) || is_split(to))
+      return CALL_OP(c, "layout_transform", value, layout_map(c, from, to));
+    return CALL_OP(c, "permute_dims", value, positions_in(c, from, to));
   }
   Refs fields = {0};
   for (int i = 0; i < type->n; i++) {
@@ -82,26 +115,26 @@ static Ref in_layout(Builder *b, Ref value, Ref from, Ref to) {
 static bool permute_letters(Conversion *k, const char *name, Ref layout) {
   if (!has_param(k->c, k->call, name)) return true;
   const char *letters = str_of(call_arg(k->c, k->call, name));
-  if ((int)strlen(letters) != layout->n) return false;
-  char *permuted = NEW(k->c, char, layout->n + 1);
-  EACH (axis, layout) permuted[axis_at] = letters[axis->i];
-  k->call = with_arg(k->c, k->call, name, str(k->c, permuted));
+  if ((int)strlen(letters) != outer_positions(k->c, layout)->n) return false;
+  k->call = with_arg(k->c, k->call, name, str(k->c, spell_layout(k->c, layout, letters)));
   return true;
 }
 
 static Ref layout_between(Conversion *k, const char *name, Ref wanted) {
   const char *from = str_of(call_arg(k->c, k->call, name)), *to = str_of(wanted);
-  Ref order = order_between(k->c, from, to);
-  if (!order)
+  Ref layout = read_layout(k->c, to, from);
+  if (!layout)
     fail(k->c, "the desired layout '%s' is not a reordering of the %s '%s'", to, name, from);
-  return order;
+  return layout;
 }
 
 static bool convert_convolution(Conversion *k) {
   Ctx *c = k->c;
 
   Ref desired = dict_get(k->converter->desired, format(c, "relax.%s", op_of(k->call)->name));
-  k->wanted[1] = spelt_out(c, layout_of(k->converter, c, operand(k->call, 1)), k->layout->n);
+  Ref weight = operand(k->call, 1);
+  if (rank_of(weight) < 0) return false;
+  k->wanted[1] = spelt_out(c, layout_of(k->converter, c, weight), rank_of(weight));
   if (desired) {
     k->wanted[0] = layout_between(k, "data_layout", desired->kid[0]);
     k->wanted[1] = layout_between(k, "kernel_layout", desired->kid[1]);
@@ -113,16 +146,47 @@ static bool convert_convolution(Conversion *k) {
 }
 
 static bool convert_named_layout(Conversion *k) {
+  // A call whose own layouts are split stays as it is.
+  if (has_split_layout(k->c, k->call)) return false;
   if (has_param(k->c, k->call, "kernel_layout")) return convert_convolution(k);
   return permute_letters(k, "layout", k->layout) && permute_letters(k, "out_layout", k->layout);
 }
 
+// Whether the layout splits one of the axes that the call names.
+static bool names_split_axis(const Conversion *k) {
+  Ctx *c = k->c;
+  const int rank = outer_positions(c, k->layout)->n;
+  static const char *const names[] = {"axis", "axes", "channel_axis"};
+  for (int i = 0; i < COUNT(names); i++) {
+    Ref given = has_param(c, k->call, names[i]) ? call_arg(c, k->call, names[i]) : NONE;
+    EACH (axis, given->kind == K_INT ? LIST(c, given) : given)
+      if (axis->kind == K_INT && block_of(k->layout, i64(c, (axis->i + rank) % rank))) return true;
+  }
+  return false;
+}
+
+// Tensors that fill their blocks are joined, and cut, by whole blocks.
+static bool count_in_blocks(Conversion *k) {
+  Ctx *c = k->c;
+  if (!is_call(k->call, "split")) return is_call(k->call, "concat");
+  Ref cuts = call_arg(c, k->call, "indices_or_sections");
+  const int rank = outer_positions(c, k->layout)->n;
+  Ref size = block_of(k->layout, i64(c, (call_arg(c, k->call, "axis")->i + rank) % rank))->kid[1];
+  EACH (cut, cuts) {
+    Ref blocks = cut->kind == K_INT ? divide_exactly(c, i64(c, cut->i), size) : NULL;
+    if (!blocks) return false;
+    cuts = with_kid(c, cuts, cut_at, blocks);
+  }
+  k->call = with_arg(c, k->call, "indices_or_sections", cuts);
+  return true;
+}
+
 static bool convert_axes(Conversion *k) {
   Ctx *c = k->c;
-  Ref back = inverse_order(c, k->layout), moved = with_moved_axes(c, k->call, back);
+  if (names_split_axis(k) && !count_in_blocks(k)) return false;
+  Ref moved = with_moved_axes(c, k->call, outer_positions(c, k->layout));
   if (!moved) return false;
   k->call = moved;
-  k->result = inverse_order(c, order_of_result(c, moved, back));
   // A batch norm's other results are vectors.
   if (is_call(moved, "nn.batch_norm")) k->result = TUPLE(c, k->result, NONE, NONE);
   return true;
@@ -141,12 +205,22 @@ static bool convert_reduction(Conversion *k) {
   Ctx *c = k->c;
   Ref given = call_arg(c, k->call, "axis");
   if (given == NONE && is_call(k->call, "squeeze")) return false;
-  k->call = with_arg(c, k->call, "axis", spelt_out(c, given, k->layout->n));
-  if (!convert_axes(k)) return false;
-  Refs sorted = {0};
-  EACH (axis, same_order(c, k->layout->n))
-    if (list_find(call_arg(c, k->call, "axis"), axis) >= 0) PUSH(c, &sorted, axis);
-  k->call = with_arg(c, k->call, "axis", list_of(c, &sorted));
+  Ref all = same_order(c, outer_positions(c, k->layout)->n);
+  Ref wrapped = with_moved_axes(c, with_arg(c, k->call, "axis", spelt_out(c, given, all->n)), all);
+  if (!wrapped) return false;
+  Ref gone = call_arg(c, wrapped, "axis");
+  Refs positions = {0}, left = {0};
+  EACH (part, k->layout) {
+    int64_t axis = part_axis(part)->i;
+    EACH (other, gone) axis -= other->i < part_axis(part)->i;
+    if (list_find(gone, part_axis(part)) >= 0)
+      PUSH(c, &positions, i64(c, part_at));
+    else
+      PUSH(c, &left, with_axis(c, part, axis));
+  }
+  k->call = with_arg(c, k->call, "axis", list_of(c, &positions));
+  if (!has_param(c, k->call, "keepdims") || !call_arg(c, k->call, "keepdims")->i)
+    k->result = list_of(c, &left);
   return true;
 }
 
@@ -185,25 +259,29 @@ static bool convert_per_axis(Conversion *k) {
 }
 
 // The first of the tensors of lowest rank, scalars aside, keeps its layout, and the others give
-// their last axes the same order.
+// their last axes the same one. Among equals, one that is split goes first.
 static bool convert_elementwise(Conversion *k) {
   Ctx *c = k->c;
-  Ref args = k->call->kid[CALL_ARGS], leader = NULL;
-  int highest = 0;
+  Ref args = k->original->kid[CALL_ARGS], leader = NULL;
+  int least = 0, highest = 0;
   EACH (given, args) {
     if (!is_tensor(given) || !rank_of(given)) continue;
     if (rank_of(given) < 0) return false;
-    if (!leader || rank_of(given) < rank_of(leader)) leader = given;
+    Ref own = spelt_out(c, layout_of(k->converter, c, operand(k->call, given_at)), rank_of(given));
+    if (!leader || rank_of(given) < least ||
+        (rank_of(given) == least && is_split(own) && !is_split(leader))) {
+      leader = own;
+      least = rank_of(given);
+    }
     highest = MAX(highest, rank_of(given));
   }
   if (!leader) return false;
-  Ref order = spelt_out(c, layout_of(k->converter, c, leader), rank_of(leader));
   EACH (given, args) {
     if (!is_tensor(given) || !rank_of(given)) continue;
-    const int extra = rank_of(given) - order->n;
+    const int extra = rank_of(given) - least;
     Refs axes = {0};
     push_all(c, &axes, same_order(c, extra));
-    EACH (axis, order) PUSH(c, &axes, i64(c, axis->i + extra));
+    EACH (part, leader) PUSH(c, &axes, with_axis(c, part, part_axis(part)->i + extra));
     k->wanted[given_at] = list_of(c, &axes);
     if (rank_of(given) == highest) k->result = k->wanted[given_at];
   }
@@ -229,6 +307,14 @@ static Rule rule_for(Ref call) {
   return has_op_flag(call, ELEMENTWISE) ? convert_elementwise : rules[op_of(call)->order];
 }
 
+// The operators that are named could take blocks too, but the result would not be TVM's.
+static bool takes_blocks(Ref call, Rule rule) {
+  if (word_in("ewise_fma squeeze nn.batch_norm image.resize2d image.resize3d", op_of(call)->name))
+    return false;
+  return rule == convert_named_layout || rule == convert_axes || rule == convert_reduction ||
+         rule == convert_elementwise;
+}
+
 static bool apply_rule(Conversion *k) {
   Ref first = k->call->kid[CALL_ARGS]->n ? operand(k->call, 0) : NONE;
   Ref type = first == NONE ? NONE : type_of(k->c, first);
@@ -242,7 +328,17 @@ static bool apply_rule(Conversion *k) {
   if (type->kind != K_TENSOR_TYPE || rank_of(type) < 0) return false;
   k->layout = k->result = k->wanted[0] = spelt_out(k->c, layout, rank_of(type));
   const Rule rule = rule_for(k->call);
-  return rule && (rank_of(type) || rule == convert_elementwise) && rule(k);
+  if (!rule || (is_split(k->layout) && !takes_blocks(k->call, rule))) return false;
+  return (rank_of(type) || rule == convert_elementwise) && rule(k);
+}
+
+static bool all_fill_blocks(Mod *m, const Conversion *k) {
+  EACH (given, k->original->kid[CALL_ARGS]) {
+    Ref wanted = k->wanted[given_at];
+    if (wanted && is_split(wanted) && !fills_blocks(m->c, type_of(m->c, given), wanted))
+      return false;
+  }
+  return !is_split(k->result) || fills_blocks(m->c, infer(m, k->original), k->result);
 }
 
 // ---- Bindings. ----
@@ -252,23 +348,29 @@ static Ref in_original_layout(Builder *b, const Converter *s, Ref atom) {
 }
 
 // Gives the converted value, and its layout in `layout`.
-static Ref convert_value(Builder *b, Converter *s, Ref value, bool movable, Ref *layout) {
+static Ref convert_value(Builder *b, Converter *s, Ref binding, Ref value, Ref *layout) {
   Ctx *c = b->c;
   *layout = NONE;
   if (value->kind == K_ITEM) *layout = field_layout(layout_of(s, c, value->kid[0]), (int)value->i);
   if (value->kind == K_TUPLE || value->kind == K_VAR) *layout = layout_of(s, c, value);
   if (value->kind == K_MATCH_CAST) {
     Ref source = value->kid[MATCH_VALUE], type = value->kid[MATCH_TYPE];
-    if (!is_tensor(source) || !dims_of(type) || is_original(layout_of(s, c, source)))
+    Ref own = layout_of(s, c, source);
+    if (!is_tensor(source) || !dims_of(type) || is_original(own) || is_split(own))
       return with_kid(c, value, MATCH_VALUE, in_original_layout(b, s, source));
-    *layout = layout_of(s, c, source);
+    *layout = own;
     return match_cast(c, source,
                       with_kid(c, type, TENSOR_SHAPE, list_pick(c, dims_of(type), *layout)));
   }
   if (value->kind != K_CALL) return value;
   Ref args = value->kid[CALL_ARGS];
-  Conversion k = {.c = c, .converter = s, .call = value, .wanted = NEW(c, Ref, args->n + 1)};
-  const bool converted = movable && op_of(value) && apply_rule(&k);
+  Conversion k = {.c = c,
+                  .converter = s,
+                  .call = value,
+                  .original = bound_value(binding),
+                  .wanted = NEW(c, Ref, args->n + 1)};
+  const bool converted = op_of(value) && is_movable(b->mod, &s->written, binding) &&
+                         apply_rule(&k) && all_fill_blocks(b->mod, &k);
   if (converted) value = k.call;
   if (converted) *layout = k.result;
   Refs new_args = {0};
@@ -292,7 +394,7 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *arg) {
   }
   if (value->kind == K_MATCH_CAST && binding->i == DATAFLOW_OUTPUT)
     return with_kid(c, value, MATCH_VALUE, in_original_layout(b, s, value->kid[MATCH_VALUE]));
-  Ref result = convert_value(b, s, value, is_movable(b->mod, &s->written, binding), &layout);
+  Ref result = convert_value(b, s, binding, value, &layout);
   if (is_original(layout)) return result;
   const bool restore =
       binding->i == DATAFLOW_OUTPUT || map_get(&s->written, var) || map_get(&s->pinned, var);

@@ -14,9 +14,11 @@ static bool is_open(Ref type) {
          (type->kind == K_SHAPE_TYPE && rank_of(type) < 0);
 }
 
-static bool can_define(Ctx *c, const Legalizer *l, Ref call) {
+static bool can_define(Mod *m, const Legalizer *l, Ref call) {
+  Ctx *c = m->c;
   const Op *op = op_of(call);
-  if (!op || !(op->expand || (l->to_kernels && (op->lower || op->scalar)))) return false;
+  if (!op || !(is_expandable(m, call) || (l->to_kernels && (op->lower || op->scalar))))
+    return false;
   EACH (name, l->skipped)
     if (name == str(c, op->name) || name == str(c, format(c, "relax.%s", op->name))) return false;
   EACH (given, call->kid[CALL_ARGS]) {
@@ -35,8 +37,8 @@ static Ref legalize(Builder *b, Ref binding, Ref value, void *legalizer) {
 
   if (value->kind == K_ITEM && value->kid[ITEM_TUPLE]->kind == K_TUPLE)
     return value->kid[ITEM_TUPLE]->kid[value->i];
-  if (!can_define(c, legalizer, value)) return value;
-  if (!op_of(value)->expand) return emit_definition(b, value);
+  if (!can_define(b->mod, legalizer, value)) return value;
+  if (!is_expandable(b->mod, value)) return emit_definition(b, value);
   Legalizer inner = *(Legalizer *)legalizer;
   inner.within_write |= !is_movable(b->mod, &inner.written, binding);
   const int mark = b->bindings.n;

@@ -3,6 +3,7 @@
 //   sum((x - zx) * (w - zw)) = sum(x * w) - zw * sum(x) - zx * sum(w - zw)
 //
 // which is exact in wrapping integers. Scales that do not vary along the sum are applied after it.
+#include "ops/layout.h"
 #include "passes/quantize/quantizer.h"
 
 // Terms are at most 255 * 255: so many of them fit in an int32, and in a float32 without rounding.
@@ -41,6 +42,7 @@ static bool open_product(Ctx *c, Ref call, Product *p) {
     p->terms = w->kid[w->n - 2];
     return p->terms == last_of(x);
   }
+  if (has_split_layout(c, call)) return false;
   p->channels = letter_axis(c, call, "data_layout", 'C');
   p->inputs = letter_axis(c, call, "kernel_layout", 'I');
   p->outputs = letter_axis(c, call, "kernel_layout", 'O');
