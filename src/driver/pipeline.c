@@ -33,7 +33,7 @@ static const Step steps[] = {
     {.spelling = "FormQuantizedProducts(<target>)"},
     {.spelling = "CombineParallelMatmul(weights_only=True)"},
     {.spelling = "ChannelsLast"},
-    {.spelling = "Winograd", .unless = "no-winograd"},
+    {.spelling = "Winograd(<target>)", .unless = "no-winograd"},
     {.spelling = "NarrowProducts(<target>, print_drift=<print-drift>)",
      .when = "precision",
      .is = "fast"},

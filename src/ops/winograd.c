@@ -5,7 +5,8 @@ const Winograd winograd_forms[2] = {
      4,
      {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}},
      {{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}},
-     {{1, 1, 1, 0}, {0, 1, -1, -1}}},
+     {{1, 1, 1, 0}, {0, 1, -1, -1}},
+     {2, 2, 2, 2}},
     {4,
      6,
      {{4, 0, -5, 0, 1, 0},
@@ -20,14 +21,15 @@ const Winograd winograd_forms[2] = {
       {1. / 24, 1. / 12, 1. / 6},
       {1. / 24, -1. / 12, 1. / 6},
       {0, 0, 1}},
-     {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}}},
+     {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}},
+     {24, 24, 24, 24, 24, 12}},
 };
 
 // sum + factor * x, where `sum` may be NULL.
 static Ref accumulate(Ctx *c, Ref sum, double factor, Ref x) {
   if (factor == 0) return sum;
-  if (!sum) return mul(c, x, number(c, F32, factor));
-  return arith(c, factor > 0 ? K_ADD : K_SUB, sum, mul(c, x, number(c, F32, fabs(factor))));
+  if (!sum) return mul(c, x, number(c, x->dtype, factor));
+  return arith(c, factor > 0 ? K_ADD : K_SUB, sum, mul(c, x, number(c, x->dtype, fabs(factor))));
 }
 
 // Neighbours with factors of one size are added or subtracted first, which rows then share.
@@ -63,8 +65,8 @@ static Ref transform(Ctx *c, const double (*matrix)[WINOGRAD_MAX_SIZE], int rows
 // channel].
 static Ref by_position(Ctx *c, Ref items) { return list_pick(c, items, INTS(c, 1, 2, 0, 3)); }
 
-static void store_by_position(Stage *s) {
-  s->target = temporary(s->k, s->name, F32, by_position(s->k->c, s->shape));
+static void store_by_position(Stage *s, DType dtype) {
+  s->target = temporary(s->k, s->name, dtype, by_position(s->k->c, s->shape));
   s->target_at = by_position(s->k->c, s->at);
 }
 
@@ -81,15 +83,41 @@ static Ref transform_along(const Stage *s, const double (*matrix)[WINOGRAD_MAX_S
   return transform(c, matrix, (int)s->shape->kid[axis]->i, n, s->at->kid[axis], x);
 }
 
+// The form with the A that suits weights which were made whole.
+static const Winograd *for_whole_weights(Ctx *c, const Winograd *f) {
+  Winograd *whole = NEW(c, Winograd, 1);
+  *whole = *f;
+  for (int row = 0; row < f->outputs; row++)
+    for (int i = 0; i < f->size; i++)
+      whole->results[row][i] *= (double)f->multiples[0] / f->multiples[i];
+  return whole;
+}
+
+// An odd factor is divided out exactly by its inverse modulo 2^32, and the rest by a shift.
+static Ref without_multiple(Ctx *c, const Winograd *f, Ref sum) {
+  const int shift = winograd_lost_bits(f);
+  const uint32_t odd = (uint32_t)(f->multiples[0] * f->multiples[0]) >> shift;
+  uint32_t inverse = odd;
+  while (inverse * odd != 1) inverse *= 2 - inverse * odd;  // Newton's method
+  return INTRIN(c, I_SHIFT_RIGHT, mul(c, sum, int_of(c, I32, (int32_t)inverse)),
+                int_of(c, I32, shift));
+}
+
 // The data is NHWC, and the weight is [size, size, inputs per group, outputs], already transformed.
+// Bytes go with an int16 weight. Their transform is at most 100 * 255, and so is an int16 too.
 static Ref lower_winograd(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), u = input(k, 1), padding = arg(k, "padding"), groups = arg(k, "groups");
   const Ref *dx = dims_of(x)->kid, *du = dims_of(u)->kid;
   const Winograd *f = &winograd_forms[is_int(du[0], winograd_forms[1].size)];
-  if (!is_int(du[0], f->size) || du[1] != du[0] || x->dtype != F32 || u->dtype != F32 ||
-      groups->i < 1)
-    refuse(k, "it takes float32 data, and a weight transformed to 4 x 4 or 6 x 6");
+  const bool bytes = x->dtype == U8 || x->dtype == I8;
+  const DType total = bytes ? I32 : F32;
+  if (!is_int(du[0], f->size) || du[1] != du[0] || groups->i < 1 ||
+      (bytes ? u->dtype != I16 : x->dtype != F32 || u->dtype != F32))
+    refuse(k,
+           "it takes float32 data and weights, or bytes and int16 weights, "
+           "and the weights transformed to 4 x 4 or 6 x 6");
+  if (bytes) f = for_whole_weights(c, f);
   require_equal(k, dx[3], mul(c, du[2], groups),
                 "the channels of the data and those that the weight takes");
   require(k, EXPR(c, "$0 % $1 == 0", du[3], groups), "the groups must divide the outputs");
@@ -114,39 +142,41 @@ static Ref lower_winograd(Call *k) {
                      "x[image, row, column, depth] if 0 <= column and column < columns and 0 <= "
                      "row and row < rows else 0",
                      x, image, row, column, depth, rows, columns);
+    window[i] = cast(c, u->dtype, window[i]);
   }
   Ref half = yield(&s, transform(c, f->inputs, f->size, f->size, s.at->kid[1], window));
   s = stage(k, "spread", dims_of(half));
-  store_by_position(&s);
+  store_by_position(&s, u->dtype);
   Ref spread = yield(&s, transform_along(&s, f->inputs, half, 2, false));
 
   s = stage(k, "products", LIST(c, tiles, du[0], du[0], du[3]));
-  store_by_position(&s);
+  store_by_position(&s, total);
   Ref inputs = du[2], outputs = du[3], output = last_of(s.at);
   Ref r = reduce_axis(&s, inputs), channel = r;
   if (groups->i > 1)
     channel =
         EXPR(c, "output // (outputs // groups) * inputs + r", output, outputs, groups, inputs, r);
   Ref place = list_slice(c, s.target_at, 0, 3), tap = list_slice(c, s.at, 1, 3);
-  Ref products = reduce(&s, K_ADD,
-                        EXPR(c, "spread[place, channel] * u[tap, r, output]", spread, place,
-                             channel, u, tap, r, output));
+  Ref data = cast(c, total, EXPR(c, "spread[place, channel]", spread, place, channel));
+  Ref weight = cast(c, total, EXPR(c, "u[tap, r, output]", u, tap, r, output));
+  Ref products = reduce(&s, K_ADD, mul(c, data, weight));
 
   s = stage(k, "rows", LIST(c, tiles, m, du[0], du[3]));
   half = yield(&s, transform_along(&s, f->results, products, 1, true));
   s = stage(k, "winograd", LIST(c, tiles, m, m, du[3]));
   corner = unravel(c, grid, s.at->kid[0])->kid;
-  s.target = temporary(k, "conv", F32, LIST(c, dx[0], height, width, du[3]));
+  s.target = temporary(k, "conv", total, LIST(c, dx[0], height, width, du[3]));
   s.target_at = LIST(c, corner[0], EXPR(c, "$0 * $1 + $2", corner[1], m, s.at->kid[1]),
                      EXPR(c, "$0 * $1 + $2", corner[2], m, s.at->kid[2]), last_of(s.at));
   Ref out_row = s.target_at->kid[1], out_column = s.target_at->kid[2];
   s.where = EXPR(c, "out_row < height and out_column < width", out_row, height, out_column, width);
-  return yield(&s, transform_along(&s, f->results, half, 2, false));
+  Ref sum = transform_along(&s, f->results, half, 2, false);
+  return yield(&s, bytes ? without_multiple(c, f, sum) : sum);
 }
 
 static const Op rows[] = {
     {"relaxc.winograd",
-     "data: floating[4], weight: floating[4], padding: padding[4] = 0, groups: int = 1",
+     "data: numeric[4], weight: numeric[4], padding: padding[4] = 0, groups: int = 1",
      .lower = lower_winograd},
 };
 const OpTable winograd_ops = {rows, COUNT(rows)};

@@ -33,7 +33,8 @@ static int count_writers(const Scheduler *s, Ref buffer) {
 static bool add_cost(Ctx *c, Ref e, void *cost) {
   (void)c;
   if (e->kind == K_LOAD || !(e->flags & HAS_LOAD)) return false;
-  *(int *)cost += e->kind == K_INTRIN || e->kind == K_DIV ? 10 : e->kind != K_SELECT || !e->i;
+  const bool is_slow = e->kind == K_DIV || (e->kind == K_INTRIN && e->i != I_ROUND);
+  *(int *)cost += is_slow ? 10 : e->kind != K_SELECT || !e->i;
   return true;
 }
 
@@ -52,6 +53,19 @@ static bool keeps_runs(Ctx *c, const Nest *p) {
   return has_unit_stride(c, load_position(c, source), p->vars->kid[axis]) &&
          (is_int(guard, 1) || (!mentions(c, guard, p->vars->kid[axis]) &&
                                estimate(c, p->extents->kid[axis]) >= MIN_RUN));
+}
+
+// A window that reads whole vectors of bytes does better to widen them anew, than to read them from
+// a buffer of four times the size.
+static bool widens_vectors(Ctx *c, const Nest *p, const Nest *reader) {
+  Ref source = p->value->kind == K_CAST ? p->value->kid[CAST_VALUE] : NONE;
+  const int axis = contiguous_axis(c, reader);
+  if (source->kind != K_LOAD || !is_integer(source->dtype) || dtype_bits(source->dtype) != 8 ||
+      axis < 0)
+    return false;
+  EACH (access, nest_loads(c, reader, p->buffer))
+    if (!has_unit_stride(c, load_position(c, access), reader->vars->kid[axis])) return false;
+  return true;
 }
 
 static bool is_worth_inlining(Ctx *c, const Nest *p, const Nest *reader, int n_readers) {
@@ -73,6 +87,7 @@ static bool is_worth_inlining(Ctx *c, const Nest *p, const Nest *reader, int n_r
       Ref other = reader->term->kid[!side], column = reader->vars->kid[axis];
       if (!mentions(c, other, column) && !mentions(c, other, p->buffer)) return true;
     }
+  if (reader->combiner && widens_vectors(c, p, reader)) return true;
   if (reader->combiner || loads->n > 1) return !(p->value->flags & HAS_LOAD) || keeps_runs(c, p);
   return cost <= CHEAP_OPERATIONS;
 }

@@ -5,6 +5,7 @@ enum {
   SHORT_SUM = 256,     // terms; a longer one hides the trip of its tile through the cache
   LONGEST_SUM = 4096,  // terms that one float32 accumulator takes
   CHEAP_EPILOGUE = 4,  // operations
+  REQUANTIZING = 19,   // ... or, to give bytes, those of two roundings and a residual between them
 };
 
 Ref panel_bytes(const ProductPlan *p, Ref terms) {
@@ -153,7 +154,7 @@ static bool fuse_epilogue(ProductPlan *p) {
       estimate(c, p->terms) > SHORT_SUM * p->form.multiplier.group ||
       bounds_of(c, &p->s->facts, p->rows).hi < RESIDENT_ROWS ||
       cost_of(c, substitute_one(c, n->value, n->total, cast(c, n->total->dtype, p->packed))) >
-          CHEAP_EPILOGUE)
+          (dtype_bits(n->value->dtype) == 8 ? REQUANTIZING : CHEAP_EPILOGUE))
     return false;
   Ref value = for_tiles(p, n->value);
   if (value) p->form.value = value;
