@@ -10,15 +10,17 @@ if(NOT Python_Development.Module_FOUND)
 endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/relaxc)
-add_library(relaxc_python MODULE core/dlpack.c core/module.c core/runner.c core/values.c)
+file(GLOB binding_sources CONFIGURE_DEPENDS core/*.c)
+add_library(relaxc_python MODULE ${binding_sources})
 target_compile_definitions(relaxc_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(relaxc_python PRIVATE relaxc_core Python::Module)
 set_target_properties(relaxc_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # Links, so that an edit needs no rebuild.
+file(GLOB sources CONFIGURE_DEPENDS relaxc/*)
+list(FILTER sources EXCLUDE REGEX __pycache__)
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS relaxc/*.py relaxc/*.pyi relaxc/py.typed)
 foreach(source ${sources})
   get_filename_component(name ${source} NAME)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC COPY_ON_ERROR)

@@ -36,6 +36,8 @@ RX_API rx_context *rx_context_new(void);  // NULL when out of memory
 RX_API void rx_context_free(rx_context *context);
 // The last failure, as "file:line:col: error: ..." where it has a place.
 RX_API const char *rx_context_error(const rx_context *context);
+// Nonzero if its cause was a value of the wrong kind or element type, as in Python's TypeError.
+RX_API int rx_context_error_is_of_type(const rx_context *context);
 
 typedef enum {
   RX_LOG_WARNING,
@@ -109,6 +111,47 @@ typedef enum { RX_TEXT, RX_JSON } rx_format;
 // why none matched and what would mend that. No C compiler runs.
 RX_API const char *rx_explain(rx_context *context, const rx_module *module, rx_format format,
                               const char *const *options);
+
+// ---- Nodes, which modules are made of. See docs/nodes.md. ----
+
+// Immutable. Each one that a context gives lasts, with all below it, until it is released or the
+// context is freed. Functions that take nodes fail if one is NULL, and keep the last message.
+typedef struct rx_node rx_node;
+
+// `arguments` names the children, with a star for any number of them; `summary` lists traits.
+RX_API rx_entry rx_kind_at(rx_context *context, int32_t index);
+RX_API const char *rx_node_kind(const rx_node *node);  // such as "CALL"
+RX_API int32_t rx_node_count(const rx_node *node);
+RX_API const rx_node *rx_node_child(const rx_node *node, int32_t index);  // NULL past the end
+// The payload: a literal's value, a tuple field's index, a rank. A kind has at most one of these.
+RX_API int64_t rx_node_int(const rx_node *node);
+RX_API double rx_node_float(const rx_node *node);
+// A string, an operator's name or a constant's elements; else NULL. `size` may be NULL.
+RX_API const char *rx_node_bytes(const rx_node *node, size_t *size);
+RX_API const char *rx_node_dtype(rx_context *context, const rx_node *node);
+
+RX_API const rx_node *rx_module_node(rx_context *context, const rx_module *module);
+RX_API const rx_module *rx_node_module(rx_context *context, const rx_node *node);
+// None, a number, a string, a list of these, or a constant with a copy of a tensor.
+RX_API const rx_node *rx_value_node(rx_context *context, const rx_value *value);
+// Makes a list, a dict or a part of a Relax function. It checks the children's kinds, not their
+// types or scopes.
+RX_API const rx_node *rx_make(rx_context *context, const char *kind, int64_t payload,
+                              const rx_node *const *children, int32_t count);
+// Makes a type, a scalar or an operator's call from TVMScript, as in "R.add($0, R.exp($1))".
+RX_API const rx_node *rx_eval(rx_context *context, const char *expression,
+                              const rx_node *const *values, int32_t count);
+// Calls one of the compiler's functions on nodes, such as "infer" or "free_vars".
+RX_API const rx_node *rx_invoke(rx_context *context, const char *function,
+                                const rx_node *const *arguments, int32_t count);
+RX_API rx_entry rx_function_at(int32_t index);
+RX_API void rx_node_release(rx_context *context, const rx_node *node);
+
+// Lets rx_apply spell a pass of the caller's. `run` may use the context. It gives the new module's
+// node, or NULL after a call that failed.
+RX_API rx_status rx_register_pass(rx_context *context, const char *name,
+                                  const rx_node *(*run)(void *user, const rx_node *module),
+                                  void *user);
 
 // ---- Back ends, which take over regions of a graph. See docs/offload.md. ----
 

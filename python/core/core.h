@@ -8,6 +8,9 @@
 
 #include "relaxc/relaxc.h"
 
+#define CONTEXT_CAPSULE "relaxc.context"
+#define MODULE_CAPSULE "relaxc.module"
+
 extern PyObject *error_type;                 // relaxc.Error
 PyObject *decode(const char *text);          // replaces what is not UTF-8
 PyObject *raise_error(const char *message);  // gives NULL
@@ -31,6 +34,7 @@ static inline void close_holder(Holder *holder) { Py_XDECREF(holder->kept); }
 void *hold_memory(Holder *holder, size_t size);
 PyObject *hold_object(Holder *holder, PyObject *object);  // takes over the reference
 
+bool is_numpy_array(PyObject *object);
 // `port` says what is expected, and may be NULL. The caller keeps `object` alive.
 bool to_value(Holder *holder, PyObject *object, const rx_port *port, rx_value *value);
 // Converts the items of a tuple. `ports` is NULL or has one for each.
@@ -49,6 +53,17 @@ PyObject *export_dlpack(PyObject *module, PyObject *value);  // of such a capsul
 // Releases what a capsule keeps alive.
 void drop_context(PyObject *capsule);
 PyObject *configure(PyObject *module, PyObject *args);
+
+// ---- Nodes (nodes.c). ----
+
+extern PyType_Spec node_spec;
+extern PyObject *node_type;
+const rx_node *node_of(PyObject *object);
+PyObject *from_new_node(const rx_node *node);  // takes over what the context has just returned
+PyObject *configure_nodes(PyObject *module, PyObject *args);
+PyObject *call_with_nodes(PyObject *module, PyObject *args);
+PyObject *node_dtype(PyObject *module, PyObject *args);
+PyObject *module_node(PyObject *module, PyObject *args);
 
 // ---- Models (runner.c). ----
 

@@ -4,8 +4,6 @@
 
 #include "core.h"
 
-#define CONTEXT_CAPSULE "relaxc.context"
-#define MODULE_CAPSULE "relaxc.module"
 #define LIBRARY_CAPSULE "relaxc.library"
 
 PyObject *error_type;
@@ -104,8 +102,8 @@ static rx_named_value *to_named_values(Holder *holder, PyObject *pairs) {
   return named;
 }
 
-// The letters stand for a context, module, library, string, path, bytes, options, values and named
-// values.
+// The letters stand for a context, module, library, node (e), string, path, bytes, options, values
+// and named values.
 static bool convert(Holder *holder, char letter, PyObject *object, Arguments *a) {
   switch (letter) {
     case 'c':
@@ -117,6 +115,8 @@ static bool convert(Holder *holder, char letter, PyObject *object, Arguments *a)
       a->handles[a->handles[0] != NULL] = pointer;
       return pointer;
     }
+    case 'e':
+      return (a->handles[0] = node_of(object));
     case 's':
       return PyArg_Parse(object, "s", &a->text);
     case 'p':
@@ -175,6 +175,7 @@ static PyObject *invoke(PyObject *args, const char *letters, Gives gives,
   X(parse, "cpbno", MODULE,                                                                        \
     rx_parse(c, a->text, a->data, (size_t)a->size, a->named, a->count, a->options))                \
   X(copy, "cm", MODULE, rx_copy(c, a->handles[0]))                                                 \
+  X(node_module, "ce", MODULE, rx_node_module(c, a->handles[0]))                                   \
   X(explain, "cmo", TEXT, rx_explain(c, a->handles[0], RX_JSON, a->options))                       \
   X(script, "cm", TEXT, rx_print(c, a->handles[0]))                                                \
   X(save, "cmp", NOTHING, DONE(rx_save(c, a->handles[0], a->text)))                                \
@@ -211,6 +212,10 @@ static PyObject *pass_at(PyObject *self, PyObject *index) {
 
 #define AS_METHOD(name, ...) {#name, py_##name, METH_VARARGS, NULL},
 static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
+                                {"configure_nodes", configure_nodes, METH_VARARGS, NULL},
+                                {"call_with_nodes", call_with_nodes, METH_VARARGS, NULL},
+                                {"node_dtype", node_dtype, METH_VARARGS, NULL},
+                                {"module_node", module_node, METH_VARARGS, NULL},
                                 {"new_context", new_context, METH_O, NULL},
                                 {"library_model", library_model, METH_O, NULL},
                                 {"describe_model", describe_model, METH_O, NULL},
@@ -224,7 +229,10 @@ PyMODINIT_FUNC PyInit__core(void) {
   PyObject *module = PyModule_Create(&definition), *runner = PyType_FromSpec(&runner_spec);
   error_type = PyErr_NewExceptionWithDoc("relaxc.Error", "Any failure to read, compile or run.",
                                          PyExc_RuntimeError, NULL);
-  if (!module || !runner || !error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
+  node_type = PyType_FromSpec(&node_spec);
+  if (!module || !runner || !error_type || !node_type ||
+      PyModule_AddObjectRef(module, "Node", node_type) ||
+      PyModule_AddObjectRef(module, "Error", error_type) ||
       PyModule_AddObjectRef(module, "Runner", runner) ||
       PyModule_AddStringConstant(module, "version", rx_version()))
     Py_CLEAR(module);

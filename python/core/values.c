@@ -56,6 +56,8 @@ void *hold_memory(Holder *holder, size_t size) {
 
 // ---- From Python. ----
 
+bool is_numpy_array(PyObject *object) { return PyObject_TypeCheck(object, array_type); }
+
 static rx_dtype dtype_from_key(PyObject *key) {
   const long bits = PyLong_AsLong(key);
   return (rx_dtype){(uint8_t)bits, (uint8_t)(bits >> 8), 1};
@@ -127,7 +129,7 @@ static bool to_value_directly(Holder *holder, PyObject *object, const rx_port *p
                               rx_value *value) {
   const int kind = port ? port->kind : RX_VALUE_ANY;
   *value = (rx_value){0};
-  if (PyObject_TypeCheck(object, array_type))
+  if (is_numpy_array(object))
     return kind != RX_VALUE_INT && kind != RX_VALUE_FLOAT && kind != RX_VALUE_SHAPE &&
            view_array(holder, (const Array *)object, value);
   if (object == Py_None) return true;

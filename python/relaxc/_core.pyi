@@ -23,6 +23,28 @@ class Runner:
     ) -> Runner: ...
     def call(self, function: int, inputs: tuple[Any, ...], output: Any = None, /) -> Any: ...
 
+class Node:
+    _kind: str
+    _children: list[Any]
+    _integer: int
+    _real: float
+    _bytes: bytes
+    def _child(self, index: int, /) -> Any: ...
+
+def configure_nodes(
+    context: object,
+    classes: dict[str, Any],
+    adapt: Callable[[Any], Any],
+    wrong_type: type,
+    wrong_value: type,
+    /,
+) -> list[tuple[str, str, str]]: ...
+def call_with_nodes(
+    context: object, how: str, text: str, payload: int, arguments: tuple[Any, ...], /
+) -> Any: ...
+def node_dtype(context: object, node: Node, /) -> str: ...
+def module_node(context: object, module: object, /) -> Any: ...
+def node_module(context: object, node: Node, /) -> object: ...
 def configure(
     numpy_api: object,
     shape: type,

@@ -1,5 +1,6 @@
 """Modules of Relax and TensorIR functions."""
 
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,19 @@ class Module:
     def __init__(self, context: Context, handle: object) -> None:
         self._context = context
         self._handle = handle
+
+    def __getitem__(self, name: Any) -> Any:
+        """Gives a function as a node. `relaxc.ir.IRModule.of` gives a module that can change."""
+        return self._as_ir_module[name]
+
+    @functools.cached_property
+    def _as_ir_module(self) -> Any:
+        from .ir import IRModule  # which is a Module
+
+        return IRModule.of(self)
+
+    def _as_node(self) -> Any:
+        return self._as_ir_module._as_node()
 
     def script(self) -> str:
         """Gives TVMScript that reads back as an equal module."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._core import Error
+from ._core import Error, Node
 
 
 class Spelled:
@@ -69,7 +69,7 @@ for _name, _symbol in dict(lt="<", le="<=", gt=">", ge=">=", eq="==", ne="!=").i
 
 
 def spell(value: Any, name_array: Callable[[Any], str]) -> str:
-    """Gives `value` as an expression, in which each array goes by what `name_array` calls it."""
+    """Gives `value` as an expression, in which `name_array` names each array and node."""
 
     def each(values: Any) -> list[str]:
         return [spell(item, name_array) for item in values]
@@ -83,7 +83,7 @@ def spell(value: Any, name_array: Callable[[Any], str]) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     if value is None or isinstance(value, bool | int | float | str):
-        return repr(value)
+        return repr(str(value) if isinstance(value, str) else value)
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return repr(np.dtype(value).name)
     if isinstance(value, TypeVar):
@@ -98,6 +98,8 @@ def spell(value: Any, name_array: Callable[[Any], str]) -> str:
         return "(" + ", ".join(each(value)) + ("," if len(value) == 1 else "") + ")"
     if isinstance(value, list | range):
         return "[" + ", ".join(each(value)) + "]"
-    if hasattr(value, "__dlpack__") and not isinstance(value, type):
+    if isinstance(value, Node) or any(
+        hasattr(type(value), way) for way in ("__dlpack__", "_as_node")
+    ):
         return name_array(value)
     raise Error(f"a {type(value).__name__} cannot be part of a script or a pass's arguments")

@@ -97,6 +97,10 @@ def _from_ml_dtypes(name: str) -> Any:
 _dtypes = _Dtypes()
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    return _dtypes[_KEY_BY_NAME.get(name, 0)]
+
+
 def _known_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
     if dtype.name not in _KEY_BY_NAME:
         raise Error(f"{name} has the element type {dtype}, which is not supported")

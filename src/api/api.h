@@ -33,7 +33,9 @@ typedef struct {
   Bytes data;
   const rx_value *values;
   const rx_named_value *named;
+  const rx_node *const *nodes;
   int count;
+  int64_t number;
   const char *const *options;
   const void *result;
 } Request;
@@ -51,7 +53,13 @@ const char *returned_text(Ctx *c, const char *text);  // a copy that outlasts th
 const rx_module *new_module(Ctx *c, Ref root, bool verified);  // retains the root
 // Lets go of the modules that were released, and gives whether there were any.
 bool drop_released(rx_context *context);
+Ref own_root(Ctx *c, const rx_module *module);
 // The module's root, after checking that it belongs to this context and is well formed.
 Ref verified_root(Ctx *c, const rx_module *module);
+
+// ---- Nodes (nodes.c, make_node.c). ----
+
+Ref given_nodes(Ctx *c, const Request *r);  // as a list
+Ref checked_node(Ctx *c, const char *kind, int64_t payload, Ref children);
 
 #endif

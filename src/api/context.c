@@ -67,6 +67,10 @@ const char *rx_context_error(const rx_context *context) {
   return context ? context->c->message : "error: out of memory";
 }
 
+int rx_context_error_is_of_type(const rx_context *context) {
+  return context && context->c->wrong_type;
+}
+
 void rx_context_set_log(rx_context *context, void (*log)(void *, rx_log_kind, const char *),
                         void *user) {
   if (context) context->log = (Log){log, user};

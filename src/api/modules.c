@@ -37,7 +37,7 @@ static Ref any_root(Ctx *c, const rx_module *module) {
   return module->root;
 }
 
-static Ref own_root(Ctx *c, const rx_module *module) {
+Ref own_root(Ctx *c, const rx_module *module) {
   const Ref root = any_root(c, module);
   if (module->context != context_of(c)) fail(c, "the module belongs to another context");
   return root;

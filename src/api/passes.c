@@ -17,6 +17,20 @@ const rx_module *rx_apply(rx_context *context, const rx_module *module, const ch
   return ask(context, apply_pass, request);
 }
 
+static void add_pass(Ctx *c, void *given) {
+  AddedPass *added = memcpy(alloc_kept(c, 1, sizeof *added), given, sizeof *added);
+  if (!added->pass.name || !added->run) fail(c, "a pass needs a name and a function");
+  added->pass.name = copy_kept(c, added->pass.name, strlen(added->pass.name));
+  added->next = c->added_passes;
+  c->added_passes = added;
+}
+
+rx_status rx_register_pass(rx_context *context, const char *name,
+                           const rx_node *(*run)(void *user, const rx_node *module), void *user) {
+  AddedPass added = {{name, "", "", NULL}, run, user, NULL};
+  return api_call(context, add_pass, &added) ? RX_OK : RX_ERROR;
+}
+
 static void list_pipeline(Ctx *c, void *arg) {
   Request *r = arg;
   const Options options = parse_options(c, r->options);

@@ -171,18 +171,24 @@ struct Ctx {
   VEC(Place) places;
   Pos free_place;  // the first of those that were swept; its offset is the next
   Pos pos;
-  VEC(const char *) inputs;        // path, stamp, ... of each file that map_file() has read
-  struct Group *group;             // the outputs that wait for end_group()
-  struct Tables *tables;           // the IR's: interned nodes, operators and caches
-  const struct Backend *backends;  // those that the user has registered, the latest first
+  VEC(const char *) inputs;              // path, stamp, ... of each file that map_file() has read
+  struct Group *group;                   // the outputs that wait for end_group()
+  struct Tables *tables;                 // the IR's: interned nodes, operators and caches
+  const struct Backend *backends;        // those that the user has registered, the latest first
+  const struct AddedPass *added_passes;  // likewise
   void (*on_warning)(void *user, const char *message);
   void *warning_user;
   void *owner;              // the public context, which only api/ looks into
   int64_t fail_allocation;  // for tests: when positive, the allocation that counts it to 0 fails
   bool out_of_memory;       // set by the last error; code that catches errors must pass these on
-  char cause[4096];         // the last error without its place
-  char message[8192];       // ... and with it
+  bool wrong_type, next_is_wrong_type;  // whether the last error, or the next, is by WRONG_TYPE
+  char cause[4096];                     // the last error without its place
+  char message[8192];                   // ... and with it
 };
+
+// Marks a failure as that of a value of the wrong kind or element type: WRONG_TYPE(c, fail(c,
+// ...)).
+#define WRONG_TYPE(c, failure) ((c)->next_is_wrong_type = true, failure)
 
 Ctx *ctx_new(void);  // NULL when out of memory
 void ctx_free(Ctx *c);

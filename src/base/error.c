@@ -69,6 +69,8 @@ const char *describe_pos(Ctx *c, Pos pos) {
 }
 
 void set_error(Ctx *c, Pos pos, const char *cause) {
+  c->wrong_type = c->next_is_wrong_type;
+  c->next_is_wrong_type = false;
   c->out_of_memory = false;
   write_message(c, c->message, pos, "error", cause);
   snprintf(c->cause, sizeof c->cause, "%s", cause);

@@ -78,6 +78,14 @@ Ref value_node(Ctx *c, const rx_value *value);   // copies
 
 // ---- Passes (registry.c, spelling.c, pipeline.c). ----
 
+// A pass that a user of the API has registered. Its `pass.run` is NULL.
+typedef struct AddedPass {
+  Pass pass;
+  const rx_node *(*run)(void *user, const rx_node *module);
+  void *user;
+  const struct AddedPass *next;
+} AddedPass;
+
 const Pass *find_pass(Ctx *c, const char *name);
 // These take a verified module. `values` is the list that `$0`, `$1`... refer to, or NULL.
 Ref apply_spelling(Ctx *c, Ref module, const char *spelling, Ref values, const Options *options);

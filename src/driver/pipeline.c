@@ -115,12 +115,23 @@ static Ref by_name(Ctx *c, const Pass *pass, Ref args) {
   return named;
 }
 
+static Ref run_added_pass(Ctx *c, Ref module, const AddedPass *added) {
+  *c->message = '\0';
+  module = (Ref)added->run(added->user, (const rx_node *)module);
+  if (!module && *c->message) fail_again(c);
+  if (!module || module->kind != K_MODULE) fail(c, "the pass %s gave no module", added->pass.name);
+  module = normalize_module(c, module);
+  verify(c, module);
+  return module;
+}
+
 Ref run_pass(Ctx *c, Ref module, const Pass *pass, Ref args, const Options *options) {
   const Arena mark = c->scratch;
   const double start = seconds_now();
   say(c, RX_LOG_PROGRESS, "%s", pass->name);
   c->pos = 0;
-  module = pass->run(c, module, by_name(c, pass, args));
+  module = pass->run ? pass->run(c, module, by_name(c, pass, args))
+                     : run_added_pass(c, module, (const AddedPass *)pass);
   c->pos = 0;
   report_time(c, options, pass->name, start);
   if (options->value[OPTION_PRINT_AFTER_ALL])

@@ -86,6 +86,8 @@ rx_entry rx_operator_at(int32_t index) {
 }
 
 const Pass *find_pass(Ctx *c, const char *name) {
+  for (const AddedPass *added = c->added_passes; added; added = added->next)
+    if (same(added->pass.name, name)) return &added->pass;
   Spelling spelling = {.word = name};
   for (int i = 0; pass_at(i); i++) {
     if (same(pass_at(i)->name, name)) return pass_at(i);

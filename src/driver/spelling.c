@@ -71,11 +71,6 @@ static Ref apply_tree(const Speller *s, Ref module, const Syntax *tree) {
 
 Ref apply_spelling(Ctx *c, Ref module, const char *spelling, Ref values, const Options *options) {
   Speller s = {c, new_source(c, "<pass>", spelling, strlen(spelling)), empty_dict(c), options};
-  Refs pairs = {0};
-  for (int i = 0; values && i < values->n; i++) {
-    PUSH(c, &pairs, str(c, format(c, "$%d", i)));
-    PUSH(c, &pairs, values->kid[i]);
-  }
-  s.captured = dict_of(c, &pairs);
+  if (values) s.captured = numbered_values(c, values);
   return apply_tree(&s, module, with_files_loaded(&s, parse_expression(c, s.source)));
 }

@@ -19,7 +19,12 @@ Ref read_script(Ctx *c, const Source *source, const ReadOptions *options);
 // The constant arguments of a Python call, as a list in which keywords are as KW() makes them.
 // `captured` is as in ReadOptions.
 Ref read_arguments(Ctx *c, const Source *source, const Syntax *call, Ref captured);
+// An expression outside any function, in which `$0` is the first of `values`. Calls stay nested.
+Ref read_expression_text(Ctx *c, const char *text, Ref values);
+Ref numbered_values(Ctx *c, Ref values);  // as a dict for `captured`
 
+// A function as a script of its own, a type or a value as an expression, or else a short form.
+const char *print_node(Ctx *c, Ref e);
 // Text that reads back as an equal module, in scratch memory.
 const char *print_script(Ctx *c, Ref module);
 // Writes that text to `path`, but with large constants in a safetensors file beside it.

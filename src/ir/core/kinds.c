@@ -10,8 +10,7 @@ static bool obeys(Ref e, uint32_t rule) {
          (rule >> 16 & 255) == e->kind + 1U || (e == NONE && (rule & OR_NONE));
 }
 
-// The first part of `e` that breaks the rule; NULL if there is none.
-static Ref misfit(Ref e, SlotRule rule) {
+Ref misfit(Ref e, SlotRule rule) {
   const uint32_t for_items = rule >> 32;
   if (e->kind != K_LIST || !for_items) return obeys(e, (uint32_t)rule) ? NULL : e;
   for (int i = 0; i < e->n && !(for_items & ANY_NODE); i++)
@@ -29,8 +28,9 @@ void check_children(Ctx *c, Kind kind, int n, const Ref *kids) {
     if (!kids[i]) fail(c, "%s is missing", slot->name);
     Ref wrong = misfit(kids[i], slot->rule);
     if (wrong)
-      fail(c, "%s cannot %s a %s node: %s", slot->name, wrong == kids[i] ? "be" : "hold",
-           kind_info[wrong->kind].name, show(c, wrong));
+      WRONG_TYPE(c,
+                 fail(c, "%s cannot %s a %s node: %s", slot->name, wrong == kids[i] ? "be" : "hold",
+                      kind_info[wrong->kind].name, show(c, wrong)));
     if (kind == K_DICT && i % 2 == 0 && (kids[i]->kind != K_STR || i + 1 == n))
       fail(c, "a dict holds pairs whose keys are strings");
   }

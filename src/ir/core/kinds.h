@@ -138,7 +138,7 @@ typedef uint64_t SlotRule;
   X(MATCH_CAST, RELAX, S(MATCH_VALUE, VALUE) S(MATCH_TYPE, TYPE))                                  \
   X(BRANCH, RELAX, S(BRANCH_COND, VALUE) S(BRANCH_THEN, A(SEQ)) S(BRANCH_ELSE, A(SEQ)))            \
   X(BIND, PLACED, S(BIND_VALUE, VALUE) S(BIND_VAR, VARIABLE | DEFINES)) /* i: a BindKind */        \
-  X(SEQ, 0, S(SEQ_BINDINGS, LIST_OF(A(BIND))) S(SEQ_RESULT, VALUE | OR_NONE))                      \
+  X(SEQ, RELAX, S(SEQ_BINDINGS, LIST_OF(A(BIND))) S(SEQ_RESULT, VALUE | OR_NONE))                  \
   X(FUNC, PLACED | RELAX, /* i: pure */                                                            \
     S(FUNC_PARAMS, LIST_OF(VARIABLE) | DEFINES) S(FUNC_ATTRS, A(DICT)) S(FUNC_BODY, A(SEQ))        \
     S(FUNC_RESULT, TYPE))                                                                          \

@@ -61,6 +61,7 @@ static inline bool slot_has(Ref e, int slot, SlotRule mark) {
 
 Ref node(Ctx *c, Kind kind, DType dtype, int64_t i, int n, const Ref *kids);
 #define NODE(c, kind, i, ...) node(c, kind, VOID, i, REFS(__VA_ARGS__))
+Ref misfit(Ref e, SlotRule rule);  // the first part of `e` that breaks the rule; else NULL
 // Copies of `e`, at its position, with one thing changed.
 Ref with_kids(Ctx *c, Ref e, const Ref *kids);
 Ref with_kid(Ctx *c, Ref e, int slot, Ref kid);

@@ -111,6 +111,8 @@ Ref KW(Ctx *c, const char *name, Ref value);                   // a keyword argu
 int find_param(const Signature *signature, const char *name);  // -1 if there is none
 const char *describe_param(const Param *param);
 Ref call_op(Ctx *c, const char *name, int n, const Ref *args);
+// The same from one argument for each parameter, as a call holds them.
+Ref rebind_call(Ctx *c, const Op *op, Ref args);
 #define CALL_OP(c, name, ...) call_op(c, name, REFS(__VA_ARGS__))
 
 const Op *op_of(Ref e);  // NULL unless `e` is a call to an operator

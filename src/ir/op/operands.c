@@ -40,7 +40,8 @@ void check_operands(const Call *k) {
     if (!is_operand(param) || given == NONE) continue;
     Ref type = type_of(c, given);
     if (!type_suits(param, param->kind, type))
-      refuse(k, "'%s' must be %s, not %s", param->name, describe_param(param), show(c, type));
+      WRONG_TYPE(c, refuse(k, "'%s' must be %s, not %s", param->name, describe_param(param),
+                           show(c, type)));
     if (param->kind != P_TENSOR) continue;
     const int rank = operand_rank(k, param);
     if (rank >= 0 && rank_of(type) >= 0 && rank_of(type) != rank)

@@ -183,6 +183,7 @@ static Ref convert_or_fail(Ctx *c, const char *callee, const Param *param, Ref g
   if (converted) return converted;
   const char *length =
       param->size >= 0 && !is_operand(param) ? format(c, " of length %d", param->size) : "";
+  c->next_is_wrong_type = !*length || !is_sequence(given);
   fail(c, "%s: '%s' must be %s%s, not %s", callee, param->name, describe_param(param), length,
        show(c, given));
 }
@@ -236,6 +237,15 @@ Ref call_op(Ctx *c, const char *name, int n, const Ref *args) {
   k.args = bind_arguments(c, format(c, "R.%s", name), k.signature, n, args);
   if (op->complete) op->complete(&k);
   return call(c, node(c, K_OP, VOID, (intptr_t)k.op, 0, NULL), k.args);
+}
+
+Ref rebind_call(Ctx *c, const Op *op, Ref args) {
+  const Signature *signature = signature_of(c, op);
+  if (args->n != signature->n)
+    fail(c, "a call of R.%s holds %d arguments, not %d", op->name, signature->n, args->n);
+  Refs keywords = {0};
+  EACH (given, args) PUSH(c, &keywords, KW(c, signature->params[given_at].name, given));
+  return call_op(c, op->name, keywords.n, keywords.at);
 }
 
 const Op *op_of(Ref e) {

@@ -49,6 +49,11 @@ Ref value_of(const Builder *b, Ref e);
 #define OP(b, name, ...) emit_op(b, name, REFS(__VA_ARGS__))
 Ref emit_op(Builder *b, const char *name, int n, const Ref *args);
 
+// Trees that were made by hand nest calls and sequences (normalize.c). This emits the nested parts
+// of a value, and gives what is left of it.
+Ref emit_nested(Builder *b, Ref value);
+Ref normalize_module(Ctx *c, Ref module);
+
 // Counts, for each variable, its uses as an operand or a result anywhere within `e`.
 void count_uses(Ctx *c, Ref e, Map *counts);
 // Drops the bindings of a function or a SEQ that nothing needs, in nested scopes too, but for those

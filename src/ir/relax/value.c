@@ -8,7 +8,7 @@ bool is_atom(Ref e) {
     EACH (field, e)
       if (!is_atom(field)) return false;
   }
-  return e->kind != K_SEQ && (has_trait(e, ATOM) || !has_trait(e, RELAX));
+  return has_trait(e, ATOM) || !has_trait(e, RELAX);
 }
 
 Ref tuple(Ctx *c, int n, const Ref *fields) { return node(c, K_TUPLE, VOID, 0, n, fields); }

@@ -152,6 +152,8 @@ static void check_binding(Verifier *v, Ref binding, bool pure) {
     check_atoms(v, value->kid[BRANCH_COND]);
     check_seq(v, value->kid[BRANCH_THEN], pure);
     check_seq(v, value->kid[BRANCH_ELSE], pure);
+  } else if (value->kind == K_SEQ) {
+    fail(c, "'%s' is bound to a nested sequence of bindings; normalize it first", name_of(var));
   } else if (value->kind == K_MATCH_CAST) {
     check_atoms(v, value->kid[MATCH_VALUE]);
     define_new_symbols(v, value->kid[MATCH_TYPE]);

@@ -160,21 +160,43 @@ static void print_class(Printer *p, Ref module) {
   print_text(p, p->out.n == empty ? "\n    pass\n" : "\n");
 }
 
+// Puts the imports and definitions that the printed text needs in front of it.
+static const char *with_prelude(Printer *p, const char *constants_path) {
+  const Text body = p->out;
+  p->out = (Text){0};
+  if (p->type_vars.n) print_text(p, "# from typing import TypeVar\n");
+  print_text(p, "# from tvm.script import ir as I\n");
+  if (strstr(body.at, "T.")) print_text(p, "# from tvm.script import tirx as T\n");
+  if (strstr(body.at, "R.")) print_text(p, "# from tvm.script import relax as R\n");
+  print_text(p, "\n");
+  print_metadata(p, constants_path);
+  for (int i = 0; i < p->type_vars.n; i++)
+    print_text(p, "%s = TypeVar(\"%s\")\n", str_of(p->type_vars.at[i]), str_of(p->type_vars.at[i]));
+  put_bytes(p->c, &p->out, body.at, body.n);
+  return p->out.at;
+}
+
 static const char *print_module(Ctx *c, Ref module, const char *constants_path) {
   Printer p = {.c = c, .mod = mod_open(c, module), .bare_int = I64};
   print_class(&p, module);
-  const Text class = p.out;
-  p.out = (Text){0};
-  if (p.type_vars.n) print_text(&p, "# from typing import TypeVar\n");
-  print_text(&p, "# from tvm.script import ir as I\n");
-  if (strstr(class.at, "T.")) print_text(&p, "# from tvm.script import tirx as T\n");
-  if (strstr(class.at, "R.")) print_text(&p, "# from tvm.script import relax as R\n");
-  print_text(&p, "\n");
-  print_metadata(&p, constants_path);
-  for (int i = 0; i < p.type_vars.n; i++)
-    print_text(&p, "%s = TypeVar(\"%s\")\n", str_of(p.type_vars.at[i]), str_of(p.type_vars.at[i]));
-  put_bytes(c, &p.out, class.at, class.n);
-  return p.out.at;
+  return with_prelude(&p, constants_path);
+}
+
+const char *print_node(Ctx *c, Ref e) {
+  if (e->kind == K_MODULE) return print_module(c, e, NULL);
+  Printer p = {.c = c, .mod = mod_open(c, NULL), .bare_int = I64};
+  if (e->kind == K_FUNC || e->kind == K_KERNEL) {
+    const Ref symbol = attr(e, "global_symbol");
+    if (e->kind == K_FUNC) name_signature(&p, e);
+    print_member(&p, symbol && symbol->kind == K_STR ? symbol : str(c, "main"), e);
+    print_text(&p, "\n");
+    return with_prelude(&p, NULL);
+  }
+  if (has_trait(e, TYPE))
+    print_type(&p, e);
+  else
+    print_relax(&p, e);
+  return text_of(&p.out);
 }
 
 const char *print_script(Ctx *c, Ref module) { return print_module(c, module, NULL); }

@@ -21,7 +21,8 @@ void descend(Reader *r) {
 Val settle(Reader *r, Val v) {
   switch (v->kind) {
     case V_COMPUTED:
-      return node_value(r, is_atom(v->node) ? v->node : add_binding(r, v->node, NULL, NULL));
+      return node_value(
+          r, is_atom(v->node) || r->nests ? v->node : add_binding(r, v->node, NULL, NULL));
     case V_DEFINITION:
       return define_in_kernel(r, v, "v");
     case V_FRESH:

@@ -95,7 +95,7 @@ const char *describe_value(Reader *r, Val v) {
 }
 
 _Noreturn void mismatch(Reader *r, const char *expected, Val found) {
-  fail(r->c, "expected %s, but found %s", expected, describe_value(r, found));
+  WRONG_TYPE(r->c, fail(r->c, "expected %s, but found %s", expected, describe_value(r, found)));
 }
 
 static void push_range(Reader *r, Vals *items, Ref loop) {

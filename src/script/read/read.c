@@ -95,6 +95,10 @@ static bool read_class_assignment(Reader *r, Members *members, const Syntax *sta
     return true;
   }
   Val known = value->kind == S_NAME ? find_name(r, r->scope, value->text) : NULL;
+  if (known && (is_node(known, K_FUNC) || is_node(known, K_KERNEL) || is_node(known, K_EXTERN))) {
+    mod_set(r->mod, claim_name(r, target->text, target->text), known->node);
+    return true;
+  }
   if (!known || known->kind != V_CLOSURE || !is_script_function(r, known->tree, known->scope))
     return false;
   add_member(r, members, target->text, known->tree, known->scope);
@@ -233,4 +237,19 @@ Ref read_arguments(Ctx *c, const Source *source, const Syntax *call, Ref capture
   }
   c->pos = pos;
   return list_of(c, &nodes);
+}
+
+Ref numbered_values(Ctx *c, Ref values) {
+  Refs pairs = {0};
+  EACH (value, values) {
+    PUSH(c, &pairs, str(c, format(c, "$%d", value_at)));
+    PUSH(c, &pairs, value);
+  }
+  return dict_of(c, &pairs);
+}
+
+Ref read_expression_text(Ctx *c, const char *text, Ref values) {
+  Reader r = begin_reading(c, new_source(c, "", text, strlen(text)), numbered_values(c, values));
+  r.nests = r.pinned = true;
+  return to_attribute(&r, eval_text(&r, text, false));
 }

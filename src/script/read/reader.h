@@ -82,6 +82,7 @@ typedef struct {
   Function *fn;  // NULL outside functions
   int marks;     // of the whole file
   bool checked;
+  bool nests;   // no function is being read, so values stay nested and are not bound
   bool pinned;  // the tree came from a string, so positions stay at that string
   int depth;
   int64_t fuel;

@@ -216,8 +216,9 @@ Ref to_relax(Reader *r, Val v) {
   }
   if (is_node(v, K_NONE) && r->fn)
     return add_binding(r, call_op(c, "null_value", 0, NULL), NULL, NULL);
+  if (is_node(v, K_NONE) && r->nests) return call_op(c, "null_value", 0, NULL);
   const Kind kind = v->kind <= V_NUMBER ? v->node->kind : K_NONE;
-  const bool relax = kind && kind != K_OP && has_trait(v->node, RELAX | ATOM);
+  const bool relax = kind && kind != K_OP && has_trait(v->node, r->nests ? RELAX : RELAX | ATOM);
   if (!relax && !(kind && has_trait(v->node, SCALAR) && v->node->dtype))
     mismatch(r, "a Relax value", v);
   return v->node;

@@ -49,9 +49,8 @@ static Val take_keyword(Givens *givens, const char *keyword) {
 // A variable of tuple type stands for the tuple that it is bound to, or else for its fields.
 static Ref literal_tuple(Reader *r, Ref value) {
   if (value->kind != K_VAR || value->kid[VAR_TYPE]->kind != K_TUPLE_TYPE) return value;
-  const Map *values = &current_function(r)->values;
-  Ref origin = value;
-  while (origin && origin->kind == K_VAR) origin = map_get(values, origin);
+  Ref origin = r->nests ? NULL : value;
+  while (origin && origin->kind == K_VAR) origin = map_get(&current_function(r)->values, origin);
   bool visible = origin && origin->kind == K_TUPLE;
   if (visible)
     EACH (var, used_vars(r->c, origin)) visible &= !map_get(&r->fn->ended, var);

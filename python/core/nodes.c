@@ -1,0 +1,291 @@
+// Nodes as Python objects. All belong to one context, whose lock the caller of a function holds.
+// Reading a node needs no lock: it never changes, and its object keeps a retained ancestor alive.
+#include <string.h>
+
+#include "core.h"
+
+#define OWNER_CAPSULE "relaxc.node"
+
+typedef struct {
+  PyObject_HEAD const rx_node *node;
+  PyObject *owner, *key;  // the key is the node's address
+} NodeObject;
+
+PyObject *node_type;
+static rx_context *context;
+static PyObject *class_of_kind, *adapt, *wrong_type_error, *wrong_value_error;
+static PyObject *objects;   // a node's address -> that of its one object, which is not kept alive
+static PyObject *released;  // addresses of nodes that wait for someone who holds the lock
+
+PyObject *configure_nodes(PyObject *module, PyObject *args) {
+  (void)module;
+  PyObject *capsule = NULL;
+  if (context) return raise_error("nodes are configured already");
+  if (!PyArg_ParseTuple(args, "OO!OOO", &capsule, &PyDict_Type, &class_of_kind, &adapt,
+                        &wrong_type_error, &wrong_value_error))
+    return NULL;
+  objects = PyDict_New();
+  released = PyList_New(0);
+  context = objects && released ? PyCapsule_GetPointer(capsule, CONTEXT_CAPSULE) : NULL;
+  if (!context) return NULL;
+  Py_INCREF(args);
+  PyObject *kinds = PyList_New(0);
+  for (rx_entry kind; kinds && (kind = rx_kind_at(context, (int32_t)PyList_Size(kinds))).name;) {
+    PyObject *row = Py_BuildValue("sss", kind.name, kind.arguments, kind.summary);
+    if (!row || PyList_Append(kinds, row)) Py_CLEAR(kinds);
+    Py_XDECREF(row);
+  }
+  return kinds;
+}
+
+// ---- From nodes. None, lists and dicts become Python's own. ----
+
+static void release_later(PyObject *capsule) {
+  PyObject *address = PyLong_FromVoidPtr(PyCapsule_GetPointer(capsule, OWNER_CAPSULE));
+  if (!address || PyList_Append(released, address)) PyErr_Clear();  // it then stays for good
+  Py_XDECREF(address);
+}
+
+static PyObject *from_node(const rx_node *node, PyObject *owner);
+
+static PyObject *from_children(const rx_node *node, PyObject *owner) {
+  PyObject *items = PyList_New(rx_node_count(node));
+  for (int32_t i = 0; items && i < rx_node_count(node); i++) {
+    PyObject *item = from_node(rx_node_child(node, i), owner);
+    if (!item || PyList_SetItem(items, i, item)) Py_CLEAR(items);
+  }
+  return items;
+}
+
+static PyObject *from_dict(const rx_node *node, PyObject *owner) {
+  PyObject *dict = PyDict_New();
+  for (int32_t i = 0; dict && i < rx_node_count(node); i += 2) {
+    PyObject *key = decode(rx_node_bytes(rx_node_child(node, i), NULL));
+    PyObject *value = key ? from_node(rx_node_child(node, i + 1), owner) : NULL;
+    if (!value || PyDict_SetItem(dict, key, value)) Py_CLEAR(dict);
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+  }
+  return dict;
+}
+
+static PyObject *object_at(PyObject *key) {
+  PyObject *address = PyDict_GetItem(objects, key);
+  return address ? PyLong_AsVoidPtr(address) : NULL;
+}
+
+static PyObject *new_object(const rx_node *node, PyObject *owner, PyObject *key) {
+  PyObject *type = PyDict_GetItemString(class_of_kind, rx_node_kind(node));
+  if (!type || !PyType_Check(type) ||
+      !PyType_IsSubtype((PyTypeObject *)type, (PyTypeObject *)node_type))
+    return PyErr_Format(PyExc_TypeError, "a %s node has no class", rx_node_kind(node));
+  NodeObject *self = (NodeObject *)PyType_GenericAlloc((PyTypeObject *)type, 0);
+  if (!self) return NULL;
+  self->node = node;
+  self->owner = Py_NewRef(owner);
+  self->key = Py_NewRef(key);
+  PyObject *address = PyLong_FromVoidPtr(self);
+  if (!address || PyDict_SetItem(objects, key, address)) Py_CLEAR(self);
+  Py_XDECREF(address);
+  return (PyObject *)self;
+}
+
+static PyObject *from_node(const rx_node *node, PyObject *owner) {
+  const char *kind = rx_node_kind(node);
+  if (!strcmp(kind, "NONE")) Py_RETURN_NONE;
+  if (!strcmp(kind, "LIST")) return from_children(node, owner);
+  if (!strcmp(kind, "DICT")) return from_dict(node, owner);
+  PyObject *key = PyLong_FromVoidPtr((void *)node), *known = key ? object_at(key) : NULL;
+  // An object that is being destroyed is still listed.
+  PyObject *object = known && Py_REFCNT(known) > 0 ? Py_NewRef(known)
+                     : key                         ? new_object(node, owner, key)
+                                                   : NULL;
+  Py_XDECREF(key);
+  return object;
+}
+
+static PyObject *raise_last_error(void) {
+  PyObject *text = decode(rx_context_error(context));
+  if (text)
+    PyErr_SetObject(rx_context_error_is_of_type(context) ? wrong_type_error : wrong_value_error,
+                    text);
+  Py_XDECREF(text);
+  return NULL;
+}
+
+// Gives what keeps a node that the context has just returned.
+static PyObject *new_owner(const rx_node *node) {
+  if (!node) return raise_last_error();
+  PyObject *owner = PyCapsule_New((void *)node, OWNER_CAPSULE, release_later);
+  if (!owner) rx_node_release(context, node);
+  return owner;
+}
+
+PyObject *from_new_node(const rx_node *node) {
+  PyObject *owner = new_owner(node), *object = owner ? from_node(node, owner) : NULL;
+  Py_XDECREF(owner);
+  return object;
+}
+
+// ---- To nodes. ----
+
+static const rx_node *held(Holder *holder, const rx_node *node) {
+  return hold_object(holder, new_owner(node)) ? node : NULL;
+}
+
+static const rx_node *to_node(Holder *holder, PyObject *object);
+
+static const rx_node **to_nodes(Holder *holder, PyObject *tuple) {
+  const rx_node **nodes = hold_memory(holder, (size_t)PyTuple_Size(tuple) * sizeof(void *));
+  for (Py_ssize_t i = 0; nodes && i < PyTuple_Size(tuple); i++) {
+    nodes[i] = to_node(holder, PyTuple_GetItem(tuple, i));
+    if (!nodes[i]) return NULL;
+  }
+  return nodes;
+}
+
+static const rx_node *to_container(Holder *holder, const char *kind, PyObject *items) {
+  PyObject *tuple = hold_object(holder, PySequence_Tuple(items));
+  const rx_node **nodes = tuple ? to_nodes(holder, tuple) : NULL;
+  return nodes ? held(holder, rx_make(context, kind, 0, nodes, (int32_t)PyTuple_Size(tuple)))
+               : NULL;
+}
+
+static const rx_node *to_dict(Holder *holder, PyObject *dict) {
+  PyObject *pairs = hold_object(holder, PyList_New(0)), *key = NULL, *value = NULL;
+  for (Py_ssize_t at = 0; pairs && PyDict_Next(dict, &at, &key, &value);)
+    if (PyList_Append(pairs, key) || PyList_Append(pairs, value)) return NULL;
+  return pairs ? to_container(holder, "DICT", pairs) : NULL;
+}
+
+static const rx_node *convert(Holder *holder, PyObject *object) {
+  if (PyList_Check(object) || PyTuple_Check(object)) return to_container(holder, "LIST", object);
+  if (PyDict_Check(object)) return to_dict(holder, object);
+  if (PyBool_Check(object))
+    return held(holder, rx_eval(context, object == Py_True ? "True" : "False", NULL, 0));
+  if (object == Py_None || PyLong_Check(object) || PyFloat_Check(object) ||
+      PyUnicode_Check(object) || is_numpy_array(object)) {
+    rx_value value;
+    return to_value(holder, object, NULL, &value) ? held(holder, rx_value_node(context, &value))
+                                                  : NULL;
+  }
+  PyObject *adapted = hold_object(holder, PyObject_CallFunctionObjArgs(adapt, object, NULL));
+  return adapted ? to_node(holder, adapted) : NULL;
+}
+
+static const rx_node *to_node(Holder *holder, PyObject *object) {
+  if (PyObject_TypeCheck(object, (PyTypeObject *)node_type)) return ((NodeObject *)object)->node;
+  if (Py_EnterRecursiveCall(" while converting a value to a node")) return NULL;
+  const rx_node *node = convert(holder, object);
+  Py_LeaveRecursiveCall();
+  return node;
+}
+
+const rx_node *node_of(PyObject *object) {
+  if (PyObject_TypeCheck(object, (PyTypeObject *)node_type)) return ((NodeObject *)object)->node;
+  PyErr_Format(PyExc_TypeError, "expected a node, not %R", object);
+  return NULL;
+}
+
+// ---- Functions. ----
+
+static bool is_node_context(PyObject *capsule) {
+  if (context && PyCapsule_GetPointer(capsule, CONTEXT_CAPSULE) == context) return true;
+  PyErr_SetString(PyExc_TypeError, "this is not the context of nodes");
+  return false;
+}
+
+// (context, how, text, payload, arguments): `how` is 'm' to make, 'e' to evaluate, 'i' to invoke.
+PyObject *call_with_nodes(PyObject *module, PyObject *args) {
+  (void)module;
+  PyObject *capsule = NULL, *tuple = NULL, *result = NULL;
+  int how = 0;
+  const char *text = NULL;
+  long long payload = 0;
+  if (!PyArg_ParseTuple(args, "OCsLO!", &capsule, &how, &text, &payload, &PyTuple_Type, &tuple) ||
+      !is_node_context(capsule))
+    return NULL;
+  for (Py_ssize_t i = 0; i < PyList_Size(released); i++)
+    rx_node_release(context, PyLong_AsVoidPtr(PyList_GetItem(released, i)));
+  PyList_SetSlice(released, 0, PY_SSIZE_T_MAX, NULL);
+  Holder holder;
+  open_holder(&holder);
+  const rx_node **nodes = to_nodes(&holder, tuple);
+  const int32_t count = (int32_t)PyTuple_Size(tuple);
+  if (nodes)
+    result = from_new_node(how == 'm'   ? rx_make(context, text, payload, nodes, count)
+                           : how == 'e' ? rx_eval(context, text, nodes, count)
+                                        : rx_invoke(context, text, nodes, count));
+  close_holder(&holder);
+  return result;
+}
+
+// (context, node)
+PyObject *node_dtype(PyObject *module, PyObject *args) {
+  (void)module;
+  PyObject *capsule = NULL, *object = NULL;
+  if (!PyArg_ParseTuple(args, "OO!", &capsule, node_type, &object) || !is_node_context(capsule))
+    return NULL;
+  const char *name = rx_node_dtype(context, node_of(object));
+  return name ? decode(name) : raise_last_error();
+}
+
+// (context, module)
+PyObject *module_node(PyObject *module, PyObject *args) {
+  (void)module;
+  PyObject *capsule = NULL, *handle = NULL;
+  if (!PyArg_ParseTuple(args, "OO", &capsule, &handle) || !is_node_context(capsule)) return NULL;
+  const rx_module *given = PyCapsule_GetPointer(handle, MODULE_CAPSULE);
+  return given ? from_new_node(rx_module_node(context, given)) : NULL;
+}
+
+// ---- The type. ----
+
+static void destroy(PyObject *object) {
+  NodeObject *self = (NodeObject *)object;
+  PyTypeObject *type = Py_TYPE(object);
+  if (object_at(self->key) == object) PyDict_DelItem(objects, self->key);
+  Py_DECREF(self->key);
+  Py_DECREF(self->owner);
+  (PyType_GetFlags(type) & Py_TPFLAGS_HAVE_GC ? PyObject_GC_Del : PyObject_Free)(object);
+  Py_DECREF(type);
+}
+
+#define GETTER(name, value)                                   \
+  static PyObject *get_##name(PyObject *self, void *unused) { \
+    (void)unused;                                             \
+    const rx_node *node = ((NodeObject *)self)->node;         \
+    return value;                                             \
+  }
+
+static PyObject *bytes_of(const rx_node *node) {
+  size_t size = 0;
+  const char *data = rx_node_bytes(node, &size);
+  return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+}
+
+GETTER(kind, PyUnicode_FromString(rx_node_kind(node)))
+GETTER(children, from_children(node, ((NodeObject *)self)->owner))
+GETTER(integer, PyLong_FromLongLong(rx_node_int(node)))
+GETTER(real, PyFloat_FromDouble(rx_node_float(node)))
+GETTER(bytes, bytes_of(node))
+
+static PyObject *child(PyObject *object, PyObject *index) {
+  const NodeObject *self = (NodeObject *)object;
+  const long at = PyLong_AsLong(index);
+  if (PyErr_Occurred()) return NULL;
+  if (at < 0 || at >= rx_node_count(self->node))
+    return PyErr_Format(PyExc_IndexError, "the node has no child %ld", at);
+  return from_node(rx_node_child(self->node, (int32_t)at), self->owner);
+}
+
+#define FIELD(name) \
+  { "_" #name, get_##name, NULL, NULL, NULL }
+static PyGetSetDef fields[] = {FIELD(kind), FIELD(children), FIELD(integer),
+                               FIELD(real), FIELD(bytes),    {0}};
+static PyMethodDef methods[] = {{"_child", child, METH_O, NULL}, {0}};
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, (void *)destroy}, {Py_tp_getset, fields}, {Py_tp_methods, methods}, {0}};
+PyType_Spec node_spec = {
+    "relaxc._core.Node", sizeof(NodeObject), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

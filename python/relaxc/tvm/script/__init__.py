@@ -1,0 +1,62 @@
+"""`tvm.script`. Outside a script, `R.Tensor(...)`, `R.add(...)` and `T.int64()` give nodes."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+from ..._capture import Decorated, Namespace, decorator, script_text
+from ..._spelling import Spelled
+from ...ir import IRModule
+from ...ir.operators import call_by_name
+from .._names import absent, alias
+
+
+def _names_symbols(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(item, str) for item in value)
+
+
+class _Name(Spelled):
+    """A dotted name of TVMScript, which runs when it is called."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _Name(f"{self._template}.{name}")
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        given = [*args, *keywords.values()]
+        # What the "n" of R.Tensor(("n", 4)) means depends on the function that uses the type.
+        waits = self._template in ("R.Tensor", "R.Shape") and any(map(_names_symbols, given))
+        if waits:
+            return super().__call__(*args, **keywords)
+        return call_by_name(self._template, args, keywords)
+
+
+class _Namespace(Namespace, _Name):
+    pass
+
+
+def _only_function(module: IRModule) -> Any:
+    return module.functions_items()[0][1] if len(module.functions) == 1 else module
+
+
+def _read(source: Decorated) -> Any:
+    module = IRModule.parse(*script_text(source), filename=source.filename)
+    return module if isinstance(source.node, ast.ClassDef) else _only_function(module)
+
+
+def from_source(program: str, extra_vars: Mapping[str, Any] | None = None, **unused: Any) -> Any:
+    """Reads a module, or a function if the text has no class."""
+    module = IRModule.parse(program, extra_vars)
+    has_class = any(line.lstrip().startswith("class ") for line in program.splitlines())
+    return module if has_class else _only_function(module)
+
+
+ir: Any = _Namespace("I", "ir_module", _read)
+relax: Any = _Namespace("R", "function", _read)
+tirx: Any = _Namespace("T", "prim_func", _read)
+tir = tirx
+ir_module = decorator(_read)
+parse = from_source
+alias(__name__, "parser")
+__getattr__ = absent(__name__)

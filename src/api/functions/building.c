@@ -1,0 +1,104 @@
+// Operators, types and functions, for those who build a module by hand. A `module` parameter holds
+// the functions that the value calls, and may be None.
+#include "api/functions/functions.h"
+
+NODE_FUNCTION(operators) {
+  Refs ops = {0};
+  for (const OpTable *const *table = op_tables(c); *table; table++)
+    for (int i = 0; i < (*table)->n; i++)
+      PUSH(c, &ops, node(c, K_OP, VOID, (intptr_t) & (*table)->rows[i], 0, NULL));
+  return list_of(c, &ops);
+}
+
+NODE_FUNCTION(parameters) {
+  const Signature *signature = signature_of(c, a[0]->op);
+  Refs rows = {0};
+  for (int i = 0; i < signature->n; i++) {
+    const Param *param = &signature->params[i];
+    const char *role = param->variadic          ? "operands"
+                       : is_operand(param)      ? "operand"
+                       : param->kind == P_TYPES ? "types"
+                                                : "attribute";
+    Ref row = LIST(c, str(c, param->name), str(c, role));
+    PUSH(c, &rows, param->fallback ? list_insert(c, row, row->n, param->fallback) : row);
+  }
+  return list_of(c, &rows);
+}
+
+static Builder builder_for(Ctx *c, Ref module, Ref in_scope) {
+  return begin_function(mod_open(c, module == NONE ? NULL : module), in_scope);
+}
+
+NODE_FUNCTION(infer_type) {
+  Builder b = builder_for(c, a[1], NULL);
+  if (a[0]->kind == K_SEQ) {
+    Ref func = NODE(c, K_FUNC, 0, empty_list(c), empty_dict(c), a[0], any_type(c));
+    return infer(b.mod, emit_nested(&b, func)->kid[FUNC_BODY]);
+  }
+  return infer_here(&b, a[0]->kind == K_FUNC ? a[0] : emit_nested(&b, a[0]));
+}
+
+NODE_FUNCTION(normalize_value) {
+  Builder b = builder_for(c, a[1], a[2]);
+  b.dataflow = a[3]->i;
+  Ref value = emit_nested(&b, a[0]), type = infer_here(&b, value);
+  return LIST(c, list_of(c, &b.bindings), value, type);
+}
+
+NODE_FUNCTION(build_function) {
+  Builder b = builder_for(c, a[2], a[0]);
+  EACH (param, a[0])
+    if (!has_trait(param, VARIABLE)) fail(c, "a parameter is a variable, not %s", show(c, param));
+  return end_function(&b, a[0], emit_nested(&b, a[1]), NULL);
+}
+
+NODE_FUNCTION(set_attributes) {
+  if (a[0]->kind != K_FUNC && a[0]->kind != K_KERNEL)
+    WRONG_TYPE(c, fail(c, "only a function has attributes, not %s", show(c, a[0])));
+  return with_kid(c, a[0], FUNC_ATTRS, a[1]);
+}
+
+NODE_FUNCTION(symbol) {
+  if (!a[1]->dtype) fail(c, "the symbol '%s' needs a data type", str_of(a[0]));
+  return a[1]->dtype == I64 ? new_sym(c, str_of(a[0]), I64)
+                            : new_var(c, str_of(a[0]), prim_type(c, a[1]->dtype));
+}
+
+NODE_FUNCTION(globals) { return find_all(c, a[0], K_GLOBAL); }
+
+#define CALLEES (A(MODULE) | OR_NONE)
+const NodeFunction building_functions[] = {
+    {"operators", "", "Every operator", operators, {0}},
+    {"parameters",
+     "operator",
+     "Its parameters: a name, a role and maybe a default for each",
+     parameters,
+     {A(OP)}},
+    {"infer",
+     "value, module",
+     "The value's type",
+     infer_type,
+     {VALUE | A(KERNEL) | A(BUFFER), CALLEES}},
+    {"normalize",
+     "value, module, variables_in_scope, in_dataflow",
+     "Bindings for the value's nested parts, what is left of it, and its type",
+     normalize_value,
+     {VALUE, CALLEES, LIST_OF(VARIABLE | TYPE), A(INT)}},
+    {"function",
+     "parameters, body, module",
+     "A private function in normal form, with its result type and purity inferred",
+     build_function,
+     {LIST_OF(VALUE), VALUE, CALLEES}},
+    {"with_attributes",
+     "function, attributes",
+     "The function with these attributes alone",
+     set_attributes,
+     {ANY_NODE, A(DICT)}},
+    {"symbol",
+     "name, dtype",
+     "A new scalar variable; an int64 one stands for a size",
+     symbol,
+     {A(STR), A(DTYPE)}},
+    {"globals", "node", "The module's functions that it names", globals, {ANY_NODE}},
+    {0},
+};

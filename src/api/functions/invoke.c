@@ -1,0 +1,42 @@
+// Finds a function on nodes, checks its arguments and calls it.
+#include "api/functions/functions.h"
+
+static const NodeFunction *function_at(int index) {
+#define AS_TABLE(family) family##_functions,
+  static const NodeFunction *const tables[] = {NODE_FUNCTION_FAMILIES(AS_TABLE)};
+  for (int i = 0; i < COUNT(tables); i++)
+    for (const NodeFunction *row = tables[i]; row->name; row++)
+      if (!index--) return row;
+  return NULL;
+}
+
+rx_entry rx_function_at(int32_t index) {
+  const NodeFunction *row = function_at(index);
+  return row ? (rx_entry){row->name, row->parameters, row->summary} : (rx_entry){0};
+}
+
+static const NodeFunction *find_function(Ctx *c, const char *name) {
+  for (int i = 0; function_at(i); i++)
+    if (same(function_at(i)->name, name)) return function_at(i);
+  fail(c, "there is no function on nodes named '%s'", name);
+}
+
+static void invoke(Ctx *c, void *arg) {
+  Request *r = arg;
+  const Ref given = given_nodes(c, r);
+  const NodeFunction *row = find_function(c, r->text);
+  int count = 0;
+  while (row->rules[count]) count++;
+  if (given->n != count)
+    WRONG_TYPE(c, fail(c, "%s(%s) is given %d arguments", row->name, row->parameters, given->n));
+  EACH (argument, given)
+    if (misfit(argument, row->rules[argument_at]))
+      WRONG_TYPE(c, fail(c, "argument %d of %s(%s) cannot be %s", argument_at, row->name,
+                         row->parameters, show(c, argument)));
+  r->result = retain_node(c, row->run(c, given->kid));
+}
+
+const rx_node *rx_invoke(rx_context *context, const char *function, const rx_node *const *arguments,
+                         int32_t count) {
+  return ask(context, invoke, (Request){.text = function, .nodes = arguments, .count = count});
+}

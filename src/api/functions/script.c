@@ -1,0 +1,81 @@
+// What the API does for whole modules, for any node: reading, printing, comparing and passes.
+#include "script/script.h"
+
+#include "api/functions/functions.h"
+
+static Options options_of(Ctx *c, Ref words) {
+  const char **texts = NEW(c, const char *, words->n + 1);
+  EACH (word, words) texts[word_at] = str_of(word);
+  return parse_options(c, texts);
+}
+
+NODE_FUNCTION(parse) {
+  const Options options = options_of(c, a[3]);
+  const Bytes text = {copy_collected(c, str_of(a[0]), a[0]->bytes->size), a[0]->bytes->size};
+  return read_module(c, str_of(a[1]), text, a[2], &options);
+}
+
+NODE_FUNCTION(print) { return str(c, print_node(c, a[0])); }
+
+NODE_FUNCTION(verify_module) {
+  verify(c, a[0]);
+  return NONE;
+}
+
+NODE_FUNCTION(apply) {
+  const Options options = options_of(c, a[3]);
+  Ref module = normalize_module(c, a[0]);
+  verify(c, module);
+  return apply_spelling(c, module, str_of(a[1]), a[2], &options);
+}
+
+static const char *describe_side(Ctx *c, Pos pos, Ref part) {
+  return format(c, "\n  %s%s%s", pos ? describe_pos(c, pos) : "", pos ? ": " : "",
+                part ? show(c, part) : "nothing");
+}
+
+// equal() pairs up free variables too. Whatever has parameters or bindings defines its symbols.
+static bool same_free_variables(Ctx *c, Ref a, Ref b, Difference *d) {
+  if (a->flags & HAS_PLACE || find_all(c, a, K_FUNC_TYPE)->n) return true;
+  Ref others = free_vars(c, b);
+  EACH (var, free_vars(c, a)) {
+    *d = (Difference){.a = var, .b = var_at < others->n ? others->kid[var_at] : NULL};
+    if (d->a != d->b) return false;
+  }
+  return true;
+}
+
+NODE_FUNCTION(difference) {
+  Difference d = {0};
+  const bool alike = equal(c, a[0], a[1], &d);
+  if (alike && (a[2]->i || same_free_variables(c, a[0], a[1], &d))) return NONE;
+  const char *where = d.function ? format(c, " in '%s'", d.function) : "";
+  const char *first = describe_side(c, d.a_pos, d.a), *second = describe_side(c, d.b_pos, d.b);
+  return str(c, format(c, "the two %s%s:%s%s", alike ? "use different variables" : "differ", where,
+                       first, second));
+}
+
+NODE_FUNCTION(hash) { return i64(c, (int64_t)structural_hash(c, a[0])); }
+
+#define WORDS LIST_OF(A(STR))
+const NodeFunction script_functions[] = {
+    {"parse",
+     "text, file_name, captured, options",
+     "As rx_parse, with nodes as captured values",
+     parse,
+     {A(STR), A(STR), A(DICT), WORDS}},
+    {"print", "node", "The node as TVMScript", print, {ANY_NODE}},
+    {"verify", "module", "Fails unless the module is well formed", verify_module, {A(MODULE)}},
+    {"apply",
+     "module, spelling, values, options",
+     "As rx_apply, with nodes as values",
+     apply,
+     {A(MODULE), A(STR), LIST_OF(ANY_NODE), WORDS}},
+    {"difference",
+     "a, b, map_free_variables",
+     "Their first difference as text, or None",
+     difference,
+     {ANY_NODE, ANY_NODE, A(INT)}},
+    {"hash", "node", "A number that equal nodes share", hash, {ANY_NODE}},
+    {0},
+};
