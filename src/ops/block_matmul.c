@@ -2,8 +2,9 @@
 //
 //   weight[k, n] = (codes[k, n] - zero_points[k // block_size, n]) * scales[k // block_size, n]
 //
-// Each block is summed before it is scaled. The data stays float32, or is rounded to integers with
-// a scale for each row and block, so that those sums are integer ones.
+// k runs over the data's last `summed_axes` axes. Each block is summed before it is scaled. The
+// data stays float32, or is rounded to integers with a scale for each row and block, so that those
+// sums are integer ones.
 #include "ops/axes.h"
 #include "ops/ops.h"
 
@@ -16,31 +17,35 @@ enum { MOST_INT16_TERMS = 512 };
 typedef struct {
   Call *k;
   Ref x, codes, scales, zeros;
-  Ref rows, terms, blocks, size, columns;  // `rows` is a shape
+  Ref rows, summed;  // the two parts of the data's shape
+  Ref terms, blocks, size, columns;
   int bits;
 } Blocks;
 
 static Ref extended(Ctx *c, Ref items, Ref last) { return list_insert(c, items, items->n, last); }
 
 // 0 where the last block is not full.
-static Ref element_or_zero(Ctx *c, Ref buffer, Ref indices, int axis, Ref padded_size) {
-  Ref size = dims_of(buffer)->kid[axis], value = load(c, buffer, indices);
-  if (dims_hold(c, arith(c, K_GE, size, padded_size)) == YES) return value;
-  return EXPR(c, "$0 if $1 < $2 else 0", value, indices->kid[axis], size);
+static Ref or_zero(Ctx *c, Ref value, Ref term, Ref terms, Ref padded_terms) {
+  if (dims_hold(c, arith(c, K_GE, terms, padded_terms)) == YES) return value;
+  return EXPR(c, "$0 if $1 < $2 else 0", value, term, terms);
+}
+
+static Ref weight_or_zero(Ctx *c, Ref matrix, Ref at, Ref padded_terms) {
+  return or_zero(c, load(c, matrix, at), at->kid[0], dim_at(matrix, 0), padded_terms);
 }
 
 // `at` is a row's indices and then a block.
 static Ref data_at(const Blocks *b, Ref at, Ref member) {
   Ctx *c = b->k->c;
   Ref term = EXPR(c, "$0 * $1 + $2", last_of(at), b->size, member);
-  return element_or_zero(c, b->x, with_kid(c, at, at->n - 1, term), at->n - 1,
-                         mul(c, b->blocks, b->size));
+  Ref indices = list_join(c, list_drop(c, at, at->n - 1), unravel(c, b->summed, term));
+  return or_zero(c, load(c, b->x, indices), term, b->terms, mul(c, b->blocks, b->size));
 }
 
 static Ref code_at(const Blocks *b, Ref block, Ref member, Ref column) {
   Ctx *c = b->k->c;
   Ref term = EXPR(c, "$0 * $1 + $2", block, b->size, member);
-  Ref code = element_or_zero(c, b->codes, LIST(c, term, column), 0, mul(c, b->blocks, b->size));
+  Ref code = weight_or_zero(c, b->codes, LIST(c, term, column), mul(c, b->blocks, b->size));
   return b->bits < 8 ? EXPR(c, "$0 & cast($1, $0)", code, i64(c, (1 << b->bits) - 1)) : code;
 }
 
@@ -114,12 +119,14 @@ static Ref lower_in_int8(const Blocks *b) {
   return scale_blocks(b, sum_blocks(b, round_data(b, factors, I8)), steps, totals);
 }
 
-// A row with a block whose length is no ordinary float, such as one with NaN, infinity or 1e20, has
-// NaN for a step. It is done again in float32.
+// A row with a block whose length is no ordinary float, such as one with NaN, infinity or 1e20, or
+// with nothing above 1e-16, has NaN for a step. It is done again in float32.
 static Ref lower_in_int16(const Blocks *b) {
   Ctx *c = b->k->c;
   Stage s = block_stage(b, "squares");
-  Ref x = data_at(b, s.at, reduce_axis(&s, b->size)), squares = reduce(&s, K_ADD, mul(c, x, x));
+  // No square vanishes, or a block of tiny numbers would pass for zeros.
+  Ref x = data_at(b, s.at, reduce_axis(&s, b->size));
+  Ref squares = reduce(&s, K_ADD, EXPR(c, "select($0 == 0, 0, $0 * $0 + 1e-37)", x));
   s = block_stage(b, "steps");
   Ref length = number(c, F32, 1 / DATA_LENGTH);
   Ref steps = yield(&s, EXPR(c, "select($0 == 0 or 1e-30 < $0 and $0 < 1e37, sqrt($0) * $1, nan)",
@@ -154,16 +161,19 @@ static Ref lower_block_matmul(Call *k) {
   const DType compute = arg_dtype(k, "compute", F32);
   Blocks b = {k,           input(k, 0), input(k, 1),
               input(k, 2), input(k, 3), .bits = (int)arg_int(k, "bits")};
-  if (b.x->dtype != F32 || !rank_of(b.x))
-    refuse(k, "the data must be float32, with at least one dimension");
+  const int64_t summed_axes = arg_int(k, "summed_axes");
+  if (b.x->dtype != F32) refuse(k, "the data must be float32");
+  if (summed_axes < 1 || summed_axes > rank_of(b.x))
+    refuse(k, "summed_axes must be from 1 to the rank of the data");
   if (compute == I16
           ? b.codes->dtype != I16 || b.bits != 16 || b.zeros != NONE
           : (compute != I8 && compute != F32) || b.codes->dtype != U8 || b.bits < 1 || b.bits > 8)
     refuse(k,
            "it computes in float32 or int8 from uint8 codes of up to 8 bits, or in int16 from "
            "int16 codes without zero points");
-  b.rows = list_drop(c, dims_of(b.x), rank_of(b.x) - 1);
-  b.terms = last_of(dims_of(b.x));
+  b.rows = list_slice(c, dims_of(b.x), 0, rank_of(b.x) - (int)summed_axes);
+  b.summed = list_slice(c, dims_of(b.x), b.rows->n, rank_of(b.x));
+  b.terms = simplify_dim(c, product(c, b.summed));
   b.size = block_size_of(k, compute == I16  ? MOST_INT16_TERMS
                             : compute == I8 ? MOST_INT8_TERMS
                                             : INT32_MAX);
@@ -190,7 +200,7 @@ static Ref lower_int16_blocks(Call *k) {
   for (int squares = 0; squares <= 1; squares++) {
     Stage s = stage(k, squares ? "squares" : "largest", LIST(c, blocks, columns));
     Ref term = EXPR(c, "$0 * $1 + $2", s.at->kid[0], size, reduce_axis(&s, size));
-    Ref x = element_or_zero(c, w, with_kid(c, s.at, 0, term), 0, terms);
+    Ref x = weight_or_zero(c, w, with_kid(c, s.at, 0, term), terms);
     if (squares) x = EXPR(c, "$0 / max($1, 1e-30)", x, load(c, reductions[0], s.at));
     reductions[squares] =
         reduce(&s, squares ? K_ADD : K_MAX, squares ? mul(c, x, x) : EXPR(c, "abs($0)", x));
@@ -200,7 +210,7 @@ static Ref lower_int16_blocks(Call *k) {
       &s, EXPR(c, "max($0, 1e-30) * max(sqrt($1) / $2, 1.0 / 32767)", load(c, reductions[0], s.at),
                load(c, reductions[1], s.at), number(c, F32, WEIGHT_LENGTH)));
   s = stage(k, "codes", LIST(c, terms, columns));
-  Ref x = element_or_zero(c, w, s.at, 0, terms);
+  Ref x = weight_or_zero(c, w, s.at, terms);
   Ref steps =
       EXPR(c, "$0 / $1", x, load(c, scales, with_kid(c, s.at, 0, floordiv(c, s.at->kid[0], size))));
   Ref codes =
@@ -212,7 +222,8 @@ static Ref lower_int16_blocks(Call *k) {
 static const Op rows[] = {
     {"relaxc.block_matmul",
      "data: floating, codes: integer[2], scales: floating[2], zero_points: numeric[2] = None, "
-     "block_size: int = 32, bits: int = 4, compute: dtype = 'float32'",
+     "block_size: int = 32, bits: int = 4, compute: dtype = 'float32', "
+     "summed_axes: int = 1",
      .lower = lower_block_matmul, .flags = MOVES},
     {"relaxc.int16_blocks", "weight: floating[2], block_size: int = 512",
      .lower = lower_int16_blocks},

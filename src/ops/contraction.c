@@ -63,6 +63,16 @@ static Ref laid_out(Ctx *c, Ref items, Ref order) {
   return list(c, order->n, placed);
 }
 
+static void read_steps(Conv *v) {
+  Ctx *c = v->k->c;
+  v->strides = arg(v->k, "strides");
+  v->padding = arg(v->k, "padding");
+  v->dilation = arg(v->k, "dilation");
+  EACH (step, list_join(c, list_join(c, v->strides, v->dilation), LIST(c, v->groups)))
+    if (step->i < 1 || step->i > INT32_MAX)
+      refuse(v->k, "strides, dilation and groups must be positive");
+}
+
 static Conv open_conv(Call *k) {
   Ctx *c = k->c;
   Conv v = {.k = k, .x = input(k, 0), .w = input(k, 1), .rank = arg(k, "strides")->n};
@@ -71,13 +81,8 @@ static Conv open_conv(Call *k) {
   v.out_order = has_arg(k, "out_layout") ? layout_order(k, "out_layout", "NC", v.rank) : v.x_order;
   v.x_dims = list_pick(c, dims_of(v.x), v.x_order);
   v.w_dims = list_pick(c, dims_of(v.w), v.w_order);
-  v.strides = arg(k, "strides");
-  v.padding = arg(k, "padding");
-  v.dilation = arg(k, "dilation");
   v.groups = arg(k, "groups");
-  EACH (step, list_join(c, list_join(c, v.strides, v.dilation), LIST(c, v.groups)))
-    if (step->i < 1 || step->i > INT32_MAX)
-      refuse(k, "strides, dilation and groups must be positive");
+  read_steps(&v);
   return v;
 }
 
@@ -114,27 +119,38 @@ static Ref framed(Ctx *c, Ref first, const Refs *middle, Ref last) {
   return list_join(c, list_insert(c, list_of(c, middle), 0, first), LIST(c, last));
 }
 
+// How many windows fit along each spatial axis.
+static Refs window_counts(const Conv *v) {
+  Ctx *c = v->k->c;
+  Refs counts = {0};
+  for (int i = 0; i < v->rank; i++) {
+    Ref room = EXPR(c, "$0 + $1 - $2 - 1", v->x_dims->kid[i + 1], both_pads(v, i), reach(v, i));
+    require(v->k, EXPR(c, "$0 >= 0", room), "the window is larger than the padded data");
+    PUSH(c, &counts, EXPR(c, "$0 // $1 + 1", room, v->strides->kid[i]));
+  }
+  return counts;
+}
+
+static Ref place_of_tap(const Conv *v, int axis, Ref place, Ref tap) {
+  Ref stride = v->strides->kid[axis], dilation = v->dilation->kid[axis],
+      before = v->padding->kid[axis];
+  return EXPR(v->k->c, "place * stride + tap * dilation - before", place, stride, tap, dilation,
+              before);
+}
+
 static Ref lower_conv(Call *k) {
   Ctx *c = k->c;
   const Conv v = open_conv(k);
   Ref outputs = v.w_dims->kid[0], inputs = last_of(v.w_dims);
   require_equal(k, last_of(v.x_dims), mul(c, inputs, v.groups),
                 "the channels of the data and those that the weight takes");
-  Refs space = {0}, places = {0}, taps = {0};
-  for (int i = 0; i < v.rank; i++) {
-    Ref room = EXPR(c, "$0 + $1 - $2 - 1", v.x_dims->kid[i + 1], both_pads(&v, i), reach(&v, i));
-    require(k, EXPR(c, "$0 >= 0", room), "the window is larger than the padded data");
-    PUSH(c, &space, EXPR(c, "$0 // $1 + 1", room, v.strides->kid[i]));
-  }
+  Refs space = window_counts(&v), places = {0}, taps = {0};
   Stage s =
       stage(k, "conv", laid_out(c, framed(c, v.x_dims->kid[0], &space, outputs), v.out_order));
   Ref at = list_pick(c, s.at, v.out_order);
   for (int i = 0; i < v.rank; i++) {
     PUSH(c, &taps, reduce_axis(&s, v.w_dims->kid[i + 1]));
-    Ref place = at->kid[i + 1], stride = v.strides->kid[i], tap = taps.at[i],
-        dilation = v.dilation->kid[i], before = v.padding->kid[i];
-    PUSH(c, &places,
-         EXPR(c, "place * stride + tap * dilation - before", place, stride, tap, dilation, before));
+    PUSH(c, &places, place_of_tap(&v, i, at->kid[i + 1], taps.at[i]));
   }
   Ref r = reduce_axis(&s, inputs), channel = r;
   Ref output = last_of(at), group_size = per_group(&v, outputs);
@@ -143,6 +159,30 @@ static Ref lower_conv(Call *k) {
   return sum_products(&s, sum_type(k, v.x, v.w),
                       padded_input(&v, &s, framed(c, at->kid[0], &places, channel)),
                       load(c, v.w, laid_out(c, framed(c, last_of(at), &taps, r), v.w_order)));
+}
+
+// What a convolution multiplies by its weights: from [batch, space..., channels] to
+// [batch, space..., taps..., channels].
+static Ref lower_windows(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0), window = as_sizes(k, small_arg(k, "window"));
+  Conv v = {k,
+            window->n,
+            x,
+            .x_order = all_axes(c, rank_of(x)),
+            .x_dims = dims_of(x),
+            .w_dims = list_insert(c, window, 0, NONE),
+            .groups = i64(c, 1)};
+  read_steps(&v);
+  if (rank_of(x) != v.rank + 2 || v.strides->n != v.rank || v.dilation->n != v.rank ||
+      v.padding->n != 2 * v.rank)
+    refuse(k, "each spatial axis needs one window size, stride and dilation, and two paddings");
+  Refs middle = window_counts(&v), places = {0};
+  push_all(c, &middle, window);
+  Stage s = stage(k, "windows", framed(c, v.x_dims->kid[0], &middle, last_of(v.x_dims)));
+  for (int i = 0; i < v.rank; i++)
+    PUSH(c, &places, place_of_tap(&v, i, s.at->kid[1 + i], s.at->kid[1 + v.rank + i]));
+  return yield(&s, padded_input(&v, &s, framed(c, s.at->kid[0], &places, last_of(s.at))));
 }
 
 // Along one axis, the outputs phase, phase + stride, ... are an ordinary convolution with the taps
@@ -255,6 +295,8 @@ static Ref lower_conv_transpose(Call *k) {
 
 static const Op rows[] = {
     {"matmul", "x1: numeric, x2: numeric, out_dtype: dtype = None", .lower = lower_matmul},
+    {"relaxc.windows", "data: numeric, window: ints, strides: ints, padding: ints, dilation: ints",
+     .lower = lower_windows, .flags = MOVES},
     CONVS(1, 2, "W"),
     CONVS(2, 4, "HW"),
     CONVS(3, 6, "DHW"),

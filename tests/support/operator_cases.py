@@ -253,6 +253,12 @@ case(
     unlike_tvm="TVM has no such form",
 )
 case(
+    "relaxc.windows(a, [2], [2], [1, 0], [1])",
+    ["f[n,5,m]"],
+    lambda a: np.pad(a, [(0, 0), (1, 0), (0, 0)]).reshape(len(a), 3, 2, -1),
+    unlike_tvm="TVM has no such form",
+)
+case(
     "relaxc.weighted_sum(a, b, 0.5, 0.25, 3.0)",
     "q[n,m] q[m]",
     lambda a, b: (a * 0.5 + b * 0.25 + 3).astype("float32"),

@@ -1,14 +1,16 @@
 // NarrowProducts, which `--precision fast` runs: large float32 products with constant weights are
 // computed in int16, by relaxc.block_matmul. Results move by about what TF32 would move them.
 #include "analysis/constants.h"
+#include "ops/winograd.h"
 #include "passes/quantize/drift.h"
 #include "target/dot.h"
 
 enum {
   LONGEST_BLOCK = 512,  // longer ones would be less accurate, and shorter ones slower
   // Below these, rounding the data and scaling the sums cost what the products save.
-  FEWEST_TERMS = 128,
+  FEWEST_TERMS = 64,
   FEWEST_COLUMNS = 64,
+  MOST_PIXELS = 256,  // in so few, Winograd's method waits for its larger weights
 };
 
 typedef struct {
@@ -38,45 +40,57 @@ static bool comes_from_finite_numbers(const Builder *b, Ref e, Map *seen) {
   return true;
 }
 
-// The data of a convolution that is a matrix product over its last axis; NULL for any other.
-static Ref pointwise_data(Builder *b, Ref conv) {
-  Ctx *c = b->c;
-  Ref x = operand(conv, 0), layout = str(c, "NHWC"), strides = call_arg(c, conv, "strides");
-  Ref out_layout = call_arg(c, conv, "out_layout");
+// Whether it is channels-last and ungrouped, and Winograd's method would not save more.
+static bool suits_convolution(Ctx *c, Ref conv, Ref result_dims) {
+  const int space = result_dims->n - 2;
+  const char *letters = &"DHW"[3 - space];
+  Ref layout = str(c, format(c, "N%sC", letters)), out_layout = call_arg(c, conv, "out_layout");
   if (call_arg(c, conv, "data_layout") != layout || (out_layout != NONE && out_layout != layout) ||
-      call_arg(c, conv, "kernel_layout") != str(c, "HWIO") ||
-      !is_int(call_arg(c, conv, "groups"), 1) ||
-      list_slice(c, dims_of(operand(conv, 1)), 0, 2) != INTS(c, 1, 1) ||
-      call_arg(c, conv, "padding") != INTS(c, 0, 0, 0, 0))
-    return NULL;
-  if (strides == INTS(c, 1, 1)) return x;
-  return OP(b, "strided_slice", x, INTS(c, 1, 2), INTS(c, 0, 0), list_slice(c, dims_of(x), 1, 3),
-            strides);
+      call_arg(c, conv, "kernel_layout") != str(c, format(c, "%sIO", letters)) ||
+      !is_int(call_arg(c, conv, "groups"), 1))
+    return false;
+  Ref ones = INTS(c, 1, 1), batch = result_dims->kid[0];
+  if (list_slice(c, dims_of(operand(conv, 1)), 0, space) != INTS(c, WINOGRAD_TAPS, WINOGRAD_TAPS) ||
+      call_arg(c, conv, "strides") != ones || call_arg(c, conv, "dilation") != ones)
+    return true;
+  Ref pixels = product(c, list_slice(c, result_dims, batch->kind != K_INT, space + 1));
+  return pixels->kind == K_INT && pixels->i <= MOST_PIXELS;
 }
 
 // Right, to int16's accuracy, for float32 operands and finite weights that are known ahead.
 static Ref narrow(Builder *b, Ref binding, Ref value, void *narrower) {
   Ctx *c = b->c;
   const Narrower *z = narrower;
-  const bool convolves = is_call(value, "nn.conv2d");
-  if (!convolves && !is_call(value, "matmul")) return value;
+  if (!op_of(value) || !word_in("matmul nn.conv1d nn.conv2d nn.conv3d", op_of(value)->name))
+    return value;
+  const bool convolves = !is_call(value, "matmul");
   Ref x = operand(value, 0), w = operand(value, 1), dims = dims_of(w);
-  if (!is_static(dims) || dims->n != (convolves ? 4 : 2) || !dims_of(x) || dtype_of(x) != F32 ||
-      dtype_of(w) != F32 || dtype_of(bound_var(binding)) != F32 ||
+  Ref result = infer(b->mod, value);
+  if (!is_static(dims) || (!convolves && dims->n != 2) || !dims_of(x) || !dims_of(result) ||
+      dtype_of(x) != F32 || dtype_of(w) != F32 || dtype_of(result) != F32 ||
       !is_known_ahead(&z->stages, operand(bound_value(binding), 1)) ||
-      is_known_ahead(&z->stages, operand(bound_value(binding), 0)))
+      is_known_ahead(&z->stages, operand(bound_value(binding), 0)) ||
+      (convolves && !suits_convolution(c, value, dims_of(result))))
     return value;
-  Ref matrix = list_slice(c, dims, dims->n - 2, dims->n);
-  const int64_t terms = matrix->kid[0]->i, blocks = (terms + LONGEST_BLOCK - 1) / LONGEST_BLOCK;
-  if (terms < FEWEST_TERMS || matrix->kid[1]->i < FEWEST_COLUMNS ||
-      last_of(dims_of(x)) != matrix->kid[0] || !comes_from_finite_numbers(b, w, &(Map){0}) ||
-      (convolves && !(x = pointwise_data(b, value))))
+  // Equal blocks, of whole pairs. None may span two taps, which lie apart in the data.
+  Ref inputs = dims->kid[dims->n - 2], terms = product(c, list_drop(c, dims, dims->n - 1));
+  if (inputs->i < FEWEST_TERMS || last_of(dims)->i < FEWEST_COLUMNS ||
+      last_of(dims_of(x)) != inputs)
     return value;
-  Ref size = i64(c, (terms + 2 * blocks - 1) / (2 * blocks) * 2);  // equal blocks, of whole pairs
-  Ref pair = OP(b, "relaxc.int16_blocks", convolves ? OP(b, "reshape", w, matrix) : w, size);
+  const int64_t blocks = (inputs->i + LONGEST_BLOCK - 1) / LONGEST_BLOCK;
+  Ref size = i64(c, (inputs->i + 2 * blocks - 1) / (2 * blocks) * 2);
+  if ((terms != inputs && inputs->i % size->i) || !comes_from_finite_numbers(b, w, &(Map){0}))
+    return value;
+  if (convolves) {
+    x = OP(b, "relaxc.windows", x, list_slice(c, dims, 0, dims->n - 2),
+           call_arg(c, value, "strides"), call_arg(c, value, "padding"),
+           call_arg(c, value, "dilation"));
+    w = OP(b, "reshape", w, LIST(c, terms, last_of(dims)));
+  }
+  Ref pair = OP(b, "relaxc.int16_blocks", w, size);
   Ref codes = emit_item(b, pair, 0), scales = emit_item(b, pair, 1);
   Ref rounded = CALL_OP(c, "relaxc.block_matmul", x, codes, scales, NONE, size, i64(c, 16),
-                        dtype_node(c, I16));
+                        dtype_node(c, I16), i64(c, dims->n - 1));
   return z->print_drift ? emit_with_drift(b, value, rounded) : rounded;
 }
 
