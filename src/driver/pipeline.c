@@ -49,14 +49,14 @@ static const Step steps[] = {
     {.spelling = "DeadCodeElimination"},
     {.spelling = "FuseOps"},
     {.spelling = "FuseTIR"},
-    {.spelling = "RewriteDataflowReshape"},
+    {.spelling = "RewriteDataflowReshape(to_views=True)"},
     {.spelling = "ScheduleKernels(<target>, <weight-dtype>, run_once=False)"},
     // The packing of weights joins the work that runs at build time, and is fused with it.
     {.spelling = "FoldConstant(max_elements=16384)"},
     {.spelling = "HoistConstants"},
     {.spelling = "FuseOps"},
     {.spelling = "FuseTIR"},
-    {.spelling = "RewriteDataflowReshape"},
+    {.spelling = "RewriteDataflowReshape(to_views=True)"},
     {.spelling = "ScheduleKernels(<target>)"},
     // Memory.
     {.spelling = "DeadCodeElimination"},

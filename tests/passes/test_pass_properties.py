@@ -33,6 +33,7 @@ ARGUMENTS = {
     "DecomposeOpsForInference": [(), (None, True)],
     "FoldConstant": [(), (8,)],
     "FuseOpsByPattern": [(PATTERNS,), (PATTERNS, False, True), ("blas",)],
+    "RewriteDataflowReshape": [(), (True,)],
     "TopologicalSort": [
         (order, direction)
         for order in ("depth-first", "breadth-first")
@@ -55,6 +56,7 @@ CALLING_BACK = {"LazyGetInput", "LazySetOutput"}
 PREPARATION = {
     "FuseTIR": ["LegalizeOps", "AnnotateTIROpPattern", "FuseOps"],
     "MergeCompositeFunctions": [f"FuseOpsByPattern({PATTERNS})"],
+    "RewriteDataflowReshape": ["LegalizeOps"],
     "RunCodegen": [f"FuseOpsByPattern({PATTERNS}, annotate_codegen=True)"],
 }
 TWO_NORMS = 7  # the seed of a network with one batch norm after another

@@ -2,6 +2,14 @@
 
 #include "passes/common/functions.h"
 
+typedef struct {
+  const Map *written;
+  // Whether an output of a dataflow block that names one of the block's constants stays a variable,
+  // as in TVM. The next run then replaces it.
+  bool keep_outputs;
+  Map holders;  // an old variable for a constant -> the binding that holds the constant now
+} Canonical;
+
 static Ref replace_by(Builder *b, Ref binding, Ref atom) {
   map_put(b->c, &b->scope->renamed, bound_var(binding), atom);
   return NULL;
@@ -49,15 +57,31 @@ static Ref resolve_symbols(Builder *b, Ref cast) {
   return resolved;
 }
 
+// The uses of `binding` get the constant itself. An alias goes; any other binding stays, unused.
+static Ref spread_constant(Builder *b, Canonical *s, Ref binding, Ref given, Ref constant) {
+  Ref old = bound_value(binding), var = bound_var(binding);
+  Ref holder = map_get(&s->holders, old->kind == K_MATCH_CAST ? old->kid[MATCH_VALUE] : old);
+  const bool exported = holder && holder->i == DATAFLOW_LOCAL && binding->i == DATAFLOW_OUTPUT;
+  if (!holder) {
+    Ref copy = new_var(b->c, name_of(var), type_of(b->c, constant));
+    emit_as(b, copy, given->kind == K_ITEM ? given : constant, (BindKind)binding->i);
+    holder = b->bindings.at[b->bindings.n - 1];
+  }
+  map_put(b->c, &s->holders, var, holder);
+  return replace_by(b, binding, exported && s->keep_outputs ? bound_var(holder) : constant);
+}
+
 // An alias, an item of a literal tuple and a repacked tuple name the same memory as what replaces
 // them, so writes do not matter. A cast goes only if its operand has just its type.
-static Ref canonical_value(Builder *b, Ref binding, Ref value, void *written) {
+static Ref canonical_value(Builder *b, Ref binding, Ref value, void *arg) {
+  Canonical *s = arg;
   Ctx *c = b->c;
   Ref var = bound_var(binding), given = value;
   if (value->kind == K_MATCH_CAST) {
     value = resolve_symbols(b, value);
     Ref source = value->kid[MATCH_VALUE];
-    if (source->kind != K_VAR || type_of(c, source) != value->kid[MATCH_TYPE]) return value;
+    if (source->kind != K_VAR && source->kind != K_CONST) return value;
+    if (type_of(c, source) != value->kid[MATCH_TYPE]) return value;
     value = source;
   } else if (value->kind == K_ITEM) {
     Ref fields = value_of(b, value->kid[ITEM_TUPLE]);
@@ -67,26 +91,30 @@ static Ref canonical_value(Builder *b, Ref binding, Ref value, void *written) {
   }
   if (has_trait(value, VARIABLE) && value->kind == var->kind) return replace_by(b, binding, value);
   // A constant that is written to has to be read through its variable.
-  const bool is_constant = value->kind == K_CONST && !map_get(written, var);
-  if (value == given && !is_constant) return value;
-  if (!is_atom(value)) return value;
-  Ref copy = emit(b, value, name_of(var));
-  return replace_by(b, binding, is_constant ? value : copy);
+  if (value->kind == K_CONST && !map_get(s->written, var))
+    return spread_constant(b, s, binding, given, value);
+  if (value == given || !is_atom(value)) return value;
+  return replace_by(b, binding, emit(b, value, name_of(var)));
+}
+
+static Ref canonicalize_with(Mod *m, Canonical s, Ref func) {
+  Builder b = begin_function(m, func->kid[FUNC_PARAMS]);
+  Ref result = rewrite_seq(&b, func->kid[FUNC_BODY], canonical_value, &s);
+  return mark_all_outputs(
+      m, end_like(&b, func, func->kid[FUNC_PARAMS], result, func->kid[FUNC_RESULT]));
 }
 
 Ref canonicalize_function(Mod *m, const Map *written, Ref func) {
-  Builder b = begin_function(m, func->kid[FUNC_PARAMS]);
-  Ref result = rewrite_seq(&b, func->kid[FUNC_BODY], canonical_value, (void *)written);
-  return mark_all_outputs(
-      m, end_like(&b, func, func->kid[FUNC_PARAMS], result, func->kid[FUNC_RESULT]));
+  return canonicalize_with(m, (Canonical){.written = written}, func);
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
   (void)args;
   Mod *m = mod_open(c, module);
   const Map written = find_written(m);
+  const Canonical start = {.written = &written, .keep_outputs = true};
   EACH (name, relax_function_names(m))
-    mod_set(m, name, canonicalize_function(m, &written, mod_get(m, name)));
+    mod_set(m, name, canonicalize_with(m, start, mod_get(m, name)));
   return mod_close(m);
 }
 

@@ -26,6 +26,19 @@ void require_no_callers(Mod *m, Ref name, const char *pass) {
   }
 }
 
+Ref bundle_type(Ctx *c, Ref params) {
+  Map gone = {0};
+  add_to_set(c, &gone, params);
+  return forget_shapes(c, type_of(c, tuple(c, params->n, params->kid)), &gone);
+}
+
+Ref field_as(Builder *b, Ref bundle, int field, Ref param) {
+  Ctx *c = b->c;
+  Ref taken = item(c, bundle, field);
+  if (type_of(c, bundle)->kid[field] == type_of(c, param)) return taken;
+  return match_cast(c, emit(b, taken, name_of(param)), type_of(c, param));
+}
+
 Ref end_like(Builder *b, Ref old, Ref params, Ref result, Ref result_type) {
   Ctx *c = b->c;
   c->pos = old->pos;

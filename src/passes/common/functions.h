@@ -12,6 +12,11 @@ Ref name_list(Ctx *c, Ref argument, const char *what);
 // Fails if the module uses the function, whose signature `pass` is about to change.
 void require_no_callers(Mod *m, Ref name, const char *pass);
 
+// The type of a tuple of these parameters. It lacks the shapes that name one of them, so a field is
+// taken out with a cast where it says less than its parameter's type.
+Ref bundle_type(Ctx *c, Ref params);
+Ref field_as(Builder *b, Ref bundle, int field, Ref param);  // may emit; gives a value to bind
+
 // Ends a function that takes the place of `old`, whose attributes and purity it keeps. It promises
 // `result_type` too, if that is not NULL and says more than inference does.
 Ref end_like(Builder *b, Ref old, Ref params, Ref result, Ref result_type);

@@ -9,7 +9,12 @@ typedef struct {
   int matmul, add, activation;  // positions; -1 if absent
   Ref bias;
 } Branch;
-typedef VEC(Branch) Branches;
+// A split is at fixed places, so only the last may have a symbolic width.
+typedef struct {
+  Branch *at;
+  int n, cap;
+  int first;  // the position of the earliest matmul
+} Branches;
 
 typedef struct {
   Mod *m;
@@ -29,10 +34,13 @@ static int sole_user(const Combiner *s, int at) {
   return found && s->stretch[users->at[0]] == s->stretch[at] ? users->at[0] : -1;
 }
 
+static bool has_fixed_width(Ref tensor) { return last_of(dims_of(tensor))->kind == K_INT; }
+
 // Whether a weight can be had before the matmul at `first`.
 static bool is_ready(const Combiner *s, Ref weight, int first) {
-  if (!dims_of(weight) || !rank_of(weight) || last_of(dims_of(weight))->kind != K_INT) return false;
-  if (s->weights_only && !is_known_ahead(&s->stages, weight)) return false;
+  if (!dims_of(weight) || !rank_of(weight)) return false;
+  if (s->weights_only && (!has_fixed_width(weight) || !is_known_ahead(&s->stages, weight)))
+    return false;
   const int from = definer_of(&s->flow, weight);
   return from < 0 || s->last_matmul[from] <= first;
 }
@@ -81,7 +89,7 @@ static bool find_biases(const Combiner *s, Branches *branches) {
     if (branch->add < 0 || !is_call(value_at(s, branch->add), "add")) return false;
     Ref sum = value_at(s, branch->add);
     branch->bias = operand(sum, operand(sum, 0) == product);
-    if (!is_ready(s, branch->bias, branches->at[0].matmul) ||
+    if (!is_ready(s, branch->bias, branches->first) ||
         last_of(dims_of(branch->bias)) != last_of(dims_of(product)) ||
         join_key(c, branch->bias) != join_key(c, branches->at[0].bias))
       return false;
@@ -105,7 +113,7 @@ static Ref join_last_axes(Builder *b, const Refs *parts) {
 }
 
 // Right if the products have one left operand, one stretch and one result dtype, and their weights
-// one dtype and the same dimensions but for a fixed last one; and if no weight or bias needs one of
+// one dtype and the same dimensions but for the last; and if no weight or bias needs one of
 // the products. A bias or an activation joins only as the sole user of what it follows, and a bias
 // must span the last axis, since one that is broadcast along it could not be concatenated.
 static void combine(Combiner *s, Branches *branches) {
@@ -117,9 +125,11 @@ static void combine(Combiner *s, Branches *branches) {
     if (i) PUSH(c, &cuts, i64(c, width));
     Ref weight = operand(value_at(s, branches->at[i].matmul), 1);
     PUSH(c, &biases, branches->at[i].bias);
-    if (__builtin_add_overflow(width, last_of(dims_of(weight))->i, &width)) return;
+    if (has_fixed_width(weight) &&
+        __builtin_add_overflow(width, last_of(dims_of(weight))->i, &width))
+      return;
   }
-  Ref first = s->flow.binding[branches->at[0].matmul];
+  Ref first = s->flow.binding[branches->first];
   c->pos = first->pos;
   Builder b = begin_function(s->m, empty_list(c));
   b.dataflow = first->i != PLAIN;
@@ -144,8 +154,20 @@ static void combine(Combiner *s, Branches *branches) {
     s->replacements[branch->matmul] = empty_list(c);
     if (biased) s->replacements[branch->add] = empty_list(c);
     Ref taken = LIST(c, with_kid(c, s->flow.binding[last], BIND_VALUE, item(c, result, i)));
-    s->replacements[last] = i ? taken : list_join(c, list_of(c, &b.bindings), taken);
+    s->replacements[last] =
+        branch->matmul != branches->first ? taken : list_join(c, list_of(c, &b.bindings), taken);
   }
+}
+
+static void add_branch(const Combiner *s, Branches *branches, int at) {
+  Branch last = {.matmul = at};
+  Branch *before = branches->n ? &branches->at[branches->n - 1] : NULL;
+  if (before && !has_fixed_width(operand(value_at(s, before->matmul), 1))) {
+    if (!has_fixed_width(operand(value_at(s, at), 1))) return;
+    last = *before;
+    before->matmul = at;
+  }
+  PUSH(s->m->c, branches, last);
 }
 
 static Ref combine_seq(Mod *m, Ref seq, void *arg) {
@@ -169,12 +191,13 @@ static Ref combine_seq(Mod *m, Ref seq, void *arg) {
       continue;
     Ref key = LIST(c, product_key(c, value), dtype_node(c, dtype_of(var)), i64(c, s->stretch[at]));
     Branches *branches = (Branches *)map_get(&by_key, key);
-    if (!branches || !are_weights_ready(s, value, branches->at[0].matmul)) {
+    if (!branches || !are_weights_ready(s, value, branches->first)) {
       branches = NEW(c, Branches, 1);
+      branches->first = at;
       map_put(c, &by_key, key, branches);
       PUSH(c, &groups, branches);
     }
-    PUSH(c, branches, ((Branch){.matmul = at}));
+    add_branch(s, branches, at);
   }
   if (groups.n == 0) return seq;
   for (int i = 0; i < groups.n; i++)

@@ -1,9 +1,11 @@
-// RewriteDataflowReshape: a kernel that only copies its input becomes a view of it.
+// RewriteDataflowReshape: a kernel that only copies its input becomes a reshape again or, for
+// a build, a view of it.
 #include "passes/fuse/fusion.h"
 #include "passes/pass.h"
 
 typedef struct {
   Map written, copies;
+  bool to_views;
 } Reshapes;
 
 // Whether a call is known to pass the checks that its kernel makes of its arguments' shapes.
@@ -25,6 +27,7 @@ static Ref rewrite_copy(Builder *b, Ref binding, Ref value, void *reshapes) {
   Ref var = bound_var(binding);
   if (!is_call(value, "call_tir") || !is_tensor(var) || !is_movable(b->mod, &r->written, binding))
     return value;
+  if (!r->to_views && binding->i != DATAFLOW_LOCAL) return value;
   Ref kernel = mod_get(b->mod, operand(value, 0)), operands = operand(value, 1),
       dims = dims_of(infer(b->mod, value));
   if (!map_int(&r->copies, kernel)) {
@@ -38,14 +41,18 @@ static Ref rewrite_copy(Builder *b, Ref binding, Ref value, void *reshapes) {
     return value;
   if (!surely_fits(c, kernel->kid[KERNEL_PARAMS], list_join(c, operands, LIST(c, renamed(b, var)))))
     return value;
-  return CALL_OP(c, "relaxc.view", operands->kid[0], dims);
+  if (r->to_views) return CALL_OP(c, "relaxc.view", operands->kid[0], dims);
+  // In a reshape, a 0 would stand for the operand's dimension.
+  return list_find(dims, i64(c, 0)) < 0 ? CALL_OP(c, "reshape", operands->kid[0], dims) : value;
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  (void)args;
-  Reshapes reshapes = {.written = find_written(mod_open(c, module))};
-  return drop_orphans(c, module, rewrite_module(c, module, rewrite_copy, &reshapes));
+  Reshapes reshapes = {.written = find_written(mod_open(c, module)),
+                       .to_views = pass_arg(c, args, "to_views")->i};
+  Ref after = rewrite_module(c, module, rewrite_copy, &reshapes);
+  return reshapes.to_views ? drop_orphans(c, module, after) : after;
 }
 
-const Pass rewrite_dataflow_reshape_pass = {"RewriteDataflowReshape", "",
-                                            "Turns kernels that only reshape into views", run};
+const Pass rewrite_dataflow_reshape_pass = {
+    "RewriteDataflowReshape", "to_views: bool = False",
+    "Turns kernels that only copy into reshapes, or into views", run};

@@ -72,15 +72,16 @@ Ref add_codegen_function(Mod *m, const char *callees, Ref func, Ref backend) {
   Refs bindings = {0};
   Map locals = {0};
   EACH (binding, bindings_of(func)) {
-    Ref value = bound_value(binding), callee = value->kid[CALL_CALLEE];
+    Ref value = bound_value(binding),
+        callee = value->kind == K_CALL ? value->kid[CALL_CALLEE] : NULL;
     c->pos = binding->pos;
-    if (!map_get(&locals, callee)) {
+    if (callee && !map_get(&locals, callee)) {
       Ref composite = with_attr(c, mod_get(m, callee), "Primitive", NULL);
       composite = fresh_function(c, with_attr(c, composite, "global_symbol", NULL));
       Ref local = map_put(c, &locals, callee, new_var(c, "composite", type_of(c, composite)));
       PUSH(c, &bindings, new_binding(c, local, composite, PLAIN));
     }
-    value = with_kid(c, value, CALL_CALLEE, map_get(&locals, callee));
+    if (callee) value = with_kid(c, value, CALL_CALLEE, map_get(&locals, callee));
     PUSH(c, &bindings, new_binding(c, bound_var(binding), value, PLAIN));
   }
   Ref body = with_kid(c, func->kid[FUNC_BODY], SEQ_BINDINGS, list_of(c, &bindings));

@@ -29,7 +29,9 @@ static void describe_steps(Mod *m, Ref func, rx_region *region) {
   EACH (param, func->kid[FUNC_PARAMS]) map_put_int(c, &numbers, param, param_at + 1);
   EACH (binding, bindings_of(func)) {
     Ref value = map_put(c, &values, bound_var(binding), bound_value(binding));
-    if (value->kind == K_FUNC) continue;
+    if (value->kind == K_VAR)
+      map_put_int(c, &numbers, bound_var(binding), map_int(&numbers, value));
+    if (value->kind == K_FUNC || value->kind == K_VAR) continue;
     Ref callee = value->kind == K_CALL ? map_get(&values, value->kid[CALL_CALLEE]) : NULL;
     Ref name = callee && callee->kind == K_FUNC ? attr(callee, "Composite") : NULL;
     const int32_t *args = name ? number_values(c, &numbers, value->kid[CALL_ARGS]) : NULL;

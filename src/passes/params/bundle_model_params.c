@@ -11,7 +11,7 @@ typedef struct {
 static Ref take_fields(Ctx *c, Ref e, void *arg) {
   Bundler *s = arg;
   const int field = (int)map_int(&s->fields, e) - 1;
-  if (field >= 0) return emit(s->b, item(c, s->bundle, field), name_of(e));
+  if (field >= 0) return emit(s->b, field_as(s->b, s->bundle, field, e), name_of(e));
   if (!(e->flags & HAS_VAR) || e->kind == K_VAR || e->kind == K_SEQ || e->kind == K_FUNC) return e;
   return map_kids(c, e, take_fields, s);
 }
@@ -32,23 +32,27 @@ static Map lasting_variables(Ctx *c, Ref func) {
   return lasting;
 }
 
-// Right if every call can be changed too, and no parameter's type names a weight. A tuple holds its
+// Right if every call can be changed too, and no input's type names a weight. A tuple holds its
 // tensors without copies, so writes reach the same ones.
 static Ref bundle_params(Mod *m, Ref func, int inputs, const char *name) {
   Ctx *c = m->c;
   Ref old = func->kid[FUNC_PARAMS], weights = list_slice(c, old, inputs, old->n);
-  Bundler s = {.bundle = new_var(c, name, type_of(c, tuple(c, weights->n, weights->kid)))};
+  Bundler s = {.bundle = new_var(c, name, bundle_type(c, weights))};
   Ref params = list_insert(c, list_slice(c, old, 0, inputs), inputs, s.bundle);
   Map in_signature = {0};
-  EACH (param, old) add_to_set(c, &in_signature, used_vars(c, type_of(c, param)));
+  EACH (param, list_slice(c, old, 0, inputs))
+    add_to_set(c, &in_signature, used_vars(c, type_of(c, param)));
   Builder b = begin_function(m, params);
   const Map lasting = lasting_variables(c, func);
   EACH (weight, weights) {
     if (map_get(&in_signature, weight))
-      fail_at(c, func->pos, "'%s' cannot go into a tuple, because a parameter's type uses it",
+      fail_at(c, func->pos, "'%s' cannot go into a tuple, because an input's type uses it",
               name_of(weight));
-    if (weight->kind == K_SYM || map_get(&lasting, weight))
-      emit_as(&b, weight, item(c, s.bundle, weight_at), PLAIN);
+    // Its cast may be all that defines a symbol.
+    bool defines = false;
+    EACH (symbol, definable_symbols(c, weight)) defines |= !map_get(&b.scope->symbols, symbol);
+    if (weight->kind == K_SYM || defines || map_get(&lasting, weight))
+      emit_as(&b, weight, field_as(&b, s.bundle, weight_at, weight), PLAIN);
     else
       map_put_int(c, &s.fields, weight, weight_at + 1);
   }
@@ -57,7 +61,8 @@ static Ref bundle_params(Mod *m, Ref func, int inputs, const char *name) {
   b.dataflow = false;
   result = take_fields(c, result, &s);
   Map gone = {0};
-  add_to_set(c, &gone, weights);
+  add_to_set(c, &gone,
+             list_join(c, weights, undefined_symbols(c, definable_symbols(c, old), params)));
   return end_like(&b, func, params, result, forget_shapes(c, func->kid[FUNC_RESULT], &gone));
 }
 

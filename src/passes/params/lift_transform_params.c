@@ -13,6 +13,7 @@ typedef struct {
   Map stages;
   Map common;  // its weights, their symbols and its liftable variables -> the first function's
   Map own;     // the first function's symbols -> its own
+  Ref idle;    // its variables that nothing needs, and that need no weight
   Ref rest;    // its body without what is lifted
 } Member;
 
@@ -24,6 +25,27 @@ typedef struct {
   Map counts;   // that variable -> how many functions have it so far
   Map wanted;   // the set of such variables, weights and symbols that some function still reads
 } Lifter;
+
+static Ref find_idle(Ctx *c, Ref func, Ref weights) {
+  Map uses = {0}, tainted = {0};
+  count_uses(c, func, &uses);
+  add_to_set(c, &tainted, used_vars(c, weights));
+  Refs idle = {0};
+  EACH (binding, bindings_of(func)) {
+    Ref var = bound_var(binding);
+    EACH (used, used_vars(c, binding))
+      if (map_get(&tainted, used)) map_put(c, &tainted, var, var);
+    if (!map_get(&tainted, var) && !map_int(&uses, var)) PUSH(c, &idle, var);
+  }
+  return list_of(c, &idle);
+}
+
+// Dead code would keep weights alive. The rest of it is not this pass's concern.
+static Ref without_dead_code(Mod *m, const Map *written, Ref body, Ref idle) {
+  Ref result = body->kid[SEQ_RESULT], needed = list_insert(m->c, idle, 0, result);
+  body = with_kid(m->c, body, SEQ_RESULT, tuple(m->c, needed->n, needed->kid));
+  return with_kid(m->c, remove_unused(m, written, body), SEQ_RESULT, result);
+}
 
 static void match_weights(Ctx *c, const Member *first, Member *member) {
   Ref symbols = definable_symbols(c, member->weights),
@@ -93,7 +115,7 @@ static void split_off(Lifter *s, Member *member) {
   EACH (binding, bindings_of(member->func))
     if (!is_lifted(s, member, bound_var(binding))) PUSH(c, &rest, binding);
   Ref body = with_kid(c, member->func->kid[FUNC_BODY], SEQ_BINDINGS, list_of(c, &rest));
-  member->rest = remove_unused(s->m, &s->written, body);
+  member->rest = without_dead_code(s->m, &s->written, body, member->idle);
   Ref inputs = list_slice(c, member->func->kid[FUNC_PARAMS], 0, member->inputs);
   Ref read = free_vars(c, LIST(c, member->rest, member->func->kid[FUNC_RESULT]));
   EACH (param, inputs) read = list_join(c, read, used_vars(c, type_of(c, param)));
@@ -131,7 +153,7 @@ static void take_weights(Builder *b, Ref all, Map *waiting, Ref e) {
     if (field < 0) continue;
     map_put_int(b->c, waiting, var, 0);
     take_weights(b, all, waiting, type_of(b->c, var));
-    emit_as(b, var, item(b->c, all, field), DATAFLOW_LOCAL);
+    emit_as(b, var, field_as(b, all, field, var), DATAFLOW_LOCAL);
   }
 }
 
@@ -140,11 +162,15 @@ static Ref make_transform(Lifter *s, Ref outputs) {
   Ctx *c = s->m->c;
   Member *first = &s->members.at[0];
   c->pos = first->func->pos;
-  Ref all = new_var(c, "params", type_of(c, tuple(c, first->weights->n, first->weights->kid)));
+  Ref all = new_var(c, "params", bundle_type(c, first->weights));
   Builder b = begin_function(s->m, LIST(c, all));
   b.dataflow = true;
   Map waiting = {0};
   EACH (weight, first->weights) map_put_int(c, &waiting, weight, weight_at + 1);
+  // The cast of one whose shape the tuple lacks may be all that defines a symbol.
+  EACH (weight, first->weights)
+    if (type_of(c, all)->kid[weight_at] != type_of(c, weight))
+      take_weights(&b, all, &waiting, weight);
   EACH (binding, bindings_of(first->func)) {
     Ref var = bound_var(binding);
     c->pos = binding->pos;
@@ -155,7 +181,8 @@ static Ref make_transform(Lifter *s, Ref outputs) {
   }
   c->pos = first->func->pos;
   take_weights(&b, all, &waiting, outputs);
-  Ref result = emit(&b, tuple(c, outputs->n, outputs->kid), "gv");
+  Ref result = tuple(c, outputs->n, outputs->kid);
+  if (outputs->n) result = emit(&b, result, "gv");
   return fresh_function(c, end_function(&b, LIST(c, all), result, NULL));
 }
 
@@ -202,13 +229,16 @@ static void lift_group(Mod *m, const Map *written, Ref names, Ref transform_name
   Ctx *c = m->c;
   Lifter s = {.m = m, .written = *written};
   EACH (name, names) {
-    Ref func = remove_unused(m, written, named_function(m, name)), params = func->kid[FUNC_PARAMS];
+    Ref func = named_function(m, name), params = func->kid[FUNC_PARAMS];
     const int inputs = count_inputs(c, func);
     c->pos = func->pos;
     if (inputs < 0) fail(c, "'%s' has no num_input to tell its weights by", str_of(name));
     require_no_callers(m, name, "LiftTransformParams");
-    Member member = {.name = name, .func = func, .inputs = inputs};
+    Member member = {.name = name, .inputs = inputs};
     member.weights = list_slice(c, params, inputs, params->n);
+    member.idle = find_idle(c, func, member.weights);
+    member.func = with_kid(c, func, FUNC_BODY,
+                           without_dead_code(m, written, func->kid[FUNC_BODY], member.idle));
     PUSH(c, &s.members, member);
     match_weights(c, &s.members.at[0], &s.members.at[name_at]);
   }
