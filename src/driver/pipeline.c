@@ -62,7 +62,7 @@ static const Step steps[] = {
     {.spelling = "DeadCodeElimination"},
     {.spelling = "ToNonDataflow"},
     {.spelling = "InsertCopies"},
-    {.spelling = "CallTIRRewrite"},
+    {.spelling = "CallTIRRewrite(for_build=True)"},
     {.spelling = "StaticPlanBlockMemory"},
     {0},
 };

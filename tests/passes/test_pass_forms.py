@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 from test_passes import assert_same_results, body_of, function, module, tensor
 
 import relaxc
@@ -62,7 +63,9 @@ def test_an_output_that_names_a_constant_stays_a_variable():
 def test_a_transform_takes_each_weight_where_it_needs_it():
     params = ", ".join(f"{name}: {VECTOR}" for name in "xuvw")
     lines = "idle = R.abs(x)", "y = x * R.exp(w) + R.tanh(v) + u"
-    after = transform.LiftTransformParams()(module(function(params, *lines, attrs={"num_input": 1})))
+    after = transform.LiftTransformParams()(
+        module(function(params, *lines, attrs={"num_input": 1}))
+    )
     steps = re.findall(r"params\[\d\]|exp|tanh", body_of(after, "main_transform_params"))
     assert steps == ["params[2]", "exp", "params[1]", "tanh", "params[0]"]
     assert "R.abs" in body_of(after, "main")
@@ -107,3 +110,16 @@ def test_private_kernels_take_the_system_library_prefix():
     after = transform.AttachGlobalSymbol()(before)
     assert re.findall(r"def (\w+)", after.script()) == ["lib_exp", "main"]
     assert_same_results(before, after)
+
+
+@pytest.mark.parametrize("load", [relaxc.interpret, relaxc.build])
+def test_a_host_function_fills_outputs_that_are_allocated_for_it(load):
+    def halves(x, low, high):
+        low[:], high[:] = x[:2], x[2:]
+
+    line = f'y = R.call_dps_packed("halves", (x,), [{tensor(2)}, {tensor(2)}])'
+    after = transform.CallTIRRewrite()(module(function(f"x: {VECTOR}", line)))
+    assert after.script().count("alloc_tensor") == 2
+    x = np.arange(4, dtype="float32")
+    found = load(after, host_functions={"halves": halves})["main"](x)
+    np.testing.assert_array_equal(found, x.reshape(2, 2))

@@ -28,6 +28,7 @@ PATTERNS = [
 ARGUMENTS = {
     "BindParams": [("main", {"p2": WEIGHT})],
     "BindSymbolicVars": [({"n": 3},)],
+    "CallTIRRewrite": [(), (True,)],
     "CombineParallelMatmul": [(), (None, True)],
     "ConvertLayout": [({"relax.nn.conv2d": ["NHWC", "OHWI"]},)],
     "DecomposeOpsForInference": [(), (None, True)],
