@@ -30,12 +30,18 @@ PIPELINE = [step.spelling for step in relaxc.transform.pipeline().passes]
 PATTERNS = [("npu.dense", "add(matmul(x, w), b) | matmul(x, w)"), ("dsp.sum", "add(x, y)")]
 # These change a function's signature, or need what only some modules have.
 LEFT_OUT = {"BindParams", "BindSymbolicVars", "UpdateVDevice", "ConvertLayout", "FuseOpsByPattern"}
+LEFT_OUT |= {"LazyGetInput", "LazySetOutput", "LazyTransformParams"}
+LEFT_OUT |= {
+    name for name, make in relaxc.transform.PASSES.items() if "Changes nothing" in make.__doc__
+}
 PASSES = sorted(
     (set(relaxc.transform.PASSES) - LEFT_OUT - {step.partition("(")[0] for step in PIPELINE})
     | set(PIPELINE)
 ) + [
     "FoldConstant",
     "CombineParallelMatmul",
+    "CallTIRRewrite",
+    "RewriteDataflowReshape",
     "TopologicalSort('breadth-first', 'from-outputs')",
     "ConvertLayout({'relax.nn.conv2d': ['NHWC', 'OHWI']})",
     f"FuseOpsByPattern({PATTERNS})",
