@@ -131,3 +131,34 @@ def test_tiles_requantize(target, after, place):
     if place == "in registers" and target == VNNI:
         scaled = convolved(x, w).astype("float32") * np.float32(0.002)
         assert_exact(module, x, np.clip(np.rint(scaled) + 7, 0, 255))
+
+
+# ---- Putting channels last. ----
+
+
+def moved(x, widths):
+    """A module that puts the channels last and pads the result, and what it should give."""
+    body = f"R.nn.pad(R.permute_dims(x, (0, 2, 3, 1)), {np.ravel(widths).tolist()}, pad_value=99)"
+    expected = np.pad(x.transpose(0, 2, 3, 1), widths, constant_values=99)
+    return graph(body, x=(*x.shape, x.dtype.name)), expected
+
+
+@pytest.mark.parametrize("target", ["native", "generic"])
+@pytest.mark.parametrize(
+    ("dtype", "channels", "more", "width", "path"),
+    [
+        ("uint8", 3, 1, 53, "words"),
+        ("int8", 1, 3, 18, "words"),
+        ("uint8", 4, 0, 1, "words"),
+        ("int16", 3, 1, 20, "loops"),
+        ("uint8", 3, 0, 20, "loops"),
+        ("uint8", 67, 1, 9, "transpose"),
+        ("int8", 19, 0, 37, "transpose"),
+    ],
+)
+def test_bytes_are_not_moved_one_by_one(target, dtype, channels, more, width, path):
+    x = codes(dtype, 2, channels, 5, width)
+    module, expected = moved(x, [(0, 0), (1, 2), (2, 1), (0, more)])
+    step = leaves(steps(module, target=VNNI))[-1]
+    assert ("words" if "stores" in step else step["schedule"]) == path
+    assert_exact(module, x, expected, target=target)

@@ -86,6 +86,12 @@ static Ref bound_as_mask(const Vectorizer *v, Ref e) {
   return stride->i < 0 ? lane_mask(c, &first) : negate(c, lane_mask(c, &first));
 }
 
+// Whether a test that holds for a vector's first and last lanes holds for those between.
+static bool is_convex(const Vectorizer *v, Ref test) {
+  if (test->kind == K_AND) return is_convex(v, test->kid[LEFT]) && is_convex(v, test->kid[RIGHT]);
+  return !mentions(v->s->c, test, v->lanes.var) || bound_as_mask(v, test);
+}
+
 static Ref vectorize_select(Vectorizer *v, Ref e) {
   Ctx *c = v->s->c;
   Ref cond = vectorize_step(c, e->kid[SELECT_IF], v),
@@ -100,8 +106,8 @@ static Ref vectorize_select(Vectorizer *v, Ref e) {
                  ? then
                  : select_of(c, false, cond, then, otherwise);
   Ref test = e->kid[SELECT_IF];
-  if (test->kind != K_LT || !bound_as_mask(v, test)) return some;
-  // Most vectors lie wholly on one side of a single bound, and need no mask.
+  if (!is_convex(v, test)) return some;
+  // Most vectors lie wholly within the bounds, and need no mask.
   Ref end = substitute_one(c, test, v->lanes.var, add(c, v->lanes.var, i64(c, v->lanes.lanes - 1)));
   return select_of(c, true, at_start(v, both(c, test, end)),
                    widened(v, vectorize_step(c, e->kid[SELECT_THEN], v)), some);

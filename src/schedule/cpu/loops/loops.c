@@ -157,8 +157,10 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   flatten_accesses(s, &nest);
   merge_axes(s, &nest, nest.n_spatial, nest.vars->n);
   merge_axes(s, &nest, 0, nest.n_spatial);
+  const bool joined = join_bytes(s, out, &nest);
   hoist_invariants(s, out, &nest, is_slow_division);
   LoopPlan p = plan_loops(s, nest);
+  if (joined) add_note(s, "stores", "four bytes as a word");
   const Nest *n = &p.n;
   int64_t work = 1;
   walk(c, n->combiner ? n->term : n->value, add_work, &work);

@@ -96,9 +96,12 @@ static bool is_plain_transpose(Ctx *c, const LoopPlan *p) {
   Ref extent = p->inner ? extent_of(n, p->inner) : NONE;
   const Guarded g = peel_guard(c, n->value);
   Ref guard = g.guard, source = g.value;
-  return extent->kind == K_INT && extent->i >= p->lanes && source->kind == K_LOAD &&
-         source->dtype == F32 && !p->unrolled.n && is_int(n->where, 1) &&
-         !mentions(c, guard, p->inner) && !(source->kid[LOAD_INDICES]->flags & HAS_LOAD) &&
+  // Bytes are so slow to gather that blocks pay even if they are masked.
+  const bool bytes = is_byte_code(source->dtype);
+  return extent->kind == K_INT && extent->i >= p->lanes / (bytes ? 4 : 1) &&
+         source->kind == K_LOAD &&
+         (bytes || (source->dtype == F32 && !mentions(c, guard, p->inner))) && !p->unrolled.n &&
+         is_int(n->where, 1) && !(source->kid[LOAD_INDICES]->flags & HAS_LOAD) &&
          can_vectorize(c, n->value, p->inner) && !updates_in_place(c, n);
 }
 
