@@ -6,6 +6,7 @@
 // One row per pass: the name of its Pass. Keep them sorted.
 #define PASSES(X)                           \
   X(adjust_matmul_order_pass)               \
+  X(alter_op_impl_pass)                     \
   X(annotate_tir_op_pattern_pass)           \
   X(attach_global_symbol_pass)              \
   X(bind_params_pass)                       \
@@ -57,6 +58,7 @@
   X(static_plan_block_memory_pass)          \
   X(to_non_dataflow_pass)                   \
   X(topological_sort_pass)                  \
+  X(update_param_type_pass)                 \
   X(update_vdevice_pass)                    \
   X(narrow_products_pass)                   \
   X(winograd_pass)
