@@ -26,6 +26,7 @@ PATTERNS = [
 ]
 # The arguments to try, for the passes that take any.
 ARGUMENTS = {
+    "AlterOpImpl": [({},)],
     "BindParams": [("main", {"p2": WEIGHT})],
     "BindSymbolicVars": [({"n": 3},)],
     "CallTIRRewrite": [(), (True,)],
@@ -40,6 +41,7 @@ ARGUMENTS = {
         for order in ("depth-first", "breadth-first")
         for direction in ("from-inputs", "from-outputs")
     ],
+    "UpdateParamType": [({},)],
     "UpdateVDevice": [(ir.vdevice("llvm", 3), 0)],
 }
 # What a pass may say of a module that it does not apply to, as docs/passes.md lists.

@@ -30,7 +30,13 @@ PIPELINE = [step.spelling for step in relaxc.transform.pipeline().passes]
 PATTERNS = [("npu.dense", "add(matmul(x, w), b) | matmul(x, w)"), ("dsp.sum", "add(x, y)")]
 # These change a function's signature, or need what only some modules have.
 LEFT_OUT = {"BindParams", "BindSymbolicVars", "UpdateVDevice", "ConvertLayout", "FuseOpsByPattern"}
-LEFT_OUT |= {"LazyGetInput", "LazySetOutput", "LazyTransformParams"}
+LEFT_OUT |= {
+    "AlterOpImpl",
+    "UpdateParamType",
+    "LazyGetInput",
+    "LazySetOutput",
+    "LazyTransformParams",
+}
 LEFT_OUT |= {
     name for name, make in relaxc.transform.PASSES.items() if "Changes nothing" in make.__doc__
 }

@@ -22,6 +22,7 @@ from ...ir import (
 from ...ir.node import Attrs
 from .. import transform
 from .._names import absent, alias
+from ._json import load_json, save_json
 
 DictAttrs = Attrs
 alias(__name__, "attrs base expr function module op type")

@@ -9,10 +9,20 @@ from ..._spelling import Spelled
 from ...ir import IRModule
 from ...ir.operators import call_by_name
 from .._names import absent, alias
+from .ir_builder import statement_named
 
 
 def _names_symbols(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(isinstance(item, str) for item in value)
+
+
+class _Placed(Spelled):
+    """A type that names a device, and so means something only in a module that declares it."""
+
+
+def _is_placed(value: Any) -> bool:
+    is_sequence = isinstance(value, list | tuple)
+    return any(map(_is_placed, value)) if is_sequence else isinstance(value, _Placed)
 
 
 class _Name(Spelled):
@@ -24,11 +34,16 @@ class _Name(Spelled):
         return _Name(f"{self._template}.{name}")
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
+        if statement := statement_named(self._template):
+            return statement(*args, **keywords)
         given = [*args, *keywords.values()]
         # What the "n" of R.Tensor(("n", 4)) means depends on the function that uses the type.
         waits = self._template in ("R.Tensor", "R.Shape") and any(map(_names_symbols, given))
         if waits:
             return super().__call__(*args, **keywords)
+        device = keywords.get("vdevice", args[2] if len(args) > 2 else None)
+        if (self._template == "R.Tensor" and isinstance(device, str)) or _is_placed(given):
+            return _Placed("{}", super().__call__(*args, **keywords))
         return call_by_name(self._template, args, keywords)
 
 

@@ -2,7 +2,10 @@
 
 from ....transform import PASSES
 from ..._names import absent, alias
+from . import _with_objects
 
 globals().update(PASSES)
+AlterOpImpl = _with_objects.AlterOpImpl
+UpdateParamType = UpdateParamStructInfo = _with_objects.UpdateParamType
 alias(__name__, "transform")
 __getattr__ = absent(__name__)

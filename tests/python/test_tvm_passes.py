@@ -1,0 +1,106 @@
+"""The passes that take Python objects, and TVM's other ways of making and keeping a function."""
+
+import numpy as np
+import pytest
+
+import relaxc
+from relaxc import tvm
+from relaxc.tvm import relax
+from relaxc.tvm.script import ir as I
+from relaxc.tvm.script import relax as R
+from relaxc.tvm.script import tirx as T
+from relaxc.tvm.script.ir_builder import IRBuilder
+from relaxc.tvm.script.ir_builder import relax as relax_builder
+
+
+@I.ir_module
+class Dense:
+    @R.function
+    def main(x: R.Tensor((4,), "float32"), w: R.Tensor((3, 4), "float32")):
+        with R.dataflow():
+            y = R.nn.relu(R.matmul(w, x))
+            R.output(y)
+        return y
+
+
+@pytest.mark.parametrize("shape", [(5, 4), None])
+def test_a_new_parameter_type_reaches_the_result(shape):
+    wanted = relax.TensorType(shape, "float32", ndim=-1 if shape else 2)
+    after = relax.transform.UpdateParamType(lambda var: wanted if var.name == "w" else None)(Dense)
+    assert after["main"].ret_ty == relax.TensorType(
+        shape and (5,), "float32", ndim=-1 if shape else 1
+    )
+    x, w = np.ones(4, "float32"), np.ones((5, 4), "float32")
+    np.testing.assert_array_equal(relaxc.interpret(after)["main"](x, w), w @ x)
+
+
+def test_a_parameter_type_that_the_body_contradicts_is_refused():
+    with pytest.raises(relaxc.Error, match="matmul"):
+        Dense.apply('UpdateParamType({"w": R.Tensor((3, 5), "float32")})')
+
+
+@I.ir_module
+class Doubling:
+    @T.prim_func(private=True)
+    def double(a: T.Buffer((7,), "float32"), b: T.Buffer((7,), "float32")):
+        T.func_attr({"operator_name": "my.double"})
+        for i in range(7):
+            b[i] = a[i] * T.float32(2)
+
+    @R.function
+    def main(x: R.Tensor((7,), "float32")):
+        return R.call_tir(Doubling.double, (x,), R.Tensor((7,), "float32"))
+
+
+@T.prim_func
+def double_tiles(a: T.Buffer((2, 4), "float32"), b: T.Buffer((4, 2), "float32")):
+    for i, j in T.grid(2, 4):
+        b[j, i] = a[i, j] + a[i, j]
+
+
+@pytest.mark.parametrize("load", [relaxc.interpret, relaxc.build])
+def test_a_kernel_is_replaced_by_one_with_padded_layouts(load):
+    layouts = [lambda i: (i // 4, i % 4), lambda i: (i % 4, i // 4)]
+    after = relax.transform.AlterOpImpl({"my.double": double_tiles}, {"my.double": layouts})(
+        Doubling
+    )
+    assert "my_double_replacement" in after and "double" not in after
+    x = np.arange(7, dtype="float32")
+    np.testing.assert_array_equal(load(after)["main"](x), 2 * x)
+
+
+@pytest.mark.parametrize(
+    ("layouts", "message"),
+    [([lambda i: i], "a list of 2 index maps"), ([], "my_double_replacement")],
+)
+def test_a_replacement_that_does_not_fit_is_refused(layouts, message):
+    with pytest.raises(relaxc.Error, match=message):
+        relax.transform.AlterOpImpl({"my.double": double_tiles}, {"my.double": layouts})(Doubling)
+
+
+def test_an_ir_builder_makes_what_a_script_does():
+    with IRBuilder() as builder, relax_builder.function():
+        R.func_name("main")
+        x = R.arg("x", R.Tensor((4,), "float32"))
+        with R.dataflow() as block:
+            w = R.arg("w", R.Tensor((3, 4), "float32"))
+            R.output(R.emit(R.nn.relu(R.matmul(w, x))))
+        R.func_ret_value(block.output_vars[0])
+    tvm.ir.assert_structural_equal(builder.get(), Dense["main"])
+
+
+@pytest.mark.parametrize("node", [Doubling, Dense["main"], double_tiles, Dense["main"].ret_ty])
+def test_json_reads_back(node):
+    tvm.ir.assert_structural_equal(tvm.ir.load_json(tvm.ir.save_json(node)), node)
+
+
+def test_a_parameter_names_a_device_that_its_module_declares():
+    @I.ir_module
+    class Placed:
+        I.module_global_infos({"vdevice": [I.vdevice("llvm")]})
+
+        @R.function
+        def main(x: R.Tensor((4,), "float32", "llvm")) -> R.Tuple(R.Tensor(vdevice="llvm")):
+            return (x,)
+
+    assert Placed["main"].params[0].ty.vdevice == Placed.global_infos["vdevice"][0]
