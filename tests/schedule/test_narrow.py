@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from explained import explain, graph, leaves, steps
+from explained import explain, graph, leaves, lower, steps
 from native import random, save_matmul
 
 import relaxc
@@ -43,7 +43,8 @@ def rounded_blocks(x, size):
         (200, 70, 32, 4, "int8", True),
         (256, 33, 128, 8, "int8", True),
         (70, 16, 10, 2, "int8", False),
-        (256, 64, 128, 4, "float32", True),
+        (640, 64, 128, 4, "float32", True),
+        (9000, 20, 3000, 4, "float32", False),
         (100, 70, 32, 2, "float32", False),
         (96, 130, 32, 8, "float32", True),
     ],
@@ -64,11 +65,25 @@ def test_block_products(target, terms, columns, size, bits, compute, has_zeros):
     w = (codes - (zeros[block] if has_zeros else 1 << bits - 1) * 1.0) * scales[block]
     (step,) = tiles(module, target=target)
     assert step["scales"].startswith("for each") and step["panels"].startswith("uint")
+    assert ("codes" in step) == (compute == "float32")
     main = relaxc.build(module, target=target)["main"]
     for rows in 1, 2, 3, 7, 61, 300:
         x = random(rows, terms, seed=rows)
         expected = (rounded_blocks(x, size) if compute == "int8" else x) @ w
         assert row_errors(main(x), expected).max() < 1e-5
+
+
+@pytest.mark.parametrize("compute", ["float32", "int8"])
+def test_scheduled_block_products_mean_the_same_to_the_interpreter(cli, tmp_path, compute):
+    codes = np.random.default_rng(0).integers(0, 16, (320, 16), "uint8")
+    body = f'R.relaxc.block_matmul(x, w, s, compute="{compute}")'
+    module, x = graph(body, x=("m", 320), w=codes, s=random(10, 16)), random(18, 320)
+    lower(module).save(tmp_path / "model.py")
+    np.save(tmp_path / "x.npy", x)
+    cli("run", "--interpret", tmp_path / "model.py", tmp_path / "x.npy", "-o", tmp_path)
+    w = (codes - 8.0) * random(10, 16).repeat(32, 0)
+    expected = (rounded_blocks(x, 32) if compute == "int8" else x) @ w
+    assert row_errors(np.load(tmp_path / "output_0.npy"), expected).max() < 1e-5
 
 
 @pytest.mark.parametrize(

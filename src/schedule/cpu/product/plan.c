@@ -172,9 +172,12 @@ static void choose_form(ProductPlan *p) {
   f->code = new_var(c, "code", prim_type(c, f->multiplier.fields > 1 ? I32 : p->packed->dtype));
   f->part = n->scaled ? n->part : new_var(c, "part", prim_type(c, n->term->dtype));
   f->value = f->total = n->total;
-  Ref code = cast(c, p->packed->dtype, f->code), widened = cast(c, I32, p->packed);
-  f->decoded = for_tiles(p, substitute_all(c, panels_of(n), LIST(c, p->packed, widened),
-                                           LIST(c, code, cast(c, I32, f->code))));
+  // A field arrives as a word, and is converted straight from that.
+  Map codes = {0};
+  map_put(c, &codes, p->packed, cast(c, p->packed->dtype, f->code));
+  EACH (e, find_all(c, panels_of(n), K_CAST))
+    if (e->kid[CAST_VALUE] == p->packed) map_put(c, &codes, e, cast(c, e->dtype, f->code));
+  f->decoded = for_tiles(p, substitute(c, panels_of(n), &codes));
   if (n->scaled) {
     f->scaled = for_tiles(p, n->scaled);
     f->part_depth = p->depth->i / terms_per_load(&f->multiplier);
@@ -197,6 +200,7 @@ static void describe_plan(const ProductPlan *p) {
   add_note(s, "panels", "%s, packed at %s time", describe_storage(s->c, m),
            n->product->ahead ? "build" : "run");
   if (n->scaled) add_note(s, "scales", "for each %d terms", (int)p->depth->i);
+  if (can_expand(s->c, &p->form)) add_note(s, "codes", "expanded once for many rows");
   if (n->value != n->total)
     add_note(s, "epilogue", p->form.value != p->form.total ? "in registers" : "in the cache");
   if (!is_int(p->blocks, 1)) add_note(s, "sum", "in blocks");

@@ -15,7 +15,11 @@
 //       result[row, vector] += scaled(totals[row, vector])
 #include "schedule/cpu/product/tile.h"
 
-enum { MOST_UNROLLED = 8 };  // loads of a panel in one part
+enum {
+  MOST_UNROLLED = 8,     // loads of a panel in one part
+  EXPANDED_TERMS = 256,  // of a panel, at a time
+  FEW_TILES = 2,         // which decode a panel for less than expanding it costs
+};
 
 typedef struct {
   Scheduler *s;
@@ -53,25 +57,31 @@ static Ref place_of(const Tile *t, int total) {
   return at_vector(t, t->place, total / f->vectors, total % f->vectors, f->total, NONE);
 }
 
+// One vector of the columns' factor, from one field of the panel's load number `position`.
+static Ref columns_at(const Tile *t, Ref position, int field, int vector) {
+  Ctx *c = t->s->c;
+  const TileForm *f = &t->form;
+  const Multiplier *m = &f->multiplier;
+  const int size = t->lanes * m->group;
+  Ref first = simplify(
+      c, NULL,
+      EXPR(c, "($0 * $1 + $2) * $3", position, i64(c, f->vectors), i64(c, vector), i64(c, size)));
+  Ref codes = field_of(c, m, load(c, t->panel, LIST(c, ramp(c, first, i64(c, 1), size))), field);
+  return m->dot ? codes : at_vector(t, f->decoded, 0, vector, f->code, codes);
+}
+
 // Adds the products for the panel's load `k` of this tap to the totals of one stream.
 static void emit_products(const Tile *t, Refs *out, int stream, Ref k) {
   Scheduler *s = t->s;
   Ctx *c = s->c;
   const TileForm *f = &t->form;
   const Multiplier *m = &f->multiplier;
-  const int size = t->lanes * m->group;
-  Ref width = i64(c, (int64_t)f->vectors * size);
-  Ref start = EXPR(c, "(tap * depth + k) * width", f->tap, t->depth, k, width);
+  Ref position = EXPR(c, "tap * depth + k", f->tap, t->depth, k);
   for (int field = 0; field < m->fields; field++) {
     const Ref *totals = t->totals.at + (ptrdiff_t)stream * f->rows * f->vectors;
     Refs columns = {0};
-    for (int v = 0; v < f->vectors; v++) {
-      Ref first = simplify(c, NULL, add(c, start, i64(c, (int64_t)v * size)));
-      Ref codes =
-          field_of(c, m, load(c, t->panel, LIST(c, ramp(c, first, i64(c, 1), size))), field);
-      PUSH(c, &columns,
-           emit_let(s, out, "b", m->dot ? codes : at_vector(t, f->decoded, 0, v, f->code, codes)));
-    }
+    for (int v = 0; v < f->vectors; v++)
+      PUSH(c, &columns, emit_let(s, out, "b", columns_at(t, position, field, v)));
     Ref at = add(c, mul(c, k, i64(c, m->fields)), i64(c, field));
     for (int row = 0; row < f->rows; row++) {
       Ref a = emit_let(s, out, "a", broadcast(c, load(c, t->sources[row], LIST(c, at)), t->lanes));
@@ -220,6 +230,77 @@ Ref tile_arguments(Ctx *c, const TileArguments *arguments, Ref operands) {
   return list_of(c, &all);
 }
 
+// A scale may move from a part's sum into its weights if it is a factor that no row changes.
+bool can_expand(Ctx *c, const TileForm *f) {
+  if (!f->scaled || !f->repeats || f->multiplier.dtype != F32 || is_float(f->multiplier.stored))
+    return false;
+  return f->scaled->kind == K_MUL && f->scaled->kid[LEFT] == f->part &&
+         !mentions(c, f->scaled->kid[RIGHT], f->part) && !mentions(c, f->scaled, f->row);
+}
+
+// The tiles of this size for a panel of plain floats.
+static Ref plain_tiles(const Tile *t) {
+  Ctx *c = t->s->c;
+  TileForm f = t->form;
+  f.multiplier.stored = F32;
+  f.multiplier.fields = 1;
+  f.tap = new_sym(c, "tap", I64);
+  f.decoded = f.code = new_var(c, "code", prim_type(c, F32));
+  f.operands = empty_list(c);
+  f.scaled = NULL;
+  f.part_depth = 0;
+  return tile_kernel(t->s, &f);
+}
+
+//   for piece of the panel:
+//     expanded[k, vector] = scaled(decoded(panel[k, vector]))
+//     plain tiles, which add to the result
+static void emit_expanded(const Tile *t, Refs *out) {
+  Scheduler *s = t->s;
+  Ctx *c = s->c;
+  const TileForm *f = &t->form;
+  const int fields = f->multiplier.fields;
+  const int64_t width = (int64_t)f->vectors * t->lanes;
+  Ref expanded = new_buffer(c, "expanded", F32, INTS(c, EXPANDED_TERMS * width), "local");
+  Ref table = new_buffer(c, "table", HANDLE, INTS(c, MAX_TILE_ROWS), "local");
+  PUSH(c, out, allocate(c, ALLOC_PLAIN, expanded));
+  PUSH(c, out, allocate(c, ALLOC_PLAIN, table));
+  Ref loads = mul(c, t->p.taps, t->depth), most = i64(c, EXPANDED_TERMS / fields);
+  Ref pieces = ceildiv(c, loads, most), piece = new_counter(s, "piece", pieces);
+  Refs body = {0}, stores = {0};
+  Ref first = mul(c, piece, most);
+  Ref length = emit_let(s, &body, "length", min_of(c, sub(c, loads, first), most));
+  Ref k = new_counter(s, "k", length), position = add(c, first, k);
+  for (int i = 0; i < fields * f->vectors; i++) {
+    const int v = i % f->vectors;
+    Ref weights =
+        at_vector(t, f->scaled, 0, v, f->part, columns_at(t, position, i / f->vectors, v));
+    Ref at = add(c, mul(c, k, i64(c, fields * width)), i64(c, (int64_t)i * t->lanes));
+    PUSH(c, &stores,
+         store(c, expanded, LIST(c, ramp(c, at, i64(c, 1), t->lanes)),
+               substitute_one(c, weights, f->tap, floordiv(c, position, t->depth))));
+  }
+  Refs per_load = {0};
+  emit_shared(s, &per_load, list_of(c, &stores));
+  emit_for(s, &body, SERIAL, k, length, &per_load);
+  for (int row = 0; row < f->rows; row++) {
+    Ref source = view_of(c, &body, "start", F32, i64(c, 0), load(c, t->table, INTS(c, row)));
+    PUSH(c, &body,
+         store(c, table, INTS(c, row), address(c, source, LIST(c, mul(c, first, i64(c, fields))))));
+  }
+  TileArguments given = t->p;
+  given.rows = address(c, table, NONE);
+  given.taps = i64(c, 1);
+  given.depth = mul(c, length, i64(c, fields));
+  given.panel = address(c, expanded, NONE);
+  given.adds = EXPR(c, "$0 or $1 > 0", t->p.adds, piece);
+  given.ahead = address(c, t->panel, LIST(c, mul(c, add(c, first, most), i64(c, width))));
+  given.step = ceildiv(c, i64(c, width * dtype_bytes(t->panel->dtype) / fields), t->p.count);
+  Ref all = list_insert(c, tile_arguments(c, &given, empty_list(c)), 0, plain_tiles(t));
+  PUSH(c, &body, NODE(c, K_EVAL, 0, intrinsic(c, I_CALL, all->n, all->kid)));
+  emit_for(s, out, SERIAL, piece, pieces, &body);
+}
+
 static Ref build_tile(Scheduler *s, const TileForm *f) {
   Ctx *c = s->c;
   const Multiplier *m = &f->multiplier;
@@ -253,7 +334,17 @@ static Ref build_tile(Scheduler *s, const TileForm *f) {
   t.place = EXPR(c, "out[row * stride + column]", out, f->row, p->stride, f->column);
   assume_range(c, &s->facts, f->tap, p->taps);
   (f->scaled ? emit_scaled_parts : emit_one_sum)(&t, &per_tile);
-  emit_for(s, &body, SERIAL, t.tile, tiles, &per_tile);
+  Refs direct = {0}, expanded = {0};
+  emit_for(s, &direct, SERIAL, t.tile, tiles, &per_tile);
+  // Low tiles come alone.
+  if (can_expand(c, f) && 2 * f->rows > tile_rows(s->isa, m, f->vectors)) {
+    emit_expanded(&t, &expanded);
+    PUSH(c, &body,
+         NODE(c, K_IF, 0, arith(c, K_GT, p->count, i64(c, FEW_TILES)), list_of(c, &expanded),
+              list_of(c, &direct)));
+  } else {
+    push_all(c, &body, list_of(c, &direct));
+  }
   Ref attrs = dict_set(c, empty_dict(c), SCHEDULED, boolean(c, true));
   return clone_bound(
       c, new_kernel(c, tile_arguments(c, p, list_of(c, &params)), attrs, list_of(c, &body)),

@@ -41,6 +41,8 @@ typedef struct { TILE_ARGUMENTS(AS_TILE_FIELD) } TileArguments;
 
 // The arguments in order, followed by the epilogue's operands.
 Ref tile_arguments(Ctx *c, const TileArguments *arguments, Ref operands);
+// Whether a long run of tiles turns the panel's codes into floats once, and not in each tile.
+bool can_expand(Ctx *c, const TileForm *form);
 Ref tile_kernel(Scheduler *s, const TileForm *form);
 
 #endif
