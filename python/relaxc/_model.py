@@ -154,7 +154,8 @@ def _unpickle(files: dict[str, bytes], settings: Settings) -> Model:
 
 def compile_library(source: Module | FilePath, options: Mapping[str, Any]) -> object:
     if isinstance(source, Module):
-        return source._context.call(_core.build, source._handle, option_words(options))
+        module = source._for_building()
+        return module._context.call(_core.build, module._handle, option_words(options))
     return Context().call(_core.build_file, source, option_words(options))
 
 

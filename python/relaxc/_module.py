@@ -53,19 +53,24 @@ class Module:
 
     def export(self, path: FilePath, **options: Any) -> None:
         """Builds a library and its header, or a folder of C, as `relaxc build -o` does."""
-        self._context.call(_core.export, self._handle, path, option_words(options))
+        module = self._for_building()
+        module._context.call(_core.export, module._handle, path, option_words(options))
 
     def explain(self, **options: Any) -> dict[str, Any]:
         """Tells what a build makes of each kernel, as `relaxc build --explain --json` does."""
-        return dict(
-            json.loads(self._context.call(_core.explain, self._handle, option_words(options)))
-        )
+        module = self._for_building()
+        text = module._context.call(_core.explain, module._handle, option_words(options))
+        return dict(json.loads(text))
 
     def _in_own_context(self) -> "Module":
         """Gives a copy for what lasts as long as a context, so that it can be freed alone."""
         context = Context()
         with self._context.lock:
             return Module(context, context.call(_core.copy, self._handle))
+
+    def _for_building(self) -> "Module":
+        """Gives the module in a context that may be kept busy while a C compiler runs."""
+        return self
 
     def __str__(self) -> str:
         return self.script()

@@ -176,6 +176,7 @@ RT_API int rt_make_closure(rt_thread *t, const rx_value *args, rx_value *out) {
 }
 
 RT_API int rt_invoke_closure(rt_thread *t, const rx_value *args, rx_value *out) {
+  if (args->kind == RX_VALUE_STRING) return rt_call_packed(t, args, out);  // a host function's name
   rx_value bound = {0};
   if (rt_make_closure(t, args, &bound)) return 1;
   const rt_code *code = t->instance->callee = bound.as.closure.code;

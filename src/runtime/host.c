@@ -14,47 +14,71 @@ static bool rt_is_lent(const rx_owner *owner, int64_t count, const rx_value *val
 }
 
 // The functions of TVM's virtual machine that scripts call by name, unless the host has its own.
-static int rt_call_standard(rt_thread *t, const char *name, int64_t count, const rx_value *args,
-                            rx_value *out) {
-  static const struct {
-    const char *name;
-    rt_builtin run;
-    int count;
-  } standard[] = {
+typedef struct {
+  const char *name;
+  rt_builtin run;
+  int count;
+} rt_standard;
+
+static const rt_standard *rt_find_standard(const char *name) {
+  static const rt_standard standard[] = {
       {"vm.builtin.copy", rt_identity, 1},
       {"vm.builtin.null_value", rt_null_value, 0},
       {"vm.builtin.reshape", rt_view, 2},
       {"vm.builtin.shape_of", rt_shape_of, 1},
       {"vm.builtin.tensor_to_shape", rt_tensor_to_shape, 1},
   };
-  for (size_t i = 0; i < sizeof standard / sizeof *standard; i++) {
-    if (strcmp(standard[i].name, name) != 0) continue;
-    if (count != standard[i].count)
-      return rt_fail(t, "%s takes %d arguments", name, standard[i].count);
-    rx_value padded[4] = {{0}};
-    for (int64_t k = 0; k < count; k++) padded[k] = args[k];
-    return standard[i].run(t, padded, out);
-  }
-  return rt_fail(t, "the host has registered no function named '%s'", name);
-}
-
-static const rx_host_function *rt_find_host(const rt_thread *t, const char *name) {
-  const rx_options *options = &t->instance->options;
-  for (int32_t i = 0; i < options->n_host_functions; i++)
-    if (strcmp(options->host_functions[i].name, name) == 0) return &options->host_functions[i];
+  for (size_t i = 0; i < sizeof standard / sizeof *standard; i++)
+    if (strcmp(standard[i].name, name) == 0) return &standard[i];
   return NULL;
 }
 
-RT_API int rt_call_host(rt_thread *t, const char *name, int64_t count, const rx_value *args,
-                        rx_value *out) {
-  const rx_host_function *function = rt_find_host(t, name);
-  if (!function) return rt_call_standard(t, name, count, args, out);
+static int rt_call_standard(rt_thread *t, const char *name, int64_t count, const rx_value *args,
+                            rx_value *out) {
+  const rt_standard *standard = rt_find_standard(name);
+  if (!standard) return rt_fail(t, "the host has registered no function named '%s'", name);
+  if (count != standard->count) return rt_fail(t, "%s takes %d arguments", name, standard->count);
+  rx_value padded[4] = {{0}};
+  for (int64_t k = 0; k < count; k++) padded[k] = args[k];
+  return standard->run(t, padded, out);
+}
+
+// A function named "*" serves the names that nothing else does.
+static const rx_host_function *rt_find_host(const rt_thread *t, const char *name) {
+  const rx_options *options = &t->instance->options;
+  const rx_host_function *fallback = NULL;
+  for (int32_t i = 0; i < options->n_host_functions; i++) {
+    const rx_host_function *function = &options->host_functions[i];
+    if (strcmp(function->name, name) == 0) return function;
+    if (strcmp(function->name, "*") == 0) fallback = function;
+  }
+  return rt_find_standard(name) ? NULL : fallback;
+}
+
+static int rt_call_found(rt_thread *t, const rx_host_function *function, const char *name,
+                         int64_t count, const rx_value *args, rx_value *out) {
   rx_value result = {0};
   const char *message = NULL;
   const int status = function->call(function->user, args, (int32_t)count, &result, &message)
                          ? rt_fail(t, "%s: %s", name, message ? message : "failed")
                          : rt_import(t, &result, true, "the result of a host function", out);
   if (result.owner && !rt_is_lent(result.owner, count, args, 0)) rx_release(&result);
+  return status;
+}
+
+RT_API int rt_call_host(rt_thread *t, const char *name, int64_t count, const rx_value *args,
+                        rx_value *out) {
+  const rx_host_function *function = rt_find_host(t, name);
+  if (!function) return rt_call_standard(t, name, count, args, out);
+  if (strcmp(function->name, "*") != 0) return rt_call_found(t, function, name, count, args, out);
+  // That one is told the name first.
+  rx_value named = {0};
+  rx_value *fields = rt_blank_tuple(t, count + 1, &named);
+  if (!fields) return 1;
+  fields[0] = (rx_value){RX_VALUE_STRING, NULL, {.string = name}};
+  for (int64_t i = 0; i < count; i++) rt_share(&args[i], &fields[i + 1]);
+  const int status = rt_call_found(t, function, name, count + 1, fields, out);
+  rx_release(&named);
   return status;
 }
 

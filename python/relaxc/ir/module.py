@@ -70,6 +70,9 @@ class IRModule(Module):
     def _handle(self) -> object:  # type: ignore[override]
         return CONTEXT.call(_core.node_module, self._as_node())
 
+    def _for_building(self) -> Module:
+        return self._in_own_context()
+
     def script(self, **unused: Any) -> str:
         return super().script()
 

@@ -37,6 +37,9 @@ from ...ir import (
 )
 from ...ir.operators import function_for
 from .._names import absent, alias
+from ..driver import build
+from ..runtime import Executable, VirtualMachine
+from ..runtime import Executable as VMExecutable
 from . import op, transform
 
 StructInfo = Type
