@@ -8,6 +8,7 @@ from typing import Any
 from . import _core
 from ._context import Context, option_words
 from ._module import Module
+from ._pass_context import PassContext, PassInfo
 from ._spelling import spell
 
 
@@ -17,15 +18,26 @@ class Pass:
     def __init__(self, spelling: str, *values: Any) -> None:
         self.spelling = spelling
         self.values = values
+        self.info = PassInfo(0, spelling.partition("(")[0].strip())
 
     def __call__(self, module: Module) -> Module:
+        context = PassContext.current()
+        optional = self.info.name not in context.required_pass
+        if optional and not all(context._tell("should_run", module, self.info)):
+            return module
+        context._tell("run_before_pass", module, self.info)
+        module = self._run(module, context)
+        context._tell("run_after_pass", module, self.info)
+        return module
+
+    def _run(self, module: Module, context: PassContext) -> Module:
         return module.apply(self.spelling, *self.values)
 
     def __repr__(self) -> str:
         return self.spelling
 
 
-class Sequential:
+class Sequential(Pass):
     """Applies passes, or any functions from a module to a module, in order."""
 
     def __init__(
@@ -33,13 +45,17 @@ class Sequential:
         passes: Iterable[Callable[[Module], Module]] = (),
         opt_level: int = 0,
         name: str = "sequential",
+        required: Iterable[str] | None = None,
+        traceable: bool = False,
     ) -> None:
-        self.passes = list(passes)
+        self.passes = list(passes or ())
         self.name = name
+        self.info = PassInfo(opt_level, name, list(required or ()), traceable)
 
-    def __call__(self, module: Module) -> Module:
+    def _run(self, module: Module, context: PassContext) -> Module:
         for step in self.passes:
-            module = step(module)
+            if not isinstance(step, Pass) or context._enables(step.info):
+                module = step(module)
         return module
 
     def __repr__(self) -> str:
@@ -71,7 +87,7 @@ def _constructor(name: str, signature: str, summary: str) -> Callable[..., Pass]
 
 _entries = itertools.takewhile(bool, map(_core.pass_at, itertools.count()))
 PASSES = {entry[0]: _constructor(*entry) for entry in _entries if entry}
-__all__ = ["PASSES", "Pass", "Sequential", "pipeline"]
+__all__ = ["PASSES", "Pass", "PassContext", "PassInfo", "Sequential", "pipeline"]
 
 
 def __getattr__(name: str) -> Callable[..., Pass]:

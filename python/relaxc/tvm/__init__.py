@@ -7,6 +7,7 @@ from ..ir.node import DataType
 from . import error, ir, relax, runtime, script, target, tirx, transform
 from ._names import absent, alias, install
 from .driver import build, compile
+from .ir import instrument
 from .runtime import (
     cpu,
     cuda,
@@ -24,6 +25,7 @@ from .runtime import (
 from .runtime._functions import get_global_func, register_global_func
 from .runtime._functions import register_global_func as register_func
 
+alias(__name__, "instrument", instrument)
 alias(__name__, "tir", tirx)
 alias(__name__, "nd", runtime)
 __getattr__ = absent(__name__)
