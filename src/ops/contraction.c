@@ -73,6 +73,12 @@ static void read_steps(Conv *v) {
       refuse(v->k, "strides, dilation and groups must be positive");
 }
 
+// As in TVM, bad steps are refused as soon as the call is made.
+static void complete_conv(Call *k) {
+  read_steps(&(Conv){.k = k, .groups = arg(k, "groups")});
+  complete_out_layout(k);
+}
+
 static Conv open_conv(Call *k) {
   Ctx *c = k->c;
   Conv v = {.k = k, .x = input(k, 0), .w = input(k, 1), .rank = arg(k, "strides")->n};
@@ -280,8 +286,8 @@ static Ref lower_conv_transpose(Call *k) {
   "data_layout: str = '" data "', kernel_layout: str = '" kernel                      \
   "', out_layout: str = None, "                                                       \
   "out_dtype: dtype = None"
-#define IN_ANY_LAYOUT                                                                          \
-  .expand = expand_split_layouts, .expands = splits_any_axis, .complete = complete_out_layout, \
+#define IN_ANY_LAYOUT                                                                    \
+  .expand = expand_split_layouts, .expands = splits_any_axis, .complete = complete_conv, \
   .order = BY_LAYOUT
 #define CONVS(space, pads, letters)                                                         \
   {"nn.conv" #space "d", CONV_SIGNATURE(space, pads, "", "NC" letters, "OI" letters),       \

@@ -164,6 +164,13 @@ static Ref adaptive_pool(Call *k, int n_spatial) {
   return yield(&s, quotient(c, dtype_of(x), load(c, total, s.at), count));
 }
 
+// Without an output_size nothing changes, so a shape that is held in a variable still applies.
+static Ref infer_adaptive(Call *k) {
+  Ref type = type_of_first(k);
+  const bool keeps = !has_arg(k, "output_size") && arg(k, "out_layout") == arg(k, "layout");
+  return keeps && !dims_of(type) && type->kid[TENSOR_SHAPE] != NONE ? type : NULL;
+}
+
 static Ref lower_adaptive_1d(Call *k) { return adaptive_pool(k, 1); }
 static Ref lower_adaptive_2d(Call *k) { return adaptive_pool(k, 2); }
 static Ref lower_adaptive_3d(Call *k) { return adaptive_pool(k, 3); }
@@ -219,9 +226,12 @@ static const Op rows[] = {
     {"nn.avg_pool1d", POOL(1, 2, True, NCW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
     {"nn.avg_pool2d", POOL(2, 4, False, NCHW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
     {"nn.avg_pool3d", POOL(3, 6, True, NCDHW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
-    {"nn.adaptive_avg_pool1d", ADAPTIVE(1, NCW), .lower = lower_adaptive_1d, IN_ANY_LAYOUT},
-    {"nn.adaptive_avg_pool2d", ADAPTIVE(2, NCHW), .lower = lower_adaptive_2d, IN_ANY_LAYOUT},
-    {"nn.adaptive_avg_pool3d", ADAPTIVE(3, NCDHW), .lower = lower_adaptive_3d, IN_ANY_LAYOUT},
+    {"nn.adaptive_avg_pool1d", ADAPTIVE(1, NCW), .lower = lower_adaptive_1d,
+     .infer = infer_adaptive, IN_ANY_LAYOUT},
+    {"nn.adaptive_avg_pool2d", ADAPTIVE(2, NCHW), .lower = lower_adaptive_2d,
+     .infer = infer_adaptive, IN_ANY_LAYOUT},
+    {"nn.adaptive_avg_pool3d", ADAPTIVE(3, NCDHW), .lower = lower_adaptive_3d,
+     .infer = infer_adaptive, IN_ANY_LAYOUT},
     {"grad.max_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),
      .lower = lower_max_pool_backward, .complete = complete_out_layout},
     {"grad.avg_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),

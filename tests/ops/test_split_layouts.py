@@ -205,3 +205,35 @@ def test_one_size_of_block_is_converted_to_another(load):
 def test_a_convolution_that_blocks_do_not_suit_stays(call, x, w):
     module = program(call, x=x, w=w)
     assert relaxc.transform.ConvertLayout(BLOCKED)(module).script() == module.script()
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW4c"])
+def test_a_pool_takes_the_layout_that_is_asked_for(layout):
+    x = numbers(2, 8, 4, 6)
+    module = program("R.nn.max_pool2d(x, 2, 2)", x=x.shape)
+    module = relaxc.transform.ConvertLayout({"relax.nn.max_pool2d": [layout]})(module)
+    assert f'out_layout="{layout}"' in module.script()
+    np.testing.assert_array_equal(relaxc.interpret(module)["main"](x), quarters(x).max((4, 5)))
+
+
+@pytest.mark.parametrize("layout, carried", [("NHWC", True), ("CNHW", False), ("NCHW4c", False)])
+def test_a_scatter_is_converted_only_if_its_indexed_axes_stay_first(layout, carried):
+    x, w = numbers(2, 4, 6, 6), numbers(8, 4, 3, 3)
+    scatter = "R.scatter_nd(y, R.const([[1], [0]], 'int64'), y)"
+    module = program("y = R.nn.conv2d(x, w)", scatter, x=x.shape, w=w.shape)
+    module = relaxc.transform.ConvertLayout({"relax.nn.conv2d": [layout, "OIHW"]})(module)
+    assert ("R.scatter_nd(y," in module.script()) == carried
+    np.testing.assert_array_equal(relaxc.interpret(module)["main"](x, w), convolve(x, w)[::-1])
+
+
+def test_a_pool_that_changes_nothing_keeps_a_shape_variable():
+    module = relaxc.parse("""
+@R.function
+def main(s: R.Shape(ndim=4), x: R.Tensor(ndim=4, dtype="float32")):
+    y = R.reshape(x, s)
+    kept = R.nn.adaptive_avg_pool2d(y)
+    moved = R.nn.adaptive_avg_pool2d(y, out_layout="NHWC")
+    return kept, moved
+""")
+    assert "kept: R.Tensor(s," in module.script()
+    assert "moved: R.Tensor(s," not in module.script()

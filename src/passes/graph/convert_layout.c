@@ -6,7 +6,7 @@
 #include "passes/graph/reorder.h"
 
 typedef struct {
-  Ref desired;  // operator -> [data, kernel] or [data, kernel, output]
+  Ref desired;  // operator -> [data], or a convolution's [data, kernel] or [data, kernel, output]
   Map written;
   Map layouts;  // new variable -> its layout
   Map pinned;   // the set of the old variables that an inner scope reads
@@ -128,10 +128,8 @@ static Ref layout_between(Conversion *k, const char *name, Ref wanted) {
   return layout;
 }
 
-static bool convert_convolution(Conversion *k) {
+static bool convert_convolution(Conversion *k, Ref desired) {
   Ctx *c = k->c;
-
-  Ref desired = dict_get(k->converter->desired, format(c, "relax.%s", op_of(k->call)->name));
   Ref weight = operand(k->call, 1);
   if (rank_of(weight) < 0) return false;
   k->wanted[1] = spelt_out(c, layout_of(k->converter, c, weight), rank_of(weight));
@@ -148,8 +146,11 @@ static bool convert_convolution(Conversion *k) {
 static bool convert_named_layout(Conversion *k) {
   // A call whose own layouts are split stays as it is.
   if (has_split_layout(k->c, k->call)) return false;
-  if (has_param(k->c, k->call, "kernel_layout")) return convert_convolution(k);
-  return permute_letters(k, "layout", k->layout) && permute_letters(k, "out_layout", k->layout);
+  Ref desired = dict_get(k->converter->desired, format(k->c, "relax.%s", op_of(k->call)->name));
+  if (has_param(k->c, k->call, "kernel_layout")) return convert_convolution(k, desired);
+  if (desired && desired->n)
+    k->result = k->wanted[0] = layout_between(k, "layout", desired->kid[0]);
+  return permute_letters(k, "layout", k->result) && permute_letters(k, "out_layout", k->result);
 }
 
 // Whether the layout splits one of the axes that the call names.
@@ -198,6 +199,16 @@ static bool convert_indexed(Conversion *k) {
     if (is_tensor(given)) k->wanted[given_at] = k->layout;
   }
   return convert_axes(k);
+}
+
+// Right if the axes that the indices address stay first and in order, and the updates have as many
+// before their slices.
+static bool convert_scatter_nd(Conversion *k) {
+  const int depth = rank_of(operand(k->original, 1)) - 1;
+  if (depth < 0 || depth > k->layout->n || rank_of(operand(k->original, 2)) != k->layout->n)
+    return false;
+  k->wanted[2] = k->layout;
+  return is_original(list_slice(k->c, k->layout, 0, depth));
 }
 
 // As in TVM, the axes come out spelt and sorted. Which ones a bare squeeze drops may not be known.
@@ -298,18 +309,19 @@ static Rule rule_for(Ref call) {
                                [PER_AXIS] = convert_per_axis,
                                [BY_LAYOUT] = convert_named_layout};
   // These could be converted, but the result would not be TVM's.
-  if (word_in("clip where nn.leakyrelu nn.softplus nn.log_softmax nn.pad relaxc.place "
+  if (word_in("clip where ewise_fma nn.leakyrelu nn.softplus nn.log_softmax nn.pad relaxc.place "
               "vision.roi_align vision.roi_pool",
               op_of(call)->name))
     return NULL;
   if (is_call(call, "expand_dims")) return convert_expand_dims;
+  if (is_call(call, "scatter_nd")) return convert_scatter_nd;
   if (is_call(call, "permute_dims")) return convert_permute_dims;
   return has_op_flag(call, ELEMENTWISE) ? convert_elementwise : rules[op_of(call)->order];
 }
 
 // The operators that are named could take blocks too, but the result would not be TVM's.
 static bool takes_blocks(Ref call, Rule rule) {
-  if (word_in("ewise_fma squeeze nn.batch_norm image.resize2d image.resize3d", op_of(call)->name))
+  if (word_in("squeeze nn.batch_norm image.resize2d image.resize3d", op_of(call)->name))
     return false;
   return rule == convert_named_layout || rule == convert_axes || rule == convert_reduction ||
          rule == convert_elementwise;
