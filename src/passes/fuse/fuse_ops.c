@@ -1,10 +1,14 @@
 // FuseOps: grouping kernel calls into Primitive functions.
 //
 // Each contraction or reduction first takes what follows it. Then, from the end backward, each
-// remaining cheap kernel joins the group that holds all its users.
+// remaining cheap kernel joins the group that holds all its users. A large depthwise layer also
+// joins the products on either side of it, so that they can go through its rows together.
+#include "analysis/access.h"
 #include "analysis/contraction.h"
 #include "passes/fuse/fusion.h"
 #include "passes/pass.h"
+
+enum { FEW_TERMS = 64, LARGE_BYTES = 1 << 20 };
 
 typedef struct {
   OpPattern pattern;
@@ -12,6 +16,8 @@ typedef struct {
   bool joins;       // copies each input into its own part of the output
   bool keeps_rows;  // reads its last axis in order
   int n_products;
+  bool is_depthwise;  // one sum of products, over a window within each channel
+  int64_t terms;      // of its last sum of products
 } KernelInfo;
 
 typedef struct {
@@ -23,7 +29,7 @@ static const KernelInfo *describe_kernel(Ctx *c, Fuser *f, Ref kernel) {
   const Nests k = read_nests(c, kernel);
   Ref stated = attr(kernel, "op_pattern");
   KernelInfo *info = NEW(c, KernelInfo, 1);
-  *info = (KernelInfo){pattern_of(c, &k), is_flat_copy(c, &k), k.nests.n > 1, true, 0};
+  *info = (KernelInfo){pattern_of(c, &k), is_flat_copy(c, &k), k.nests.n > 1, .keeps_rows = true};
   if (stated && is_int(stated, PATTERN_OPAQUE)) info->pattern = PATTERN_OPAQUE;
   for (int i = 0; i < k.nests.n && info->pattern != PATTERN_OPAQUE; i++) {
     const Nest *n = &k.nests.at[i];
@@ -32,7 +38,13 @@ static const KernelInfo *describe_kernel(Ctx *c, Fuser *f, Ref kernel) {
         copies && n->vars->n ? stride_of(c, load_position(c, n->value), last_of(n->vars)) : NULL;
     info->joins &= copies && n->buffer == k.nests.at[0].buffer;
     info->keeps_rows &= stride && is_int(stride, 1);
-    info->n_products += is_sum_of_products(n);
+    if (!is_sum_of_products(n)) continue;
+    const int channel = contiguous_axis(c, n);
+    int runs = 0;
+    EACH (access, channel < 0 ? NONE : find_all(c, n->term, K_LOAD))
+      runs += has_unit_stride(c, load_position(c, access), n->vars->kid[channel]);
+    info->is_depthwise = !info->n_products++ && runs == 2 && n->vars->n > n->n_spatial + 1;
+    info->terms = estimate(c, product(c, reduction_extents(c, n)));
   }
   return map_put(c, &f->infos, kernel, info);
 }
@@ -88,6 +100,25 @@ static int users_group(const Grouping *g, int at) {
   return users->n && g->stretch[users->at[0]] == g->stretch[at] ? g->group[users->at[0]] : -1;
 }
 
+// With 1 for each symbol, since a batch is often a single item.
+static double least_bytes(Ctx *c, Ref tensor) {
+  Ref count = count_of(c, tensor), symbols = used_vars(c, count);
+  if (count == NONE) return 0;
+  EACH (symbol, symbols) count = substitute_one(c, count, symbol, number(c, symbol->dtype, 1));
+  return (double)estimate(c, simplify_dim(c, count)) * dtype_bytes(dtype_of(tensor));
+}
+
+// Whether a product of few terms, and so cheap to repeat at the edges of slices, writes more than a
+// cache holds for a depthwise layer; or whether such a layer does that for a product.
+static bool streams_into(const Grouping *g, Fuser *f, int seed, int last) {
+  const Positions *users = &g->flow.users[last];
+  const KernelInfo *writer = info_at(g, f, seed),
+                   *reader = users->n == 1 ? info_at(g, f, users->at[0]) : NULL;
+  return reader && writer->n_products == 1 && reader->n_products == 1 &&
+         writer->is_depthwise != reader->is_depthwise && writer->terms <= FEW_TERMS &&
+         least_bytes(g->mod->c, bound_var(g->flow.binding[last])) > LARGE_BYTES;
+}
+
 // Any group within one stretch is right, if just its last binding is used outside. The patterns
 // only decide what pays; whether loops may be interleaved is for the schedules to find out.
 static Ref fuse_seq(Mod *m, Ref seq, void *fuser) {
@@ -95,10 +126,13 @@ static Ref fuse_seq(Mod *m, Ref seq, void *fuser) {
   Grouping g = begin_grouping(m, &f->written, seq);
   const int n = g.flow.n;
   int *size = NEW(m->c, int, n), *merged = NEW(m->c, int, n);
+  bool *streams = NEW(m->c, bool, n);
   for (int i = 0; i < n; i++) {
     const KernelInfo *info = info_at(&g, f, i);
-    if (info && g.group[i] < 0 && info->pattern >= PATTERN_REDUCTION)
-      grow_group(&g, i, admit_follower, f);
+    if (info && g.group[i] < 0 && info->pattern >= PATTERN_REDUCTION) {
+      const int last = grow_group(&g, i, admit_follower, f);
+      streams[last] = streams_into(&g, f, i, last);
+    }
     if (g.group[i] >= 0) size[g.group[i]]++;
   }
   for (int i = n - 1; i >= 0; i--) {
@@ -113,7 +147,8 @@ static Ref fuse_seq(Mod *m, Ref seq, void *fuser) {
     const bool into_join =
         home >= 0 && g.flow.users[i].n == 1 && info_at(&g, f, g.flow.users[i].at[0])->joins;
     const bool cheap = g.group[i] < 0 && !info->joins;
-    if (home < 0 || !(cheap || into_join) || size[home] + size[i] >= MAX_GROUP) home = i;
+    if (home < 0 || !(cheap || into_join || streams[i]) || size[home] + size[i] >= MAX_GROUP)
+      home = i;
     size[home] += g.group[i] < 0 ? 1 : home != i ? size[i] : 0;
     g.group[i] = merged[i] = home;
   }

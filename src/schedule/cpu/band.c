@@ -8,9 +8,19 @@
 //     scores = a buffer for this slice
 //     for row in slice, column: scores[row - start, column] = ...     (each by its own schedule)
 //     for row in slice, column: result[row, column] = ... scores[row - start, column] ...
+//
+// A product whose result is read through a window, as by a depthwise convolution, computes all the
+// rows that the slice's windows reach. Neighbouring tasks then both compute a few.
 #include "schedule/cpu/product/product.h"
 
 enum { MOST_ROWS = 48, LEAST_ROWS = 12, MOST_VECTORS = 4, SHORT_ROWS = 2048 };
+
+enum { ROWS_PER_REPEAT = 4 };  // a slice has at least so many for each that is computed twice
+
+// Position i of a shared axis reads a producer's from i * step + low to i * step + high.
+typedef struct {
+  int64_t step, low, high;  // all 0 for a producer that is read at i alone
+} Reach;
 
 // One shared axis: its variable in each nest of the band.
 typedef struct {
@@ -18,6 +28,7 @@ typedef struct {
   Ref extent;
   int64_t size;  // of a slice, at most
   bool in_vectors;
+  Reach reach;  // of the band's windows
 } Shared;
 
 typedef struct {
@@ -26,6 +37,7 @@ typedef struct {
   bool *member;
   VEC(Shared) axes;
   bool has_products;
+  int windowed;  // the first member, if it is read through windows; or -1
 } Band;
 
 // The producer's variable for a shared axis. NONE if the band's reads do not follow that axis, and
@@ -51,6 +63,34 @@ static Ref follow(const Band *b, const Shared *axis, const Nest *producer) {
       found = own;
     }
   return found ? found : NONE;
+}
+
+// Like follow(), for a producer that is read through windows. NULL unless the kernel has just one
+// access to its buffer, with one index that follows the axis within fixed distances.
+static Ref follow_window(const Band *b, Shared *axis, int at) {
+  Ctx *c = b->s->c;
+  const Nest *nests = b->s->k.nests.at, *producer = &nests[at];
+  Ref found = NULL;
+  for (int i = at + 1; i < b->s->k.nests.n; i++)
+    EACH (access, nest_loads(c, &nests[i], producer->buffer)) {
+      if (found || !b->member[i] || !nests[i].combiner || nests[i].product) return NULL;
+      Facts facts = nest_facts(c, &nests[i]);
+      Ref var = axis->var[i];
+      EACH (index, access->kid[LOAD_INDICES]) {
+        if (!mentions(c, index, var)) continue;
+        Ref step = stride_of(c, index, var), own = producer->at->kid[index_at];
+        const Interval near =
+            bounds_of(c, &facts, simplify(c, &facts, substitute_one(c, index, var, i64(c, 0))));
+        if (found || !step || step->kind != K_INT || step->i < 1 || step->i > MOST_ROWS ||
+            near.lo >= near.hi || near.lo < -MOST_ROWS || near.hi > MOST_ROWS ||
+            list_find(producer->vars, own) < 0 ||
+            mentions(c, list_drop(c, producer->at, index_at), own))
+          return NULL;
+        axis->reach = (Reach){step->i, near.lo, near.hi};
+        found = own;
+      }
+    }
+  return found;
 }
 
 static bool is_sliceable(Scheduler *s, const Nest *n, Ref var) {
@@ -87,20 +127,29 @@ static bool may_slice(const Band *b, const Shared *axis, int at) {
 }
 
 // Right if the nest may move down past the others in its way, and be interleaved with each member.
+// One that is read through windows runs twice for some points, so what it reads must not change.
 static void try_to_join(Band *b, int at) {
   Scheduler *s = b->s;
   const Nest *n = &s->k.nests.at[at];
-  if (n->statement || !writes_own_temp(b, at)) return;
+  if (n->statement || b->windowed >= 0 || !writes_own_temp(b, at)) return;
   for (int i = at + 1; i < b->last; i++)
     if (!b->member[i] && !may_swap(s->c, n, &s->k.nests.at[i])) return;
   __typeof__(b->axes) kept = {0};
-  for (int i = 0; i < b->axes.n; i++) {
-    Shared *axis = &b->axes.at[i];
-    Ref var = axis->var[at] = follow(b, axis, n);
+  const bool may_repeat =
+      n->product && is_unchanged_by(s->c, nest_parts(s->c, n), n + 1, s->k.nests.at + b->last + 1);
+  bool windowed = false;
+  for (int i = 0; i < b->axes.n && !windowed; i++) {
+    Shared axis = b->axes.at[i];
+    Ref var = may_repeat ? follow_window(b, &axis, at) : NULL;
+    windowed = var && is_sliceable(s, n, var);
+    if (!windowed) axis = b->axes.at[i], var = follow(b, &axis, n);
     if (!var) return;
-    if (var != NONE && is_sliceable(s, n, var) && may_slice(b, axis, at)) PUSH(s->c, &kept, *axis);
+    axis.var[at] = var;
+    if (windowed || (var != NONE && is_sliceable(s, n, var) && may_slice(b, &axis, at)))
+      PUSH(s->c, &kept, axis);
   }
   if (!kept.n) return;
+  if (windowed) b->windowed = at;
   b->axes = kept;
   b->member[at] = true;
 }
@@ -116,12 +165,36 @@ static void slice_by_vectors(const Scheduler *s, Shared *axis) {
     }
 }
 
+// The rows of the windowed member that a slice of so many needs.
+static int64_t rows_reached(const Reach *r, int64_t size) {
+  return (size - 1) * r->step + r->high - r->low + 1;
+}
+
+// Slices are as long as the cache allows, but not so short that much is computed twice.
+static bool slice_windows(Band *b) {
+  Ctx *c = b->s->c;
+  const Nest *n = &b->s->k.nests.at[b->windowed];
+  Shared *axis = &b->axes.at[b->axes.n - 1];
+  double row = (double)estimate(c, byte_size(c, n->buffer));
+  for (int i = 0; i < b->axes.n; i++)
+    row /= (double)MAX(estimate(c, extent_of(n, b->axes.at[i].var[b->windowed])), 1);
+  const Reach *r = &axis->reach;
+  const int64_t repeated = rows_reached(r, 1) - r->step;
+  const double cache = (double)b->s->isa->l2_bytes;
+  axis->size = MAX((ROWS_PER_REPEAT * repeated + r->step - 1) / r->step, 1);
+  while (axis->size < MOST_ROWS && row * (double)rows_reached(r, axis->size + 1) <= cache / 3)
+    axis->size++;
+  b->has_products = true;
+  return row * (double)rows_reached(r, axis->size) <= cache;
+}
+
 // Chooses the slices. Gives false if the nests do better one after the other.
 static bool choose_slices(Band *b) {
   Scheduler *s = b->s;
   Ctx *c = s->c;
   double between = 0, weights = 0, slices = 1;
   Shared *rows = NULL;
+  if (b->windowed >= 0) return slice_windows(b);
   for (int i = 0; i <= b->last; i++) {
     const Nest *n = &s->k.nests.at[i];
     if (!b->member[i]) continue;
@@ -191,8 +264,9 @@ static Nest narrow_nest(const Band *b, Refs *temps, Slices *sl, int at, Ref star
     Ref var = axis->var[at];
     const int position = list_find(n.vars, var), dim = list_find(n.at, var);
     if (shrinks(b, at)) {
-      dims = with_kid(c, dims, dim,
-                      lengths->kid[i]->kind == K_INT ? lengths->kid[i] : i64(c, axis->size));
+      const bool reaches = at == b->windowed && axis->reach.step;
+      Ref most = i64(c, reaches ? rows_reached(&axis->reach, axis->size) : axis->size);
+      dims = with_kid(c, dims, dim, lengths->kid[i]->kind == K_INT ? lengths->kid[i] : most);
       origin = with_kid(c, origin, dim, starts->kid[i]);
     }
     const bool single = is_int(lengths->kid[i], 1);
@@ -212,6 +286,26 @@ static Nest narrow_nest(const Band *b, Refs *temps, Slices *sl, int at, Ref star
   n.at = sliced_indices(c, sl, n.buffer, n.at);
   n.buffer = slice;
   return n;
+}
+
+// Turns a slice into that of the windowed member, which differs along the last shared axis.
+static void reach_out(const Band *b, Refs *out, Ref *starts, Ref *lengths) {
+  Scheduler *s = b->s;
+  Ctx *c = s->c;
+  const int last = b->axes.n - 1;
+  const Shared *axis = &b->axes.at[last];
+  Ref first = last_of(*starts), count = last_of(*lengths), step = i64(c, axis->reach.step),
+      low = i64(c, axis->reach.low), high = i64(c, axis->reach.high);
+  Ref extent = extent_of(&s->k.nests.at[b->windowed], axis->var[b->windowed]);
+  Ref start = emit_let(s, out, "start", EXPR(c, "max(first * step + low, 0)", first, step, low));
+  Ref length =
+      emit_let(s, out, "length",
+               EXPR(c, "max(min((first + count - 1) * step + high + 1, extent) - start, 0)", first,
+                    count, step, high, extent, start));
+  if (length->kind == K_SYM && length != extent)
+    assume_bounds(c, &s->facts, length, i64(c, 0), i64(c, rows_reached(&axis->reach, axis->size)));
+  *starts = with_kid(c, *starts, last, start);
+  *lengths = with_kid(c, *lengths, last, length);
 }
 
 static void emit_band(const Band *b, Refs *out, bool parallel) {
@@ -250,8 +344,9 @@ static void emit_band(const Band *b, Refs *out, bool parallel) {
   for (int i = 0; i <= b->last; i++) {
     if (!b->member[i]) continue;
     work = add(c, work, product(c, s->k.nests.at[i].extents));
-    PUSH(c, &inner.nests,
-         narrow_nest(b, &inner.temps, &slices, i, list_of(c, &starts), list_of(c, &lengths)));
+    Ref own_starts = list_of(c, &starts), own_lengths = list_of(c, &lengths);
+    if (i == b->windowed) reach_out(b, &body, &own_starts, &own_lengths);
+    PUSH(c, &inner.nests, narrow_nest(b, &inner.temps, &slices, i, own_starts, own_lengths));
   }
   // Between the products of a band, the other nests may make narrower bands.
   const Nests outer = s->k;
@@ -271,9 +366,9 @@ bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, bool with_pro
   Ctx *c = s->c;
   const Nest *n = &s->k.nests.at[last];
   if (!with_products && n->product) return false;
-  Band b = {.s = s, .last = last, .member = NEW(c, bool, s->k.nests.n)};
+  Band b = {.s = s, .last = last, .member = NEW(c, bool, s->k.nests.n), .windowed = -1};
   for (int i = 0; !n->statement && i < n->n_spatial; i++) {
-    const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1, false};
+    const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1, false, {0}};
     axis.var[last] = n->vars->kid[i];
     if (is_sliceable(s, n, axis.var[last])) PUSH(c, &b.axes, axis);
   }
