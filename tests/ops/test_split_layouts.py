@@ -237,3 +237,12 @@ def main(s: R.Shape(ndim=4), x: R.Tensor(ndim=4, dtype="float32")):
 """)
     assert "kept: R.Tensor(s," in module.script()
     assert "moved: R.Tensor(s," not in module.script()
+
+
+@pytest.mark.parametrize("axes, kept", [([0], np.s_[0]), ([0, 2], np.s_[0]), ([1], np.s_[:])])
+def test_a_squeeze_that_keeps_a_named_axis_survives_conversion(axes, kept):
+    x, w = numbers(1, 4, 6, 6), numbers(8, 4, 3, 3)
+    module = program(f"R.squeeze(R.nn.conv2d(x, w), {axes})", x=x.shape, w=w.shape)
+    module = relaxc.transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "OHWI"]})(module)
+    found = relaxc.interpret(module)["main"](x, w)
+    np.testing.assert_array_equal(found, convolve(x, w)[kept], strict=True)

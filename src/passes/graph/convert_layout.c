@@ -15,6 +15,7 @@ typedef struct {
 // One call under conversion.
 typedef struct {
   Ctx *c;
+  Mod *mod;
   const Converter *converter;
   Ref call;
   Ref original;  // the call before any conversion, for its operands' types
@@ -220,6 +221,9 @@ static bool convert_reduction(Conversion *k) {
   Ref wrapped = with_moved_axes(c, with_arg(c, k->call, "axis", spelt_out(c, given, all->n)), all);
   if (!wrapped) return false;
   Ref gone = call_arg(c, wrapped, "axis");
+  // A squeeze keeps a named axis whose size is not 1.
+  if (is_call(k->call, "squeeze") && rank_of(infer(k->mod, k->original)) != all->n - gone->n)
+    return false;
   Refs positions = {0}, left = {0};
   EACH (part, k->layout) {
     int64_t axis = part_axis(part)->i;
@@ -344,13 +348,13 @@ static bool apply_rule(Conversion *k) {
   return (rank_of(type) || rule == convert_elementwise) && rule(k);
 }
 
-static bool all_fill_blocks(Mod *m, const Conversion *k) {
+static bool all_fill_blocks(const Conversion *k) {
   EACH (given, k->original->kid[CALL_ARGS]) {
     Ref wanted = k->wanted[given_at];
-    if (wanted && is_split(wanted) && !fills_blocks(m->c, type_of(m->c, given), wanted))
+    if (wanted && is_split(wanted) && !fills_blocks(k->c, type_of(k->c, given), wanted))
       return false;
   }
-  return !is_split(k->result) || fills_blocks(m->c, infer(m, k->original), k->result);
+  return !is_split(k->result) || fills_blocks(k->c, infer(k->mod, k->original), k->result);
 }
 
 // ---- Bindings. ----
@@ -377,12 +381,13 @@ static Ref convert_value(Builder *b, Converter *s, Ref binding, Ref value, Ref *
   if (value->kind != K_CALL) return value;
   Ref args = value->kid[CALL_ARGS];
   Conversion k = {.c = c,
+                  .mod = b->mod,
                   .converter = s,
                   .call = value,
                   .original = bound_value(binding),
                   .wanted = NEW(c, Ref, args->n + 1)};
   const bool converted = op_of(value) && is_movable(b->mod, &s->written, binding) &&
-                         apply_rule(&k) && all_fill_blocks(b->mod, &k);
+                         apply_rule(&k) && all_fill_blocks(&k);
   if (converted) value = k.call;
   if (converted) *layout = k.result;
   Refs new_args = {0};
