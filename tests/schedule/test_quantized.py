@@ -411,6 +411,19 @@ def test_block_products_of_one_input_merge_if_alike(tmp_path):
     g.compare(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("last", "dtype"), [(0.5, "float16"), (2**-24, "float16"), (0.1, "float32"), (2**16, "float32")]
+)
+def test_scales_are_stored_as_float16_if_that_is_exact(tmp_path, last, dtype):
+    g = Quantized(25)
+    scales = g.scales(1, 48).astype("float16").astype("float32")
+    scales[-1] = last
+    operands = g.input(3, 64), g.stored("uint8", 24, 2, 16), g.constant(scales)
+    g.output(g.ms("MatMulNBits", *operands, K=64, N=24, bits=4, block_size=32))
+    assert ("float16" in g.formed(tmp_path)) == (dtype == "float16")
+    g.compare(tmp_path)
+
+
 def table(g, kind, rows, columns):
     scales = g.constant(g.scales(1, rows, -(-columns // 32)))
     if kind == "packed":

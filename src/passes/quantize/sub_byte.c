@@ -3,16 +3,35 @@
 
 enum { BYTE = 8, WORTH_PACKING = 1024, MOST_INT8_TERMS = 1 << 16 };
 
-// The bits of a code: those of its type, unless it was unpacked from fewer.
-static int code_bits(const Quantizer *z, Ref codes) {
-  for (Ref x = codes, move = x; move; x = move ? operand(move, 0) : x) {
-    Ref unpacked = source_call(z, x, "relaxc.unpack_bits");
-    if (unpacked) return (int)call_arg(z->c, unpacked, "bits")->i;
-    move = source_call(z, x, "permute_dims");
+// The tensor whose elements `x` only rearranges, or picks from.
+static Ref before_moves(const Quantizer *z, Ref x) {
+  for (;;) {
+    Ref move = source_call(z, x, "permute_dims");
     if (!move) move = source_call(z, x, "reshape");
     if (!move) move = source_call(z, x, "strided_slice");
+    if (!move) return x;
+    x = operand(move, 0);
   }
-  return dtype_bits(dtype_of(codes));
+}
+
+// The bits of a code: those of its type, unless it was unpacked from fewer.
+static int code_bits(const Quantizer *z, Ref codes) {
+  Ref unpacked = source_call(z, before_moves(z, codes), "relaxc.unpack_bits");
+  return unpacked ? (int)call_arg(z->c, unpacked, "bits")->i : dtype_bits(dtype_of(codes));
+}
+
+// Whether float16 holds each scale exactly, as it often does if the weights were 16-bit floats.
+// In float32, scales would be a fifth of what a 4-bit product reads.
+static bool fits_float16(const Quantizer *z, Ref scales) {
+  if (dtype_of(scales) != F32) return dtype_of(scales) == F16;
+  Ref known = value_of(z->b, before_moves(z, scales));
+  if (known->kind != K_CONST) return false;
+  for (int64_t at = element_count(z->c, dims_of(known)); at--;) {
+    float x = 0;
+    memcpy(&x, known->bytes->data + at * sizeof x, sizeof x);
+    if (rt_widen(dtype_code(F16), rt_narrow(dtype_code(F16), x)) != x) return false;
+  }
+  return true;
 }
 
 // `x` less the least code of a type, as `dtype`.
@@ -51,7 +70,7 @@ Ref form_block_product(Quantizer *z, Ref call) {
     const bool is_code = dtype_of(q.zero) == stored && code_bits(z, q.zero) <= bits;
     zero = spread(z, emit_unsigned(z, q.zero, stored, is_code ? U8 : F32), dims);
   }
-  Ref scale = spread(z, dtype_of(q.scale) == F16 ? q.scale : emit_cast(z, q.scale, F32), dims);
+  Ref scale = spread(z, emit_cast(z, q.scale, fits_float16(z, q.scale) ? F16 : F32), dims);
   Ref rounded = source_call(z, x, "relaxc.round_blocks");
   if (rounded && (call_arg(c, rounded, "block_size") != block || block->i > MOST_INT8_TERMS))
     rounded = NULL;

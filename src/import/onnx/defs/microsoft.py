@@ -377,9 +377,10 @@ def write_cache(past, x, n_past, capacity):
     """A cache of `capacity` positions: `n_past` from `past`, then those of `x`, then zeros."""
     n = x.shape[2]
     slot = vector_on_axis(arange(capacity), 2, 4) - n_past
-    new = R.gather_elements(
-        x, R.broadcast_to(clamp(slot, 0, n - 1), with_item(x.shape, 2, capacity)), 2
-    )
+    rows = R.broadcast_to(clamp(slot, 0, n - 1), [x.shape[0], x.shape[1], capacity, 1])
+    new = R.gather_nd(x, rows, 2)
+    # Files give the past's head size a name of its own, which would be taken to broadcast.
+    past = past and R.reshape(past, with_item(past.shape, 3, x.shape[3]))
     old = Pad(past, [0, capacity - past.shape[2]], 0, [2]) if past else 0
     return R.where(slot < 0, old, R.where(slot < n, new, 0))
 
