@@ -177,12 +177,17 @@ Ref type_of_first(Call *k) { return type_of(k->c, input(k, 0)); }
 
 Ref checked_type_of_first(Call *k) { return ranks_known(k) ? NULL : type_of_first(k); }
 
+Ref infer_along_axis(Call *k) {
+  if (rank_of(input(k, 0)) >= 0) arg_axis(k, "axis");
+  return type_of_first(k);
+}
+
 Ref retyped(Ctx *c, Ref type, DType dtype) {
   return node(c, K_TENSOR_TYPE, dtype, type->i, type->n, type->kid);
 }
 
 Ref type_shaped_by(Ctx *c, DType dtype, Ref shape) {
-  if (dims_of(shape)) return tensor_type(c, dtype, dims_of(shape));
+  if (shape->kind != K_VAR) return tensor_type(c, dtype, dims_of(shape));
   return with_kid(c, tensor_type_ranked(c, dtype, rank_of(shape)), TENSOR_SHAPE, shape);
 }
 

@@ -45,6 +45,7 @@ static inline const char *spatial_letters(int n) { return &"DHW"[3 - n]; }
 // Type rules.
 bool ranks_known(const Call *k);  // of all tensor operands
 Ref type_of_first(Call *k);
+Ref infer_along_axis(Call *k);  // the same, having checked "axis"
 // The same, but leaves the call to its definition, and its checks, if all ranks are known.
 Ref checked_type_of_first(Call *k);
 Ref retyped(Ctx *c, Ref type, DType dtype);

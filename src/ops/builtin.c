@@ -151,6 +151,20 @@ static Ref infer_storage(Call *k) {
   return rank_of(size) == 1 ? shaped_like(k->c, U8, size) : tensor_type_ranked(k->c, U8, 1);
 }
 
+// Whether a view certainly leaves its data, whatever their types leave open.
+static bool overruns(const Call *k, Ref view, Ref offset) {
+  Ctx *c = k->c;
+  Ref data = input(k, 0);
+  if (offset->kind == K_INT && offset->i < 0) return true;
+  if (!has_arg(k, "shape") && !has_arg(k, "dtype")) return offset->kind == K_INT && offset->i > 0;
+  if (!dims_of(data) || !dims_of(view)) return false;
+  if (dtype_of(data))
+    return dims_hold(c, arith(c, K_LE, add(c, offset, byte_size(c, view)), byte_size(c, data))) ==
+           NO;
+  return !has_arg(k, "dtype") &&
+         dims_hold(c, arith(c, K_LE, product(c, dims_of(view)), product(c, dims_of(data)))) == NO;
+}
+
 static Ref infer_view(Call *k) {
   Ctx *c = k->c;
   Ref data = input(k, 0);
@@ -158,13 +172,9 @@ static Ref infer_view(Call *k) {
                          has_arg(k, "shape") ? arg(k, "shape") : data);
   Ref offset = has_arg(k, "relative_byte_offset") ? arg(k, "relative_byte_offset") : i64(c, 0);
   if (!is_integer(dtype_of(offset))) refuse(k, "the offset must be an integer");
-  if (dims_of(data) && dtype_of(data) && dims_of(view) && has_trait(offset, SCALAR)) {
-    Ref end = add(c, offset, byte_size(c, view));
-    if (dims_hold(c, arith(c, K_LE, end, byte_size(c, data))) == NO ||
-        (offset->kind == K_INT && offset->i < 0))
-      refuse(k, "%s at offset %s does not fit in %s", show(c, view), show(c, offset),
-             show(c, type_of(c, data)));
-  }
+  if (has_trait(offset, SCALAR) && overruns(k, view, offset))
+    refuse(k, "%s at offset %s does not fit in %s", show(c, view), show(c, offset),
+           show(c, type_of(c, data)));
   return with_kid(c, view, TENSOR_VDEVICE, type_of(c, data)->kid[TENSOR_VDEVICE]);
 }
 

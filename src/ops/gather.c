@@ -10,7 +10,7 @@ static Ref lower_take(Call *k) {
   if (!has_arg(k, "axis")) require_rank(k, x, 1, "without an axis, the operand");
   if (has_trait(indices, SCALAR)) indices = fill_stage(k, "index", empty_list(c), indices);
   if (indices->kind != K_BUFFER || !is_integer(indices->dtype))
-    refuse(k, "indices must be integers");
+    WRONG_TYPE(k->c, refuse(k, "indices must be integers"));
   const int axis = has_arg(k, "axis") ? arg_axis(k, "axis") : 0, after = axis + rank_of(indices);
   Ref dims = dims_of(x), extent = dims->kid[axis];
   Stage s = stage(k, "take",
@@ -100,7 +100,7 @@ static Ref advanced_shape(Call *k, Ref x, Ref indices) {
     refuse(k, "expected from 1 to %d index tensors, not %d", rank_of(x), indices->n);
   Ref shape = empty_list(k->c);
   EACH (index, indices) {
-    if (!is_integer(dtype_of(index))) refuse(k, "indices must be integers");
+    if (!is_integer(dtype_of(index))) WRONG_TYPE(k->c, refuse(k, "indices must be integers"));
     shape = broadcast_shapes(k, shape, dims_of(index));
   }
   return shape;

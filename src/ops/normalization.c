@@ -1,4 +1,5 @@
 // Softmax and the normalizations.
+#include "ir/op/lower.h"
 #include "ops/axes.h"
 
 static Ref peak_along(Call *k, Ref x, int axis) {
@@ -191,7 +192,7 @@ static Ref expand_batch_norm(Call *k) {
 }
 
 static Ref infer_batch_norm(Call *k) {
-  if (rank_of(input(k, 0)) >= 0) return NULL;
+  if (rank_of(input(k, 0)) >= 0) derived_type(k);  // for its checks
   return tuple_type(k->c,
                     REFS(type_of_first(k), type_of(k->c, input(k, 3)), type_of(k->c, input(k, 4))));
 }
@@ -201,9 +202,9 @@ static Ref infer_batch_norm(Call *k) {
 
 static const Op rows[] = {
     {"nn.softmax", "data: floating, axis: axis = -1", .lower = lower_softmax,
-     .infer = type_of_first, .order = BY_AXES},
+     .infer = infer_along_axis, .order = BY_AXES},
     {"nn.log_softmax", "data: floating, axis: axis = -1", .lower = lower_log_softmax,
-     .infer = type_of_first, .order = BY_AXES},
+     .infer = infer_along_axis, .order = BY_AXES},
     {"nn.layer_norm", "data: floating, gamma: floating, beta: floating, axes: axes, " AFFINE,
      .lower = lower_layer_norm, .infer = checked_type_of_first, .order = BY_AXES},
     {"nn.rms_norm", "data: floating, weight: floating, axes: axes = -1, epsilon: float = 1e-05",

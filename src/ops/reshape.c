@@ -1,6 +1,22 @@
 // Operators that change a tensor's shape or the order of its elements.
 #include "ops/axes.h"
 
+// What is left of the elements of `from` beside the dimensions `others`. Those in both cancel.
+static Ref remaining_dim(const Call *k, Ref from, Ref others) {
+  Ctx *c = k->c;
+  Ref divisor = i64(c, 1);
+  EACH (dim, others) {
+    if (is_int(simplify_dim(c, dim), 0)) refuse(k, "-1 is ambiguous beside a dimension of 0");
+    const int shared = list_find(from, dim);
+    if (shared >= 0)
+      from = list_drop(c, from, shared);
+    else
+      divisor = simplify_dim(c, mul(c, divisor, dim));
+  }
+  Ref size = simplify_dim(c, product(c, from)), quotient = divide_exactly(c, size, divisor);
+  return quotient ? quotient : floordiv(c, size, divisor);
+}
+
 // The shape argument with a -1 worked out. A 0 copies the operand's dimension, unless the operand
 // is known to be empty. NULL if that takes dimensions which are not known.
 static Ref resolve_shape(Call *k) {
@@ -19,10 +35,7 @@ static Ref resolve_shape(Call *k) {
   }
   if (rest >= 0) {
     if (!from) return NULL;
-    Ref known = simplify_dim(c, product(c, list_drop(c, to, rest)));
-    if (is_int(known, 0)) refuse(k, "-1 is ambiguous beside a dimension of 0");
-    Ref quotient = divide_exactly(c, size, known);
-    to = with_kid(c, to, rest, quotient ? quotient : floordiv(c, size, known));
+    to = with_kid(c, to, rest, remaining_dim(k, from, list_drop(c, to, rest)));
   }
   to = as_sizes(k, to);
   if (from)
@@ -121,7 +134,7 @@ static Ref lower_broadcast_to(Call *k) {
 }
 
 static Ref infer_shaped_by_second(Call *k) {
-  if (dims_of(input(k, 0)) && dims_of(input(k, 1))) return NULL;
+  if (rank_of(input(k, 0)) >= 0 && rank_of(input(k, 1)) >= 0) return NULL;
   if (is_tensor(input(k, 1)))
     return retyped(k->c, type_of(k->c, input(k, 1)), dtype_of(input(k, 0)));
   return type_shaped_by(k->c, dtype_of(input(k, 0)), input(k, 1));

@@ -1,4 +1,5 @@
 // Operators that cut tensors apart, join them and pad them.
+#include "ir/op/lower.h"
 #include "ops/axes.h"
 
 static Ref first_of_several(const Call *k, Ref tensors) {
@@ -105,13 +106,22 @@ static Span slice_span(Call *k, Ref begin, Ref end, Ref step, Ref extent, bool i
   return (Span){simplify_dim(c, span.first), simplify_dim(c, span.length)};
 }
 
+static void check_slice_lengths(Call *k) {
+  static const char *const names[] = {"begin", "end", "strides"};
+  Ref axes = type_of(k->c, arg(k, "axes"));
+  for (int i = 0; i < COUNT(names); i++) {
+    Ref bounds = type_of(k->c, arg(k, names[i]));
+    if (bounds->kind == K_TUPLE_TYPE && bounds->n != axes->n)
+      refuse(k, "axes, begin, end and strides must have the same length");
+  }
+}
+
 static Ref lower_strided_slice(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), shape = dims_of(x), axes = distinct_axes(k, arg(k, "axes"), shape->n);
   Ref begin = arg(k, "begin"), end = arg(k, "end");
   Ref steps = has_arg(k, "strides") ? arg(k, "strides") : list_repeat(c, i64(c, 1), axes->n);
-  if (begin->n != axes->n || end->n != axes->n || steps->n != axes->n)
-    refuse(k, "axes, begin, end and strides must have the same length");
+  check_slice_lengths(k);
   Refs firsts = {0}, lengths = {0}, source = {0};
   EACH (axis, axes) {
     const Span span = slice_span(k, as_index(k, begin->kid[axis_at]),
@@ -124,6 +134,12 @@ static Ref lower_strided_slice(Call *k) {
   EACH (at, list_pick(c, s.at, axes))
     PUSH(c, &source, add(c, mul(c, at, as_index(k, steps->kid[at_at])), firsts.at[at_at]));
   return yield(&s, load(c, x, with_items(c, s.at, axes, list_of(c, &source))));
+}
+
+// As in TVM, known dimensions are spelt out even if the slice takes all of a variable's shape.
+static Ref infer_strided_slice(Call *k) {
+  Ref type = derived_type(k);
+  return dims_of(type) ? tensor_type(k->c, type->dtype, dims_of(type)) : type;
 }
 
 // The span along one axis, from operands 1 to 3: the tensors begin, end and strides. A stride is
@@ -187,10 +203,16 @@ enum { MAX_SECTIONS = 1 << 16 };
 static int count_sections(const Call *k) {
   Ref cuts = arg(k, "indices_or_sections");
   if (cuts->kind == K_LIST || cuts->kind == K_TUPLE) return cuts->n + 1;
-  if (cuts->kind != K_INT || cuts->i < 1 || cuts->i > MAX_SECTIONS)
+  if (cuts->kind != K_INT)
+    WRONG_TYPE(k->c,
+               refuse(k, "expected a list of indices or a constant number of sections, not %s",
+                      show(k->c, cuts)));
+  if (cuts->i < 1 || cuts->i > MAX_SECTIONS)
     refuse(k, "expected a list of indices, or a number of sections from 1 to %d", MAX_SECTIONS);
   return (int)cuts->i;
 }
+
+static void complete_split(Call *k) { count_sections(k); }
 
 static Ref expand_split(Call *k) {
   Ctx *c = k->c;
@@ -215,7 +237,7 @@ static Ref expand_split(Call *k) {
 static Ref infer_split(Call *k) {
   if (rank_of(input(k, 0)) >= 0) return NULL;
   Ref parts = list_repeat(k->c, infer_same_rank(k), count_sections(k));
-  return parts->n == 1 ? parts->kid[0] : tuple_type(k->c, parts->n, parts->kid);
+  return parts->n == 1 ? type_of_first(k) : tuple_type(k->c, parts->n, parts->kid);
 }
 
 static Ref lower_slice_scatter(Call *k) {
@@ -279,7 +301,8 @@ static const Op rows[] = {
     {"strided_slice",
      "x: tensor, axes: prims, begin: prims, end: prims, strides: prims = None, "
      "assume_inbound: bool = False",
-     .lower = lower_strided_slice, .flags = MOVES, .order = BY_AXES},
+     .lower = lower_strided_slice, .infer = infer_strided_slice, .complete = check_slice_lengths,
+     .flags = MOVES, .order = BY_AXES},
     {"dynamic_strided_slice", DYNAMIC_SLICE, .expand = expand_dynamic_strided_slice,
      .infer = infer_same_rank, .flags = MOVES},
     {"relaxc.dynamic_slice_shape", DYNAMIC_SLICE, .lower = lower_dynamic_slice_shape,
@@ -287,7 +310,7 @@ static const Op rows[] = {
     {"relaxc.dynamic_slice", DYNAMIC_SLICE ", shape: shape", .lower = lower_dynamic_slice,
      .flags = MOVES},
     {"split", "x: tensor, indices_or_sections: attr, axis: axis = 0", .expand = expand_split,
-     .infer = infer_split, .flags = MOVES, .order = BY_AXES},
+     .infer = infer_split, .complete = complete_split, .flags = MOVES, .order = BY_AXES},
     {"slice_scatter",
      "input_tensor: tensor, src: tensor, start: prim, end: prim, step: prim, axis: axis = 0",
      .lower = lower_slice_scatter, .flags = MOVES},

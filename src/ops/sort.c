@@ -236,10 +236,13 @@ static Ref infer_unique(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0);
   if (has_arg(k, "axis") && rank_of(x) >= 0) distinct_axes(k, LIST(c, arg(k, "axis")), rank_of(x));
+  Ref line = rank_of(x) ? tensor_type_ranked(c, I64, 1) : tensor_type(c, I64, INTS(c, 1));
   Refs types = {0};
-  PUSH(c, &types, tensor_type_ranked(c, dtype_of(x), has_arg(k, "axis") ? rank_of(x) : 1));
+  PUSH(c, &types,
+       has_arg(k, "axis") ? tensor_type_ranked(c, dtype_of(x), rank_of(x))
+                          : retyped(c, line, dtype_of(x)));
   for (int i = 0; i < 3; i++)
-    if (constant_flag(k, unique_extras[i])) PUSH(c, &types, tensor_type_ranked(c, I64, 1));
+    if (constant_flag(k, unique_extras[i])) PUSH(c, &types, line);
   return types.n == 1 ? types.at[0] : tuple_type(c, types.n, types.at);
 }
 
@@ -293,7 +296,7 @@ static Ref lower_multinomial(Call *k) {
 
 static const Op rows[] = {
     {"sort", "x: tensor, axis: axis = -1, descending: bool = False", .lower = lower_sort,
-     .infer = type_of_first},
+     .infer = infer_along_axis},
     {"argsort", "data: tensor, axis: axis = -1, descending: bool = False, dtype: dtype = 'int32'",
      .lower = lower_argsort},
     {"topk",

@@ -67,7 +67,8 @@ static Ref convert_one(Ctx *c, ParamKind kind, Ref e) {
   if (kind == P_STR) return e->kind == K_STR ? e : NULL;
   if (kind == P_TYPES) return has_trait(e, TYPE) ? e : NULL;
   if (kind != P_DTYPE) return kind == P_ATTR ? as_attribute(c, e, NULL) : as_operand(c, e, NULL);
-  if (e->kind == K_DTYPE) return e->dtype ? e : NONE;
+  if (e->kind == K_DTYPE || e->kind == K_PRIM_TYPE)
+    return e->dtype ? dtype_node(c, e->dtype) : NONE;
   if (e->kind != K_STR || !parse_dtype(str_of(e), &dtype)) return NULL;
   return dtype ? dtype_node(c, dtype) : NONE;
 }
@@ -175,7 +176,7 @@ static int keyword_position(Ctx *c, const char *callee, const Signature *signatu
   if (at >= 0) return at;
   Spelling spelling = {.word = name};
   for (int i = 0; i < signature->n; i++) consider_spelling(&spelling, signature->params[i].name);
-  fail(c, "%s has no parameter '%s'%s", callee, name, suggestion(c, &spelling));
+  WRONG_TYPE(c, fail(c, "%s has no parameter '%s'%s", callee, name, suggestion(c, &spelling)));
 }
 
 static Ref convert_or_fail(Ctx *c, const char *callee, const Param *param, Ref given) {
@@ -196,19 +197,22 @@ Ref bind_arguments(Ctx *c, const char *callee, const Signature *signature, int n
     if (!args[i]) fail(c, "internal error: argument %d of %s is missing", i, callee);
     const bool keyword = args[i]->kind == K_DICT && args[i]->i;
     if (!keyword && next == signature->n)
-      fail(c, "%s takes at most %d arguments, but is given %d", callee, signature->n, n);
+      WRONG_TYPE(
+          c, fail(c, "%s takes at most %d arguments, but is given %d", callee, signature->n, n));
     if (!keyword && signature->params[next].variadic) {
       PUSH(c, &extra, args[i]);
       continue;
     }
     const int at = keyword ? keyword_position(c, callee, signature, name_of(args[i])) : next++;
-    if (bound[at]) fail(c, "%s is given '%s' twice", callee, signature->params[at].name);
+    if (bound[at])
+      WRONG_TYPE(c, fail(c, "%s is given '%s' twice", callee, signature->params[at].name));
     bound[at] = keyword ? last_of(args[i]) : args[i];
   }
   if (extra.n) bound[next] = tuple(c, extra.n, extra.at);
   for (int i = 0; i < signature->n; i++) {
     const Param *param = &signature->params[i];
-    if (!bound[i] && !param->fallback) fail(c, "%s needs the argument '%s'", callee, param->name);
+    if (!bound[i] && !param->fallback)
+      WRONG_TYPE(c, fail(c, "%s needs the argument '%s'", callee, param->name));
     // None asks for the default, as it does in most of TVM's Python functions.
     const bool defaulted = !bound[i] || (bound[i] == NONE && !param->optional && param->fallback);
     bound[i] = defaulted ? param->fallback : convert_or_fail(c, callee, param, bound[i]);

@@ -200,8 +200,13 @@ Ref definable_symbols(Ctx *c, Ref e) {
 static Ref forget_step(Ctx *c, Ref type, void *gone) {
   if (!(type->flags & HAS_VAR) || type->kind == K_FUNC_TYPE) return type;
   if (type->kind == K_TUPLE_TYPE) return map_kids(c, type, forget_step, gone);
-  EACH (var, used_vars(c, type))
-    if (map_get(gone, var)) return with_kid(c, with_i(c, type, rank_of(type)), 0, NONE);
+  EACH (var, used_vars(c, type)) {
+    if (!map_get(gone, var)) continue;
+    // The dimensions may outlive the variable that holds them.
+    Ref dims = type->kid[0]->kind == K_VAR ? dims_of(type) : NULL;
+    type = with_kid(c, with_i(c, type, rank_of(type)), 0, dims ? dims : NONE);
+    return dims ? forget_step(c, type, gone) : type;
+  }
   return type;
 }
 
