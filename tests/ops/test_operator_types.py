@@ -48,6 +48,9 @@ TYPES = [
     ("topk($0, ret_type='values')", [tensor([4], None)], tensor([1], None)),
     ("topk($0, ret_type='indices')", [tensor([4], None)], tensor([1], "int32")),
     ("unique($0)", [tensor([])], tensor([1])),
+    # Scalars as operands.
+    ("less($0, $1)", [ir.PrimType("float32"), tensor(RANKED)], tensor(RANKED, "bool")),
+    ("less($0, $1)", [ir.PrimType("float32")] * 2, ir.PrimType("bool")),
     # Devices, for rows that have their own rule.
     ("reshape($0, [-1])", [tensor([2, 3], device=DEVICE)], tensor([6], device=DEVICE)),
     ("full([2], $0)", [tensor([], device=DEVICE)], tensor([2], device=DEVICE)),
@@ -64,6 +67,7 @@ FAULTS = [
     ("ones([2])", [], TypeError, "needs the argument"),
     ("take($0, $0)", [tensor([2])], TypeError, "integers"),
     ("take($0, $1, 3)", [tensor([2]), tensor([2], None)], ValueError, "out of range"),
+    ("add($0, $1)", [tensor([2]), ir.PrimType("int64")], TypeError, "one dtype"),
     ("nn.softmax($0, 2)", [tensor([2, 3])], ValueError, "out of range"),
     ("broadcast_to($0, $1)", [tensor(3), RANKED], ValueError, "cannot broadcast"),
     ("memory.view($0, [5])", [tensor([4], None)], ValueError, "does not fit"),
@@ -81,7 +85,8 @@ def test_fault(call, operands, kind, message):
     "x_type", ['(2, 3), "float32"', '("n", 3), "float32"', '"float32", ndim=2']
 )
 @pytest.mark.parametrize("shape", ["R.shape_of(x)", "R.shape([2, 3])"])
-def test_shapes_held_by_variables_run(x_type, shape):
+def test_shapes_held_by_variables_run(x_type, shape, monkeypatch):
+    monkeypatch.setenv("RELAXC_VERIFY_PASSES", "1")
     module = relaxc.parse(f"""
 @R.function
 def main(x: R.Tensor({x_type}), w: R.Tensor((3, 3), "float32")):
@@ -102,3 +107,30 @@ def main(x: R.Tensor({x_type}), w: R.Tensor((3, 3), "float32")):
         c, negated = model["main"](x, w)
         np.testing.assert_allclose(c, powers / powers.sum(1, keepdims=True), rtol=1e-5)
         np.testing.assert_allclose(negated, -a, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_scalar_operands_run(dtype, monkeypatch):
+    monkeypatch.setenv("RELAXC_VERIFY_PASSES", "1")
+    module = relaxc.parse(f"""
+@R.function
+def main(x: R.Tensor((1, 4, 2, 2), "{dtype}"), w: R.Tensor((4, 4, 1, 1), "{dtype}"),
+         s: R.Prim("{dtype}")):
+    with R.dataflow():
+        square = R.multiply(s, s)
+        y = R.add(R.multiply(R.nn.conv2d(x, w), s), R.prim_value(T.{dtype}(1)))
+        scores = R.nn.softmax(R.divide(R.matmul(y, x), square))
+        z = R.where(R.less(s, square), R.subtract(R.exp(s), R.matmul(scores, x)), s)
+        result = (z, square)
+        R.output(result)
+    return result
+""")
+    rng = np.random.default_rng(0)
+    x, w = (rng.random(shape).astype(dtype) for shape in [(1, 4, 2, 2), (4, 4, 1, 1)])
+    y = np.einsum("nchw,oc->nohw", x.astype(float), w[:, :, 0, 0]) * 1.5 + 1
+    powers = np.exp(y @ x / 2.25)
+    expected = np.exp(1.5) - powers / powers.sum(-1, keepdims=True) @ x
+    for model in relaxc.interpret(module), relaxc.build(module):
+        z, square = model["main"](x, w, 1.5)
+        np.testing.assert_allclose(z, expected, rtol=16 * np.finfo(dtype).eps)
+        assert square == 2.25

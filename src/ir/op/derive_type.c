@@ -222,6 +222,8 @@ static Ref device_of_operands(const Call *k) {
 Ref infer_op(Mod *m, Ref e) {
   Call k = open_call(m, e);
   check_operands(&k);
+  Ref scalar = result_for_scalars(&k);
+  if (scalar) return type_of(m->c, scalar);
   Ref type = k.op->infer ? k.op->infer(&k) : NULL;
   if (!type) return derived_type(&k);
   return k.op->builtin ? type : placed_on(m->c, type, (void *)device_of_operands(&k));

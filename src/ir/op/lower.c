@@ -8,28 +8,41 @@ const char *kernel_name(const Op *op) {
   return dot ? dot + 1 : op->name;
 }
 
-static Ref lower_scalar(Call *k) {
+// The row's formula, with operands that are buffers read at the point of `s`.
+static Ref apply_formula(const Call *k, const Stage *s) {
   Ctx *c = k->c;
-  Ref shape = empty_list(c);
-  DType dtype = VOID;
-  EACH (given, k->args) {
-    if (given->kind != K_BUFFER) continue;
-    shape = broadcast_shapes(k, shape, dims_of(given));
-    if (!dtype || is_bool(dtype)) dtype = given->dtype;
-  }
-  Stage s = stage(k, kernel_name(k->op), shape);
   const char **names = NEW(c, const char *, k->args->n);
   Refs values = {0};
+  DType dtype = VOID;
   EACH (given, k->args) {
     const Param *param = &k->signature->params[given_at];
-    const bool converts = has_trait(given, SCALAR) && param->kind != P_BOOL;
+    Ref value = given->kind == K_BUFFER ? load_broadcast(s, given) : given;
+    if (param->kind == P_TENSOR) {
+      if (s && is_narrow_float(value->dtype) && !(k->op->flags & MOVES))
+        value = cast(c, F32, value);
+      if (!dtype || is_bool(dtype)) dtype = value->dtype;
+    } else if (has_trait(given, SCALAR) && param->kind != P_BOOL) {
+      value = cast(c, dtype, given);
+    }
     names[given_at] = param->name;
-    PUSH(c, &values,
-         given->kind == K_BUFFER ? load_broadcast(&s, given)
-         : converts              ? cast(c, dtype, given)
-                                 : given);
+    PUSH(c, &values, value);
   }
-  return yield(&s, formula(c, k->op->scalar, names, values.n, values.at));
+  return formula(c, k->op->scalar, names, values.n, values.at);
+}
+
+Ref result_for_scalars(const Call *k) {
+  if (!k->op->scalar) return NULL;
+  EACH (given, k->args)
+    if (is_tensor(given)) return NULL;
+  return apply_formula(k, NULL);
+}
+
+static Ref lower_scalar(Call *k) {
+  Ref shape = empty_list(k->c);
+  EACH (given, k->args)
+    if (given->kind == K_BUFFER) shape = broadcast_shapes(k, shape, dims_of(given));
+  Stage s = stage(k, kernel_name(k->op), shape);
+  return yield(&s, apply_formula(k, &s));
 }
 
 static Ref converted(Call *k, Ref buffer, DType dtype) {
@@ -199,6 +212,8 @@ static Ref emit_lowered(Builder *b, Ref e) {
 Ref emit_definition(Builder *b, Ref e) {
   const Call k = open_call(b->mod, e);
   if (k.op->builtin) return e;
+  Ref scalar = result_for_scalars(&k);
+  if (scalar) return scalar;
   if (!k.op->scalar && !k.op->lower && !k.op->expand)
     refuse(&k, "it can be read and typed, but not run");
   // An expansion may look at where its operands come from.

@@ -13,6 +13,8 @@ void spell_out_operands(Call *k, Builder *b);
 // These run a definition on such operands, and give its result: a value, or buffers.
 Ref expand_call(Call *k, Builder *b);
 Ref lowered_result(Call *k);
+// A formula's value if its operands are all scalars; NULL for any other call.
+Ref result_for_scalars(const Call *k);
 // The type that running the definition gives, whatever the row's `infer` would say.
 Ref derived_type(const Call *k);
 

@@ -39,7 +39,11 @@ void check_operands(const Call *k) {
     const Param *param = &k->signature->params[given_at];
     if (!is_operand(param) || given == NONE) continue;
     Ref type = type_of(c, given);
-    if (!type_suits(param, param->kind, type))
+    // A formula takes a scalar as it would a tensor of no dimensions.
+    const bool as_tensor =
+        k->op->scalar && param->kind == P_TENSOR && has_trait(given, SCALAR) &&
+        (is_integer(given->dtype) || is_float(given->dtype) || is_bool(given->dtype));
+    if (!type_suits(param, param->kind, as_tensor ? tensor_type_ranked(c, given->dtype, 0) : type))
       WRONG_TYPE(c, refuse(k, "'%s' must be %s, not %s", param->name, describe_param(param),
                            show(c, type)));
     if (param->kind != P_TENSOR) continue;

@@ -9,9 +9,12 @@ void replace_symbol(Builder *b, Ref symbol, Ref dim) {
   PUSH(b->c, &b->new_symbols, symbol);
 }
 
-// What was declared stays if it says at least as much as what is now inferred.
+// What was declared stays if it says at least as much as what is now inferred, unless it
+// says the same by way of a shape variable, which would keep that variable alive.
 static Ref best_type(Ctx *c, Ref declared, Ref inferred) {
-  return fits(c, declared, inferred) == YES ? declared : inferred;
+  if (fits(c, declared, inferred) != YES) return inferred;
+  const bool named = is_tensor(declared) && declared->kid[TENSOR_SHAPE]->kind == K_VAR;
+  return named && fits(c, inferred, declared) == YES ? inferred : declared;
 }
 
 // Lowering brings impure calls into a function that, as a whole, stays as pure as it was.

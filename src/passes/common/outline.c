@@ -76,6 +76,22 @@ static void pass_dims(Ctx *c, Ref body, Inputs *inputs) {
   PUSH(c, &inputs->params, new_var(c, "dims", shape_type(c, list_of(c, &dims))));
 }
 
+// A group's parameters are in the order of their uses, so a type could name a shape variable before
+// it is defined. Variables therefore get the dimensions, or only the rank, in its place.
+static Ref without_shape_names(Ctx *c, Ref func) {
+  Map shapes = {0}, retyped = {0};
+  Ref vars = find_all(c, func, K_VAR);
+  EACH (var, vars)
+    if (type_of(c, var)->kind == K_SHAPE_TYPE) map_put(c, &shapes, var, var);
+  if (!shapes.n) return func;
+  EACH (var, vars) {
+    Ref type = forget_shapes(c, type_of(c, var), &shapes);
+    if (type != type_of(c, var)) map_put(c, &retyped, var, new_var(c, name_of(var), type));
+  }
+  func = with_kid(c, func, FUNC_RESULT, forget_shapes(c, func->kid[FUNC_RESULT], &shapes));
+  return substitute(c, func, &retyped);
+}
+
 static void call_group(Outlining *o, int unit) {
   Ctx *c = o->m->c;
   const Positions *members = &o->members[unit];
@@ -106,7 +122,7 @@ static void call_group(Outlining *o, int unit) {
   Ref seq = mark_outputs(c, NODE(c, K_SEQ, 0, list_of(c, &body), result), true);
   c->pos = o->flow.binding[members->at[0]]->pos;
   Ref func = NODE(c, K_FUNC, pure, list_join(c, params, scalars), empty_dict(c), seq, type);
-  func = fresh_function(c, func);
+  func = fresh_function(c, without_shape_names(c, func));
   Ref callee =
       o->outliner->install(o->m, o->group[unit], text_of(&callees), func, o->outliner->arg);
   Ref value = call(c, callee, list_join(c, list_of(c, &inputs.args), scalars));
