@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from explained import explain, graph, leaves, operators, steps
+from explained import explain, graph, leaves, lower, operators, steps
 
 import relaxc
 
@@ -162,3 +162,23 @@ def test_bytes_are_not_moved_one_by_one(target, dtype, channels, more, width, pa
     step = leaves(steps(module, target=VNNI))[-1]
     assert ("words" if "stores" in step else step["schedule"]) == path
     assert_exact(module, x, expected, target=target)
+
+
+def test_a_stem_that_is_widened_still_stores_words():
+    body = (
+        "t = R.nn.pad(R.permute_dims(x, (0, 2, 3, 1)), (0, 0, 1, 1, 1, 1, 0, 1)); "
+        'R.nn.conv2d(t, w, data_layout="NHWC", out_dtype="int32")'
+    )
+    pad, widened, _ = steps(graph(body, x=(1, 3, 40, 40, "uint8"), w=codes("int8", 16, 4, 3, 3)))
+    assert "stores" in pad and widened["vectors"] == "16 lanes"
+
+
+@pytest.mark.parametrize("length", [7, 13, 16, 37, 1029])
+@pytest.mark.parametrize(("dtype", "lanes"), [("int16", 16), ("int32", 8)])
+def test_small_integers_take_more_lanes_and_no_masks(dtype, lanes, length):
+    x = codes("uint8", 3, length + 1)
+    body = f'y = R.astype(R.strided_slice(x, [1], [1], [{length + 1}]), "{dtype}"); y * y'
+    module = graph(body, x=(*x.shape, "uint8"))
+    assert steps(module)[0]["vectors"] == f"{lanes if length >= 16 else 8} lanes"
+    assert ("predicate" in lower(module).script()) == (length < 8)
+    assert_exact(module, x, x[:, 1:].astype(dtype) ** 2, target=WITHOUT_DOTS)

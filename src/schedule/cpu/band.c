@@ -366,6 +366,10 @@ bool schedule_band(Scheduler *s, Refs *out, int last, bool *taken, bool with_pro
   Ctx *c = s->c;
   const Nest *n = &s->k.nests.at[last];
   if (!with_products && n->product) return false;
+  // A mere conversion runs best as one flat loop, and slices would hold a pixel each.
+  if (!n->statement && n->value->kind == K_CAST && n->value->kid[CAST_VALUE]->kind == K_LOAD &&
+      is_integer(n->value->dtype))
+    return false;
   Band b = {.s = s, .last = last, .member = NEW(c, bool, s->k.nests.n), .windowed = -1};
   for (int i = 0; !n->statement && i < n->n_spatial; i++) {
     const Shared axis = {NEW(c, Ref, last + 1), n->extents->kid[i], 1, false, {0}};

@@ -70,6 +70,23 @@ static Ref copies_along(Scheduler *s, Ref copies, Ref var, Ref start, int64_t co
   return list_of(s->c, &all);
 }
 
+static void emit_vectors(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref length) {
+  Ctx *c = s->c;
+  const VectorBody step = p->transposes ? emit_transpose : emit_step;
+  if (!p->overlaps || length->kind != K_INT || length->i < p->lanes || length->i % p->lanes == 0) {
+    emit_vector_loop(s, out, p->vector, start, length, p->lanes, step, p);
+    return;
+  }
+  Refs body = {0};
+  Ref size = i64(c, p->lanes), count = ceildiv(c, length, size),
+      vector = new_counter(s, "vector", count);
+  Ref first =
+      emit_let(s, &body, "first",
+               EXPR(c, "start + min(vector * size, length - size)", start, vector, size, length));
+  step(s, &body, &(Lanes){p->vector, first, NULL, p->lanes}, p);
+  emit_for(s, out, SERIAL, vector, count, &body);
+}
+
 // The strip and the vector axis, for the `length` points of that from `start`.
 static void emit_innermost(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref length) {
   Ctx *c = s->c;
@@ -88,8 +105,7 @@ static void emit_innermost(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref 
     p->copies = copies_along(s, p->copies, p->strip, p->first, p->strip_size);
   }
   if (p->vector && !p->across)
-    emit_vector_loop(s, &body, p->vector, start, length, p->lanes,
-                     p->transposes ? emit_transpose : emit_step, p);
+    emit_vectors(s, &body, p, start, length);
   else
     emit_step(s, &body, &(Lanes){.lanes = 1}, p);
   if (step)

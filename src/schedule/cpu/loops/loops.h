@@ -14,6 +14,7 @@ typedef struct {
   int lanes;
   Ref vector;       // the axis in vectors, which may be the last of the reduction; or NULL
   bool across;      // ... and then the lanes are combined at the end
+  bool overlaps;    // whether the last vector overlaps the one before it, in place of a mask
   Ref inner;        // an axis that runs inside the vector axis, or NULL
   bool transposes;  // ... in square blocks, since the nest only copies
   Ref strip;        // an axis that advances by `strip_size` points at a time, or NULL

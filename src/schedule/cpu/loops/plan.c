@@ -4,10 +4,35 @@
 enum {
   MAX_TINY = 4,  // an innermost axis this short is unrolled if it is not in vectors
   MAX_COPIES = 64,
+  MOST_LANES = 16,  // that the runtime has fast conversions for
   // The terms that one float32 accumulator takes. Its error grows with their count, to about 4e-6
   // here if all have one sign.
   LONGEST_RUN = 128,
 };
+
+// The bits of the narrowest and of the widest value that a nest computes from what it reads.
+static bool note_bits(Ctx *c, Ref e, void *interval) {
+  (void)c;
+  Interval *bits = interval;
+  if (has_trait(e, SCALAR) && (e->flags & HAS_LOAD) && !is_bool(e->dtype))
+    *bits = (Interval){MIN(bits->lo, dtype_bits(e->dtype)), MAX(bits->hi, dtype_bits(e->dtype))};
+  return e->kind != K_LOAD;
+}
+
+// Small integers fill a register only with more lanes, and few processors can mask them.
+static void suit_small_integers(Scheduler *s, LoopPlan *p) {
+  Ctx *c = s->c;
+  const Nest *n = &p->n;
+  if (!p->vector || p->across) return;
+  Interval bits = {dtype_bits(n->value->dtype), dtype_bits(n->value->dtype)};
+  walk(c, LIST(c, n->value, n->combiner ? n->term : NONE), note_bits, &bits);
+  Ref extent = extent_of(n, p->vector);
+  if (bits.lo > 16 || extent->kind != K_INT || updates_in_place(c, n)) return;
+  p->overlaps = true;
+  if (bits.hi <= 16 && is_integer(n->value->dtype) && !p->inner && 2 * p->lanes <= MOST_LANES &&
+      extent->i >= 2L * p->lanes)
+    p->lanes *= 2;
+}
 
 static void choose_vector(Scheduler *s, LoopPlan *p) {
   Ctx *c = s->c;
@@ -125,6 +150,7 @@ static void choose_runs(LoopPlan *p) {
 LoopPlan plan_loops(Scheduler *s, Nest nest) {
   LoopPlan p = {.n = nest, .lanes = 1};
   choose_vector(s, &p);
+  suit_small_integers(s, &p);
   choose_unrolling(s, &p);
   guard_copies(s->c, &p);
   p.transposes = is_plain_transpose(s->c, &p);
