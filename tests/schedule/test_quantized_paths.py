@@ -109,8 +109,9 @@ def test_bytes_that_are_read_across_are_widened_first():
     assert len(leaves(steps(module))) == 2
 
 
-def quantized(value):
-    return f'R.quantize({value}, R.const(1.0, "float32"), R.const(7, "uint8"), out_dtype="uint8")'
+def quantized(value, zero=7):
+    how = f'R.const(1.0, "float32"), R.const({zero}, "uint8"), out_dtype="uint8"'
+    return f"R.quantize({value}, {how})"
 
 
 SCALED = 'R.astype(y, "float32") * R.const(0.002, "float32")'
@@ -131,6 +132,19 @@ def test_tiles_requantize(target, after, place):
     if place == "in registers" and target == VNNI:
         scaled = convolved(x, w).astype("float32") * np.float32(0.002)
         assert_exact(module, x, np.clip(np.rint(scaled) + 7, 0, 255))
+
+
+def test_layers_with_other_scales_share_their_tiles():
+    x, weights = codes("uint8", 48, 48), {name: codes("int8", 48, 48) for name in "vw"}
+    body, expected = [], x
+    for source, name, scale, zero in ("x", "v", 0.002, 7), ("after_v", "w", 0.003, 130):
+        sums = f'R.astype(R.matmul({source}, {name}, out_dtype="int32"), "float32")'
+        body.append(f"after_{name} = " + quantized(f'{sums} * R.const({scale}, "float32")', zero))
+        scaled = (expected.astype("int32") @ weights[name]).astype("float32") * np.float32(scale)
+        expected = np.clip(np.rint(scaled) + zero, 0, 255)
+    module = graph("; ".join([*body, "after_w"]), x=(*x.shape, "uint8"), **weights)
+    assert lower(module).script().count("def tiles_") == 1
+    assert_exact(module, x, expected)
 
 
 # ---- Putting channels last. ----
@@ -180,5 +194,5 @@ def test_small_integers_take_more_lanes_and_no_masks(dtype, lanes, length):
     body = f'y = R.astype(R.strided_slice(x, [1], [1], [{length + 1}]), "{dtype}"); y * y'
     module = graph(body, x=(*x.shape, "uint8"))
     assert steps(module)[0]["vectors"] == f"{lanes if length >= 16 else 8} lanes"
-    assert ("predicate" in lower(module).script()) == (length < 8)
+    assert ("masked_load" in lower(module).script()) == (length < 8)
     assert_exact(module, x, x[:, 1:].astype(dtype) ** 2, target=WITHOUT_DOTS)

@@ -146,6 +146,19 @@ static Ref for_tiles(ProductPlan *p, Ref formula) {
   return formula;
 }
 
+// Each quantized layer has scales and zero points of its own. As operands, they let layers share
+// their tiles. A zero point stays an integer, which the emitter's rounding looks for.
+static Ref as_operand(Ctx *c, Ref e, void *plan) {
+  ProductPlan *p = plan;
+  Ref literal = e->kind == K_ADD || e->kind == K_MUL ? e->kid[RIGHT] : NONE;
+  if (literal->kind != K_FLOAT || literal->f == 0) return e;
+  Ref whole = cast(c, I16, literal), given = (double)whole->i == literal->f ? whole : literal;
+  Ref own = new_var(c, "constant", prim_type(c, given->dtype));
+  PUSH(c, &p->own_operands, own);
+  PUSH(c, &p->operands, given);
+  return with_kid(c, e, RIGHT, cast(c, e->dtype, own));
+}
+
 // Gives the tiles the nest's value to compute, if that is cheap and the sums are short.
 static bool fuse_epilogue(ProductPlan *p) {
   Ctx *c = p->s->c;
@@ -157,7 +170,8 @@ static bool fuse_epilogue(ProductPlan *p) {
           (dtype_bits(n->value->dtype) == 8 ? REQUANTIZING : CHEAP_EPILOGUE))
     return false;
   Ref value = for_tiles(p, n->value);
-  if (value) p->form.value = value;
+  if (value)
+    p->form.value = dtype_bits(value->dtype) == 8 ? rewrite(c, value, as_operand, p) : value;
   return value;
 }
 
