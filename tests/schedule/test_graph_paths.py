@@ -68,6 +68,19 @@ def test_attention_is_one_band_of_products(scores):
     assert band["threads"] == "yes"
 
 
+def test_attention_keeps_its_band_when_all_heads_share_long_keys():
+    body = "R.matmul(R.nn.softmax(R.matmul(q, k)), v)"
+    band = only_step(graph(body, q=(4, 900, 64), k=(64, 900), v=(900, 64)))
+    assert schedules(band["nests"]) == ["product", "band", "product"]
+
+
+def test_attention_keeps_its_band_when_queries_are_scaled_before_they_split_into_heads():
+    q = "R.permute_dims(R.reshape((x + b) * R.const(0.2), (600, 4, 64)), (1, 0, 2))"
+    body = f"R.matmul(R.nn.softmax(R.matmul({q}, k)), v)"
+    module = graph(body, x=(600, 256), b=(256,), k=(4, 64, 600), v=(4, 600, 64))
+    assert schedules(steps(module)[-1]["nests"]) == ["product", "band", "product"]
+
+
 @pytest.mark.parametrize(
     "body",
     [

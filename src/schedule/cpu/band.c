@@ -126,6 +126,16 @@ static bool may_slice(const Band *b, const Shared *axis, int at) {
   return true;
 }
 
+// Whether a member's panels differ along an axis, as for attention's heads. Without that axis each
+// slice would read them all, which costs more than a cheap nest saves by joining.
+static bool parts_panels(const Band *b, const Shared *axis) {
+  for (int i = 0; i <= b->last; i++) {
+    const Nest *n = &b->s->k.nests.at[i];
+    if (b->member[i] && n->product && mentions(b->s->c, panels_of(n), axis->var[i])) return true;
+  }
+  return false;
+}
+
 // Right if the nest may move down past the others in its way, and be interleaved with each member.
 // One that is read through windows runs twice for some points, so what it reads must not change.
 static void try_to_join(Band *b, int at) {
@@ -147,6 +157,8 @@ static void try_to_join(Band *b, int at) {
     axis.var[at] = var;
     if (windowed || (var != NONE && is_sliceable(s, n, var) && may_slice(b, &axis, at)))
       PUSH(s->c, &kept, axis);
+    else if (!n->product && parts_panels(b, &axis))
+      return;
   }
   if (!kept.n) return;
   if (windowed) b->windowed = at;
@@ -228,8 +240,9 @@ static bool choose_slices(Band *b) {
   if (!b->has_products && !innermost->in_vectors)
     innermost->size = (int64_t)fmax(fmin(SHORT_ROWS / fmax(row, 1), 8), 1);
   // Every slice reads all the weights, which is too much if they outweigh what it saves.
-  // A product at the end saves little, and its rows may turn out few, so it must be small.
-  if (s->k.nests.at[b->last].product && weights > s->isa->l2_bytes / 4.0) return false;
+  // A layer at the end saves little, and its rows may turn out few, so it must be small.
+  const Product *final = s->k.nests.at[b->last].product;
+  if (final && final->ahead && weights > s->isa->l2_bytes / 4.0) return false;
   return weights <= between;
 }
 
