@@ -60,6 +60,12 @@ def _bound_names(node: ast.AST) -> set[str]:
     return names | {parameter.name for parameter in getattr(node, "type_params", ())}
 
 
+def _traced(function: types.FunctionType) -> Spelled:
+    """Gives a function of scalars, such as an index map, as a lambda."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return Spelled(f"(lambda {', '.join(names)}: {{}})", function(*map(Spelled, names)))
+
+
 class _Capture:
     """Rewrites one definition so that it needs nothing from the Python around it."""
 
@@ -111,6 +117,8 @@ class _Capture:
         spelling = IN_SCRIPT.set(True)
         try:
             value = eval(compile(ast.Expression(node), self.source.filename, "eval"), scope)
+            if isinstance(value, types.FunctionType):
+                value = _traced(value)
             return spell(value, self.name_array)
         except Exception as error:
             place = f"{self.source.filename}:{node.lineno}:{node.col_offset + 1}"

@@ -41,7 +41,8 @@ void require_shape(Call *k, Ref dims, Ref expected, const char *what) {
 }
 
 Ref as_index(const Call *k, Ref value) {
-  if (!is_integer(value->dtype)) refuse(k, "expected an integer, not %s", show(k->c, value));
+  if (!is_integer(value->dtype))
+    WRONG_TYPE(k->c, refuse(k, "expected an integer, not %s", show(k->c, value)));
   return cast(k->c, I64, value);
 }
 

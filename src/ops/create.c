@@ -120,7 +120,8 @@ static Ref lower_triu(Call *k) { return triangle(k, K_GE); }
 static Ref lower_one_hot(Call *k) {
   Ctx *c = k->c;
   Ref indices = input(k, 0), on = arg(k, "on_value"), off = arg(k, "off_value");
-  if (on->dtype != off->dtype) refuse(k, "on_value and off_value must have the same dtype");
+  if (on->dtype != off->dtype)
+    WRONG_TYPE(c, refuse(k, "on_value and off_value must have the same dtype"));
   if (arg_int(k, "depth") < 1) refuse(k, "the depth must be positive");
   const int axis = wrap_axis(k, arg_int(k, "axis"), rank_of(indices) + 1);
   Stage s = stage(k, "one_hot", list_insert(c, dims_of(indices), axis, arg(k, "depth")));

@@ -257,3 +257,18 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "page.py").write_text("\n".join(blocks))
     monkeypatch.chdir(tmp_path)
     runpy.run_path("page.py")
+
+
+def test_an_index_map_is_captured_and_a_dtype_is_named(execute):
+    scope = execute("""
+        turn = lambda i, j: (j, i)
+
+        @I.ir_module
+        class Module:
+            @R.function
+            def main(x: R.Tensor((2, 3), "float32")):
+                dtype = R.dtype("int32")
+                return R.astype(R.layout_transform(x, turn), dtype)
+    """)
+    result = relaxc.interpret(scope["Module"])["main"](X)
+    np.testing.assert_array_equal(result, X.T.astype("int32"), strict=True)

@@ -64,6 +64,10 @@ static Ref to_argument(Reader *r, const Param *param, Val v) {
   if (!param || (is_node(v, K_NONE) && !param->variadic)) return NONE;
   if (same(param->name, "dst_vdevice") && is_node(v, K_STR)) return to_vdevice(r, v);
   if (param->kind == P_DTYPE && v->kind == V_PATH) return dtype_node(c, to_dtype(r, v));
+  if (param->kind == P_DTYPE && is_node(v, K_VAR) && r->fn) {
+    Ref bound = map_get(&current_function(r)->values, v->node);
+    if (bound && bound->kind == K_DTYPE) return bound;
+  }
   if (param->kind == P_FLOAT && is_node(v, K_CONST)) return f64(c, to_double(r, v));
   if (!is_operand(param)) return to_attribute(r, v);
   if (names_extern(param) && is_node(v, K_STR)) return NODE(c, K_EXTERN, 0, v->node);
