@@ -3,9 +3,9 @@
 // `class` is the registers' constraint. A sum is added in C: in assembly, it would make gcc spill.
 #define ACCUMULATES(instruction, class) \
   0, "__asm__(\"" instruction "\" : \"+" class "\"(total) : \"" class "\"(a), \"" class "\"(b));"
-#define SUMS(instruction, class, first)              \
-  1, "__typeof__(total) sum; __asm__(\"" instruction \
-     "\" : \"=" class "\"(sum) : \"" first "\"(a), \"" class "\"(b)); total += sum;"
+#define SUMS(instruction, written, read)                                                    \
+  1, "__typeof__(total) sum; __asm__(\"" instruction "\" : \"=" written "\"(sum) : \"" read \
+     "\"(a), \"" read "\"(b)); total += sum;"
 #define X86 " %2, %1, %0"
 #define NEON " %0.4s, %1.16b, %2.16b"
 
@@ -21,7 +21,7 @@ const Dot dots[] = {
   {I16, I16, I32, 2, 8, "x86_64", "avx_vnni", "__AVXVNNI__", ACCUMULATES("%{vex%} vpdpwssd" X86, "x")},
   {I16, I16, I32, 2, 16, "x86_64", "avx512bw", "__AVX512BW__", SUMS("vpmaddwd" X86, "v", "v")},
   {I16, I16, I32, 2, 8, "x86_64", "avx2", "__AVX2__", SUMS("vpmaddwd" X86, "x", "x")},
-  {I16, I16, I32, 2, 4, "x86_64", "", "__SSE2__", SUMS("pmaddwd %2, %0", "x", "0")},
+  {I16, I16, I32, 2, 4, "x86_64", "", "__SSE2__", SUMS("movdqa %1, %0; pmaddwd %2, %0", "&x", "x")},
   {0},
 };
 // clang-format on

@@ -22,6 +22,7 @@ from .functions import (
 )
 from .module import IRModule, structural_equal, structural_hash
 from .node import invoke, make
+from .tensor_expressions import call_te
 
 
 @dataclass
@@ -200,6 +201,13 @@ class BlockBuilder:
 
     def match_cast(self, value: Any, ty: Any, name_hint: str = "") -> Any:
         return self.emit(make("MATCH_CAST", as_expr(value), ty), name_hint)
+
+    def call_te(self, func: Any, *args: Any, **keywords: Any) -> Any:
+        """Makes a kernel of a function on tensor expressions, and gives a call of it."""
+        return call_te(self, func, *args, **keywords)
+
+    def emit_te(self, func: Any, *args: Any, name_hint: str = "", **keywords: Any) -> Any:
+        return self.emit(self.call_te(func, *args, **keywords), name_hint)
 
     def emit_normalized(self, binding: Binding) -> None:
         """Adds a binding as it is."""

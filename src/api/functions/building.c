@@ -78,7 +78,7 @@ const NodeFunction building_functions[] = {
      "value, module",
      "The value's type",
      infer_type,
-     {VALUE | A(KERNEL) | A(BUFFER), CALLEES}},
+     {VALUE | VARIABLE | A(KERNEL), CALLEES}},
     {"normalize",
      "value, module, variables_in_scope, in_dataflow",
      "Bindings for the value's nested parts, what is left of it, and its type",

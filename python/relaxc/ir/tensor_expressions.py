@@ -1,0 +1,235 @@
+"""Tensor expressions: TVM's `te`. A tensor is a buffer and the statements that fill it."""
+
+import contextvars
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .expressions import Call, Expr, Var
+from .node import WrongType, WrongValue, evaluate, invoke
+from .scalars import PrimExpr, Symbol
+from .types import TensorType
+
+
+@dataclass(eq=False)
+class Stage:
+    statements: list[Any]
+    inputs: list["Tensor"]
+
+
+# Loads do not say which Python object they came from, so each compute() notes what it indexes.
+_indexed: contextvars.ContextVar[list["Tensor"]] = contextvars.ContextVar("_indexed")
+
+
+class Tensor:
+    """A placeholder if it has no stage."""
+
+    def __init__(self, buffer: Any, stage: Stage | None = None) -> None:
+        self.buffer, self.stage = buffer, stage
+        self.var = Var(buffer.name.value, invoke("infer", buffer, None))
+        self.name, self.dtype, self.shape = self.var.name, self.var.ty.dtype, buffer.shape
+        self.ndim = len(self.shape)
+
+    def __getitem__(self, indices: Any) -> Any:
+        _indexed.get([]).append(self)
+        return invoke("element", self.buffer, indices if isinstance(indices, tuple) else [indices])
+
+    def __call__(self, *indices: Any) -> Any:
+        return self[indices]
+
+    def astype(self, dtype: Any) -> Any:
+        return apply_operator("astype", self, dtype)
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={self.shape}, dtype={self.dtype}, name={self.name})"
+
+
+def _as_dims(shape: Any) -> list[Any]:
+    return [shape] if isinstance(shape, int | PrimExpr) else list(shape)
+
+
+def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
+    return Tensor(invoke("buffer", name, TensorType(_as_dims(shape), dtype or "float32")))
+
+
+def as_scalar(value: Any, dtype: Any = None) -> Any:
+    if isinstance(value, Expr):
+        return value
+    by_value = {bool: "bool", int: "int32"}.get(type(value), "float32")
+    return evaluate("T.cast($0, $1)", value, dtype or by_value)
+
+
+def reduce_axis(dom: Sequence[Any], name: str = "rv") -> Any:
+    """Gives the variable of a reduction over the range `dom`."""
+    axis = Symbol(name, "int64")
+    axis.dom = tuple(dom)
+    return axis
+
+
+@dataclass
+class Reduction:
+    """What `te.sum` and its kin give. It must be the whole of what a compute() returns."""
+
+    combine: Callable[[Any, Any], Any]
+    identity: Any
+    value: Any
+    axes: list[Any]
+
+
+def comm_reducer(fcombine: Any, fidentity: Any, name: str = "reduce") -> Callable[..., Any]:
+    def reduce(expr: Any, *more: Any, axis: Any = None, where: Any = None) -> Any:
+        if more and hasattr(more[0][0] if isinstance(more[0], list) else more[0], "dom"):
+            axis, more = more[0], ()
+        if axis is None:
+            return functools.reduce(fcombine, more, expr)
+        value = as_scalar(expr)
+        identity = as_scalar(fidentity(value.dtype), value.dtype)
+        if where is not None:
+            value = evaluate("T.if_then_else($0, $1, $2)", where, value, identity)
+        return Reduction(
+            fcombine, identity, value, [axis] if isinstance(axis, Expr) else list(axis)
+        )
+
+    return reduce
+
+
+def _computed(dims: list[Any], at: list[Any], body: Any, name: str, inputs: list[Tensor]) -> Tensor:
+    value = body.value if isinstance(body, Reduction) else as_scalar(body)
+    buffer = invoke("buffer", name, TensorType(dims, value.dtype))
+    if not isinstance(body, Reduction):
+        return Tensor(buffer, Stage(invoke("loop_nest", buffer, at, [], None, value), inputs))
+    if any(axis.dom[0] != 0 for axis in body.axes):
+        raise WrongValue("a reduction's range must start at 0; add the start to its index")
+    total = body.combine(invoke("element", buffer, at), value)
+    extents = [axis.dom[1] for axis in body.axes]
+    statements = invoke("loop_nest", buffer, [*at, *body.axes], extents, body.identity, total)
+    return Tensor(buffer, Stage(statements, inputs))
+
+
+def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute", **unused: Any) -> Any:
+    """Gives the tensor, or tensors, whose element at each point is what `fcompute` gives."""
+    dims = _as_dims(shape)
+    names = list(inspect.getfullargspec(fcompute).args)[: len(dims)]
+    names += [f"i{axis}" for axis in range(len(names), len(dims))]
+    at = [Symbol(each, "int64") for each in names]
+    inputs: list[Tensor] = []
+    noting = _indexed.set(inputs)
+    try:
+        body = fcompute(*at)
+    finally:
+        _indexed.reset(noting)
+    if isinstance(body, list | tuple):
+        return [_computed(dims, at, each, f"{name}{n}", inputs) for n, each in enumerate(body)]
+    return _computed(dims, at, body, name, inputs)
+
+
+def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _mapped(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mapped(item, change) for item in value]
+    return change(value)
+
+
+def apply_operator(name: str, *args: Any, **keywords: Any) -> Any:
+    """Gives what the Relax operator computes from tensors, as a tensor or a list of them."""
+    inputs: dict[Tensor, None] = {}
+
+    def operand(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        inputs[value] = None
+        return value.var
+
+    call = evaluate(f"R.{name}(*$0, **$1)", _mapped(args, operand), _mapped(keywords, operand))
+    tensors, buffers = [each.var for each in inputs], [each.buffer for each in inputs]
+    statements, outputs = invoke("operator_stage", call, tensors, buffers)
+    stage = Stage(statements, list(inputs))
+    return _mapped(outputs, lambda buffer: Tensor(buffer, stage))
+
+
+def elementwise(name: str) -> Callable[..., Any]:
+    """Gives a broadcasting operator, to which a number is a tensor of the others' type."""
+
+    def apply(*args: Any) -> Any:
+        dtype = next((each.dtype for each in reversed(args) if isinstance(each, Tensor)), None)
+
+        def as_tensor(value: Any) -> Any:
+            if isinstance(value, Tensor):
+                return value
+            return compute((), lambda: as_scalar(value, dtype).astype(dtype))
+
+        return apply_operator(name, *map(as_tensor, args))
+
+    apply.__name__ = name.rpartition(".")[2]
+    return apply
+
+
+def _define_operator(method: str, apply: Callable[..., Any]) -> None:
+    setattr(Tensor, f"__{method}__", apply)
+    setattr(Tensor, f"__r{method}__", lambda a, b: apply(b, a))
+
+
+for _method, _name in dict(add="add", sub="subtract", mul="multiply", truediv="divide").items():
+    _define_operator(_method, elementwise(_name))
+
+
+def _statements(tensors: Iterable[Tensor], given: Sequence[Any]) -> list[Any]:
+    """Gives the statements of all the stages that the tensors need, each after its inputs'."""
+    stages: dict[Stage, None] = {}
+
+    def visit(tensor: Tensor) -> None:
+        if tensor.stage is None:
+            if not any(tensor is each for each in given):
+                raise WrongValue(f"the placeholder '{tensor.name}' is not among the arguments")
+        elif tensor.stage not in stages:
+            for each in tensor.stage.inputs:
+                visit(each)
+            stages[tensor.stage] = None
+
+    for each in tensors:
+        visit(each)
+    return [statement for stage in stages for statement in stage.statements]
+
+
+def create_prim_func(ops: Sequence[Any], index_dtype_override: Any = None) -> Any:
+    """Gives a kernel with these tensors and scalars as parameters. Its indices are int64."""
+    params = [each.buffer if isinstance(each, Tensor) else each for each in ops]
+    statements = _statements([each for each in ops if isinstance(each, Tensor)], ops)
+    return invoke("kernel", params, statements).with_attr("global_symbol", "main")
+
+
+def call_te(builder: Any, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """Adds the kernel that `function` describes to the builder's module, and gives a call of it."""
+    name = keywords.pop("primfunc_name_hint", None) or function.__name__
+    attrs = keywords.pop("primfunc_attrs", None) or {}
+    operands: list[Any] = []
+    inputs: list[Tensor] = []
+
+    def argument(value: Any) -> Any:
+        if not isinstance(value, Expr) or isinstance(value, PrimExpr):
+            return value
+        if value._kind in ("TUPLE", "SHAPE"):
+            return _mapped(list(value), argument)
+        type_ = value.ty
+        if type_._kind == "SHAPE_TYPE" and type_.values is not None:
+            return type_.values
+        if not isinstance(type_, TensorType):
+            raise WrongType(f"a tensor expression takes tensors and shapes, not {type_}")
+        operands.append(value)
+        inputs.append(Tensor(invoke("buffer", getattr(value, "name", "input"), type_)))
+        return inputs[-1]
+
+    result = function(*_mapped(args, argument), **_mapped(keywords, argument))
+    outputs: list[Tensor] = []
+    for each in result if isinstance(result, list | tuple) else [result]:
+        if not isinstance(each, Tensor):
+            raise WrongType(f"{name} must give tensors, not {each!r}")
+        is_taken = any(each.buffer is other.buffer for other in inputs + outputs)
+        outputs.append(compute(each.shape, lambda *at, t=each: t[at]) if is_taken else each)
+    kernel = invoke("kernel", [t.buffer for t in inputs + outputs], _statements(outputs, inputs))
+    kernel, call = invoke("kernel_call", kernel, operands)
+    callee = builder.add_func(kernel.with_attr(attrs), name)
+    return Call(call.op, [callee, *call.args[1:]], call.attrs, call.ty_args)
