@@ -44,7 +44,7 @@ static void leave(Search *s) {
   for (Ref name = NULL; name != done.name;) {
     name = s->open.at[--s->open.n];
     map_put_int(c, &s->numbers, name, INT32_MAX);
-    if (cycle) map_put(c, s->recursive, name, name);
+    if (cycle) map_put(c, s->recursive, name, done.name);
     PUSH(c, &s->order, name);
   }
 }

@@ -7,7 +7,7 @@
 // The module's Relax functions, by name.
 Ref relax_function_names(const Mod *m);
 // The names of all functions, each after those that it mentions as far as cycles allow. Those on a
-// cycle are added to `recursive`.
+// cycle stand together, and `recursive` maps each to the last of them.
 Ref callees_first(Mod *m, Map *recursive);
 // The set of the names of the functions that are used other than by being called.
 Map functions_used_as_values(Mod *m);

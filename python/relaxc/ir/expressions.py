@@ -21,6 +21,22 @@ def callees_of(value: Any, functions: Mapping[str, Any] | None = None) -> Any:
     return make("MODULE", {}, {}, found) if found else None
 
 
+def reached_from(value: Any, functions: Mapping[str, Any] | None = None) -> Any:
+    """As `callees_of`, with the functions that those name in turn."""
+    found: dict[str, Any] = {}
+    pending = [value]
+    while pending:
+        callees = callees_of(pending.pop(), functions)
+        more = {
+            name: each
+            for name, each in (callees.funcs if callees else {}).items()
+            if name not in found
+        }
+        found |= more
+        pending += more.values()
+    return make("MODULE", {}, {}, found)
+
+
 class Expr(Node):
     @property
     def ty(self) -> Any:
@@ -89,6 +105,7 @@ class Var(Expr, kind="VAR"):
 
     name = name_hint = slot("VAR_NAME", as_plain=True)
     ty = slot("VAR_TYPE")
+    vid = property(lambda self: self)  # what stood for a variable in 2024's mutators
 
     def __new__(cls, name: str | None = None, ty: Any = None, span: None = None, **old: Any) -> Any:
         name, ty = old.pop("name_hint", name), old.pop("struct_info", ty)
@@ -179,6 +196,8 @@ class _Items(Expr):
         return True
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int) and not -len(self) <= index < len(self):
+            raise IndexError(f"{type(self).__name__} index out of range")
         return self._items[index]
 
     def __iter__(self) -> Iterator[Any]:

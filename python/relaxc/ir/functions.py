@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._core import Error
-from .expressions import DataflowVar, Expr, Var, as_expr, callees_of
-from .node import Attrs, Node, WrongType, invoke, make, plain, slot
+from .expressions import DataflowVar, Expr, Var, as_expr, callees_of, reached_from
+from .node import Attrs, Node, WrongType, WrongValue, invoke, make, plain, slot
 from .types import AnyType, as_type
 
 
@@ -22,9 +22,14 @@ class BindKind(enum.IntEnum):
     DATAFLOW_OUTPUT = 2
 
 
+def _kept(name: str) -> Any:
+    """Gives a child whose object lives as long as its parent's, with its class and its blocks."""
+    return functools.cached_property(slot(name).fget)
+
+
 class Binding(Node):
-    var = slot("BIND_VAR")
-    _value = slot("BIND_VALUE")
+    var = _kept("BIND_VAR")
+    _value = _kept("BIND_VALUE")
 
     def _in_block(self, dataflow: bool) -> Any:
         """Gives the binding as a block of that sort holds it."""
@@ -34,7 +39,7 @@ class Binding(Node):
 
 
 class VarBinding(Binding, kind="BIND"):
-    value = Binding._value
+    value = property(lambda self: self._value)
 
     def __new__(cls, var: Var, value: Any, span: None = None) -> Any:
         return bind(var, as_expr(value), isinstance(var, DataflowVar))
@@ -62,10 +67,11 @@ def bind(var: Var, value: Any, dataflow: bool) -> Any:
 
 def classify(binding: Any) -> Any:
     """Gives a binding and its variable the classes that TVM tells apart."""
-    if binding._value._kind == "MATCH_CAST":
+    binding._value, binding.var = value, var = binding._children
+    if value._kind == "MATCH_CAST":
         binding.__class__ = MatchCast
-    if binding.var._kind == "VAR":
-        binding.var.__class__ = DataflowVar if binding._integer == BindKind.DATAFLOW_LOCAL else Var
+    if var._kind == "VAR":
+        var.__class__ = DataflowVar if binding._integer == BindKind.DATAFLOW_LOCAL else Var
     return binding
 
 
@@ -117,11 +123,6 @@ def as_seq(body: Any) -> Any:
     return body if isinstance(body, SeqExpr) else SeqExpr([], body)
 
 
-def _kept(name: str) -> Any:
-    """Gives a child that lives as long as its parent, and so keeps its blocks."""
-    return functools.cached_property(slot(name).fget)
-
-
 class If(Expr, kind="BRANCH"):
     cond = slot("BRANCH_COND")
     true_branch = _kept("BRANCH_THEN")
@@ -136,6 +137,11 @@ class If(Expr, kind="BRANCH"):
 
 class BaseFunc(Expr):
     _attrs = slot("FUNC_ATTRS")
+
+    @functools.cached_property
+    def _globals(self) -> Any:
+        """The GlobalVars that it names, which remember their functions while it keeps them."""
+        return invoke("globals", self)
 
     @property
     def attrs(self) -> Attrs:
@@ -186,6 +192,23 @@ class Function(BaseFunc, kind="FUNC"):
     @property
     def is_pure(self) -> bool:
         return bool(self._integer)
+
+    def bind_params(self, binding_map: Mapping[Any, Any]) -> Any:
+        """Replaces parameters, or those of these names, by constants."""
+        keys, values = list(binding_map), list(binding_map.values())
+        return invoke("bind_parameters", self, keys, values, reached_from(self))
+
+    def bind_symbolic_vars(self, binding_map: Mapping[Any, Any]) -> Any:
+        """Replaces symbolic dimensions, or those of these names, by numbers or expressions."""
+        keys, values = list(binding_map), list(binding_map.values())
+        return invoke("bind_symbols", self, keys, values, callees_of(self))
+
+    def inline_functions(self, function_map: Mapping[Any, "Function"]) -> Any:
+        """Replaces the calls of these GlobalVars, or names, by the bodies of these functions."""
+        named = {getattr(key, "name_hint", key): each for key, each in function_map.items()}
+        if len(named) < len(function_map):
+            raise WrongValue("a function is given both by its name and by its GlobalVar")
+        return invoke("inline", self, list(named), reached_from(self, named))
 
     def script(self, **unused: Any) -> str:
         try:

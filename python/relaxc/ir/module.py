@@ -105,7 +105,19 @@ class IRModule(Module):
         if _name_of(key) not in self._functions:
             names = sorted(self._functions)
             raise _Missing(f"the module has no function '{_name_of(key)}'; it has {names}")
-        return self._functions[_name_of(key)]
+        function = self._functions[_name_of(key)]
+        self._link(function)
+        return function
+
+    def _link(self, function: BaseFunc) -> None:
+        """Tells the GlobalVars that a function reaches what they name, for its use alone."""
+        pending, seen = [function], set()
+        while pending:
+            for var in pending.pop()._globals:
+                if var not in seen and var.name_hint in self._functions:
+                    seen.add(var)
+                    var._function = self._functions[var.name_hint]
+                    pending.append(var._function)
 
     def __setitem__(self, key: Any, function: BaseFunc) -> None:
         if not isinstance(function, BaseFunc):

@@ -98,16 +98,29 @@ class DataflowBlockPass(PythonPass):
     _unit, _method = DataflowBlock, "transform_dataflowblock"
 
     def _function(self, function: Any, module: IRModule, context: PassContext) -> Any:
-        def in_value(e: Any) -> Any:
-            if isinstance(e, Function):
-                return Function(e.params, in_value(e.body), e.ret_ty, e.is_pure, e._attrs)
-            if isinstance(e, If):
-                return If(e.cond, in_value(e.true_branch), in_value(e.false_branch))
-            return SeqExpr(list(map(in_block, e.blocks)), e.body) if isinstance(e, SeqExpr) else e
+        return map_dataflow_blocks(function, lambda block: self._call(block, module, context))
 
-        def in_block(block: Any) -> Any:
-            if isinstance(block, DataflowBlock):
-                return self._call(block, module, context)
-            return type(block)(bind(b.var, in_value(b._value), False) for b in block.bindings)
 
-        return in_value(function)
+def map_dataflow_blocks(
+    value: Any, edit: Callable[[Any], Any], edit_rest: Callable[[Any], Any] = lambda e: e
+) -> Any:
+    """Edits the dataflow blocks of every scope, and the values outside the edited ones."""
+
+    def in_value(e: Any) -> Any:
+        if isinstance(e, Function):
+            return Function(e.params, in_value(e.body), e.ret_ty, e.is_pure, e._attrs)
+        if isinstance(e, If):
+            return If(edit_rest(e.cond), in_value(e.true_branch), in_value(e.false_branch))
+        if isinstance(e, SeqExpr):
+            blocks = [in_block(block) for block in e.blocks]
+            return SeqExpr([block for block in blocks if block.bindings], in_value(e.body))
+        return edit_rest(e)
+
+    def in_block(block: Any) -> Any:
+        dataflow = isinstance(block, DataflowBlock)
+        edited = edit(block) if dataflow else block
+        if edited is not block:
+            return edited
+        return type(block)(bind(b.var, in_value(b._value), dataflow) for b in block.bindings)
+
+    return in_value(value)

@@ -19,6 +19,10 @@ class VDevice(Node, kind="VDEVICE"):
 
 
 class Type(Node):
+    def is_base_of(self, derived: "Type") -> bool:
+        """Tells whether every value of the derived type is one of this."""
+        return bool(invoke("base_check", self, derived).value == 3)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Type) and invoke("difference", self, other, False) is None
 
@@ -116,6 +120,7 @@ class TupleType(Type, kind="TUPLE_TYPE"):
 class FuncType(Type, kind="FUNC_TYPE"):
     params = slot("FUNC_TYPE_PARAMS")
     ret = slot("FUNC_TYPE_RESULT")
+    derive_func = None
 
     def __new__(cls, params: Any, ret: Any, purity: bool = True, span: None = None) -> Any:
         return make("FUNC_TYPE", params, ret, payload=bool(purity))

@@ -4,7 +4,7 @@ from .._core import Error as TVMError
 from ..ir import IRModule
 from ..ir import Node as Object
 from ..ir.node import DataType
-from . import error, ir, relax, runtime, script, target, tirx, transform
+from . import arith, error, ir, relax, runtime, script, target, tirx, transform
 from ._names import absent, alias, install
 from .driver import build, compile
 from .ir import instrument
@@ -26,6 +26,7 @@ from .runtime._functions import get_global_func, register_global_func
 from .runtime._functions import register_global_func as register_func
 
 alias(__name__, "instrument", instrument)
+alias(__name__, "sym", arith)
 alias(__name__, "tir", tirx)
 alias(__name__, "nd", runtime)
 __getattr__ = absent(__name__)

@@ -1,3 +1,5 @@
+#include "passes/functions/inline_private_functions.h"
+
 #include "passes/clean/tidy.h"
 #include "passes/common/functions.h"
 
@@ -12,16 +14,20 @@ typedef struct {
 
 // A call passes its tensors without copies, so the body may use them directly. It gets fresh
 // variables and symbols, and casts check the arguments that are not known to fit.
+Ref emit_in_own_blocks(Builder *b, Ref binding, Ref func, Ref args) {
+  b->dataflow = false;
+  Ref result = emit_inlined(b, func, args);
+  b->dataflow = binding->i != PLAIN;
+  return result->kind == K_TUPLE ? emit(b, result, name_of(bound_var(binding))) : result;
+}
+
 static Ref inline_call(Builder *b, Ref binding, Ref value, void *arg) {
   Inliner *s = arg;
   Ref callee = value->kind == K_CALL ? value_of(b, value->kid[CALL_CALLEE]) : NONE;
   Ref func = callee->kind == K_GLOBAL ? map_get(&s->inlined, callee->kid[GLOBAL_NAME]) : NULL;
   if (!func) return value;
   s->changed = true;
-  b->dataflow = false;  // as in TVM, the bindings keep the blocks that they had
-  Ref result = emit_inlined(b, func, value->kid[CALL_ARGS]);
-  b->dataflow = binding->i != PLAIN;
-  return result->kind == K_TUPLE ? emit(b, result, name_of(bound_var(binding))) : result;
+  return emit_in_own_blocks(b, binding, func, value->kid[CALL_ARGS]);
 }
 
 // Its caller could not hold the impure calls that such a function vouches for.

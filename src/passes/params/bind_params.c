@@ -1,3 +1,5 @@
+#include "passes/params/bind_params.h"
+
 #include "analysis/constants.h"
 #include "passes/common/functions.h"
 
@@ -39,36 +41,36 @@ static bool is_data(Ref value) {
   return true;
 }
 
-static int param_position(Ctx *c, Ref func, Ref name) {
-  Spelling spelling = {.word = str_of(name)};
-  int found = -1;
-  EACH (param, func->kid[FUNC_PARAMS]) {
-    consider_spelling(&spelling, name_of(param));
-    if (param->kid[0] != name) continue;
-    if (found >= 0) fail(c, "more than one parameter is named '%s'", str_of(name));
-    found = param_at;
+Ref variable_for(Ctx *c, Ref variables, Ref key, const char *what) {
+  Spelling spelling = {.word = key->kind == K_STR ? str_of(key) : name_of(key)};
+  Ref found = NULL;
+  EACH (var, variables) {
+    if (var != key && var->kid[0] != key) continue;
+    if (found) fail(c, "more than one %s is named '%s'", what, spelling.word);
+    found = var;
   }
-  if (found < 0) fail(c, "there is no parameter '%s'%s", str_of(name), suggestion(c, &spelling));
-  return found;
+  if (found) return found;
+  if (key->kind != K_STR)
+    fail(c, "this variable '%s' is no %s of the function", spelling.word, what);
+  EACH (var, variables) consider_spelling(&spelling, name_of(var));
+  fail(c, "there is no %s '%s'%s", what, spelling.word, suggestion(c, &spelling));
 }
 
-// Right for callers that would pass these values. So the module must not call the function itself,
-// and nothing may write to a parameter that becomes a constant.
-static Ref run(Ctx *c, Ref module, Ref args) {
-  Mod *m = mod_open(c, module);
-  Ref name = pass_arg(c, args, "func_name"), values = pass_arg(c, args, "params"),
-      func = named_function(m, name);
-  if (values->kind != K_DICT) fail(c, "params must be a dict from names to values");
+// Right for callers that would pass these values. So nothing may write to a parameter that becomes
+// a constant.
+Ref bind_parameters(Mod *m, Ref func, Ref keys, Ref values) {
+  Ctx *c = m->c;
+  if (keys->n != values->n) fail(c, "%d parameters are given %d values", keys->n, values->n);
   c->pos = func->pos;
   const Map written = find_written(m);
   const int inputs = count_inputs(c, func);
   int bound_inputs = 0;
   Refs from = {0}, to = {0};
   Map solved = {0};
-  for (int i = 0; i < values->n; i += 2) {
-    const int at = param_position(c, func, values->kid[i]);
-    Ref param = func->kid[FUNC_PARAMS]->kid[at];
-    Ref value = as_value(c, values->kid[i + 1], type_of(c, param));
+  EACH (key, keys) {
+    Ref param = variable_for(c, func->kid[FUNC_PARAMS], key, "parameter");
+    if (refs_find(&from, param) >= 0) fail(c, "'%s' is given two values", name_of(param));
+    Ref value = as_value(c, values->kid[key_at], type_of(c, param));
     if (!is_data(value)) fail(c, "%s cannot be the value of '%s'", show(c, value), name_of(param));
     if (map_get(&written, param))
       fail(c, "'%s' may be written to, so it cannot be a constant", name_of(param));
@@ -76,7 +78,7 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     if (param->kind == K_SYM && !map_get(&solved, param)) map_put(c, &solved, param, value);
     PUSH(c, &from, param);
     PUSH(c, &to, value);
-    bound_inputs += at < inputs;
+    bound_inputs += list_find(func->kid[FUNC_PARAMS], param) < inputs;
   }
   Map memo = map_copy(c, &solved);
   for (int i = 0; i < from.n; i++) {
@@ -91,9 +93,18 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     PUSH(c, &to, map_get(&solved, symbol));
   }
   func = specialize_function(m, func, list_of(c, &from), list_of(c, &to));
-  if (bound_inputs) func = with_attr(c, func, "num_input", i64(c, inputs - bound_inputs));
-  mod_set(m, name, func);
-  if (from.n) require_no_callers(m, name, "BindParams");
+  return bound_inputs ? with_attr(c, func, "num_input", i64(c, inputs - bound_inputs)) : func;
+}
+
+static Ref run(Ctx *c, Ref module, Ref args) {
+  Mod *m = mod_open(c, module);
+  Ref name = pass_arg(c, args, "func_name"), given = pass_arg(c, args, "params"),
+      func = named_function(m, name);
+  if (given->kind != K_DICT) fail(c, "params must be a dict from names to values");
+  Refs keys = {0}, values = {0};
+  EACH (part, given) PUSH(c, part_at % 2 ? &values : &keys, part);
+  mod_set(m, name, bind_parameters(m, func, list_of(c, &keys), list_of(c, &values)));
+  if (keys.n) require_no_callers(m, name, "BindParams");
   return mod_close(m);
 }
 

@@ -41,6 +41,8 @@ from ..driver import build
 from ..runtime import Executable, VirtualMachine
 from ..runtime import Executable as VMExecutable
 from . import op, transform
+from .expr_functor import ExprFunctor, PyExprMutator, PyExprVisitor
+from .utils import get_shape_of
 
 StructInfo = Type
 ObjectStructInfo = ObjectType = AnyType

@@ -1,13 +1,24 @@
 """`relax.transform`: the compiler's passes."""
 
-from ....ir.passes import DataflowBlockPass, FunctionPass
-from ....transform import PASSES
+from ....ir import IRModule, invoke
+from ....ir.passes import DataflowBlockPass, FunctionPass, ModulePass
+from ....transform import PASSES, PassInfo
 from ..._names import absent, alias
 from . import _with_objects
+
+
+def _normalize() -> ModulePass:
+    """Binds nested values to variables. Unlike other passes, it takes an ill-formed module too."""
+    return ModulePass(
+        lambda module, _: IRModule._of_node(invoke("normalize_module", module)),
+        PassInfo(0, "Normalize"),
+    )
+
 
 globals().update(PASSES)
 AlterOpImpl = _with_objects.AlterOpImpl
 UpdateParamType = UpdateParamStructInfo = _with_objects.UpdateParamType
+Normalize = _normalize
 function_pass = FunctionPass.decorator
 dataflowblock_pass = DataflowBlockPass.decorator
 alias(__name__, "transform")
