@@ -12,6 +12,10 @@ MOST_TERMS = 600
 
 
 class Quantized(Graph):
+    # A sum of codes adds its zero point before it rounds, as QLinearAdd does, so an odd one
+    # would send exact ties the other way.
+    has_sums = False
+
     def __init__(self, seed):
         super().__init__(seed, large=True, steps=2 + seed % 3)
 
@@ -26,6 +30,7 @@ class Quantized(Graph):
         scale = 2.0 ** (exponent + self.data.integers(0, 2, sizes))
         middle = 128 if dtype == "uint8" else 0
         zero = middle + self.data.integers(-spread, spread + 1, sizes) * self.pick(0, 1)
+        zero -= zero % 2 * self.has_sums
         return self.constant(np.asarray(scale, "float32")), self.constant(np.asarray(zero, dtype))
 
     def rounded(self, x):
@@ -88,7 +93,9 @@ class Quantized(Graph):
 
     def add(self, x):
         other = self.pick(*(value for value in self.values if value.shape == x.shape))
-        return self.finished(self.op(x.shape, "Add", self.rounded(x), self.rounded(other)))
+        terms = self.rounded(x), self.rounded(other)
+        self.has_sums = True
+        return self.finished(self.op(x.shape, "Add", *terms))
 
     def transpose(self, x):
         return self.permute(self.rounded(x), self.random.sample(range(len(x.shape)), len(x.shape)))
