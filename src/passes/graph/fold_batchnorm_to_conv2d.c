@@ -8,6 +8,7 @@ typedef struct {
   Map written, stages, uses;
   Map values;  // the original bindings
   bool changed;
+  bool fold_training;
 } Folder;
 
 // The value of a variable that has no other use; else NONE.
@@ -54,7 +55,8 @@ static bool has_fixed_weights(const Folder *s, Ref norm, Ref conv, Ref bias) {
 static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
   Folder *s = arg;
   Ctx *c = b->c;
-  if (!is_call(value, "nn.batch_norm") || call_arg(c, value, "training")->i) return value;
+  if (!is_call(value, "nn.batch_norm")) return value;
+  if (call_arg(c, value, "training")->i && !s->fold_training) return value;
   Ref conv = sole_value(s, operand(bound_value(binding), 0)), bias = NULL;
   if (is_call(conv, "add")) {
     bias = operand(conv, 1);
@@ -91,13 +93,15 @@ static Ref fold(Builder *b, Ref binding, Ref value, void *arg) {
 }
 
 // Gives whether any function changed.
-static bool fold_once(Mod *m) {
+static bool fold_once(Mod *m, bool fold_training) {
   Ctx *c = m->c;
   const Map written = find_written(m);
   Refs changed = {0};
   EACH (name, relax_function_names(m)) {
     Ref func = mod_get(m, name);
-    Folder s = {.written = written, .stages = find_stages(m, &written, func)};
+    Folder s = {.written = written,
+                .stages = find_stages(m, &written, func),
+                .fold_training = fold_training};
     count_uses(c, func, &s.uses);
     EACH (binding, find_all(c, func, K_BIND))
       map_put(c, &s.values, bound_var(binding), bound_value(binding));
@@ -110,13 +114,12 @@ static bool fold_once(Mod *m) {
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {
-  (void)args;
   Mod *m = mod_open(c, module);
   // A norm that follows another meets the convolution in the next round.
-  while (fold_once(m)) continue;
+  while (fold_once(m, pass_arg(c, args, "fold_training")->i)) continue;
   return mod_close(m);
 }
 
 const Pass fold_batchnorm_to_conv2d_pass = {
-    "FoldBatchnormToConv2D", "", "Merges an inference batch_norm into the convolution before it",
-    run};
+    "FoldBatchnormToConv2D", "fold_training: bool = False",
+    "Merges an inference batch_norm into the convolution before it", run};

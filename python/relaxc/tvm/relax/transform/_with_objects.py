@@ -3,19 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ....ir import Function, IndexMap, IRModule, Type, Var
-from ....transform import PASSES, Pass
+from ....ir import BlockBuilder, Call, Function, IndexMap, IRModule, Op, Type, Var
+from ....ir.mutator import PyExprMutator
+from ....ir.passes import ModulePass
+from ....transform import PASSES, Pass, PassInfo
+
+Legalizer = Callable[[BlockBuilder, Call], Any]
 
 
-class _Prepared(Pass):
-    """A pass whose work depends on what Python makes of the module."""
-
-    def __init__(self, name: str, run: Callable[[IRModule], Any]) -> None:
-        super().__init__(name)
-        self._run = run
-
-    def __call__(self, module: Any) -> Any:
-        return self._run(module if isinstance(module, IRModule) else IRModule.of(module))
+def _prepared(name: str, run: Callable[[IRModule], IRModule]) -> Pass:
+    return ModulePass(lambda module, context: run(module), PassInfo(0, name))
 
 
 def UpdateParamType(ty_func: Callable[[Var], Type | None] | Mapping[str, Type]) -> Pass:
@@ -26,9 +23,9 @@ def UpdateParamType(ty_func: Callable[[Var], Type | None] | Mapping[str, Type]) 
     def run(module: IRModule) -> Any:
         functions = [each for each in module.functions.values() if isinstance(each, Function)]
         asked = [(param, ty_func(param)) for each in functions for param in each.params]
-        return PASSES["UpdateParamType"]([pair for pair in asked if pair[1] is not None])(module)
+        return module.apply("UpdateParamType($0)", [pair for pair in asked if pair[1] is not None])
 
-    return _Prepared("UpdateParamType", run)
+    return _prepared("UpdateParamType", run)
 
 
 def AlterOpImpl(
@@ -40,3 +37,43 @@ def AlterOpImpl(
         for name, maps in op_buffer_transforms.items()
     }
     return PASSES["AlterOpImpl"](op_impl_map, layouts)
+
+
+class _Legalizing(PyExprMutator):
+    def __init__(self, module: IRModule, legalizers: Mapping[str, Legalizer]) -> None:
+        super().__init__(module)
+        self.legalizers = legalizers
+
+    def visit_call_(self, op: Call) -> Any:
+        call = self.visit_expr_post_order(op)
+        legalize = self.legalizers.get(call.op.name) if isinstance(call.op, Op) else None
+        return legalize(self.builder_, call) if legalize else call
+
+
+def LegalizeOps(
+    customize_legalize_map: Mapping[str, Legalizer] | None = None,
+    skip_ops: Sequence[str] | None = None,
+    enable_warning: bool = False,
+) -> Pass:
+    """Turns operators into kernels. The map's functions come before the built-in definitions."""
+    if not customize_legalize_map:
+        return PASSES["LegalizeOps"](None, skip_ops)
+    legalizers = {
+        Op.get(name).name: legalize
+        for name, legalize in customize_legalize_map.items()
+        if name not in (skip_ops or ())
+    }
+
+    def run(module: IRModule) -> IRModule:
+        mutator = _Legalizing(module, legalizers)
+        for var, function in module.functions_items():
+            if isinstance(function, Function):
+                mutator.builder_.update_func(var, mutator.visit_expr(function))
+        return mutator.builder_.get().apply("LegalizeOps(None, $0)", skip_ops or [])
+
+    return _prepared("LegalizeOps", run)
+
+
+def FoldBatchnormToConv2D(fold_training: bool = True) -> Pass:
+    """As in TVM, takes every norm to be for inference: `training=True` is only its default."""
+    return PASSES["FoldBatchnormToConv2D"](fold_training)

@@ -78,6 +78,27 @@ def test_a_replacement_that_does_not_fit_is_refused(layouts, message):
         relax.transform.AlterOpImpl({"my.double": double_tiles}, {"my.double": layouts})(Doubling)
 
 
+@pytest.mark.parametrize(("skipped", "expected"), [(None, 4), (["relax.nn.relu"], 0)])
+def test_a_custom_legalization_comes_before_the_built_in_one(skipped, expected):
+    custom = {"relax.nn.relu": lambda builder, call: relax.op.abs(call.args[0])}
+    after = relax.transform.LegalizeOps(custom, skipped)(Dense)
+    assert after.script().count("R.call_tir(") == (1 if skipped else 2)
+    found = relaxc.interpret(after)["main"](np.ones(4, "float32"), np.full((3, 4), -1, "float32"))
+    assert found.tolist() == [expected] * 3
+
+
+def test_only_tvms_name_folds_a_norm_that_is_marked_for_training():
+    one, weight = np.ones(2, "float32"), np.ones((2, 2, 1, 1), "float32")
+    stats = [relax.const(each) for each in (one, one, one, 4 * one)]
+    x = relax.Var("x", R.Tensor((1, 2, 1, 1), "float32"))
+    norm = R.nn.batch_norm(R.nn.conv2d(x, relax.const(weight)), *stats, axis=1, training=True)
+    before = tvm.IRModule.from_expr(relax.Function([x], norm[0]).with_attr("global_symbol", "main"))
+    assert "batch_norm" in relaxc.transform.FoldBatchnormToConv2D()(before).script()
+    after = relax.transform.FoldBatchnormToConv2D()(before)
+    found = relaxc.interpret(after)["main"](np.ones((1, 2, 1, 1), "float32"))
+    np.testing.assert_allclose(found, (2 - 1) / np.sqrt(4 + 1e-5) + 1, rtol=1e-6)
+
+
 def test_an_ir_builder_makes_what_a_script_does():
     with IRBuilder() as builder, relax_builder.function():
         R.func_name("main")
