@@ -21,7 +21,7 @@ from onnx_support import reference
 from pass_corpus import leaves
 
 import relaxc
-from search import graphs, kernels, modules, moves, quantized, rounding, sums
+from search import graphs, kernels, modules, moves, narrowed, quantized, rounding, sums
 
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 MOST_INTERPRETED_WORK = 100_000
@@ -68,6 +68,10 @@ def assert_close(found, expected):
 
 def assert_equal(found, expected):
     assert_within(found, expected, lambda b: 0)
+
+
+def assert_narrowly_close(found, expected):
+    assert_within(found, expected, lambda b: 2e-3 * largest(b, least=1))
 
 
 def assert_accurate(found, expected):
@@ -158,6 +162,13 @@ class OnnxProgram(Program):
         return found
 
 
+class NarrowedProgram(OnnxProgram):
+    @staticmethod
+    def join(programs):
+        passes = "ExpandOps", "CanonicalizeBindings", "ChannelsLast", "NarrowProducts('x86-64')"
+        return transformed(OnnxProgram.join(programs), passes)
+
+
 @dataclass(frozen=True)
 class Family:
     write: Callable  # takes a seed
@@ -172,7 +183,8 @@ class Family:
 
 FAMILIES = {
     "modules": Family(modules.Module, RelaxProgram, assert_close, 18),
-    "graphs": Family(lambda seed: graphs.Graph(seed, seed % 4 > 0), OnnxProgram, assert_close, 20),
+    "graphs": Family(lambda seed: graphs.Graph(seed, seed % 4 > 0), OnnxProgram, assert_close, 17),
+    "narrowed": Family(narrowed.Narrowed, NarrowedProgram, assert_narrowly_close, 3),
     "moves": Family(moves.Moves, OnnxProgram, assert_close, 18),
     "rounding": Family(rounding.Rounding, OnnxProgram, assert_equal, 8),
     "quantized": Family(quantized.Quantized, OnnxProgram, assert_equal, 6),

@@ -6,7 +6,7 @@ every result must equal ONNX Runtime's to the last bit.
 
 import numpy as np
 
-from search.graphs import Graph, fixed, need, size_of
+from search.graphs import Graph, fixed, need, product, size_of
 
 MOST_TERMS = 600
 
@@ -67,6 +67,33 @@ class Quantized(Graph):
         y = self.op(shape, "MatMul", self.rounded(x), weights, terms=terms)
         return self.finished(self.op(shape, "Add", y, self.bias(width)) if self.chance(0.5) else y)
 
+    def blocks(self, x):
+        terms, width = size_of(x.shape[-1]), self.size()
+        need(terms <= MOST_TERMS and min(product(x.shape)))
+        bits, size, level = self.pick(4, 4, 8), self.pick(16, 32, 32, 128), self.pick(0, 4)
+        count, middle = -(-terms // size), 1 << bits - 1
+
+        def codes(*sizes):
+            values = self.data.integers(middle - 8, middle + 8, sizes).astype("uint8")
+            return self.constant(values if bits == 8 else values[..., ::2] | values[..., 1::2] << 4)
+
+        scales = np.float32(2.0 ** self.data.integers(-6, -4, width * count))
+        operands = [codes(width, count, size), self.constant(scales)]
+        if self.chance(0.5):
+            operands.append(codes(width, count + count % 2 * (bits == 4)))
+        # Each block's peak is 127 steps, so that rounding it to int8 changes nothing.
+        step, peak = self.constant(np.float32(1 / 64)), self.constant(np.float32(127 / 64))
+        data = self.node("Mul", self.node("Round", self.node("Div", x, step)), step)
+        data = self.node("Clip", data, self.constant(np.float32(-127 / 64)), peak)
+        data = self.node("Where", self.constant(np.arange(terms) % size == 0), peak, data)
+        sizes = {"K": terms, "N": width, "bits": bits, "block_size": size, "accuracy_level": level}
+        shape = (*x.shape[:-1], fixed(width))
+        return self.finished(
+            self.op(
+                shape, "MatMulNBits", data, *operands, terms=terms, domain="com.microsoft", **sizes
+            )
+        )
+
     def convolve(self, x):
         attributes, dims = self.window(x)
         channels = size_of(x.shape[1])
@@ -100,4 +127,4 @@ class Quantized(Graph):
     def transpose(self, x):
         return self.permute(self.rounded(x), self.random.sample(range(len(x.shape)), len(x.shape)))
 
-    STEPS = (dense, dense, convolve, convolve, convolve, pool, add, transpose)
+    STEPS = (dense, dense, blocks, blocks, convolve, convolve, convolve, pool, add, transpose)

@@ -14,6 +14,7 @@ SLICES = {
     "moves": 150,
     "rounding": 40,
     "quantized": 40,
+    "narrowed": 20,
     "kernels": 200,
     "overlaps": 60,
     "aliases": 100,
