@@ -99,6 +99,33 @@ def test_only_tvms_name_folds_a_norm_that_is_marked_for_training():
     np.testing.assert_allclose(found, (2 - 1) / np.sqrt(4 + 1e-5) + 1, rtol=1e-6)
 
 
+def test_variables_are_keys_as_names_are():
+    n, namesake = tvm.tirx.Var("n", "int64"), tvm.tirx.Var("n", "int64")
+    x, w = relax.Var("x", R.Tensor((n,), "float32")), relax.Var("x", R.Tensor((namesake,), "int32"))
+    before = tvm.IRModule.from_expr(relax.Function([x, w], relax.Tuple([x, w])))
+    sized = relax.transform.BindSymbolicVars({n: 3})(before)["main"]
+    assert [str(param.ty.shape[0]) for param in sized.params] == [
+        str(tvm.tirx.const(3, "int64")),
+        str(namesake),
+    ]
+    bound = relax.transform.BindParams("main", {w: np.zeros(2, "int32")})(before)
+    assert bound["main"].params == [x] and len(before["main"].params) == 2
+    with pytest.raises(ValueError, match="no symbolic dimension"):
+        relax.transform.BindSymbolicVars({tvm.tirx.Var("n", "int64"): 3})(before)
+
+
+def test_a_lazy_function_calls_the_callbacks_that_it_is_given():
+    lazy = relax.transform.LazySetOutput()(relax.transform.LazyGetInput()(Dense))
+    given = {"x": np.ones(4, "float32"), "w": np.ones((3, 4), "float32")}
+    results = {}
+    machine = relax.VirtualMachine(relax.build(lazy, "llvm"), tvm.cpu())
+    machine["main"](
+        lambda index, name: tvm.runtime.tensor(given[name]),
+        lambda index, value: results.update({index: value.numpy().tolist()}),
+    )
+    assert results == {0: [4, 4, 4]}
+
+
 def test_an_ir_builder_makes_what_a_script_does():
     with IRBuilder() as builder, relax_builder.function():
         R.func_name("main")

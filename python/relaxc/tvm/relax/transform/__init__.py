@@ -17,6 +17,8 @@ def _normalize() -> ModulePass:
 
 globals().update(PASSES)
 AlterOpImpl = _with_objects.AlterOpImpl
+BindParams = _with_objects.BindParams
+BindSymbolicVars = _with_objects.BindSymbolicVars
 FoldBatchnormToConv2D = _with_objects.FoldBatchnormToConv2D
 LegalizeOps = _with_objects.LegalizeOps
 UpdateParamType = UpdateParamStructInfo = _with_objects.UpdateParamType

@@ -1,10 +1,11 @@
-"""The passes whose arguments may be Python functions. Those run first, and C gets their results."""
+"""The passes that take Python functions or variables, or have other defaults under TVM's names."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ....ir import BlockBuilder, Call, Function, IndexMap, IRModule, Op, Type, Var
+from ....ir import BlockBuilder, Call, Function, IndexMap, IRModule, Op, Type, Var, invoke
 from ....ir.mutator import PyExprMutator
+from ....ir.node import WrongValue
 from ....ir.passes import ModulePass
 from ....transform import PASSES, Pass, PassInfo
 
@@ -77,3 +78,41 @@ def LegalizeOps(
 def FoldBatchnormToConv2D(fold_training: bool = True) -> Pass:
     """As in TVM, takes every norm to be for inference: `training=True` is only its default."""
     return PASSES["FoldBatchnormToConv2D"](fold_training)
+
+
+def _has_names_only(keyed: Mapping[Any, Any]) -> bool:
+    return all(isinstance(key, str) for key in keyed)
+
+
+def BindParams(func_name: str, params: Mapping[str | Var, Any]) -> Pass:
+    """Replaces parameters by constants. A key is a parameter or its name."""
+    if _has_names_only(params):
+        return PASSES["BindParams"](func_name, params)
+
+    def run(module: IRModule) -> IRModule:
+        module[func_name] = module[func_name].bind_params(params)
+        module.verify()
+        return module
+
+    return _prepared("BindParams", run)
+
+
+def BindSymbolicVars(binding_map: Mapping[str | Var, Any], func_name: str | None = None) -> Pass:
+    """Gives symbolic dimensions sizes. A key is a symbol or its name."""
+    if _has_names_only(binding_map):
+        return PASSES["BindSymbolicVars"](binding_map, func_name)
+
+    def run(module: IRModule) -> IRModule:
+        unused = set(binding_map)
+        for var in [func_name] if func_name else module.get_global_vars():
+            symbols = invoke("symbols", module[var]) if isinstance(module[var], Function) else []
+            known = {*symbols, *(symbol.name for symbol in symbols)}
+            if own := {key: size for key, size in binding_map.items() if key in known}:
+                module[var] = module[var].bind_symbolic_vars(own)
+            unused -= known
+        if unused:
+            raise WrongValue(f"there is no symbolic dimension {sorted(map(str, unused))[0]}")
+        module.verify()
+        return module
+
+    return _prepared("BindSymbolicVars", run)
