@@ -287,7 +287,10 @@ class Call(Expr, kind="CALL"):
     ) -> Any:
         op, args = Op.get(op) if isinstance(op, str) else op, list(args)
         if getattr(op, "_kind", None) == "EXTERN":
-            op, args = Op.get("relax.call_packed"), [op, *args]
+            declared, args = op._declared, [op, *args]
+            if declared and not isinstance(declared.ret, AnyType):
+                ty_args = ty_args or [declared.ret]
+            op = Op.get(f"relax.call_{'pure_' if declared and declared.purity else ''}packed")
         if not isinstance(op, Op):
             return make("CALL", op, [as_expr(arg) for arg in args])
         keywords, types = dict(attrs or {}), ty_args or sinfo_args

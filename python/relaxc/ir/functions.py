@@ -226,6 +226,9 @@ class PrimFunc(BaseFunc, kind="KERNEL"):
 class ExternFunc(BaseFunc, kind="EXTERN"):
     global_symbol = slot("EXTERN_NAME", as_plain=True)
     _attrs = property(lambda self: {})
+    _declared: Any = None  # the type that it was last made with, which its calls use
 
     def __new__(cls, global_symbol: str, ty: Any = None, span: None = None) -> Any:
-        return make("EXTERN", global_symbol)
+        function = make("EXTERN", global_symbol)
+        function._declared = ty and as_type(ty)
+        return function

@@ -227,6 +227,25 @@ static Arguments with_first(Reader *r, Val first, const Arguments *args) {
   return (Arguments){args->callee, args->n + 1, values, keywords};
 }
 
+Arguments with_keyword(Reader *r, const Arguments *args, const char *keyword, Val value) {
+  Val *values = NEW(r->c, Val, args->n + 1);
+  const char **keywords = NEW(r->c, const char *, args->n + 1);
+  for (int i = 0; i < args->n; i++) {
+    values[i] = args->values[i];
+    keywords[i] = args->keywords ? args->keywords[i] : NULL;
+  }
+  values[args->n] = value;
+  keywords[args->n] = keyword;
+  return (Arguments){args->callee, args->n + 1, values, keywords};
+}
+
+// `type` is the function's, or NULL. The first of `args` is the function.
+static Val call_extern(Reader *r, Arguments args, Ref type) {
+  if (type && type->kid[FUNC_TYPE_RESULT]->kind != K_ANY_TYPE)
+    args = with_keyword(r, &args, "ty_args", node_value(r, type->kid[FUNC_TYPE_RESULT]));
+  return call_operator(r, type && type->i ? "call_pure_packed" : "call_packed", &args);
+}
+
 Val call_value(Reader *r, Val callee, const Arguments *args) {
   if (callee->kind == V_CLOSURE) return call_closure(r, callee, *args);
   if (callee->kind == V_PATH || callee->kind == V_METHOD) {
@@ -236,7 +255,7 @@ Val call_value(Reader *r, Val callee, const Arguments *args) {
   }
   if (is_node(callee, K_EXTERN)) {
     const Arguments all = with_first(r, callee, args);
-    return call_operator(r, "call_packed", &all);
+    return call_extern(r, all, callee->n ? callee->items[0]->node : NULL);
   }
   if (!is_node(callee, K_GLOBAL) && !is_node(callee, K_VAR))
     mismatch(r, "something to call", callee);

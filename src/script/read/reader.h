@@ -202,6 +202,7 @@ _Noreturn void refuse_statement(Reader *r, const Syntax *statement, const char *
 
 const Val *bind_values(Reader *r, const Arguments *args, const char *params);  // see Builtin
 _Noreturn void unknown_callee(Reader *r, const char *path);
+Arguments with_keyword(Reader *r, const Arguments *args, const char *keyword, Val value);
 Val call_value(Reader *r, Val callee, const Arguments *args);
 const Builtin *find_builtin(const char *name);
 // The path of a def's or a class's TVMScript decorator, such as "R.function"; else "".

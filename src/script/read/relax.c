@@ -1,6 +1,9 @@
 // The statements of a @R.function.
 #include "script/read/reader.h"
 
+// The name of what an if gives when its arms end with a call that gives nothing.
+#define NO_NAME "<nothing>"
+
 typedef struct {
   Mod *mod;
   Ref value, type;
@@ -75,7 +78,7 @@ static void name_in_relax(Reader *r, const char *name, Val value, const void *an
                              : to_constant(r, value, type ? dtype_of(type) : VOID);
     value = node_value(r, add_binding(r, bound, name, type));
   } else if (value->kind == V_COMPUTED) {
-    value = node_value(r, add_binding(r, value->node, name, type));
+    value = node_value(r, add_binding(r, value->node, same(name, NO_NAME) ? "_" : name, type));
   } else if (value->kind == V_ALIAS || declares_symbols(value) ||
              (!type && (is_python_data(r, value) ||
                         (is_scalar_value(value) && written_before(r, BEFORE_26))))) {
@@ -116,14 +119,16 @@ static void read_expression(Reader *r, const Syntax *statement) {
       fail(r->c, "this statement has no effect");
     return;
   }
-  const Ref type = type_of(r->c, add_binding(r, value->node, "_", NULL));
+  const Ref var = add_binding(r, value->node, "_", NULL), type = type_of(r->c, var);
   const bool empty = type->kind == K_TUPLE_TYPE && !type->n;
+  if (empty) define_name(r, r->scope, NO_NAME, node_value(r, var));
   if (!empty && r->checked && value->node->kind != K_MATCH_CAST && is_pure(r->mod, value->node))
     fail(r->c, "the result of this statement, a %s, is lost; assign it to a variable",
          show(r->c, type));
 }
 
-static void read_dataflow(Reader *r, const Syntax *statement) {
+// Gives what the block returns, or NULL. Returning a variable passes it out of the block.
+static Val read_dataflow(Reader *r, const Syntax *statement) {
   Ctx *c = r->c;
   Function *fn = r->fn;
   Val context = eval(r, statement->kid[0]);
@@ -134,10 +139,11 @@ static void read_dataflow(Reader *r, const Syntax *statement) {
   Names *const outer = r->scope, *const inner = new_scope(r, outer);
   fn->dataflow = true;
   set_scope(r, inner);
-  if (read_relax_statements(r, statement->kid[2]))
-    fail(c,
-         "a dataflow block cannot return; pass the result to R.output and return it after the "
-         "block");
+  Val returned = read_relax_statements(r, statement->kid[2]);
+  if (returned && !is_node(returned, K_NONE)) {
+    returned = node_value(r, to_relax(r, returned));
+    EACH (var, used_vars(c, returned->node)) map_put(c, &fn->outputs, var, var);
+  }
   set_scope(r, outer);
   fn->dataflow = false;
   for (int i = first; i < fn->body->n; i++) {
@@ -156,6 +162,7 @@ static void read_dataflow(Reader *r, const Syntax *statement) {
     if (!ended || !hidden || (hidden->node && map_get(&fn->ended, hidden->node)))
       define_name(r, outer, name, value);
   }
+  return returned;
 }
 
 typedef struct {
@@ -174,6 +181,7 @@ static Arm read_arm(Reader *r, const Syntax *body) {
   set_scope(r, new_scope(r, r->scope));
   if (read_relax_statements(r, body))
     fail(c, "an arm of an if cannot return; assign one name in both arms and return that");
+  if (!r->last_name && map_get(&r->scope->values, str(c, NO_NAME))) r->last_name = NO_NAME;
   if (!r->last_name) fail(c, "each arm of an if must end by assigning its result to a name");
   Arm arm = {.name = r->last_name};
   Ref result = to_relax(r, look_up(r, arm.name));
@@ -254,7 +262,7 @@ Val read_relax_statements(Reader *r, const Syntax *body) {
     else if (statement->kind == S_ASSIGN)
       read_assignment(r, statement);
     else if (statement->kind == S_WITH)
-      read_dataflow(r, statement);
+      result = read_dataflow(r, statement);
     else if (statement->kind == S_IF)
       result = read_if(r, statement);
     else if (statement->kind == S_DEF)
@@ -340,6 +348,11 @@ Ref read_function_body(Reader *r, Function *fn, Ref signature) {
   fn->defined = defined;
   fn->body = NULL;
   const Ref found = type_for(r, body);
-  const bool declared = fn->result && (pinned_result(fn->def) || !says_more(c, found, fn->result));
+  // A bare `R.Tuple` does not say how many fields there are.
+  const Syntax *written = fn->def->kid[DEF_RESULT];
+  const bool any_tuple =
+      written->kind == S_ATTR && same(written->text, "Tuple") && found->kind == K_TUPLE_TYPE;
+  const bool declared =
+      fn->result && (pinned_result(fn->def) || !(any_tuple || says_more(c, found, fn->result)));
   return with_kids(c, signature, (Ref[]){params, fn->attrs, body, declared ? fn->result : found});
 }

@@ -233,8 +233,16 @@ static BUILTIN(string) { return to_text(r, a[0]), computed(r, a[0]->node); }
 static BUILTIN(dtype) { return node_value(r, dtype_node(r->c, to_dtype(r, a[0]))); }
 static BUILTIN(fields) { return computed(r, to_relax(r, a[0])); }
 
+// One with a type is only named, never bound. Its value's item is the type, which its calls use.
 static BUILTIN(extern_function) {
-  return node_value(r, NODE(r->c, K_EXTERN, 0, str(r->c, to_text(r, a[0]))));
+  const Ref function = NODE(r->c, K_EXTERN, 0, str(r->c, to_text(r, a[0])));
+  if (!a[1] && !a[2]) return node_value(r, function);
+  Val type = node_value(r, to_type(r, a[1] ? a[1] : a[2]));
+  if (!is_node(type, K_FUNC_TYPE)) mismatch(r, "an R.Callable", type);
+  Value typed = *sequence(r, 1, &type);
+  typed.kind = V_NODE;
+  typed.node = function;
+  return container(r, V_ALIAS, 1, (Val[]){new_value(r, typed)});
 }
 
 static BUILTIN(get_item) { return apply_index(r, node_value(r, to_relax(r, a[0])), a[1]); }
@@ -301,7 +309,7 @@ const Builtin relax_builtins[] = {
     {"R.str R.StringImm", "value", string, 0},
     {"R.dtype R.DataTypeImm tvm.DataType np.dtype", "value", dtype, 0},
     {"R.tuple", "*fields", fields, 0},
-    {"R.ExternFunc", "global_symbol", extern_function, 0},
+    {"R.ExternFunc", "global_symbol ty? struct_info?", extern_function, 0},
     {"R.TupleGetItem", "tuple_value index", get_item, 0},
     {"R.match_cast R.emit_match_cast", "value ty? struct_info?", cast_to_type, 0},
     {"R.emit", "value annotate_ty?", emit_value, 0},
