@@ -210,6 +210,17 @@ static PyObject *pass_at(PyObject *self, PyObject *index) {
                     : Py_NewRef(Py_None);
 }
 
+static PyObject *node_functions(PyObject *self, PyObject *unused) {
+  (void)self, (void)unused;
+  PyObject *rows = PyList_New(0);
+  for (rx_entry entry; rows && (entry = rx_function_at((int32_t)PyList_Size(rows))).name;) {
+    PyObject *row = Py_BuildValue("ss", entry.name, entry.arguments);
+    if (!row || PyList_Append(rows, row)) Py_CLEAR(rows);
+    Py_XDECREF(row);
+  }
+  return rows;
+}
+
 #define AS_METHOD(name, ...) {#name, py_##name, METH_VARARGS, NULL},
 static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
                                 {"configure_nodes", configure_nodes, METH_VARARGS, NULL},
@@ -220,6 +231,7 @@ static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
                                 {"library_model", library_model, METH_O, NULL},
                                 {"describe_model", describe_model, METH_O, NULL},
                                 {"pass_at", pass_at, METH_O, NULL},
+                                {"node_functions", node_functions, METH_NOARGS, NULL},
                                 {"export_dlpack", export_dlpack, METH_O, NULL},
                                 FUNCTIONS(AS_METHOD){0}};
 

@@ -58,10 +58,6 @@ static void match_weights(Ctx *c, const Member *first, Member *member) {
   }
   for (int i = 0; agree && i < member->weights->n; i++) {
     Ref weight = member->weights->kid[i], other = first->weights->kid[i];
-    EACH (var, free_vars(c, type_of(c, weight)))
-      if (!map_int(&member->stages, var))
-        fail(c, "the type of the weight '%s' uses '%s', which the weights' shapes do not define",
-             name_of(weight), name_of(var));
     agree = substitute(c, type_of(c, weight), &member->common) == type_of(c, other);
     map_put(c, &member->common, weight, other);
     map_put_int(c, &member->stages, weight, weight->kind == K_VAR ? FROM_WEIGHTS : WEIGHT_FREE);
@@ -225,15 +221,40 @@ static Ref compose(Mod *m, Ref name, Ref earlier, Ref next) {
   return end_like(&b, earlier, earlier->kid[FUNC_PARAMS], result, NULL);
 }
 
+// The transform sees only the weights, so it cannot name a size such as `m * n` that only inputs
+// define. Such a weight gets a type without it, and is cast back before its first use.
+static Ref with_closed_weights(Ctx *c, Ref func, int inputs) {
+  Ref params = func->kid[FUNC_PARAMS];
+  const Ref weights = list_slice(c, params, inputs, params->n);
+  const Ref known = list_join(c, definable_symbols(c, weights), weights);
+  Map foreign = {0};
+  EACH (var, used_vars(c, weights))
+    if (list_find(known, var) < 0) map_put(c, &foreign, var, var);
+  Refs bindings = {0};
+  EACH (weight, foreign.n ? weights : NONE) {
+    const Ref type = type_of(c, weight), closed = forget_shapes(c, type, &foreign);
+    if (closed == type) continue;
+    const Ref param = new_var(c, name_of(weight), closed);
+    params = with_kid(c, params, inputs + weight_at, param);
+    PUSH(c, &bindings, NODE(c, K_BIND, PLAIN, match_cast(c, param, type), weight));
+  }
+  if (!bindings.n) return func;
+  push_all(c, &bindings, bindings_of(func));
+  const Ref body = with_kid(c, func->kid[FUNC_BODY], SEQ_BINDINGS, list_of(c, &bindings));
+  return with_kid(c, with_kid(c, func, FUNC_PARAMS, params), FUNC_BODY, body);
+}
+
 static void lift_group(Mod *m, const Map *written, Ref names, Ref transform_name) {
   Ctx *c = m->c;
   Lifter s = {.m = m, .written = *written};
   EACH (name, names) {
-    Ref func = named_function(m, name), params = func->kid[FUNC_PARAMS];
+    Ref func = named_function(m, name);
     const int inputs = count_inputs(c, func);
     c->pos = func->pos;
     if (inputs < 0) fail(c, "'%s' has no num_input to tell its weights by", str_of(name));
     require_no_callers(m, name, "LiftTransformParams");
+    func = with_closed_weights(c, func, inputs);
+    const Ref params = func->kid[FUNC_PARAMS];
     Member member = {.name = name, .inputs = inputs};
     member.weights = list_slice(c, params, inputs, params->n);
     member.idle = find_idle(c, func, member.weights);

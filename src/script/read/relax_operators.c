@@ -236,7 +236,9 @@ static BUILTIN(explicit_call) {
     args = with_keyword(r, &args, to_text(r, a[2]->items[i]), a[2]->items[i + 1]);
   Val callee = is_node(a[0], K_STR) ? operator_named(r, a, 0) : a[0], types = a[3] ? a[3] : a[4];
   if (is_node(callee, K_OP)) callee = path_value(r, format(r->c, "R.%s", callee->node->op->name));
-  const Op *op = callee->kind == V_PATH && starts_with(callee->text, "R.") ? find_op(r->c, callee->text + 2) : NULL;
+  const Op *op = callee->kind == V_PATH && starts_with(callee->text, "R.")
+                     ? find_op(r->c, callee->text + 2)
+                     : NULL;
   const bool has_outputs = op && find_param(signature_of(r->c, op), "out_ty") >= 0;
   if (types) args = with_keyword(r, &args, has_outputs ? "out_ty" : "ty_args", types);
   return call_value(r, callee, &args);
@@ -252,6 +254,7 @@ const Builtin relax_operator_builtins[] = {
     {"R.stop_lift_params", "x", stop_lift_params, 0},
     {"tvm.Op.get", "op_name", operator_named, 0},
     {"R.Call", "op args attrs? ty_args? sinfo_args?", explicit_call, 0},
-{"R.emit_with_ty R.emit_with_type R.emit_with_sinfo", "op args ty_args? sinfo_args?", call_with_types, 0},
+    {"R.emit_with_ty R.emit_with_type R.emit_with_sinfo", "op args ty_args? sinfo_args?",
+     call_with_types, 0},
     {0},
 };
