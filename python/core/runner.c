@@ -194,21 +194,21 @@ static bool call_model(Runner *self, int32_t function, const rx_value *inputs, i
   return !PyErr_Occurred();
 }
 
-// call(function number, tuple of inputs[, output])
+// call(function number, tuple of inputs[, output]). The number -1 calls a closure.
 static PyObject *runner_call(PyObject *object, PyObject *const *args, Py_ssize_t n_args) {
   Runner *self = (Runner *)object;
-  const long number = n_args >= 2 && PyTuple_Check(args[1]) ? PyLong_AsLong(args[0]) : -1;
-  if (number < 0 || number >= self->model->n_functions)
+  const long number = n_args >= 2 && PyTuple_Check(args[1]) ? PyLong_AsLong(args[0]) : -2;
+  if (number < -1 || PyErr_Occurred() || number >= self->model->n_functions)
     return raise_error("call() takes a function's number and a tuple");
-  const rx_function *function = &self->model->functions[number];
+  const rx_function *function = number < 0 ? NULL : &self->model->functions[number];
   const int32_t n_inputs = (int32_t)PyTuple_Size(args[1]);
   const bool supplied = n_args > 2 && args[2] != Py_None;
 
   Holder holder;
   open_holder(&holder);
   holder.copy_read_only = self->may_mutate;
-  const rx_value *inputs =
-      to_values(&holder, args[1], n_inputs == function->n_inputs ? function->inputs : NULL);
+  const rx_value *inputs = to_values(
+      &holder, args[1], function && n_inputs == function->n_inputs ? function->inputs : NULL);
   holder.copy_read_only = holder.refuse_copies = true;
   rx_value output = {0};
   PyObject *result = NULL;

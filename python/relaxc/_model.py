@@ -109,6 +109,7 @@ class Model(Mapping[str, Function]):
             "producer_name" not in self.metadata,
         )
         call = _locked(runner.call, origin._context) if isinstance(origin, Module) else runner.call
+        self._call = call
         self._functions = {each[0]: Function(call, at, each) for at, each in enumerate(functions)}
 
     def __getitem__(self, name: str) -> Function:
@@ -121,6 +122,10 @@ class Model(Mapping[str, Function]):
 
     def __len__(self) -> int:
         return len(self._functions)
+
+    def invoke_closure(self, closure: object, *args: Any) -> Any:
+        """Calls a closure that this compiled model has returned."""
+        return self._call(-1, (closure, args))
 
     def export_library(self, path: FilePath) -> None:
         """Writes the library, and beside it the weights if they are in a file of their own."""

@@ -308,12 +308,16 @@ static int rt_deliver(rt_thread *t, const rx_value *result, const rx_value *outp
 
 // ---- The call. ----
 
+// The number of a function that every model has. It takes a closure and a tuple of arguments.
+enum { RT_CLOSURE_CALL = -1 };
+
 static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_t n_inputs,
                   rx_value *output, rx_value *args, rx_value *result) {
   const rx_model *model = t->instance->head.model;
-  if (function < 0 || function >= model->n_functions)
+  if (function < RT_CLOSURE_CALL || function >= model->n_functions)
     return rt_fail(t, "the model has no function number %d", (int)function);
-  const rx_function *signature = &model->functions[function];
+  static const rx_function closure_call = {"invoke_closure", 2, NULL, NULL};
+  const rx_function *signature = function < 0 ? &closure_call : &model->functions[function];
   if (n_inputs != signature->n_inputs)
     return rt_fail(t, "'%s' takes %d input%s, but was given %d", signature->name,
                    (int)signature->n_inputs, signature->n_inputs == 1 ? "" : "s", (int)n_inputs);
@@ -330,7 +334,10 @@ static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_
   const bool direct = supplied && rt_is_direct(output, output, args);
 
   const rt_program *program = model->program;
-  if (program->entries[function](t, fields, direct ? output : NULL, result) || t->failed) return 1;
+  const int status = function < 0
+                         ? rt_invoke_closure(t, fields, result)
+                         : program->entries[function](t, fields, direct ? output : NULL, result);
+  if (status || t->failed) return 1;
   for (int32_t i = 0; i < n_inputs; i++) rt_write_back(&inputs[i], &fields[i]);
   if (program->n_devices && rt_send_home(t, result, supplied ? output : args)) return 1;
   if (!direct && rt_export(t, result)) return 1;

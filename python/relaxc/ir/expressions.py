@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._capture import IN_SCRIPT
+from .._spelling import Spelled
 from .._values import dtype_named
 from .node import Attrs, DataType, Node, WrongType, evaluate, invoke, make, plain, slot
 from .types import AnyType, PrimType, TupleType, Type, as_type
@@ -178,6 +180,9 @@ class Constant(Expr, kind="CONST"):
 
 def const(value: Any, dtype: Any = None) -> Any:
     """Gives a constant. As in TVM, numbers and NumPy's 64-bit types become 32-bit ones."""
+    if hasattr(type(value), "numpy"):  # a tensor, which keeps its type
+        value = value.numpy()
+        dtype = dtype or value.dtype
     if isinstance(value, np.ndarray | np.generic):
         narrow = {"int64": "int32", "float64": "float32"}.get(value.dtype.name, value.dtype.name)
         value, dtype = np.asarray(value), dtype or narrow
@@ -303,6 +308,8 @@ class Call(Expr, kind="CALL"):
                 keywords[name] = list(types)
         if args:
             raise WrongType(f"{op.name} is given {len(args)} more operands than it takes")
+        if any(isinstance(value, Spelled) for value in keywords.values()) and IN_SCRIPT.get():
+            return Spelled(f"R.{op._text}")(**keywords)  # a helper, given a script's variables
         return evaluate(f"R.{op._text}(**$0)", keywords)
 
     def _with_role(self, *roles: str) -> list[tuple[Parameter, Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _core
 from .._context import Context
 from .._spelling import Spelled, spell
+from .._values import _KEY_BY_NAME
 
 
 class WrongType(_core.Error, TypeError):
@@ -137,6 +138,19 @@ class DataType(str):
     @property
     def bits(self) -> int:
         return 8 if self == "bool" else int(self.split("_")[0].split("x")[0].lstrip("abfilnotu"))
+
+    @property
+    def lanes(self) -> int:
+        return int(self.partition("x")[2] or 1)
+
+    @property
+    def itemsize(self) -> int:
+        return (self.bits * self.lanes + 7) // 8
+
+    @property
+    def type_code(self) -> int:
+        """DLPack's."""
+        return _KEY_BY_NAME[self.partition("x")[0]] & 0xFF
 
 
 def plain(value: Any) -> Any:

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from .node import DataType, Node, WrongType, WrongValue, evaluate, invoke, make, slot
+from .targets import Target
 
 
 class VDevice(Node, kind="VDEVICE"):
-    target = slot("VDEVICE_TARGET", as_plain=True)
+    _target = slot("VDEVICE_TARGET", as_plain=True)
     memory_scope = slot("VDEVICE_SCOPE", as_plain=True)
 
     def __new__(cls, target: Any = None, vdevice_id: int = 0, memory_scope: str = "global") -> Any:
         return evaluate("I.vdevice($0, $1, $2)", target, vdevice_id, memory_scope)
+
+    @property
+    def target(self) -> Target | None:
+        return Target(self._target) if self._target else None
 
     @property
     def vdevice_id(self) -> int:

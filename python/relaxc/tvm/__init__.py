@@ -6,7 +6,8 @@ from ..ir import Node as Object
 from ..ir.node import DataType
 from . import arith, error, ir, relax, runtime, script, target, tirx, transform
 from ._names import absent, alias, install
-from .driver import build, compile
+from .driver import build_kernels as build
+from .driver import compile
 from .ir import instrument
 from .runtime import (
     cpu,

@@ -76,7 +76,9 @@ static Ref spelled_out(const Call *k, Builder *b, const Param *param, Ref e) {
   if (type->kind != K_TENSOR_TYPE && type->kind != K_SHAPE_TYPE) return e;
   if (rank_of(type) < 0 && param->kind == P_TENSOR && operand_rank(k, param) >= 0)
     e = emit(b, match_cast(c, e, tensor_type_ranked(c, type->dtype, operand_rank(k, param))), NULL);
-  if (rank_of(e) < 0 || (is_tensor(e) && !type->dtype))
+  const bool vague = rank_of(e) < 0 || (is_tensor(e) && !type->dtype);
+  if (vague && is_tensor(e) && param->kind == P_TUPLE) return e;  // only passed on to a callee
+  if (vague)
     refuse(k, "to be compiled, '%s' needs a known rank and dtype, but it is %s; use R.match_cast",
            param->name, show(c, type));
   e = emit_shaped(b, e);

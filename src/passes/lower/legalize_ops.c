@@ -22,10 +22,12 @@ static bool can_define(Mod *m, const Legalizer *l, Ref call) {
   EACH (name, l->skipped)
     if (name == str(c, op->name) || name == str(c, format(c, "relax.%s", op->name))) return false;
   EACH (given, call->kid[CALL_ARGS]) {
-    if (!is_operand(&signature_of(c, op)->params[given_at])) continue;
+    const Param *param = &signature_of(c, op)->params[given_at];
+    if (!is_operand(param)) continue;
     Ref type = type_of(c, given);
     EACH (part, type->kind == K_TUPLE_TYPE ? type : LIST(c, type))
-      if (is_open(part)) return false;
+      // A tensor that is only passed on to a callee may be of any rank and dtype.
+      if (is_open(part) && !(param->kind == P_TUPLE && part->kind == K_TENSOR_TYPE)) return false;
   }
   return true;
 }

@@ -36,7 +36,9 @@ from ...ir import (
     evaluate,
 )
 from ...ir.operators import function_for
+from .. import _pipelines
 from .._names import absent, alias
+from .._pipelines import get_default_pipeline, get_pipeline, register_pipeline
 from ..driver import build
 from ..runtime import Executable, VirtualMachine
 from ..runtime import Executable as VMExecutable
@@ -66,4 +68,6 @@ def prim_value(value: Any, dtype: Any = None) -> Any:
 
 PrimValue = prim_value
 alias(__name__, "block_builder expr struct_info ty type")
+alias(__name__, "vm_build")
+alias(__name__, "pipeline", _pipelines)
 __getattr__ = absent(__name__)

@@ -31,6 +31,11 @@ def device_from_target(target: Any, index: int | None = None) -> Device:
     return Device(Target(target).kind, index)
 
 
+def convert(value: Any) -> Any:
+    """Gives its argument, since Python's own lists, dicts, strings and numbers serve everywhere."""
+    return value
+
+
 def enabled(target: str) -> bool:
     """Tells whether relaxc can build for a kind of target or device."""
     return target.split(" ")[0] in ("llvm", "c", "cpu", "cuda", "opencl")

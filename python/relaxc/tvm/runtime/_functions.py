@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def register_global_func(func_name: Any, f: Function | None = None, override: bo
 
 def get_global_func(name: str, allow_missing: bool = False) -> Function | None:
     if name not in _registered and not allow_missing:
-        raise WrongValue(f"no global function is named '{name}'")
+        raise WrongValue(f"no global function is named '{name}'; see register_global_func")
     return _registered.get(name)
 
 
@@ -48,6 +49,37 @@ def remove_global_func(name: str) -> None:
 
 def list_global_func_names() -> list[str]:
     return sorted(_registered)
+
+
+# R.call_py_func has a registry of its own in TVM. Here it is part of the one registry.
+_py_funcs: set[str] = set()
+
+
+def _register_py_func(name: str, function: Function) -> None:
+    register_global_func(name, function, override=True)
+    _py_funcs.add(name)
+
+
+def _clear_py_funcs() -> None:
+    while _py_funcs:
+        _registered.pop(_py_funcs.pop(), None)
+
+
+def _to_device(value: Tensor, device_type: int, index: int) -> Tensor:
+    return value.copyto(Device(device_type, index))
+
+
+register_global_func("vm.builtin.register_py_func", _register_py_func)
+register_global_func("vm.builtin.clear_py_func_registry", _clear_py_funcs)
+register_global_func("vm.builtin.to_device", _to_device)
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A function that a model has returned, with the callables that it may have captured."""
+
+    _value: object
+    _lent: dict[str, Function]
 
 
 class Boundary:
@@ -67,6 +99,9 @@ class Boundary:
             return value.value
         if isinstance(value, DataType):
             return dtype_named(value)
+        if isinstance(value, Closure):
+            self.lent.update(value._lent)
+            return value._value
         if callable(value):
             name = f"{getattr(value, '__name__', 'callable')}#{next(_serials)}"
             self.lent[name] = value
@@ -80,11 +115,14 @@ class Boundary:
             return tuple(map(self.outward, value))
         if isinstance(value, np.dtype):
             return DataType(value.name)
-        return self.lent.get(value, value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.lent.get(value, value)
+        is_plain = value is None or isinstance(value, int | float | Shape)
+        return value if is_plain else Closure(value, self.lent)
 
     def serve(self, name: str, *args: Any) -> Any:
-        function: Any = self.lent.get(name) or get_global_func(name)
         try:
+            function: Any = self.lent.get(name) or get_global_func(name)
             return self.inward(function(*map(self.outward, args)))
         except Exception as error:
             self.raised = error

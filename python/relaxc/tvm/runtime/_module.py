@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import os
 import statistics
 import time
 from collections.abc import Sequence
@@ -10,14 +11,19 @@ from typing import Any
 from ... import _model
 from ..._context import FilePath
 from ..._core import Error
-from ..._values import Shape
 from ...ir.node import WrongType, WrongValue
 from ...ir.targets import Device
 from ._functions import Boundary, Function, get_global_func
 
+_CPU = Device("cpu")
 _boundary: contextvars.ContextVar[Boundary] = contextvars.ContextVar("boundary")
-SETTINGS = _model.Settings(host_functions={"*": lambda *args: _boundary.get().serve(*args)})
-_CLASSES_OF_KIND = {"shape": Shape, "tuple": (tuple, list)}
+
+
+def _serve(name: str, *args: Any) -> Any:
+    return _boundary.get().serve(name, *args)
+
+
+SETTINGS = _model.Settings(host_functions={"*": _serve})
 
 
 class BenchmarkResult:
@@ -33,21 +39,30 @@ class BenchmarkResult:
         return ", ".join(f"{name} {getattr(self, name) * 1e3:.4f} ms" for name in names)
 
 
+class FailedAssertion(Error, AssertionError):
+    """An `R.assert_op` did not hold."""
+
+
 def _is_other_kind(value: Any, port: _model.Port) -> bool:
     if port.kind == "tensor":
         return not hasattr(value, "__dlpack__")
-    return not isinstance(value, _CLASSES_OF_KIND.get(port.kind, object))
+    return port.kind in ("shape", "tuple") and not isinstance(value, tuple | list)
 
 
-def call(function: _model.Function, device: Device, *args: Any) -> Any:
+def _as_tvm_raises(error: Error, function: Function, args: Sequence[Any]) -> Error:
+    if any(map(_is_other_kind, args, getattr(function, "inputs", ()))):
+        return WrongType(str(error))
+    return (FailedAssertion if ": assertion failed" in str(error) else WrongValue)(str(error))
+
+
+def call(function: Function, device: Device, *args: Any) -> Any:
     """Calls with TVM's values. What a Python function raises reaches the caller as it is."""
     boundary = Boundary(device)
     outer = _boundary.set(boundary)
     try:
         return boundary.outward(function(*map(boundary.inward, args)))
     except Error as error:
-        wrong_kind = any(map(_is_other_kind, args, function.inputs))
-        failure = boundary.raised or (WrongType if wrong_kind else WrongValue)(str(error))
+        failure = boundary.raised or _as_tvm_raises(error, function, args)
     finally:
         _boundary.reset(outer)
     raise failure
@@ -58,6 +73,9 @@ class Callables:
 
     def __getitem__(self, name: str) -> Function:
         raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"relaxc does not offer {type(self).__name__}.{name}")
 
     def time_evaluator(
         self,
@@ -106,7 +124,7 @@ class Module(Callables):
         self._model = model
 
     def __getitem__(self, name: str) -> Function:
-        return functools.partial(call, self._model[name], Device("cpu"))
+        return functools.partial(call, self._model[name], _CPU)
 
     def get_function(self, name: str, query_imports: bool = False) -> Function:
         return self[name]
@@ -117,8 +135,10 @@ class Module(Callables):
     def __call__(self, *args: Any) -> Any:
         return self[next(iter(self._model)) if len(self._model) == 1 else "main"](*args)
 
-    def export_library(self, file_name: FilePath, **unused: Any) -> None:
+    def export_library(self, file_name: FilePath, fcompile: Any = None, **unused: Any) -> None:
         """Writes a shared library, and beside it the weights if they are large."""
+        if fcompile or os.path.splitext(file_name)[1] in (".tar", ".a", ".o", ".wasm"):
+            raise WrongValue("this writes only a shared library; mod.export(path) has other forms")
         self._model.export_library(file_name)
 
 

@@ -30,7 +30,7 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._array.shape
+        return tuple(self._array.shape)
 
     @property
     def ndim(self) -> int:
@@ -68,6 +68,8 @@ class Tensor:
     ) -> "Tensor":
         element = _numpy_dtype(dtype or self.dtype)
         end = relative_byte_offset + math.prod(shape) * element.itemsize
+        if not self._array.flags.c_contiguous:
+            raise WrongValue("only a contiguous tensor has views")
         if relative_byte_offset < 0 or end > self._array.nbytes:
             raise WrongValue(f"the view leaves the tensor's {self._array.nbytes} bytes")
         data = self._array.reshape(-1).view("uint8")[relative_byte_offset:end]
@@ -107,9 +109,9 @@ def tensor(arr: Any, device: Device | None = None, mem_scope: str | None = None)
     return empty(array.shape, array.dtype, device).copyfrom(array)
 
 
-def from_dlpack(ext_tensor: Any, **unused: Any) -> Tensor:
+def from_dlpack(ext_tensor: Any, require_contiguous: bool = True, **unused: Any) -> Tensor:
     """Shares the memory of another library's tensor on the CPU."""
     array = np.from_dlpack(ext_tensor)
-    if not array.flags.c_contiguous:
+    if require_contiguous and not array.flags.c_contiguous:
         raise WrongValue("only a contiguous tensor can be shared")
     return Tensor(array)

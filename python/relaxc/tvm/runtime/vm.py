@@ -22,7 +22,7 @@ class VirtualMachine(Callables):
         self._inputs: dict[str, tuple[Any, ...]] = {}
         self._outputs: dict[str, Any] = {}
         self._named: dict[str, Function] = {
-            name: getattr(self, name) for name in ("set_input", "invoke_stateful")
+            name: getattr(self, name) for name in ("set_input", "invoke_stateful", "invoke_closure")
         }
 
     @property
@@ -31,6 +31,9 @@ class VirtualMachine(Callables):
 
     def __getitem__(self, name: str) -> Function:
         return self._named.get(name) or functools.partial(call, self._model[name], self._device)
+
+    def invoke_closure(self, closure: Any, *args: Any) -> Any:
+        return call(self._model.invoke_closure, self._device, closure, *args)
 
     def _in_order(self, func_name: str, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """As in TVM, the arguments without names fill the places that the others leave."""

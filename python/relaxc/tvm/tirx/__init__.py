@@ -6,7 +6,7 @@ from ...ir import FloatImm, IndexMap, IntImm, PrimExpr, PrimFunc, StringImm, eva
 from ...ir import Symbol as Var
 from ...ir.scalars import SCALAR_CLASSES
 from .._names import absent, alias
-from ..driver import build
+from ..driver import build_kernels as build
 from ..script import tirx as _script
 
 SizeVar = Var

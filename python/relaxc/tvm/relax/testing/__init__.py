@@ -1,0 +1,5 @@
+"""`relax.testing`."""
+
+from ..._names import absent
+
+__getattr__ = absent(__name__)
