@@ -196,3 +196,16 @@ def test_small_integers_take_more_lanes_and_no_masks(dtype, lanes, length):
     assert steps(module)[0]["vectors"] == f"{lanes if length >= 16 else 8} lanes"
     assert ("masked_load" in lower(module).script()) == (length < 8)
     assert_exact(module, x, x[:, 1:].astype(dtype) ** 2, target=WITHOUT_DOTS)
+
+
+def test_the_interpreter_runs_what_is_scheduled():
+    x = codes("uint8", 1, 3, 3, 9)
+    cases = [(x, *moved(x, [(0, 0), (1, 0), (1, 1), (0, 1)]))]
+    x = codes("int8", 1, 11, 2, 5)
+    cases.append((x, *moved(x, [(0, 0), (0, 0), (1, 1), (0, 1)])))
+    x, w = codes("uint8", 1, 8, 8, 32), codes("int8", 32, 32, 3, 3)
+    cases.append((x, convolution(x, w, padding=1), convolved(x, w, 1)))
+    assert takes_winograd(cases[-1][1])
+    for x, module, expected in cases:
+        scheduled = relaxc.parse(lower(module).script())
+        np.testing.assert_array_equal(relaxc.interpret(scheduled)["main"](x), expected)

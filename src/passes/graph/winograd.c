@@ -73,10 +73,8 @@ static Ref emit_transformed(Builder *b, const Winograd *f, Ref weight) {
   for (int64_t row = 0; row < size * size; row++)
     for (int64_t tap = 0; tap < taps * taps; tap++) {
       const double factor = f->weights[row / size][tap / taps] * f->weights[row % size][tap % taps];
-      PUSH(c, &factors,
-           dtype == F32
-               ? f64(c, factor)
-               : i64(c, lround(factor * f->multiples[row / size] * f->multiples[row % size])));
+      const int multiple = f->multiples[row / size] * f->multiples[row % size];
+      PUSH(c, &factors, dtype == F32 ? f64(c, factor) : i64(c, lround(factor * multiple)));
     }
   Ref channels = list_slice(c, dims_of(weight), 2, 4);
   Ref flat = OP(b, "reshape", weight, LIST(c, i64(c, taps * taps), product(c, channels)));
