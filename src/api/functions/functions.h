@@ -15,7 +15,8 @@ typedef struct {
   static Ref name(Ctx *c __attribute__((unused)), const Ref *a __attribute__((unused)))
 
 // Each table is named `<family>_functions`, and ends with an empty row.
-#define NODE_FUNCTION_FAMILIES(X) X(analysis) X(editing) X(relations) X(building) X(stage) X(script)
+#define NODE_FUNCTION_FAMILIES(X) \
+  X(analysis) X(editing) X(relations) X(building) X(stage) X(patterns) X(script)
 #define DECLARE_FUNCTIONS(family) extern const NodeFunction family##_functions[];
 NODE_FUNCTION_FAMILIES(DECLARE_FUNCTIONS)
 

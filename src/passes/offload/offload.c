@@ -1,6 +1,6 @@
 #include "passes/offload/offload.h"
 
-#include "passes/offload/pattern.h"
+#include "passes/patterns/pattern.h"
 
 typedef struct Backend {
   rx_backend record;  // first, so that its address is that of the whole

@@ -46,38 +46,57 @@ static void describe_steps(Mod *m, Ref func, rx_region *region) {
   region->n_steps = steps.n;
 }
 
-// The function as a call of the host function of its name; NULL if the back end does not take it.
-static Ref call_host(Mod *m, Ref name, Ref func, const rx_backend *backend) {
-  Ctx *c = m->c;
-  Ref params = func->kid[FUNC_PARAMS], type = func->kid[FUNC_RESULT];
+// The types of the tensors that a host function would write; NULL if it cannot be handed them.
+static Ref output_types(Ctx *c, Ref func) {
+  Ref type = func->kid[FUNC_RESULT];
   Ref types = type->kind == K_TUPLE_TYPE ? list(c, type->n, type->kid) : LIST(c, type);
   EACH (output, types)
     if (!is_tensor(output) || !dims_of(output) || !dtype_of(output)) return NULL;
-  if (type->kind == K_TUPLE_TYPE && type->n < 2) return NULL;
+  return type->kind == K_TUPLE_TYPE && type->n < 2 ? NULL : types;
+}
+
+static bool is_taken_by(Mod *m, Ref name, Ref func, const rx_backend *backend) {
+  Ctx *c = m->c;
   Mod *alone = mod_open(c, NULL);
   alone->infos = m->infos;
   mod_set(alone, name, func);
   EACH (callee, find_all(c, func, K_GLOBAL)) mod_set(alone, callee, mod_get(m, callee));
-  rx_region region = {.symbol = str_of(name), .n_inputs = params->n, .n_outputs = types->n};
+  rx_region region = {.symbol = str_of(name),
+                      .n_inputs = func->kid[FUNC_PARAMS]->n,
+                      .n_outputs = output_types(c, func)->n};
   region.script = print_for_backend(c, backend, mod_close(alone));
   describe_steps(m, func, &region);
-  if (backend->compile(backend->user, &region) != RX_OK) return NULL;
-  Builder b = begin_function(m, params);
-  Ref result = OP(&b, "call_dps_packed", NODE(c, K_EXTERN, 0, name),
-                  tuple(c, params->n, params->kid), types);
-  return end_like(&b, func, params, result, type);
+  return backend->compile(backend->user, &region) == RX_OK;
 }
 
-static Ref compile_region(Mod *m, Ref name, Ref func) {
+// The function as a call of the host function `symbol`.
+static Ref call_host(Mod *m, Ref symbol, Ref func) {
+  Ctx *c = m->c;
+  Ref params = func->kid[FUNC_PARAMS];
+  Builder b = begin_function(m, params);
+  Ref result = OP(&b, "call_dps_packed", NODE(c, K_EXTERN, 0, symbol),
+                  tuple(c, params->n, params->kid), output_types(c, func));
+  return end_like(&b, func, params, result, func->kid[FUNC_RESULT]);
+}
+
+static Ref compile_region(Mod *m, Ref name, Ref func, Ref hosted) {
   Ctx *c = m->c;
   Ref wanted = attr(func, "Codegen");
   c->pos = func->pos;
   if (wanted->kind != K_STR)
     fail(c, "Codegen must be the name of a back end, not %s", show(c, wanted));
   const rx_backend *backend = find_backend(c, str_of(wanted));
-  Ref hosted = backend && backend->compile ? call_host(m, name, func, backend) : NULL;
-  if (hosted) return hosted;
-  if (!backend)
+  Ref symbol = hosted == NONE ? NULL : dict_get(hosted, str_of(name));
+  if (symbol && symbol->kind != K_STR) fail(c, "a host function's name is a string");
+  if (output_types(c, func)) {
+    if (symbol) return call_host(m, symbol, func);
+    if (backend && backend->compile && is_taken_by(m, name, func, backend))
+      return call_host(m, name, func);
+  }
+  if (symbol)
+    warn(c, "the shapes of the results of '%s' are not known, so it is compiled natively",
+         str_of(name));
+  else if (!backend)
     warn(c, "there is no back end '%s', so '%s' is compiled natively", str_of(wanted),
          str_of(name));
   else if (backend->compile)
@@ -92,6 +111,9 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   Ref options = pass_arg(c, args, "target_options");
   if (options != NONE && options != empty_dict(c)) fail(c, "no back end takes target_options");
   Ref entries = name_list(c, pass_arg(c, args, "entry_functions"), "entry_functions");
+  Ref hosted = pass_arg(c, args, "hosted");
+  if (hosted != NONE && hosted->kind != K_DICT)
+    fail(c, "hosted maps the names of regions to those of host functions");
   Map called = {0};
   Refs done = {0};
   EACH (name, entries->n ? entries : relax_function_names(m))
@@ -100,7 +122,7 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     Ref func = mod_get(m, name);
     const bool is_called = map_get(&called, global(c, str_of(name)));
     if (!attr(func, "Codegen") || (entries->n && !is_called)) continue;
-    func = with_attr(c, compile_region(m, name, func), "Codegen", NULL);
+    func = with_attr(c, compile_region(m, name, func, hosted), "Codegen", NULL);
     func = with_attr(c, func, "Primitive", NULL);
     mod_set(m, name, is_called ? with_attr(c, func, "global_symbol", NULL) : func);
     PUSH(c, &done, name);
@@ -110,5 +132,5 @@ static Ref run(Ctx *c, Ref module, Ref args) {
 }
 
 const Pass run_codegen_pass = {"RunCodegen",
-                               "target_options: attr = None, entry_functions: attr = None",
+                               "target_options: attr = None, entry_functions: attr = None, hosted: attr = None",
                                "Hands each region to its back end, or else keeps it native", run};

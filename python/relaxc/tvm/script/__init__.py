@@ -9,6 +9,7 @@ from ..._spelling import Spelled
 from ...ir import IRModule
 from ...ir.operators import call_by_name
 from .._names import absent, alias
+from ..relax.dpl import PatternMatchingRewriter
 from .ir_builder import statement_named
 
 
@@ -67,8 +68,13 @@ def from_source(program: str, extra_vars: Mapping[str, Any] | None = None, **unu
     return module if has_class else _only_function(module)
 
 
+def _read_rewriter(source: Decorated) -> Any:
+    return PatternMatchingRewriter.from_module(_read(source))
+
+
 ir: Any = _Namespace("I", "ir_module", _read)
 relax: Any = _Namespace("R", "function", _read)
+relax.rewriter = decorator(_read_rewriter)
 tirx: Any = _Namespace("T", "prim_func", _read)
 tir = tirx
 ir_module = decorator(_read)

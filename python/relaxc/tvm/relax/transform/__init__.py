@@ -4,7 +4,7 @@ from ....ir import IRModule, invoke
 from ....ir.passes import DataflowBlockPass, FunctionPass, ModulePass
 from ....transform import PASSES, PassInfo
 from ..._names import absent, alias
-from . import _with_objects
+from . import _offload, _with_objects
 
 
 def _normalize() -> ModulePass:
@@ -23,6 +23,8 @@ FoldBatchnormToConv2D = _with_objects.FoldBatchnormToConv2D
 LegalizeOps = _with_objects.LegalizeOps
 UpdateParamType = UpdateParamStructInfo = _with_objects.UpdateParamType
 Normalize = _normalize
+FuseOpsByPattern, RunCodegen = _offload.FuseOpsByPattern, _offload.RunCodegen
+FusionPattern, PatternCheckContext = _offload.FusionPattern, _offload.PatternCheckContext
 function_pass = FunctionPass.decorator
 dataflowblock_pass = DataflowBlockPass.decorator
 alias(__name__, "transform")
