@@ -189,6 +189,12 @@ def const(value: Any, dtype: Any = None) -> Any:
     return evaluate("R.const($0, $1)", value, dtype)
 
 
+def _holding(node: Any, parts: Any) -> Any:
+    """Keeps the parts' objects alive: only its object knows that an unbound variable is local."""
+    node._parts = parts
+    return node
+
+
 class _Items(Expr):
     """A node that is a sequence to Python."""
 
@@ -213,7 +219,8 @@ class Tuple(_Items, kind="TUPLE"):
     fields = _items = property(lambda self: self._children)
 
     def __new__(cls, fields: Any, span: None = None) -> Any:
-        return make("TUPLE", *map(as_expr, fields))
+        fields = list(map(as_expr, fields))
+        return _holding(make("TUPLE", *fields), fields)
 
 
 class ShapeExpr(_Items, kind="SHAPE"):
@@ -227,7 +234,7 @@ class TupleGetItem(Expr, kind="ITEM"):
     tuple_value = slot("ITEM_TUPLE")
 
     def __new__(cls, tuple_value: Any, index: int, span: None = None) -> Any:
-        return make("ITEM", tuple_value, payload=index)
+        return _holding(make("ITEM", tuple_value, payload=index), tuple_value)
 
     @property
     def index(self) -> int:

@@ -17,6 +17,7 @@ typedef struct {
   Refs names;  // of each group in the SEQ at hand: its pattern's, and then its back end's
   Refs attrs;  // of each group's composite
   Map made;    // the set of the composite functions made here
+  Map regions;  // a composite -> [the last function that wraps it, that one's region]
 } Fuser;
 
 static Ref install_composite(Mod *m, int group, const char *callees, Ref func, void *arg) {
@@ -30,8 +31,14 @@ static Ref install_composite(Mod *m, int group, const char *callees, Ref func, v
 }
 
 static Ref install_region(Mod *m, int group, const char *callees, Ref func, void *arg) {
-  const Fuser *s = arg;
-  return add_codegen_function(m, callees, func, s->names.at[group]);
+  Fuser *s = arg;
+  Ctx *c = m->c;
+  Ref composite = bound_value(bindings_of(func)->kid[0])->kid[CALL_CALLEE];
+  Ref earlier = map_get(&s->regions, composite);
+  if (earlier && equal(c, earlier->kid[0], func, &(Difference){0})) return earlier->kid[1];
+  Ref region = add_codegen_function(m, callees, func, s->names.at[group]);
+  map_put(c, &s->regions, composite, LIST(c, func, region));
+  return region;
 }
 
 static Ref wrap_composites(Mod *m, Ref seq, Fuser *s) {
