@@ -18,7 +18,11 @@ from relaxc.tvm.script import relax as R
 @I.ir_module
 class Layers:
     @R.function
-    def main(x: R.Tensor(("n", 4), "float32"), w: R.Tensor((4, 4), "float32"), v: R.Tensor((4, 2), "float32")):
+    def main(
+        x: R.Tensor(("n", 4), "float32"),
+        w: R.Tensor((4, 4), "float32"),
+        v: R.Tensor((4, 2), "float32"),
+    ):
         with R.dataflow():
             a = R.nn.relu(R.matmul(x, w))
             b = R.nn.relu(R.matmul(a, w))
@@ -29,7 +33,9 @@ class Layers:
 
 
 def check_layers(module):
-    x, w, v = (np.random.default_rng(1).normal(size=s).astype("float32") for s in ((3, 4), (4, 4), (4, 2)))
+    x, w, v = (
+        np.random.default_rng(1).normal(size=s).astype("float32") for s in ((3, 4), (4, 4), (4, 2))
+    )
     machine = relax.VirtualMachine(relax.build(module, "llvm"), tvm.cpu())
     result = machine["main"](*map(tvm.runtime.tensor, (x, w, v))).numpy()
     c = np.maximum(np.maximum(x @ w, 0) @ w, 0) @ v
@@ -66,14 +72,20 @@ def test_a_back_end_in_python_runs_the_matches_that_its_check_accepts():
 
 
 def test_a_declined_region_is_compiled_natively():
-    tvm.register_global_func("relax.ext.shy", lambda regions, *_: [None] * len(regions), override=True)
-    module = FuseOpsByPattern([("shy.exp", is_op("relax.exp")(wildcard()))], annotate_codegen=True)(Layers)
+    tvm.register_global_func(
+        "relax.ext.shy", lambda regions, *_: [None] * len(regions), override=True
+    )
+    module = FuseOpsByPattern([("shy.exp", is_op("relax.exp")(wildcard()))], annotate_codegen=True)(
+        Layers
+    )
     with pytest.warns(Warning, match="compiled natively"):
         check_layers(RunCodegen()(module))
 
 
 def test_a_match_whose_inner_value_is_needed_outside_gives_both():
-    module = FuseOpsByPattern([("toy.dense", make_matmul_pattern(activation="relax.nn.relu")[0])])(Layers)
+    module = FuseOpsByPattern([("toy.dense", make_matmul_pattern(activation="relax.nn.relu")[0])])(
+        Layers
+    )
     results = [function.ret_ty for function in with_attribute(module, "Composite")]
     assert sorted(isinstance(each, relax.TupleType) for each in results) == [False, True]
     check_layers(module)
@@ -96,6 +108,22 @@ def test_checks_see_annotations_and_objects_mix_with_text():
 def test_what_a_check_raises_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         FuseOpsByPattern([("toy.product", *make_matmul_pattern(), lambda context: 1 / 0)])(Layers)
+
+
+def test_a_value_that_stays_within_its_arm_does_not_leak():
+    @I.ir_module
+    class Branching:
+        @R.function
+        def main(x: R.Tensor((4, 4), "float32"), flag: R.Prim("bool")):
+            if flag:
+                with R.dataflow():
+                    y = R.matmul(x, R.permute_dims(x))
+                    R.output(y)
+            else:
+                y = x
+            return y
+
+    assert "fused_relax_permute_dims_relax_matmul_cublas" in partition_for_cublas(Branching)
 
 
 def test_partitioning_for_cublas():

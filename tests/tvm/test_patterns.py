@@ -24,7 +24,9 @@ def tensor(name, *shape, dtype="float32"):
 
 def operators(function):
     values = [binding.value for block in function.body.blocks for binding in block.bindings]
-    return [value.op.name.removeprefix("relax.") for value in values if isinstance(value, relax.Call)]
+    return [
+        value.op.name.removeprefix("relax.") for value in values if isinstance(value, relax.Call)
+    ]
 
 
 def run(function, *arrays):
@@ -84,7 +86,9 @@ def test_a_match_looks_only_into_the_variables_that_it_is_given():
 
 
 @R.function(private=True)
-def forked(x: R.Tensor((2, 4), "float32"), u: R.Tensor((4, 3), "float32"), v: R.Tensor((3, 4), "float32")):
+def forked(
+    x: R.Tensor((2, 4), "float32"), u: R.Tensor((4, 3), "float32"), v: R.Tensor((3, 4), "float32")
+):
     with R.dataflow():
         a = R.matmul(x, u)
         t = R.permute_dims(v)
@@ -156,7 +160,10 @@ def test_distributing_products_keeps_the_values(seed):
 
 def test_a_declined_alternative_gives_the_next_its_chance():
     p = wildcard()
-    declined, taken = is_op("relax.subtract")(wildcard(), wildcard()), is_op("relax.subtract")(p, wildcard())
+    declined, taken = (
+        is_op("relax.subtract")(wildcard(), wildcard()),
+        is_op("relax.subtract")(p, wildcard()),
+    )
     after = rewrite_call(declined | taken, lambda value, m: m[p] if taken in m else value, forked)
     assert operators(after) == ["matmul"]
 
@@ -176,7 +183,9 @@ def test_a_match_does_not_cross_a_write():
         return b
 
     p, negative = wildcard(), is_op("relax.negative")
-    tvm.ir.assert_structural_equal(rewrite_call(negative(negative(p)), lambda _, m: m[p], main), main)
+    tvm.ir.assert_structural_equal(
+        rewrite_call(negative(negative(p)), lambda _, m: m[p], main), main
+    )
 
 
 def test_a_function_that_calls_others_of_its_module_is_rewritten_alone():
@@ -198,7 +207,9 @@ def test_a_function_that_calls_others_of_its_module_is_rewritten_alone():
             return (a, b)
 
     p = wildcard()
-    Module["main"] = rewrite_call(dpl.is_call_tir("copy", [p]), lambda _, m: R.exp(m[p]), Module["main"])
+    Module["main"] = rewrite_call(
+        dpl.is_call_tir("copy", [p]), lambda _, m: R.exp(m[p]), Module["main"]
+    )
     assert Module["main"].body.blocks[0].bindings[1].value.op.name == "relax.exp"
     assert relax.analysis.well_formed(Module)
 
@@ -223,7 +234,9 @@ def test_a_rewriter_matches_types_and_attributes_and_brings_its_helpers():
         x = tensor("x", *shape)
         main = relax.Function([x], R.log(R.sum(R.exp(x), axis=[axis])))
         other = relax.Function([y := tensor("y", 1)], y)
-        return Softplus(tvm.IRModule({"main": main.with_attr("global_symbol", "main"), "helper": other}))
+        return Softplus(
+            tvm.IRModule({"main": main.with_attr("global_symbol", "main"), "helper": other})
+        )
 
     assert "helper_1" not in rewritten((3, 2), 0)
     assert "helper_1" not in rewritten((3, 4), 1)

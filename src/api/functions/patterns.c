@@ -128,7 +128,6 @@ NODE_FUNCTION(rename_globals) {
   return substitute(c, a[0], &names);
 }
 
-NODE_FUNCTION(mentioned_variables) { return find_all(c, a[0], K_VAR); }
 NODE_FUNCTION(mentioned_devices) { return find_all(c, a[0], K_VDEVICE); }
 
 #define TABLE LIST_OF(A(LIST))
@@ -169,7 +168,10 @@ const NodeFunction patterns_functions[] = {
      "The node with other names for the functions that it calls",
      rename_globals,
      {ANY_NODE, A(DICT)}},
-    {"mentioned_variables", "node", "Every Relax variable in it", mentioned_variables, {ANY_NODE}},
-    {"mentioned_devices", "node", "Every device that its types name", mentioned_devices, {ANY_NODE}},
+    {"mentioned_devices",
+     "node",
+     "Every device that its types name",
+     mentioned_devices,
+     {ANY_NODE}},
     {0},
 };

@@ -14,9 +14,9 @@ typedef struct {
   VEC(Named) patterns;  // in order of priority
   bool bind_constants, annotate_codegen;
   Map written;
-  Refs names;  // of each group in the SEQ at hand: its pattern's, and then its back end's
-  Refs attrs;  // of each group's composite
-  Map made;    // the set of the composite functions made here
+  Refs names;   // of each group in the SEQ at hand: its pattern's, and then its back end's
+  Refs attrs;   // of each group's composite
+  Map made;     // the set of the composite functions made here
   Map regions;  // a composite -> [the last function that wraps it, that one's region]
 } Fuser;
 

@@ -131,6 +131,6 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   return mod_close(m);
 }
 
-const Pass run_codegen_pass = {"RunCodegen",
-                               "target_options: attr = None, entry_functions: attr = None, hosted: attr = None",
-                               "Hands each region to its back end, or else keeps it native", run};
+const Pass run_codegen_pass = {
+    "RunCodegen", "target_options: attr = None, entry_functions: attr = None, hosted: attr = None",
+    "Hands each region to its back end, or else keeps it native", run};

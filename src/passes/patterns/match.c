@@ -115,21 +115,31 @@ static bool meets(const Matcher *s, const PatternPart *p, Ref e) {
     case THIS_VALUE:
       return e == p->detail || is_same_value(c, p->detail, literal) ||
              (s->skips_aliases && map_get(&s->values, e) == p->detail);
-    case A_CONSTANT: return literal->kind == K_CONST;
-    case A_SHAPE: return literal->kind == K_SHAPE && has_dims(c, literal, p->detail);
-    case A_VARIABLE: return is_named(e, K_VAR, p->detail) || is_named(e, K_SYM, p->detail);
-    case A_LOCAL: return is_named(e, K_VAR, p->detail) && map_get(&s->locals, e);
-    case A_GLOBAL: return is_named(literal, K_GLOBAL, p->detail);
-    case AN_EXTERN: return is_named(literal, K_EXTERN, p->detail);
+    case A_CONSTANT:
+      return literal->kind == K_CONST;
+    case A_SHAPE:
+      return literal->kind == K_SHAPE && has_dims(c, literal, p->detail);
+    case A_VARIABLE:
+      return is_named(e, K_VAR, p->detail) || is_named(e, K_SYM, p->detail);
+    case A_LOCAL:
+      return is_named(e, K_VAR, p->detail) && map_get(&s->locals, e);
+    case A_GLOBAL:
+      return is_named(literal, K_GLOBAL, p->detail);
+    case AN_EXTERN:
+      return is_named(literal, K_EXTERN, p->detail);
     case WITH_DTYPE:
       return is_tensor(type_for(s, e)) && dtype_of(type_for(s, e)) == p->detail->dtype;
-    case WITH_RANK: return rank_of(type_for(s, e)) == p->detail->i;
-    case WITH_SHAPE: return is_tensor(type_for(s, e)) && has_dims(c, type_for(s, e), p->detail);
-    case WITH_ATTRS: return has_attributes(s, p->detail, e);
+    case WITH_RANK:
+      return rank_of(type_for(s, e)) == p->detail->i;
+    case WITH_SHAPE:
+      return is_tensor(type_for(s, e)) && has_dims(c, type_for(s, e), p->detail);
+    case WITH_ATTRS:
+      return has_attributes(s, p->detail, e);
     case WITH_TYPE:  // one with symbols waits for types_agree()
       return !has_trait(p->detail, TYPE) || p->detail->flags & HAS_VAR ||
              fits(c, type_for(s, e), p->detail) == YES;
-    default: return true;
+    default:
+      return true;
   }
 }
 
@@ -247,11 +257,16 @@ static bool solve_part(Matcher *s, const Goal *goal, Ref e) {
     case A_TUPLE:
     case A_SET:
     case AN_ITEM:
-    case A_FUNCTION: return solve_within(s, goal, e);
-    case EITHER: return solve(s, &first) || solve(s, &second);
-    case BOTH: return solve(s, &(Goal){first.part, e, &second, NULL});
-    case NEITHER: return !would_match(s, first.part, e) && solve(s, goal->next);
-    default: return solve(s, p->parts.n ? &first : goal->next);
+    case A_FUNCTION:
+      return solve_within(s, goal, e);
+    case EITHER:
+      return solve(s, &first) || solve(s, &second);
+    case BOTH:
+      return solve(s, &(Goal){first.part, e, &second, NULL});
+    case NEITHER:
+      return !would_match(s, first.part, e) && solve(s, goal->next);
+    default:
+      return solve(s, p->parts.n ? &first : goal->next);
   }
 }
 

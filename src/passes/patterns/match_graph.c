@@ -63,8 +63,9 @@ static bool holds(Graph *g, Ref use) {
   if (at < 0) return list_find(inputs, used) >= 0;
   if (value->kind != K_CALL) return is_at(inputs, at, used);
   Ref operands = operands_of(g->s->m->c, value);
-  return list_find(operands, used) >= 0 && !is_call(value, "call_packed") ? is_at(operands, at, used)
-                                                                          : is_at(inputs, at, used);
+  return list_find(operands, used) >= 0 && !is_call(value, "call_packed")
+             ? is_at(operands, at, used)
+             : is_at(inputs, at, used);
 }
 
 static bool shapes_agree(const Graph *g, Ref parts) {

@@ -1,14 +1,14 @@
 // Putting new values in the place of what patterns have matched.
+#include "ir/relax/rewrite.h"
 #include "passes/clean/canonicalize_bindings.h"
 #include "passes/clean/dead_code_elimination.h"
 #include "passes/clean/eliminate_common_subexpr.h"
-#include "ir/relax/rewrite.h"
 #include "passes/patterns/pattern.h"
 
 typedef struct {
-  Map values;   // variable -> its new value
-  Map wholes;   // one of several variables that share a tuple -> the tuple's variable
-  Map placed;   // the set of the tuples' variables that have their binding
+  Map values;  // variable -> its new value
+  Map wholes;  // one of several variables that share a tuple -> the tuple's variable
+  Map placed;  // the set of the tuples' variables that have their binding
 } Replacing;
 
 // A new value waits in a SEQ of no bindings, which no verified binding holds, until it is emitted.

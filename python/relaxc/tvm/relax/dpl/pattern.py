@@ -95,10 +95,10 @@ class DFPattern(Part, _Linked):
     def extract_matched_expr(
         self, expr: Any, var2val: Mapping[Any, Any] | None = None
     ) -> dict["DFPattern", Any] | None:
-        """Gives what each pattern has matched, or None. It looks into the variables of `var2val`."""
+        """Gives what each pattern has matched, or None. It sees through `var2val`."""
         table = Table([self])
         values = [part for pair in (var2val or {}).items() for part in pair]
-        mentioned = invoke("mentioned_variables", [expr, values])
+        mentioned = invoke("variables", [expr, values])
         local = [var for var in mentioned if isinstance(var, DataflowVar)]
         match = invoke("match", table.rows, expr, values, local, callees_of([expr, values]))
         return None if match is None else table.read(match)

@@ -50,8 +50,7 @@ def normal_form(module: IRModule) -> IRModule:
 
 
 def stretches_of(module: IRModule, name: str) -> list[list[Any]]:
-    for function in module._functions:
-        module.get_global_var(function)  # so that the types of calls are this module's
+    module._link(module[name])  # so that the types of calls are this module's
     return [[classify(each) for each in run] for run in invoke("stretches", module, name)]
 
 
@@ -154,7 +153,7 @@ def rewrite_call(pattern: DFPattern, rewriter: Rewriter, func: Function) -> Any:
 
 
 def rewrite_bindings(ctx: PatternContext, rewriter: Callable[..., Any], func: Function) -> Any:
-    """For each match in a dataflow block, `rewriter(matches, values)` maps variables to new values."""
+    """For a match in a dataflow block, `rewriter(matches, values)` gives variables new values."""
 
     def find(bindings: list[Any]) -> list[Replacement]:
         values = {binding.var: binding.value for binding in bindings}
@@ -178,7 +177,7 @@ class PatternMatchingRewriter(Pass):
 
     @staticmethod
     def from_module(mod: IRModule) -> "PatternMatchingRewriter":
-        """Takes the functions "pattern" and "replacement", and private ones that the latter calls."""
+        """Takes the functions "pattern" and "replacement", and private ones that they call."""
         return _ModuleRewriter(mod)
 
     def _rules(self, helpers: dict[str, Any], module: IRModule) -> list[_Rule]:
@@ -259,19 +258,18 @@ def _pattern_of(e: Any, known: dict[Any, DFPattern]) -> DFPattern:
 class _ModuleRewriter(PatternMatchingRewriter):
     def __init__(self, module: IRModule) -> None:
         module = normal_form(module)
-        self._helpers = dict(module._functions)
+        self._helpers: dict[str, Any] = dict(module._functions)
         for name in ("pattern", "replacement"):
-            if not isinstance(module[module.get_global_var(name)], Function):
+            if not isinstance(module[name], Function):
                 raise WrongType(f"a rewriter's '{name}' must be a Relax function")
         before, self._replacement = self._helpers.pop("pattern"), self._helpers.pop("replacement")
         signatures = [[param.ty for param in each.params] for each in (before, self._replacement)]
-        if not structural_equal(*signatures, map_free_vars=True):
+        if not structural_equal(signatures[0], signatures[1], map_free_vars=True):
             raise WrongValue(
                 "a pattern and its replacement must have the same signature, "
                 f"not {signatures[0]} and {signatures[1]}"
             )
         for name, function in self._helpers.items():
-            module.get_global_var(name)
             if "global_symbol" in function.attrs:
                 raise WrongValue(f"a rewriter adds private functions; '{name}' is publicly exposed")
         self._params: list[DFPattern] = [

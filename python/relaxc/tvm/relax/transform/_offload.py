@@ -59,7 +59,7 @@ class _Judge:
         self._variables = {value: var for var, value in self._values.items()}
         self._users = collections.defaultdict(list)
         for var, value in self._values.items():
-            for used in invoke("mentioned_variables", value):
+            for used in invoke("free_variables", value):
                 self._users[used].append(var)
 
     def approvals(self, fusion: FusionPattern, table: Table) -> Iterable[Any]:
@@ -140,7 +140,7 @@ def RunCodegen(
         for name, function in sorted(module._functions.items()):
             if "Codegen" in function.attrs and (not entries or name in called):
                 regions[function.attrs["Codegen"]].append(name)
-        hosted = {}
+        hosted: dict[str, str] = {}
         for backend, names in regions.items():
             if compile_ := get_global_func(f"relax.ext.{backend}", allow_missing=True):
                 options = dict((target_options or {}).get(backend, {}))
