@@ -60,3 +60,16 @@ def test_install_serves_cmake_and_pkg_config(tmp_path, monkeypatch):
     run("cmake", "-B", "out", *options)
     run("cmake", "--build", "out")
     assert "cannot read 'absent'" in run("out/user", "absent", "absent.so", status=1)
+
+
+def test_the_example_pass(tmp_path):
+    sources = [ROOT / "examples/pass.c", BUILD / "librelaxc.a"]
+    flags = [*STRICT, *build_flags(), f"-I{ROOT}/include"]
+    run("cc", *flags, *sources, "-lm", "-pthread", "-ldl", "-o", tmp_path / "pass")
+    (tmp_path / "model.py").write_text(
+        "@R.function\n"
+        'def main(x: R.Tensor((2,), "float32"), i: R.Tensor((), "int32")):\n'
+        "    return x / R.const(4.0), i / R.const(2)\n"
+    )
+    text = run(tmp_path / "pass", tmp_path / "model.py")
+    assert 'R.multiply(x, R.const(0.25, "float32"))' in text and "R.divide(i, " in text

@@ -19,6 +19,14 @@ FORMS = {
         f'f = R.ExternFunc("f", R.Callable(ret={TYPE}, purity=True))\nreturn f(x)',
         f'return R.call_pure_packed("f", x, ty_args={TYPE})',
     ),
+    "a scalar as an operand": (
+        "return R.multiply(x, R.prim_value(T.float32(2)))",
+        "return R.multiply(x, T.float32(2))",
+    ),
+    "scalars as both": (
+        "return R.equal(R.prim_value(1), R.prim_value(0))",
+        "return R.equal(T.int64(1), T.int64(0))",
+    ),
     "R.Call": (
         'return R.Call(tvm.ir.Op.get("relax.sum"), [x], {"keepdims": True})',
         "return R.sum(x, keepdims=True)",

@@ -83,6 +83,8 @@ NODE_FUNCTION(operator_stage) {
 }
 
 NODE_FUNCTION(kernel) {
+  EACH (param, a[0])
+    if (param->kind == K_VAR) fail(c, "a kernel takes buffers and scalars, not %s", show(c, param));
   Refs body = {0};
   EACH (var, free_vars(c, a[1]))
     if (var->kind == K_BUFFER && list_find(a[0], var) < 0)

@@ -104,11 +104,19 @@ void print_type(Printer *p, Ref type) {
 
 // ---- Values. ----
 
+static void print_wrapped(Printer *p, const char *callee, Ref inner, PrintOne print) {
+  print_text(p, "%s(", callee);
+  print(p, inner);
+  print_text(p, ")");
+}
+
 static void print_argument(Printer *p, const Param *param, Ref e) {
   if (e == NONE)
     print_text(p, "None");
   else if (names_extern(param) && e->kind == K_EXTERN)
     print_attribute(p, e->kid[EXTERN_NAME]);
+  else if (param->kind == P_TENSOR && is_literal(e))  // the reader refuses a bare number here
+    print_wrapped(p, "R.prim_value", e, print_relax);
   else if (is_operand(param))
     print_relax(p, e);
   else if (e->kind == K_VDEVICE)
@@ -154,12 +162,6 @@ static void print_operator_call(Printer *p, Ref call) {
       print_argument(p, param, arg);
     positional &= !param->variadic;
   }
-  print_text(p, ")");
-}
-
-static void print_wrapped(Printer *p, const char *callee, Ref inner, PrintOne print) {
-  print_text(p, "%s(", callee);
-  print(p, inner);
   print_text(p, ")");
 }
 
