@@ -65,7 +65,7 @@ static Ref columns_at(const Tile *t, Ref position, int field, int vector) {
   const int size = t->lanes * m->group;
   Ref first = simplify(
       c, NULL,
-      EXPR(c, "($0 * $1 + $2) * $3", position, i64(c, f->vectors), i64(c, vector), i64(c, size)));
+      mul(c, EXPR(c, "$0 * $1 + $2", position, i64(c, f->vectors), i64(c, vector)), i64(c, size)));
   Ref codes = field_of(c, m, load(c, t->panel, LIST(c, ramp(c, first, i64(c, 1), size))), field);
   return m->dot ? codes : at_vector(t, f->decoded, 0, vector, f->code, codes);
 }
