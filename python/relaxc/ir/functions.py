@@ -6,12 +6,13 @@ blocks are a view of that list, in which neighbours of one sort are one block.
 
 import enum
 import functools
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._core import Error
-from .expressions import Expr, Var, as_expr, callees_of, reached_from
-from .node import Attrs, Node, WrongValue, invoke, make, plain, slot
+from .expressions import DataflowVar, Expr, Var, as_expr, callees_of, reached_from
+from .node import Attrs, Node, WrongType, WrongValue, invoke, make, plain, slot
 from .types import AnyType, as_type
 
 
