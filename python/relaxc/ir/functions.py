@@ -22,6 +22,107 @@ class BindKind(enum.IntEnum):
     DATAFLOW_OUTPUT = 2
 
 
+def _kept(name: str) -> Any:
+    """Gives a child whose object lives as long as its parent's, with its class and its blocks."""
+    return functools.cached_property(slot(name).fget)
+
+
+class Binding(Node):
+    var = _kept("BIND_VAR")
+    _value = _kept("BIND_VALUE")
+
+    def _in_block(self, dataflow: bool) -> Any:
+        """Gives the binding as a block of that sort holds it."""
+        if dataflow == (self._integer != BindKind.PLAIN):
+            return self
+        return bind(self.var, self._value, dataflow)
+
+
+class VarBinding(Binding, kind="BIND"):
+    value = property(lambda self: self._value)
+
+    def __new__(cls, var: Var, value: Any, span: None = None) -> Any:
+        return bind(var, as_expr(value), isinstance(var, DataflowVar))
+
+
+class MatchCast(Binding):
+    def __new__(cls, var: Var, value: Any, ty: Any, span: None = None) -> Any:
+        return bind(var, make("MATCH_CAST", value, ty), isinstance(var, DataflowVar))
+
+    @property
+    def value(self) -> Any:
+        return self._value.value
+
+    @property
+    def ty(self) -> Any:
+        return self._value.type
+
+    struct_info = ty
+
+
+def bind(var: Var, value: Any, dataflow: bool) -> Any:
+    local = BindKind.DATAFLOW_LOCAL if isinstance(var, DataflowVar) else BindKind.DATAFLOW_OUTPUT
+    return classify(make("BIND", value, var, payload=local if dataflow else BindKind.PLAIN))
+
+
+def classify(binding: Any) -> Any:
+    """Gives a binding and its variable the classes that TVM tells apart."""
+    binding._value, binding.var = value, var = binding._children
+    if value._kind == "MATCH_CAST":
+        binding.__class__ = MatchCast
+    if var._kind == "VAR":
+        var.__class__ = DataflowVar if binding._integer == BindKind.DATAFLOW_LOCAL else Var
+    return binding
+
+
+class BindingBlock:
+    span = None
+
+    def __init__(self, bindings: Iterable[Binding], span: None = None) -> None:
+        self.bindings = list(bindings)
+        if not all(isinstance(binding, Binding) for binding in self.bindings):
+            raise WrongType("a block holds bindings")
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+    def _as_node(self) -> list[Binding]:
+        return [each._in_block(isinstance(self, DataflowBlock)) for each in self.bindings]
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{binding.var} = {binding._value}" for binding in self.bindings)
+
+
+class DataflowBlock(BindingBlock):
+    pass
+
+
+def blocks_of(bindings: Iterable[Binding]) -> list[BindingBlock]:
+    runs = itertools.groupby(map(classify, bindings), lambda each: each._integer != BindKind.PLAIN)
+    return [(DataflowBlock if dataflow else BindingBlock)(run) for dataflow, run in runs]
+
+
+class SeqExpr(Expr, kind="SEQ"):
+    _bindings = slot("SEQ_BINDINGS")
+    body = slot("SEQ_RESULT")
+
+    def __new__(cls, blocks: Sequence[BindingBlock], body: Any, span: None = None) -> Any:
+        if not all(isinstance(block, BindingBlock) for block in blocks):
+            raise WrongType("a SeqExpr holds blocks")
+        seq = make("SEQ", [each for block in blocks for each in block._as_node()], as_expr(body))
+        if seq._bindings:  # then the node is new, and nobody else's
+            seq.blocks = list(blocks)
+        return seq
+
+    @functools.cached_property
+    def blocks(self) -> list[BindingBlock]:
+        return blocks_of(self._bindings)
+
+
+def as_seq(body: Any) -> Any:
+    return body if isinstance(body, SeqExpr) else SeqExpr([], body)
+
+
 class If(Expr, kind="BRANCH"):
     cond = slot("BRANCH_COND")
     true_branch = _kept("BRANCH_THEN")
