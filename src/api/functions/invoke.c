@@ -1,9 +1,10 @@
 // Finds a function on nodes, checks its arguments and calls it.
 #include "api/functions/functions.h"
 
-static const NodeFunction *function_at(int index) {
 #define AS_TABLE(family) family##_functions,
-  static const NodeFunction *const tables[] = {NODE_FUNCTION_FAMILIES(AS_TABLE)};
+static const NodeFunction *const tables[] = {NODE_FUNCTION_FAMILIES(AS_TABLE)};
+
+static const NodeFunction *function_at(int index) {
   for (int i = 0; i < COUNT(tables); i++)
     for (const NodeFunction *row = tables[i]; row->name; row++)
       if (!index--) return row;
@@ -16,8 +17,9 @@ rx_entry rx_function_at(int32_t index) {
 }
 
 static const NodeFunction *find_function(Ctx *c, const char *name) {
-  for (int i = 0; function_at(i); i++)
-    if (same(function_at(i)->name, name)) return function_at(i);
+  for (int i = 0; i < COUNT(tables); i++)
+    for (const NodeFunction *row = tables[i]; row->name; row++)
+      if (*row->name == *name && same(row->name, name)) return row;
   fail(c, "there is no function on nodes named '%s'", name);
 }
 
