@@ -24,7 +24,9 @@ def measure(bindings: int, rounds: int) -> dict[str, float]:
         with builder.function("main", [x]):
             with builder.dataflow():
                 for at in range(bindings):
-                    value = builder.emit(relax.op.nn.relu(value) if at % 2 else relax.op.add(value, x))
+                    value = builder.emit(
+                        relax.op.nn.relu(value) if at % 2 else relax.op.add(value, x)
+                    )
                 value = builder.emit_output(value)
             builder.emit_func_output(value)
         return builder.get()

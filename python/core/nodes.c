@@ -6,16 +6,63 @@
 
 #define OWNER_CAPSULE "relaxc.node"
 
-typedef struct {
+typedef struct NodeObject {
   PyObject_HEAD const rx_node *node;
-  PyObject *owner, *key;  // the key is the node's address
+  PyObject *owner;
+  struct NodeObject *next;  // in its bucket of `objects`
 } NodeObject;
 
 PyObject *node_type;
 static rx_context *context;
 static PyObject *class_of_kind, *adapt, *wrong_type_error, *wrong_value_error;
-static PyObject *objects;   // a node's address -> that of its one object, which is not kept alive
 static PyObject *released;  // addresses of nodes that wait for someone who holds the lock
+
+// ---- Each node's one object, which this table does not keep alive. ----
+
+// A dict would do, but its boxed keys and values slow down a walk over a large function.
+// Buckets follow addresses, so that nodes which were made together are found together.
+static struct {
+  NodeObject **buckets;
+  size_t n, cap;
+} objects;
+
+static NodeObject **bucket_of(const rx_node *node) {
+  return &objects.buckets[(uintptr_t)node / 32 & (objects.cap - 1)];
+}
+
+static void list_object(NodeObject *object) {
+  object->next = *bucket_of(object->node);
+  *bucket_of(object->node) = object;
+}
+
+static bool grow_objects(void) {
+  const size_t old_cap = objects.cap, cap = old_cap ? 2 * old_cap : 1024;
+  NodeObject **old = objects.buckets, **buckets = PyMem_Calloc(cap, sizeof(NodeObject *));
+  if (!buckets) return PyErr_NoMemory();
+  objects.buckets = buckets;
+  objects.cap = cap;
+  for (size_t i = 0; i < old_cap; i++)
+    for (NodeObject *each = old[i], *next = NULL; each; each = next) {
+      next = each->next;
+      list_object(each);
+    }
+  PyMem_Free(old);
+  return true;
+}
+
+static PyObject *object_for(const rx_node *node) {
+  NodeObject *each = *bucket_of(node);
+  // An object that is being destroyed is still listed.
+  while (each && (each->node != node || Py_REFCNT((PyObject *)each) == 0)) each = each->next;
+  return (PyObject *)each;
+}
+
+static void unlist_object(NodeObject *object) {
+  NodeObject **link = bucket_of(object->node);
+  while (*link != object) link = &(*link)->next;
+  *link = object->next;
+  objects.n--;
+}
 
 PyObject *configure_nodes(PyObject *module, PyObject *args) {
   (void)module;
@@ -24,9 +71,8 @@ PyObject *configure_nodes(PyObject *module, PyObject *args) {
   if (!PyArg_ParseTuple(args, "OO!OOO", &capsule, &PyDict_Type, &class_of_kind, &adapt,
                         &wrong_type_error, &wrong_value_error))
     return NULL;
-  objects = PyDict_New();
   released = PyList_New(0);
-  context = objects && released ? PyCapsule_GetPointer(capsule, CONTEXT_CAPSULE) : NULL;
+  context = released && grow_objects() ? PyCapsule_GetPointer(capsule, CONTEXT_CAPSULE) : NULL;
   if (!context) return NULL;
   Py_INCREF(args);
   PyObject *kinds = PyList_New(0);
@@ -69,39 +115,29 @@ static PyObject *from_dict(const rx_node *node, PyObject *owner) {
   return dict;
 }
 
-static PyObject *object_at(PyObject *key) {
-  PyObject *address = PyDict_GetItem(objects, key);
-  return address ? PyLong_AsVoidPtr(address) : NULL;
-}
-
-static PyObject *new_object(const rx_node *node, PyObject *owner, PyObject *key) {
+static PyObject *new_object(const rx_node *node, PyObject *owner) {
   PyObject *type = PyDict_GetItemString(class_of_kind, rx_node_kind(node));
   if (!type || !PyType_Check(type) ||
       !PyType_IsSubtype((PyTypeObject *)type, (PyTypeObject *)node_type))
     return PyErr_Format(PyExc_TypeError, "a %s node has no class", rx_node_kind(node));
+  if (objects.n >= objects.cap && !grow_objects()) return NULL;
   NodeObject *self = (NodeObject *)PyType_GenericAlloc((PyTypeObject *)type, 0);
   if (!self) return NULL;
   self->node = node;
   self->owner = Py_NewRef(owner);
-  self->key = Py_NewRef(key);
-  PyObject *address = PyLong_FromVoidPtr(self);
-  if (!address || PyDict_SetItem(objects, key, address)) Py_CLEAR(self);
-  Py_XDECREF(address);
+  list_object(self);
+  objects.n++;
   return (PyObject *)self;
 }
 
 static PyObject *from_node(const rx_node *node, PyObject *owner) {
+  PyObject *known = object_for(node);
+  if (known) return Py_NewRef(known);
   const char *kind = rx_node_kind(node);
   if (!strcmp(kind, "NONE")) Py_RETURN_NONE;
   if (!strcmp(kind, "LIST")) return from_children(node, owner);
   if (!strcmp(kind, "DICT")) return from_dict(node, owner);
-  PyObject *key = PyLong_FromVoidPtr((void *)node), *known = key ? object_at(key) : NULL;
-  // An object that is being destroyed is still listed.
-  PyObject *object = known && Py_REFCNT(known) > 0 ? Py_NewRef(known)
-                     : key                         ? new_object(node, owner, key)
-                                                   : NULL;
-  Py_XDECREF(key);
-  return object;
+  return new_object(node, owner);
 }
 
 static PyObject *raise_last_error(void) {
@@ -244,8 +280,7 @@ PyObject *module_node(PyObject *module, PyObject *args) {
 static void destroy(PyObject *object) {
   NodeObject *self = (NodeObject *)object;
   PyTypeObject *type = Py_TYPE(object);
-  if (object_at(self->key) == object) PyDict_DelItem(objects, self->key);
-  Py_DECREF(self->key);
+  unlist_object(self);
   Py_DECREF(self->owner);
   (PyType_GetFlags(type) & Py_TPFLAGS_HAVE_GC ? PyObject_GC_Del : PyObject_Free)(object);
   Py_DECREF(type);

@@ -31,12 +31,16 @@ class Context:
             try:
                 return function(self._handle, *args)
             finally:
-                log, self._log[:] = self._log[:], []
-                for is_warning, text in log:
-                    if is_warning:
-                        warnings.warn(text, stacklevel=3)
-                    else:
-                        print(text, file=sys.stderr)
+                if self._log:
+                    self._pass_on_log()
+
+    def _pass_on_log(self) -> None:
+        log, self._log[:] = self._log[:], []
+        for is_warning, text in log:
+            if is_warning:
+                warnings.warn(text, stacklevel=4)
+            else:
+                print(text, file=sys.stderr)
 
 
 def option_words(options: Mapping[str, Any]) -> tuple[str, ...]:

@@ -164,6 +164,22 @@ int contiguous_axis(Ctx *c, const Nest *n) {
 // A narrow float's total is rounded so coarsely at each step that the order would show.
 bool may_reorder_terms(const Nest *n) { return n->combiner && !is_narrow_float(n->total->dtype); }
 
+// With x - x // d * d for each x % d, the digits of a mixed-radix index cancel however they are
+// spelled: x % 12 // 4 becomes x // 4 - x // 12 * 3.
+static Ref expand_remainder(Ctx *c, Ref e, void *unused) {
+  (void)unused;
+  if (e->kind != K_FLOORMOD || e->kid[RIGHT]->kind != K_INT) return e;
+  return sub(c, e->kid[LEFT], mul(c, floordiv(c, e->kid[LEFT], e->kid[RIGHT]), e->kid[RIGHT]));
+}
+
+static bool is_zero(Ctx *c, Facts *facts, Ref e) {
+  enum { TALLEST_EXPANDED = 40 };
+  e = simplify(c, facts, e);
+  if (e->height <= TALLEST_EXPANDED)
+    e = simplify(c, facts, rewrite(c, e, expand_remainder, NULL));
+  return is_int(e, 0);
+}
+
 bool is_flat_copy(Ctx *c, const Nests *k) {
   if (k->opaque || k->nests.n != 1 || k->nests.at[0].statement) return false;
   const Nest *n = &k->nests.at[0];
@@ -173,5 +189,5 @@ bool is_flat_copy(Ctx *c, const Nests *k) {
   Ref count = product(c, n->extents);
   return dims_equal(c, count, product(c, dims_of(n->buffer))) == YES &&
          dims_equal(c, count, product(c, dims_of(n->value->kid[LOAD_BUFFER]))) == YES &&
-         is_int(simplify(c, &facts, sub(c, load_position(c, n->value), store_position(c, n))), 0);
+         is_zero(c, &facts, sub(c, load_position(c, n->value), store_position(c, n)));
 }

@@ -61,6 +61,7 @@ class BlockBuilder:
         self._blocks: list[BindingBlock] = []
         self._scopes: list[list[Any]] = []  # the parameters and casts that define symbols
         self._values: dict[Var, Any] = {}
+        self._unindexed: list[Any] = []  # bindings, which most builders never look up
         self._suffixes: dict[str, int] = {}
         self._by_hash: dict[int, list[str]] = {}
 
@@ -211,12 +212,14 @@ class BlockBuilder:
 
     def emit_normalized(self, binding: Binding) -> None:
         """Adds a binding as it is."""
-        self._block().bindings.append(binding)
-        self._values[binding.var] = binding.value  # type: ignore[attr-defined]
-        if isinstance(binding, MatchCast) and self._scopes:
+        (self._blocks[-1] if self._blocks else self._block()).bindings.append(binding)
+        self._unindexed.append(binding)
+        if type(binding) is MatchCast and self._scopes:
             self._scopes[-1].append(binding.ty)
 
     def lookup_binding(self, var: Var) -> Any:
+        self._values.update((binding.var, binding.value) for binding in self._unindexed)
+        self._unindexed.clear()
         return self._values.get(var)
 
     def get_unique_name(self, name_prefix: str) -> str:

@@ -265,17 +265,25 @@ class Op(Expr, kind="OP"):
     def list_op_names() -> list[str]:
         return list(Op.table())
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return f"relax.{self._text}"
 
-    @property
-    @functools.cache  # noqa: B019, as operators last for good
+    @functools.cached_property
     def parameters(self) -> list[Parameter]:
         return [Parameter(*plain(row)) for row in invoke("parameters", self)]
 
+    @functools.cached_property
+    def _operand_places(self) -> list[tuple[int, bool]]:
+        """The position of each operand parameter, and whether it takes any number."""
+        roles = enumerate(parameter.role for parameter in self.parameters)
+        return [(at, role == "operands") for at, role in roles if role.startswith("operand")]
+
     def __repr__(self) -> str:
         return f"Op({self.name})"
+
+
+_CALL_PACKED = Op.get("relax.call_packed")
 
 
 class Call(Expr, kind="CALL"):
@@ -327,21 +335,23 @@ class Call(Expr, kind="CALL"):
 
     @property
     def _is_packed(self) -> bool:
-        return self._callee is Op.get("relax.call_packed")
+        return self._callee is _CALL_PACKED
 
     @property
     def op(self) -> Any:
-        return self._values[0] if self._is_packed else self._callee
+        callee = self._callee
+        return self._values[0] if callee is _CALL_PACKED else callee
 
     @property
     def args(self) -> list[Any]:
-        if not isinstance(self._callee, Op):
-            return list(self._values)
+        callee, values = self._children
+        if not isinstance(callee, Op):
+            return list(values)
         args: list[Any] = []
-        for parameter, value in self._with_role("operand", "operands"):
-            if value is not None:
-                args += value.fields if parameter.role == "operands" else [value]
-        return args[self._is_packed :]
+        for at, any_number in callee._operand_places:
+            if values[at] is not None:
+                args += values[at].fields if any_number else [values[at]]
+        return args[1:] if callee is _CALL_PACKED else args
 
     @property
     def attrs(self) -> Attrs | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._core import Error
 from .expressions import DataflowVar, Expr, Var, as_expr, callees_of, reached_from
-from .node import Attrs, Node, WrongType, WrongValue, invoke, make, plain, slot
+from .node import CLASSES, Attrs, Node, WrongType, WrongValue, invoke, make, plain, slot
 from .types import AnyType, as_type
 
 
@@ -28,14 +28,12 @@ def _kept(name: str) -> Any:
 
 
 class Binding(Node):
-    var = _kept("BIND_VAR")
-    _value = _kept("BIND_VALUE")
+    __slots__ = ("_value", "var")  # kept, so that the variable keeps its class
+    var: Any
+    _value: Any
 
-    def _in_block(self, dataflow: bool) -> Any:
-        """Gives the binding as a block of that sort holds it."""
-        if dataflow == (self._integer != BindKind.PLAIN):
-            return self
-        return bind(self.var, self._value, dataflow)
+    def __getattr__(self, name: str) -> Any:
+        return object.__getattribute__(classify(self), name)
 
 
 class VarBinding(Binding, kind="BIND"):
@@ -65,13 +63,17 @@ def bind(var: Var, value: Any, dataflow: bool) -> Any:
     return classify(make("BIND", value, var, payload=local if dataflow else BindKind.PLAIN))
 
 
+_CAST, _LOCAL = CLASSES["MATCH_CAST"], int(BindKind.DATAFLOW_LOCAL)
+
+
 def classify(binding: Any) -> Any:
     """Gives a binding and its variable the classes that TVM tells apart."""
     binding._value, binding.var = value, var = binding._children
-    if value._kind == "MATCH_CAST":
+    if type(value) is _CAST:
         binding.__class__ = MatchCast
-    if var._kind == "VAR":
-        var.__class__ = DataflowVar if binding._integer == BindKind.DATAFLOW_LOCAL else Var
+    wanted = DataflowVar if binding._integer == _LOCAL else Var
+    if type(var) is not wanted and var._kind == "VAR":
+        var.__class__ = wanted
     return binding
 
 
@@ -80,14 +82,18 @@ class BindingBlock:
 
     def __init__(self, bindings: Iterable[Binding], span: None = None) -> None:
         self.bindings = list(bindings)
-        if not all(isinstance(binding, Binding) for binding in self.bindings):
+        if not all(issubclass(each, Binding) for each in set(map(type, self.bindings))):
             raise WrongType("a block holds bindings")
 
     def same_as(self, other: object) -> bool:
         return self is other
 
     def _as_node(self) -> list[Binding]:
-        return [each._in_block(isinstance(self, DataflowBlock)) for each in self.bindings]
+        dataflow = isinstance(self, DataflowBlock)
+        return [
+            each if dataflow == (each._integer > 0) else bind(each.var, each._value, dataflow)
+            for each in self.bindings
+        ]
 
     def __repr__(self) -> str:
         return "\n".join(f"{binding.var} = {binding._value}" for binding in self.bindings)
@@ -98,7 +104,7 @@ class DataflowBlock(BindingBlock):
 
 
 def blocks_of(bindings: Iterable[Binding]) -> list[BindingBlock]:
-    runs = itertools.groupby(map(classify, bindings), lambda each: each._integer != BindKind.PLAIN)
+    runs = itertools.groupby(map(classify, bindings), lambda each: each._integer > 0)
     return [(DataflowBlock if dataflow else BindingBlock)(run) for dataflow, run in runs]
 
 

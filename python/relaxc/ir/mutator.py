@@ -5,15 +5,44 @@ from collections.abc import Sequence
 from typing import Any
 
 from .builder import BlockBuilder
-from .expressions import Call, Expr, Op, ShapeExpr, Tuple, TupleGetItem, Var
-from .functions import BindingBlock, DataflowBlock, Function, If, MatchCast, SeqExpr, bind
+from .expressions import (
+    Call,
+    Constant,
+    DataflowVar,
+    DataTypeImm,
+    Expr,
+    GlobalVar,
+    Op,
+    ShapeExpr,
+    StringImm,
+    Tuple,
+    TupleGetItem,
+    Var,
+)
+from .functions import (
+    BindingBlock,
+    DataflowBlock,
+    Function,
+    If,
+    MatchCast,
+    SeqExpr,
+    as_seq,
+    bind,
+    classify,
+)
 from .module import IRModule
 from .node import Node, WrongType, invoke, make
+from .scalars import FloatImm, IntImm, PrimExpr
 from .types import FuncType, ShapeType, TensorType, TupleType, Type
 from .visitor import EXPR_HOOKS, ExprFunctor
 
 # The hooks that can change a part of a type.
-_SHAPE_HOOKS = ("visit_expr", "visit_var_", "visit_shape_expr_", "visit_prim_value_")
+_SHAPE_HOOKS = {"visit_expr", "visit_var_", "visit_shape_expr_", "visit_prim_value_"}
+# Those that stand between a block and the hook for a value.
+_BINDING_HOOKS = {"visit_expr", "visit_binding", "visit_var_binding_"}
+_DEFINITION_HOOKS = {"visit_var_def", "visit_var_def_", "visit_dataflow_var_def_"}
+# What a call may hold that has no parts of its own to visit.
+_LEAVES = (Var, DataflowVar, Constant, GlobalVar, StringImm, DataTypeImm, IntImm, FloatImm, Op)
 
 
 def _same(old: Sequence[Any], new: Sequence[Any]) -> bool:
@@ -28,15 +57,23 @@ class PyExprMutator(ExprFunctor):
 
     builder_: BlockBuilder
     _remap: dict[Any, Any]
+    # Most mutators override few hooks. These say which of the others need not be called.
     _visits_types: bool
+    _visits_bindings: bool
+    _visits_definitions: bool
+    _unvisited: set[type]
 
     def __new__(cls, *args: Any, **keywords: Any) -> "PyExprMutator":
         self = super().__new__(cls)  # a subclass need not call __init__
         self.builder_ = BlockBuilder()
         self._remap = {}
-        self._visits_types = any(
-            getattr(cls, name) is not getattr(PyExprMutator, name) for name in _SHAPE_HOOKS
-        )
+        hooks = (name for name in dir(PyExprMutator) if name.startswith("visit_"))
+        own = {name for name in hooks if getattr(cls, name) is not getattr(PyExprMutator, name)}
+        self._visits_types = bool(own & _SHAPE_HOOKS)
+        self._visits_bindings = bool(own & _BINDING_HOOKS)
+        self._visits_definitions = bool(own & _DEFINITION_HOOKS)
+        leaves = (each for each in _LEAVES if not own & {"visit_expr", EXPR_HOOKS[each]})
+        self._unvisited = {*leaves, type(None)}
         return self
 
     def __init__(self, mod: IRModule | None = None) -> None:
@@ -50,6 +87,8 @@ class PyExprMutator(ExprFunctor):
 
     def visit_expr_post_order(self, expr: Any) -> Any:
         """Visits the parts of an expression, without calling the hook for itself."""
+        if type(expr) is Call and (call := self._remap_call(expr)) is not None:
+            return call
         hook = EXPR_HOOKS[type(expr)]
         result = getattr(PyExprMutator, hook)(self, expr)
         return expr if result is expr else self._normal(result, hook)
@@ -68,7 +107,10 @@ class PyExprMutator(ExprFunctor):
     def set_var_remap(self, vid: Var, var: Any) -> None:
         """Makes later uses of one variable become another."""
         self._remap[vid] = var
-        self._visits_types |= vid._kind == "SYM" or isinstance(vid.ty, ShapeType)
+        if isinstance(vid, PrimExpr) or isinstance(vid.ty, ShapeType):
+            self._visits_types = True
+        if not isinstance(var, Var):  # then a call that uses it may be nested
+            self._unvisited -= {Var, DataflowVar}
 
     def get_var_remap(self, vid: Var) -> Any:
         return self._remap.get(vid)
@@ -153,7 +195,23 @@ class PyExprMutator(ExprFunctor):
         new = self._visit_part(old)
         return value if new is old else invoke("substitute", value, old, new)
 
+    def _remap_call(self, call: Call) -> Any:
+        """Visits an operator's call if no hook wants to see a part of it. Else gives None."""
+        callee, old = call._children
+        unvisited = self._unvisited
+        if (
+            type(callee) is not Op
+            or Op not in unvisited
+            or not unvisited.issuperset(map(type, old))
+        ):
+            return None
+        if self._remap.keys().isdisjoint(old):
+            return call
+        return make("CALL", callee, list(map(self._remap.get, old, old)))
+
     def visit_call_(self, op: Call) -> Any:
+        if (remapped := self._remap_call(op)) is not None:
+            return remapped
         callee, old = op._children
         new_callee = callee if op._is_packed else self.visit_expr(callee)
         if isinstance(callee, Op):
@@ -179,15 +237,16 @@ class PyExprMutator(ExprFunctor):
 
     def visit_function_(self, op: Function) -> Any:
         old = op.params
-        params = [self._define(param) for param in old]
+        params = [self._define_param(param) for param in old]
         body = self.visit_with_new_scope(op.body, params)
         if body is op.body and _same(old, params):
             return op
-        built = invoke("function", params, body, self.builder_._callees(body))
+        body = as_seq(body)
+        body, inferred = invoke("function_body", params, body, self.builder_._callees(body))
         # What was declared stays if it says at least as much as what is now inferred.
         declared = self._visit_type(op.ret_ty)
-        result = declared if built.ret_ty.is_base_of(declared) else built.ret_ty
-        return Function(params, built.body, result, op.is_pure, op._attrs)
+        result = declared if inferred.is_base_of(declared) else inferred
+        return Function(params, body, result, op.is_pure, op._attrs)
 
     def visit_seq_expr_(self, op: SeqExpr) -> Any:
         blocks = [self.visit_binding_block(block) for block in op.blocks]
@@ -209,40 +268,75 @@ class PyExprMutator(ExprFunctor):
         else:
             self.builder_._begin_binding_block()
         try:
-            for binding in block.bindings:
-                self.visit_binding(binding)
+            if self._visits_bindings:
+                for binding in block.bindings:
+                    self.visit_binding(binding)
+            else:
+                self._visit_values(block.bindings)
         finally:
             new = self.builder_._end_block()
         return block if _same(block.bindings, new.bindings) else new
 
     visit_dataflow_block_ = visit_binding_block_
 
+    def _visit_values(self, bindings: list[Any]) -> None:
+        """As visit_binding on each, in fewer steps."""
+        hooks = {each: getattr(self, name) for each, name in list(EXPR_HOOKS.items())}
+        emit = self.builder_.emit_normalized
+        for binding in bindings:
+            old = binding._value
+            hook = hooks.get(type(old))
+            if hook is None:
+                self.visit_binding(binding)
+            elif (new := hook(old)) is not old or self._visits_definitions or self._visits_types:
+                self._emit(binding, new)
+            else:
+                emit(binding)
+
     def visit_var_def_(self, var: Var) -> Any:
         return self.with_type(var, self._visit_type(var.ty)) if self._visits_types else var
 
     visit_dataflow_var_def_ = visit_var_def_
 
-    def _define(self, old: Var, ty: Type | None = None) -> Any:
+    def _definition(self, old: Var) -> Any:
         new = self.visit_var_def(old)
         if not isinstance(new, Var):
             raise WrongType(f"visit_var_def_ must give a variable, not a {type(new).__name__}")
-        new = new if ty is None else self.with_type(new, ty)
+        return new
+
+    def _define_param(self, old: Var) -> Any:
+        new = self._definition(old)
         if new is not old:
             self.set_var_remap(old, new)
         return new
 
     def _emit(self, binding: Any, value: Any) -> None:
-        ty = None
+        """Binds what the binding's value has become."""
+        old = var = binding.var
+        if self._visits_definitions or self._visits_types:
+            var = self._definition(old)
+        if var is old and value is binding._value:
+            return self.builder_.emit_normalized(binding)
+        if not isinstance(value, Expr) and type(binding) is not MatchCast:
+            hook = EXPR_HOOKS[type(binding._value)]
+            raise WrongType(f"{hook} must give an expression, not a {type(value).__name__}")
+        # One call of the compiler serves a value that needs no scope and no other function.
+        simple = value is not binding._value and type(var) is type(old) and var._kind == "VAR"
+        bindings = invoke("rebind", binding, var, value) if simple else None
+        for each in bindings or [self._rebind(binding, var, value)]:
+            self.builder_.emit_normalized(classify(each))
+        if each.var is not old:
+            self.set_var_remap(old, each.var)
+
+    def _rebind(self, binding: Any, var: Var, value: Any) -> Any:
         if value is not binding._value:
-            ty = _known_type(value)
-            if ty is None:
-                value, ty = self.builder_._normalize(value)
-            if value._kind == "FUNC":  # which may call itself through its variable
-                ty = None if invoke("free_variables", value).count(binding.var) else ty
-        var = self._define(binding.var, ty)
-        if var is not binding.var or value is not binding._value:
-            binding = bind(var, value, self.builder_.current_block_is_dataflow())
-        self.builder_.emit_normalized(binding)
+            value, ty = self.builder_._normalize(value)
+            # A local function may call itself through its variable.
+            recursive = isinstance(value, Function) and binding.var in set(
+                invoke("free_variables", value)
+            )
+            var = var if recursive else self.with_type(var, ty)
+        return bind(var, value, self.builder_.current_block_is_dataflow())
 
     def visit_var_binding_(self, binding: Any) -> None:
         self._emit(binding, self.visit_expr(binding._value))

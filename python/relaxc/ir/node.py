@@ -1,6 +1,7 @@
 """The base of all node classes, and the three ways to get a node from the compiler."""
 
 import enum
+import operator
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -176,7 +177,7 @@ def slot(name: str, *, as_plain: bool = False) -> Any:
     at = _SLOT_NUMBERS[name]
     if as_plain:
         return property(lambda self: plain(self._child(at)))
-    return property(lambda self: self._child(at))
+    return property(operator.methodcaller("_child", at))
 
 
 N = TypeVar("N", bound=Node)

@@ -8,9 +8,11 @@ from typing import Any
 
 from .._capture import IN_SCRIPT
 from .._spelling import Spelled
-from .expressions import Op
-from .node import evaluate
+from .expressions import Call, Constant, DataflowVar, Op, Var
+from .node import evaluate, invoke
 from .scalars import IndexMap
+
+_TENSORS = {Var, DataflowVar, Call, Constant}
 
 
 def call_by_name(path: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -31,7 +33,13 @@ def call_by_name(path: str, args: Sequence[Any], keywords: Mapping[str, Any]) ->
 def function_for(name: str) -> Callable[..., Any]:
     """Gives the function that TVMScript calls `R.<name>`."""
 
+    op = Op.table().get(f"relax.{name}")
+
     def call(*args: Any, **keywords: Any) -> Any:
+        if op and not keywords and _TENSORS.issuperset(map(type, args)) and not IN_SCRIPT.get():
+            made = invoke("tensor_call", op, args)
+            if made is not None:
+                return made
         return call_by_name(f"R.{name}", args, keywords)
 
     call.__name__ = call.__qualname__ = name.rpartition(".")[2]

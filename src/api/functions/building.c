@@ -25,6 +25,18 @@ NODE_FUNCTION(parameters) {
   return list_of(c, &rows);
 }
 
+// The commonest call, which is worth making without the script reader.
+NODE_FUNCTION(tensor_call) {
+  const Signature *signature = signature_of(c, a[0]->op);
+  if (!a[1]->n || a[1]->n > signature->n) return NONE;
+  EACH (given, a[1]) {
+    const Param *param = &signature->params[given_at];
+    const bool plain = given->kind == K_VAR || given->kind == K_CALL || given->kind == K_CONST;
+    if (!plain || param->kind != P_TENSOR || param->variadic) return NONE;
+  }
+  return call_op(c, a[0]->op->name, a[1]->n, a[1]->kid);
+}
+
 static Builder builder_for(Ctx *c, Ref module, Ref in_scope) {
   return begin_function(mod_open(c, module == NONE ? NULL : module), in_scope);
 }
@@ -45,11 +57,28 @@ NODE_FUNCTION(normalize_value) {
   return LIST(c, list_of(c, &b.bindings), value, type);
 }
 
+// A variable stays as long as its type does.
+NODE_FUNCTION(rebind) {
+  if (a[2]->flags & (HAS_GLOBAL | HAS_PLACE) || a[2]->kind == K_BRANCH) return NONE;
+  Builder b = builder_for(c, NONE, NULL);
+  b.dataflow = a[0]->i != PLAIN;
+  Ref value = emit_nested(&b, a[2]), type = infer_here(&b, value), var = a[1];
+  if (type != type_of(c, var)) var = new_var(c, name_of(var), type);
+  PUSH(c, &b.bindings, with_kids(c, a[0], (Ref[]){value, var}));
+  return list_of(c, &b.bindings);
+}
+
 NODE_FUNCTION(build_function) {
   Builder b = builder_for(c, a[2], a[0]);
   EACH (param, a[0])
     if (!has_trait(param, VARIABLE)) fail(c, "a parameter is a variable, not %s", show(c, param));
   return end_function(&b, a[0], emit_nested(&b, a[1]), NULL);
+}
+
+NODE_FUNCTION(normal_body) {
+  Builder b = builder_for(c, a[2], NULL);
+  Ref func = emit_nested(&b, NODE(c, K_FUNC, 0, a[0], empty_dict(c), a[1], any_type(c)));
+  return LIST(c, func->kid[FUNC_BODY], body_type(&b, a[0], func->kid[FUNC_BODY]));
 }
 
 NODE_FUNCTION(set_attributes) {
@@ -74,6 +103,11 @@ const NodeFunction building_functions[] = {
      "Its parameters: a name, a role and maybe a default for each",
      parameters,
      {A(OP)}},
+    {"tensor_call",
+     "operator, operands",
+     "Its call with default attributes; None unless these all stand for tensors",
+     tensor_call,
+     {A(OP), A(LIST)}},
     {"infer",
      "value, module",
      "The value's type",
@@ -84,11 +118,22 @@ const NodeFunction building_functions[] = {
      "Bindings for the value's nested parts, what is left of it, and its type",
      normalize_value,
      {VALUE, CALLEES, LIST_OF(VARIABLE | TYPE), A(INT)}},
+    {"rebind",
+     "binding, variable, value",
+     "Bindings for the value's nested parts and for itself; None if it has scopes or names a "
+     "global",
+     rebind,
+     {A(BIND), A(VAR), VALUE}},
     {"function",
      "parameters, body, module",
      "A private function in normal form, with its result type and purity inferred",
      build_function,
      {LIST_OF(VALUE), VALUE, CALLEES}},
+    {"function_body",
+     "parameters, body, module",
+     "The body in normal form, which may be itself, and the type of such a function's result",
+     normal_body,
+     {LIST_OF(VARIABLE), A(SEQ), CALLEES}},
     {"with_attributes",
      "function, attributes",
      "The function with these attributes alone",
