@@ -175,8 +175,7 @@ static Ref expand_remainder(Ctx *c, Ref e, void *unused) {
 static bool is_zero(Ctx *c, Facts *facts, Ref e) {
   enum { TALLEST_EXPANDED = 40 };
   e = simplify(c, facts, e);
-  if (e->height <= TALLEST_EXPANDED)
-    e = simplify(c, facts, rewrite(c, e, expand_remainder, NULL));
+  if (e->height <= TALLEST_EXPANDED) e = simplify(c, facts, rewrite(c, e, expand_remainder, NULL));
   return is_int(e, 0);
 }
 

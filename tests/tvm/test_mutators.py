@@ -212,8 +212,8 @@ def test_many_passes_do_not_grow_memory():
         x = relax.Var("x", relax.TensorType([4]))
         main = relax.Function([x], relax.op.sin(relax.op.cos(x)), attrs={"global_symbol": "main"})
         module = tvm.IRModule({"main": main})
-        for _ in range(2):
-            for _ in range(5000):
+        for rounds in (2000, 5000):
+            for _ in range(rounds):
                 module = passes(module)
             print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         """

@@ -150,7 +150,7 @@ class PyExprMutator(ExprFunctor):
             return op
         old = invoke("symbols", op)
         new = self._visit_part(old)
-        return op if new is old else invoke("substitute", op, old, new)
+        return op if new is old else invoke("simplify", invoke("substitute", op, old, new), [])
 
     def _visit_part(self, part: Any) -> Any:
         """Visits an expression, a type or a list of them."""

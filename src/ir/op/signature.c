@@ -247,9 +247,13 @@ Ref rebind_call(Ctx *c, const Op *op, Ref args) {
   const Signature *signature = signature_of(c, op);
   if (args->n != signature->n)
     fail(c, "a call of R.%s holds %d arguments, not %d", op->name, signature->n, args->n);
-  Refs keywords = {0};
-  EACH (given, args) PUSH(c, &keywords, KW(c, signature->params[given_at].name, given));
-  return call_op(c, op->name, keywords.n, keywords.at);
+  Refs passed = {0};
+  bool by_keyword = false;  // from the parameter that takes any number on
+  EACH (given, args) {
+    by_keyword |= signature->params[given_at].variadic;
+    PUSH(c, &passed, by_keyword ? KW(c, signature->params[given_at].name, given) : given);
+  }
+  return call_op(c, op->name, passed.n, passed.at);
 }
 
 const Op *op_of(Ref e) {
