@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -167,7 +168,19 @@ def elementwise(name: str) -> Callable[..., Any]:
     return apply
 
 
-def _define_operator(method: str, apply: Callable[..., Any]) -> None:
+def _define_operator(method: str, on_tensors: Callable[..., Any]) -> None:
+    def apply(a: Any, b: Any) -> Any:
+        if isinstance(a, Tensor) and isinstance(b, Tensor):
+            return on_tensors(a, b)
+        tensor = a if isinstance(a, Tensor) else b
+
+        def element(value: Any, at: Any) -> Any:
+            is_tensor = value is tensor
+            return value[at] if is_tensor else as_scalar(value, tensor.dtype).astype(tensor.dtype)
+
+        combine = getattr(operator, method)
+        return compute(tensor.shape, lambda *at: combine(element(a, at), element(b, at)))
+
     setattr(Tensor, f"__{method}__", apply)
     setattr(Tensor, f"__r{method}__", lambda a, b: apply(b, a))
 

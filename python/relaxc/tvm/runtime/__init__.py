@@ -8,6 +8,7 @@ from ...ir import Node as Object
 from ...ir.node import DataType
 from ...ir.targets import DEVICE_TYPES, Device, Target
 from .._names import absent, alias
+from . import _builtins
 from ._module import BenchmarkResult, Executable, Module, load_module
 from ._tensor import Tensor, empty, from_dlpack, tensor
 from .vm import VirtualMachine

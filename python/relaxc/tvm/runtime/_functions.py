@@ -82,12 +82,16 @@ class Closure:
     _lent: dict[str, Function]
 
 
+class Opaque:
+    """An object that a model only hands on. Like a callable, it is lent a name for the call."""
+
+
 class Boundary:
     """Converts the values of one call. A model knows a callable by a name that is lent to it."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.lent: dict[str, Function] = {}
+        self.lent: dict[str, Any] = {}
         self.raised: Exception | None = None
 
     def inward(self, value: Any) -> Any:
@@ -102,7 +106,7 @@ class Boundary:
         if isinstance(value, Closure):
             self.lent.update(value._lent)
             return value._value
-        if callable(value):
+        if callable(value) or isinstance(value, Opaque):
             name = f"{getattr(value, '__name__', 'callable')}#{next(_serials)}"
             self.lent[name] = value
             return name
