@@ -54,6 +54,8 @@ LIMITS = {
     "weight-dtype=float16": (1e-2, 0.9999),
     "quantize=int8": (np.inf, 0.99),
     "quantize=int4": (np.inf, 0.8),
+    # It rounds its activations, so a last bit anywhere can move a code.
+    "minilm_quantized": (6e-2, 0.999),
     "smollm2_4bit": (np.inf, 0.99),
 }
 
