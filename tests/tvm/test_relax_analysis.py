@@ -165,7 +165,7 @@ def test_analyzer():
     analyzer.update(i, tvm.arith.ConstIntBound(0, 7))
     analyzer.bind(j, i + 8)
     assert analyzer.simplify(j // 8).value == 1
-    assert analyzer.const_int_bound(j) == (8, 15)
+    assert analyzer.const_int_bound(j) == tvm.arith.ConstIntBound(8, 15)
 
 
 def random_tree(rng):
@@ -232,3 +232,20 @@ def test_ill_formed_trees_give_answers_or_errors(request):
                 question(function)
                 answered.add(at)
     assert len(answered) == len(questions)
+
+
+def test_normalize_infers_only_the_types_that_are_missing():
+    x = relax.Var("x", Tensor([2]))
+    y, z, kept = relax.Var("y"), relax.Var("z"), relax.Var("kept", relax.AnyType())
+    assert y.ty.is_missing() and not kept.ty.is_missing() and y.ty == kept.ty
+    values = {y: x + x, z: relax.Tuple([y]), kept: x}
+    block = relax.BindingBlock(relax.VarBinding(*pair) for pair in values.items())
+    module = tvm.IRModule({"f": relax.Function([x], relax.SeqExpr([block], kept))})
+    types = [var.ty for var in analysis.bound_vars(relax.transform.Normalize()(module)["f"])]
+    assert types == [x.ty, x.ty, relax.TupleType([x.ty]), relax.AnyType()]
+
+
+def test_json_keeps_symbols_of_one_name_apart():
+    a, b = tvm.tir.Var("n", "int64"), tvm.tir.Var("n", "int64")
+    for node in (Tensor([a, b, a + 1]), relax.ShapeExpr([a, b]), relax.StringImm("s")):
+        same(tvm.ir.load_json(tvm.ir.save_json(node)), node, map_free_vars=True)

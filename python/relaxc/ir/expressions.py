@@ -113,7 +113,7 @@ class Var(Expr, kind="VAR"):
         name, ty = old.pop("name_hint", name), old.pop("struct_info", ty)
         if old or not isinstance(name, str):
             raise WrongType("a variable takes a name, which is a string, and a type")
-        ty = AnyType() if ty is None else PrimType(ty) if isinstance(ty, str) else as_type(ty)
+        ty = Type.missing() if ty is None else PrimType(ty) if isinstance(ty, str) else as_type(ty)
         if isinstance(ty, PrimType):
             return invoke("symbol", name, DataTypeImm(ty.dtype))
         var = make("VAR", name, ty)

@@ -205,9 +205,11 @@ class PyExprMutator(ExprFunctor):
             or not unvisited.issuperset(map(type, old))
         ):
             return None
-        if self._remap.keys().isdisjoint(old):
+        remap = self._remap
+        if not remap:
             return call
-        return make("CALL", callee, list(map(self._remap.get, old, old)))
+        new = [remap.get(each, each) if isinstance(each, Var) else each for each in old]
+        return call if all(map(operator.is_, old, new)) else make("CALL", callee, new)
 
     def visit_call_(self, op: Call) -> Any:
         if (remapped := self._remap_call(op)) is not None:
@@ -244,7 +246,9 @@ class PyExprMutator(ExprFunctor):
         body = as_seq(body)
         body, inferred = invoke("function_body", params, body, self.builder_._callees(body))
         # What was declared stays if it says at least as much as what is now inferred.
-        declared = self._visit_type(op.ret_ty)
+        used = invoke("symbols", op.ret_ty) + invoke("variables", op.ret_ty)
+        remapped = [var for var in used if var in self._remap]
+        declared = invoke("substitute", op.ret_ty, remapped, [self._remap[var] for var in remapped])
         result = declared if inferred.is_base_of(declared) else inferred
         return Function(params, body, result, op.is_pure, op._attrs)
 

@@ -156,11 +156,13 @@ class DataType(str):
 
 def plain(value: Any) -> Any:
     """Gives attributes with Python's numbers and strings in place of nodes."""
+    if isinstance(value, Node):
+        return value._plain()
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
-    return value._plain() if isinstance(value, Node) else value
+    return value
 
 
 class Attrs(dict[str, Any]):

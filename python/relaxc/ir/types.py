@@ -24,6 +24,19 @@ class VDevice(Node, kind="VDEVICE"):
 
 
 class Type(Node):
+    @staticmethod
+    def missing() -> Any:
+        """Gives the AnyType of a variable that was given none, which Normalize infers."""
+        return invoke("missing_type")
+
+    def is_missing(self) -> bool:
+        return self is Type.missing()
+
+    def as_ty(self) -> "Type":
+        return self
+
+    as_struct_info = as_ty
+
     def is_base_of(self, derived: "Type") -> bool:
         """Tells whether every value of the derived type is one of this."""
         return bool(invoke("base_check", self, derived).value == 3)

@@ -1,7 +1,8 @@
 """`tvm.arith`: the compiler's simplifier and prover for integer expressions."""
 
 import enum
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ..ir import Symbol, evaluate, invoke
 from ._names import absent, alias
@@ -12,12 +13,13 @@ class ProofStrength(enum.IntEnum):
     SYMBOLIC_BOUND = 1
 
 
-class ConstIntBound(NamedTuple):
+@dataclass
+class ConstIntBound:
     min_value: int
     max_value: int
 
-    POS_INF = 2**63 - 1  # type: ignore[misc]
-    NEG_INF = -POS_INF  # type: ignore[misc]
+    POS_INF = 2**63 - 1
+    NEG_INF = -POS_INF
 
 
 class Analyzer:

@@ -9,7 +9,32 @@
 // A tower of functions that each call the next twice would otherwise fill the memory.
 enum { MOST_INLINED = 200000 };
 
-NODE_FUNCTION(normal_module) { return normalize_module(c, a[0]); }
+// The type of a variable that was given none. To all else it is any_type().
+static Ref missing_type(Ctx *c) { return with_i(c, any_type(c), 1); }
+
+NODE_FUNCTION(missing) { return missing_type(c); }
+
+static Ref infer_missing(Builder *b, Ref binding, Ref value, void *unused) {
+  (void)unused;
+  Ref old = bound_var(binding);
+  if (type_of(b->c, old) != missing_type(b->c) || value->kind == K_FUNC) return value;
+  Ref var = new_var(b->c, name_of(old), infer_here(b, value));
+  return emit_as(b, var, value, (BindKind)binding->i);
+}
+
+static Ref with_types(Mod *m, Ref name, Ref func, void *unused) {
+  (void)name;
+  if (!mentions(m->c, func->kid[FUNC_BODY], missing_type(m->c))) return func;
+  Ref declared = func->kid[FUNC_RESULT];
+  func = rewrite_function(m, func, infer_missing, unused);
+  return mentions(m->c, declared, missing_type(m->c)) ? func
+                                                      : with_kid(m->c, func, FUNC_RESULT, declared);
+}
+
+NODE_FUNCTION(normal_module) {
+  return map_functions(c, normalize_module(c, a[0]), with_types, NULL);
+}
+
 NODE_FUNCTION(substituted) { return replace_variables(c, a[0], a[1], a[2]); }
 
 NODE_FUNCTION(with_new_variables) {
@@ -92,9 +117,10 @@ NODE_FUNCTION(with_calls_inlined) {
 
 #define KEYS LIST_OF(VARIABLE | A(STR))
 const NodeFunction editing_functions[] = {
+    {"missing_type", "", "R.Any, marked for normalize_module to replace", missing, {0}},
     {"normalize_module",
      "module",
-     "The module with its nested values bound to variables, and not verified",
+     "The module with nested values bound and missing types inferred, but not verified",
      normal_module,
      {A(MODULE)}},
     {"substitute",

@@ -20,7 +20,7 @@ static int compare_payloads(Ref a, Ref b) {
 // These say how something was written, not what it means, or follow from the children.
 static bool payload_counts(Ref e) {
   return !has_trait(e, VARIABLE) && e->kind != K_ALLOC && e->kind != K_TUPLE &&
-         e->kind != K_TUPLE_TYPE;
+         e->kind != K_TUPLE_TYPE && e->kind != K_ANY_TYPE;
 }
 
 static bool same_head(Ref a, Ref b) {

@@ -99,7 +99,7 @@ static Ref lift(Builder *b, Ref binding, Ref value, void *arg) {
   Ref closure = value->kind == K_CALL ? map_get(&s->closures, value->kid[CALL_CALLEE]) : NULL;
   Ref var = bound_var(binding);
   if (!closure && value->kind == K_CALL && type_of(c, var)->kind == K_FUNC_TYPE &&
-      !map_get(&s->escaping, var) && infer(b->mod, value) == any_type(c)) {
+      !map_get(&s->escaping, var) && infer(b->mod, value)->kind == K_ANY_TYPE) {
     map_put(c, &s->closures, renamed(b, var), emit(b, value, name_of(var)));
     return NULL;
   }

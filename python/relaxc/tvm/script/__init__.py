@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from ..._capture import Decorated, Namespace, decorator, script_text
 from ..._spelling import Spelled
 from ...ir import IRModule
 from ...ir.operators import call_by_name
+from ...ir.types import as_type
 from .._names import absent, alias
 from ..relax.dpl import PatternMatchingRewriter
 from .ir_builder import statement_named
@@ -33,6 +35,12 @@ class _Name(Spelled):
         if name.startswith("_"):
             raise AttributeError(name)
         return _Name(f"{self._template}.{name}")
+
+    def as_ty(self) -> Any:
+        """Gives the type that a bare name such as `R.Any` stands for."""
+        return as_type(self)
+
+    as_struct_info = as_ty
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if statement := statement_named(self._template):
@@ -75,6 +83,7 @@ def _read_rewriter(source: Decorated) -> Any:
 ir: Any = _Namespace("I", "ir_module", _read)
 relax: Any = _Namespace("R", "function", _read)
 relax.rewriter = decorator(_read_rewriter)
+relax.entry = SimpleNamespace(TypeProxy=_Name, StructInfoProxy=_Name)
 tirx: Any = _Namespace("T", "prim_func", _read)
 tir = tirx
 ir_module = decorator(_read)
