@@ -95,6 +95,31 @@ def test_a_cache_grows_between_calls_and_debugging_sees_it(mode):
         step(rows, 4)
 
 
+def test_equal_caches_are_distinct_and_a_view_keeps_its_place():
+    model = nn.Module()
+    model.keys, model.values = nn.KVCache(4, [3]), nn.KVCache(4, [3])
+
+    def step(x):
+        model.keys.append(x)
+        model.values.append(-x)
+        before = model.keys.view(2)
+        model.keys.append(x + 1)
+        return before * 2, model.keys.view(4), model.values.view(2)
+
+    x = random(2, 3)
+    results = run(step, x, model=model)
+    for actual, expected in zip(results, [2 * x, np.vstack([x, x + 1]), -x], strict=True):
+        close(actual, expected)
+
+
+def test_a_subroutine_is_told_the_symbols_that_its_tensors_do_not_define():
+    block = Block()
+    block.define_subroutine = True
+    weights, x = filled(block), random(3, 4)
+    once = np.maximum(x @ weights["linear.weight"].T + weights["linear.bias"], 0)
+    close(run(lambda x: block(op.concat([x, x], 0)), x, model=block), np.vstack([once, once]))
+
+
 def test_operators():
     x, y = random(3, 4), random(3, 4)
     cases = [
@@ -198,6 +223,7 @@ def test_mistakes_are_named():
         (lambda: setattr(Block().linear.bias, "data", random(3)), "does not fit"),
         (lambda: op.relu(nn.Parameter([2])), "export_tvm"),
         (lambda: run(op.print_, random(1)), "debug=True"),
+        (lambda: run(lambda x: x.astype("int32") * 0.5, random(1)), "0.5 is no int32"),
         (lambda: run(lambda x: None, random(1)), "must return tensors"),
     ]:
         with pytest.raises(tvm.TVMError, match=message):

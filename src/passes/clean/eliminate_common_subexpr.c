@@ -23,11 +23,15 @@ static Ref use_originals(Ctx *c, Ref e, void *arg) {
 }
 
 // Two bindings of one value may share a result if the value is pure, and neither its operands nor
-// either result is written to. Allocations are there to be distinct.
+// either result is written to. Allocations are there to be distinct, and so are the objects that
+// calls make, such as two empty caches: whoever is handed one may change it.
 static bool may_merge(const Merger *s, Ref binding, Ref value) {
   if (value->kind == K_VAR || value->kind == K_SYM || (value->flags & HAS_PLACE)) return false;
   if (s->calls_only && value->kind != K_CALL) return false;
   if (op_of(value) && strstr(op_of(value)->name, "alloc_")) return false;
+  Ctx *c = s->m->c;
+  if (value->kind == K_CALL && find_all(c, type_of(c, bound_var(binding)), K_ANY_TYPE)->n)
+    return false;
   return is_movable(s->m, s->written, binding);
 }
 

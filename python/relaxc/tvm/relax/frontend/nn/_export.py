@@ -13,12 +13,21 @@ from typing import Any
 from .....ir import AnyType, BlockBuilder, IRModule, ShapeExpr, ShapeType, Tuple, TupleType, Var
 from .....ir.node import WrongType
 from .....ir.scalars import Symbol
-from ...analysis import well_formed
+from ...analysis import definable_tir_vars_in_type, tir_vars_in_type, well_formed
 from . import spec
 from ._effects import Effect, IOEffect
 from ._tensor import Object, Parameter, Tensor, builder, symbol_named, unwrap, wrap_nested
 
 io_effect: contextvars.ContextVar[IOEffect | None] = contextvars.ContextVar("io", default=None)
+
+
+@contextlib.contextmanager
+def _debugging_through(io: IOEffect | None) -> Iterator[None]:
+    outer = io_effect.set(io)
+    try:
+        yield
+    finally:
+        io_effect.reset(outer)
 
 
 def _type_of(argument: Any, name: str) -> Any:
@@ -122,12 +131,9 @@ def export(model: spec.ModuleSpec, debug: bool) -> IRModule:
                 first = [var for path, effect in effects for var in effect.emit_init(path, into)]
                 output = into.emit_output(into.emit(first))
             into.emit_func_output(output)
-    outer = io_effect.set(io)
-    try:
+    with _debugging_through(io):
         for name, method in zip(model.method_names, model.method_specs, strict=True):
             _trace_method(into, name, method, model.module, effects)
-    finally:
-        io_effect.reset(outer)
     module = into.get()
     well_formed(module)
     return module
@@ -151,10 +157,17 @@ def call_as_subroutine(model: Any, args: Sequence[Any], keywords: dict[str, Any]
 
     args, keywords = inner(args), {key: inner(value, key) for key, value in keywords.items()}
     weights = list(model.named_parameters())
-    own = _weight_vars(weights)
+    params += (own := _weight_vars(weights))
+    operands += [weight._expr for _, weight in weights]
+    # A dimension such as 2 * n does not define n.
+    signature = TupleType([param.ty for param in params])
+    defined = set(definable_tir_vars_in_type(signature))
+    if others := [each for each in tir_vars_in_type(signature) if each not in defined]:
+        operands.insert(0, ShapeExpr(others))
+        params.insert(0, Var("sizes", ShapeType(others)))
     into, name = builder(), re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", type(model).__name__).lower()
-    with into.function(name, params + own, private=True), _standing_for(weights, own):
-        with into.dataflow():
+    with into.function(name, params, private=True), _standing_for(weights, own):
+        with into.dataflow(), _debugging_through(None):
             output = into.emit_output(_result(model.forward(*args, **keywords)))
         callee = into.emit_func_output(output)
-    return wrap_nested(callee(*operands, *(weight._expr for _, weight in weights)), name)
+    return wrap_nested(callee(*operands), name)

@@ -25,9 +25,8 @@ class Mutator:
     def visit(self, name: str, node: Any) -> Any:
         for key, child in node._named_children() if isinstance(node, Module) else ():
             method = next(each for kind, each in _METHODS.items() if isinstance(child, kind))
-            node._replace_child(
-                key, getattr(self, method)(f"{name}.{key}" if name else str(key), child)
-            )
+            path = f"{name}.{key}" if name else str(key)
+            node._replace_child(key, getattr(self, method)(path, child))
         return node
 
     def _descend(self, name: str, node: Any) -> Any:

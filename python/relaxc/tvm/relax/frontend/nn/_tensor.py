@@ -125,8 +125,12 @@ class Tensor:
 
     def _like(self, value: Any) -> Any:
         """Gives a number as a tensor with this one's element type."""
-        is_number = isinstance(plain(value), int | float | np.number)
-        return Tensor.from_scalar(value, self.dtype) if is_number else value
+        number = plain(value)
+        if not isinstance(number, int | float | np.number):
+            return value
+        if "float" not in self.dtype and float(number) % 1:
+            raise WrongType(f"{number} is no {self.dtype}; convert {self} with astype")
+        return Tensor.from_scalar(number, self.dtype)
 
     __add__ = __radd__ = _binary("add")
     __mul__ = __rmul__ = _binary("multiply")

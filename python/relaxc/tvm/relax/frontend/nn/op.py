@@ -372,7 +372,7 @@ def extern(name: str, args: Sequence[Any], out: Any) -> Any:
 def _debug(function: str, args: Sequence[Any]) -> None:
     io = io_effect.get()
     if io is None:
-        raise WrongValue("debug_func and print_ need debug=True in export_tvm or jit")
+        raise WrongValue("debug_func and print_ need debug=True, and cannot be in a subroutine")
     caller = inspect.stack(context=0)[2]
     io.call(function, f"{caller.filename}:{caller.lineno}", *_packed(args))
 
