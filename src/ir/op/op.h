@@ -5,6 +5,7 @@
 #include "ir/relax/builder.h"
 
 typedef struct Call Call;
+typedef struct Backward Backward;
 
 enum {
   IMPURE = 1,
@@ -46,6 +47,9 @@ typedef struct Op {
   void (*complete)(Call *);
   // A row may have both `lower` and `expand`. Then this picks the calls that are expanded.
   bool (*expands)(const Call *);
+  // Emits the gradient for one operand: see ops/gradient/gradient.h. A row without this gets its
+  // gradient from `scalar` or `expand`.
+  Ref (*gradient)(Call *, const Backward *);
 } Op;
 typedef struct {
   const Op *rows;
