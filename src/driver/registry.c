@@ -8,6 +8,7 @@
   X(adjust_matmul_order_pass)               \
   X(alter_op_impl_pass)                     \
   X(annotate_tir_op_pattern_pass)           \
+  X(append_loss_pass)                       \
   X(attach_global_symbol_pass)              \
   X(bind_params_pass)                       \
   X(bind_symbolic_vars_pass)                \
@@ -23,6 +24,7 @@
   X(dataflow_use_inplace_calls_pass)        \
   X(dead_code_elimination_pass)             \
   X(decompose_ops_for_inference_pass)       \
+  X(decompose_ops_for_training_pass)        \
   X(eliminate_common_subexpr_pass)          \
   X(expand_matmul_of_sum_pass)              \
   X(expand_ops_pass)                        \
@@ -33,6 +35,7 @@
   X(fuse_ops_by_pattern_pass)               \
   X(fuse_ops_pass)                          \
   X(fuse_tir_pass)                          \
+  X(gradient_pass)                          \
   X(group_attention_pass)                   \
   X(hoist_constants_pass)                   \
   X(inline_private_functions_pass)          \

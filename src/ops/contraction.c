@@ -1,5 +1,6 @@
 // Matrix products and convolutions.
 #include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 #include "ops/layout.h"
 
 // Narrow floats arrive as float32, which is also what they accumulate in.
@@ -291,16 +292,17 @@ static Ref lower_conv_transpose(Call *k) {
   .order = BY_LAYOUT
 #define CONVS(space, pads, letters)                                                         \
   {"nn.conv" #space "d", CONV_SIGNATURE(space, pads, "", "NC" letters, "OI" letters),       \
-   .lower = lower_conv, IN_ANY_LAYOUT},                                                     \
+   .lower = lower_conv, .gradient = conv_gradient, IN_ANY_LAYOUT},                          \
   {                                                                                         \
     "nn.conv" #space "d_transpose",                                                         \
         CONV_SIGNATURE(space, pads, "output_padding: ints[" #space "] = 0, ", "NC" letters, \
                        "IO" letters),                                                       \
-        .lower = lower_conv_transpose, IN_ANY_LAYOUT                                        \
+        .lower = lower_conv_transpose, .gradient = conv_transpose_gradient, IN_ANY_LAYOUT   \
   }
 
 static const Op rows[] = {
-    {"matmul", "x1: numeric, x2: numeric, out_dtype: dtype = None", .lower = lower_matmul},
+    {"matmul", "x1: numeric, x2: numeric, out_dtype: dtype = None", .lower = lower_matmul,
+     .gradient = matmul_gradient},
     {"relaxc.windows", "data: numeric, window: ints, strides: ints, padding: ints, dilation: ints",
      .lower = lower_windows, .flags = MOVES},
     CONVS(1, 2, "W"),

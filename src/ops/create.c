@@ -1,5 +1,6 @@
 // Operators that make tensors from scalars and shapes.
 #include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 
 // Operand 0 is a shape, or a tensor to take the shape and the default data type from.
 static DType filled_dtype(const Call *k) {
@@ -153,23 +154,27 @@ static Ref infer_size(Call *k) { return tensor_type(k->c, I64, empty_list(k->c))
 
 static const Op rows[] = {
     {"full", "shape: shape, fill_value: tensor[0], dtype: dtype = None", .lower = lower_full,
-     FILLED},
+     FILLED, .gradient = fill_gradient},
     {"zeros", "shape: shape, dtype: dtype", .lower = lower_zeros, FILLED},
     {"ones", "shape: shape, dtype: dtype", .lower = lower_ones, FILLED},
     {"full_like", "x: tensor, fill_value: tensor[0], dtype: dtype = None", .expand = expand_like,
-     FILLED},
-    {"zeros_like", "x: tensor, dtype: dtype = None", .expand = expand_like, FILLED},
-    {"ones_like", "x: tensor, dtype: dtype = None", .expand = expand_like, FILLED},
+     FILLED, .gradient = fill_gradient},
+    {"zeros_like", "x: tensor, dtype: dtype = None", .expand = expand_like, FILLED,
+     .gradient = nothing_gradient},
+    {"ones_like", "x: tensor, dtype: dtype = None", .expand = expand_like, FILLED,
+     .gradient = nothing_gradient},
     {"eye", "n: prim, m: prim = None, k: prim = 0, dtype: dtype = 'float32'", .lower = lower_eye,
      .complete = complete_eye},
     {"eye_like", "x: tensor[2], k: prim = 0, dtype: dtype = None", .expand = expand_eye_like,
-     FILLED},
+     FILLED, .gradient = nothing_gradient},
     {"arange", "start: prim, end: prim = None, step: prim = 1, dtype: dtype = None",
      .lower = lower_arange, .complete = complete_arange},
     {"hamming_window", "window_size: prim, periodic: prim, alpha: prim, beta: prim, dtype: dtype",
      .lower = lower_hamming_window},
-    {"tril", "x: tensor, k: prim = 0", .lower = lower_tril, .flags = MOVES},
-    {"triu", "x: tensor, k: prim = 0", .lower = lower_triu, .flags = MOVES},
+    {"tril", "x: tensor, k: prim = 0", .lower = lower_tril, .flags = MOVES,
+     .gradient = same_call_gradient},
+    {"triu", "x: tensor, k: prim = 0", .lower = lower_triu, .flags = MOVES,
+     .gradient = same_call_gradient},
     {"one_hot", "indices: integer, on_value: prim, off_value: prim, depth: int, axis: int = -1",
      .lower = lower_one_hot},
     {"shape_to_tensor", "expr: shape", .lower = lower_shape_to_tensor,

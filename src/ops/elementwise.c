@@ -1,5 +1,6 @@
 // Operators that work element by element.
 #include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 
 static Ref lower_astype(Call *k) {
   Ref x = input(k, 0);
@@ -79,9 +80,9 @@ static const Op rows[] = {
     {"logical_not", "x: tensor", .scalar = "cast(not bool(x), x)"},
     {"clip", "x: numeric, min: prim, max: prim", .scalar = "min(max(x, $1), $2)"},
     {"astype", "x: tensor, dtype: dtype", .lower = lower_astype, .infer = infer_astype,
-     .flags = MOVES | ELEMENTWISE},
+     .flags = MOVES | ELEMENTWISE, .gradient = identity_gradient},
     {"wrap_param", "data: tensor, dtype: dtype = 'float32'", .lower = lower_astype,
-     .infer = infer_astype, .flags = MOVES | ELEMENTWISE},
+     .infer = infer_astype, .flags = MOVES | ELEMENTWISE, .gradient = identity_gradient},
 
     {"add", ANY_PAIR, .scalar = "x1 + x2"},
     {"subtract", ANY_PAIR, .scalar = "x1 - x2"},
@@ -93,7 +94,8 @@ static const Op rows[] = {
     {"power", "x1: numeric, x2: numeric", .scalar = "pow(x1, x2)"},
     {"atan2", "x1: floating, x2: floating", .scalar = "atan2(x1, x2)"},
     {"log_add_exp", "x1: floating, x2: floating",
-     .scalar = "max(x1, x2) + log1p(exp(select(x1 == x2, cast(0, x1), -abs(x1 - x2))))"},
+     .scalar = "max(x1, x2) + log1p(exp(select(x1 == x2, cast(0, x1), -abs(x1 - x2))))",
+     .gradient = log_add_exp_gradient},
     {"maximum", ANY_PAIR, .scalar = "max(x1, x2)"},
     {"minimum", ANY_PAIR, .scalar = "min(x1, x2)"},
     {"equal", ANY_PAIR, .scalar = "x1 == x2"},
@@ -127,7 +129,7 @@ static const Op rows[] = {
     {"nn.softplus", "data: floating, beta: float = 1.0, threshold: float = 20.0",
      .scalar = "select(data * beta > threshold, data, log1p(exp(data * beta)) / beta)"},
     {"nn.prelu", "data: floating, alpha: floating[1], axis: int = 1", .lower = lower_prelu,
-     .order = BY_AXES},
+     .order = BY_AXES, .gradient = prelu_gradient},
     {"nn.dropout", "data: tensor, rate: float = 0.5", .expand = expand_dropout,
      .infer = infer_dropout, .flags = MOVES, .order = BY_AXES},
 };

@@ -1,5 +1,6 @@
 // Operators that read or write at indices which come from data.
 #include "ops/code.h"
+#include "ops/gradient/gradient.h"
 
 static Ref lower_take(Call *k) {
   enum { FAST, RAISE, WRAP, CLIP, NAN_OUTSIDE };
@@ -235,9 +236,10 @@ static Ref infer_take_backward(Call *k) {
 
 static const Op rows[] = {
     {"take", "x: tensor, indices: value, axis: axis = None, mode: str = 'fast'",
-     .lower = lower_take, .flags = MOVES},
+     .lower = lower_take, .flags = MOVES, .gradient = take_gradient},
     {"gather_elements", "data: tensor, indices: integer, axis: axis = 0",
-     .lower = lower_gather_elements, .flags = MOVES, .order = INDEXED},
+     .lower = lower_gather_elements, .flags = MOVES, .order = INDEXED,
+     .gradient = gather_elements_gradient},
     {"gather_nd", "data: tensor, indices: integer, batch_dims: int = 0", .lower = lower_gather_nd,
      .infer = infer_gather_nd, .flags = MOVES},
     {"index_tensor", "data: tensor, indices: tensors", .lower = lower_index_tensor, .flags = MOVES},

@@ -1,4 +1,5 @@
 // The operators that call kernels, and those by which lowered code refers to memory.
+#include "ops/gradient/gradient.h"
 #include "ops/ops.h"
 
 static Ref kernel_of(const Call *k) {
@@ -114,7 +115,7 @@ static const Op rows[] = {
      .expand = expand_without_grad, .infer = infer_call_tir},
     // `x`, once `before` has been computed: this keeps a check alive.
     {"relaxc.after", "x: value, before: value", .builtin = "rt_identity", .infer = infer_first,
-     .flags = ALIASES},
+     .flags = ALIASES, .gradient = identity_gradient},
     // `x` itself, or a copy if it is a constant.
     {"relaxc.writable", "x: tensor", .builtin = "rt_writable", .infer = infer_first,
      .flags = ALIASES},

@@ -1,6 +1,7 @@
 // Softmax and the normalizations.
 #include "ir/op/lower.h"
 #include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 
 static Ref peak_along(Call *k, Ref x, int axis) {
   Ref at = NULL;
@@ -202,13 +203,15 @@ static Ref infer_batch_norm(Call *k) {
 
 static const Op rows[] = {
     {"nn.softmax", "data: floating, axis: axis = -1", .lower = lower_softmax,
-     .infer = infer_along_axis, .order = BY_AXES},
+     .infer = infer_along_axis, .order = BY_AXES, .gradient = softmax_gradient},
     {"nn.log_softmax", "data: floating, axis: axis = -1", .lower = lower_log_softmax,
-     .infer = infer_along_axis, .order = BY_AXES},
+     .infer = infer_along_axis, .order = BY_AXES, .gradient = log_softmax_gradient},
     {"nn.layer_norm", "data: floating, gamma: floating, beta: floating, axes: axes, " AFFINE,
-     .lower = lower_layer_norm, .infer = checked_type_of_first, .order = BY_AXES},
+     .lower = lower_layer_norm, .infer = checked_type_of_first, .order = BY_AXES,
+     .gradient = layer_norm_gradient},
     {"nn.rms_norm", "data: floating, weight: floating, axes: axes = -1, epsilon: float = 1e-05",
-     .lower = lower_rms_norm, .infer = checked_type_of_first, .order = BY_AXES},
+     .lower = lower_rms_norm, .infer = checked_type_of_first, .order = BY_AXES,
+     .gradient = rms_norm_gradient},
     {"nn.instance_norm", PER_CHANNEL "channel_axis: axis, axes: axes, " AFFINE,
      .lower = lower_instance_norm, .order = BY_AXES},
     {"nn.group_norm", PER_CHANNEL "num_groups: int, channel_axis: axis, axes: axes, " AFFINE,

@@ -1,5 +1,6 @@
 // Tensor operators that ONNX needs and Relax lacks.
 #include "ops/code.h"
+#include "ops/gradient/gradient.h"
 
 // A balanced tree of selections among values[from], ..., values[to - 1].
 static Ref select_value(Ctx *c, DType dtype, Ref values, Ref position, int from, int to) {
@@ -204,7 +205,7 @@ static const Op rows[] = {
     {"relaxc.bitcast", "x: tensor, dtype: dtype", .lower = lower_bitcast,
      .flags = MOVES | ELEMENTWISE},
     {"relaxc.checked", "x: tensor, condition: prim, message: str", .lower = lower_checked,
-     .infer = type_of_first, .flags = MOVES},
+     .infer = type_of_first, .flags = MOVES, .gradient = identity_gradient},
     {"relaxc.positions", "count: prim", .lower = lower_positions},
     // Padding by any amounts: `x` at `offsets` within `shape`.
     {"relaxc.place", "x: tensor, offsets: prims, shape: shape, filler: tensor[0]",

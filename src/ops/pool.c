@@ -1,5 +1,6 @@
 // Pooling, in any layout and with any number of spatial axes.
 #include "ops/code.h"
+#include "ops/gradient/gradient.h"
 #include "ops/layout.h"
 
 // The spatial axes of the data, and the order in which the result has the data's axes.
@@ -221,17 +222,19 @@ static Ref lower_avg_pool_backward(Call *k) { return pool_backward(k, K_ADD); }
 
 static const Op rows[] = {
     {"nn.max_pool1d", POOL(1, 2, False, NCW), .lower = lower_max_pool, IN_ANY_LAYOUT},
-    {"nn.max_pool2d", POOL(2, 4, False, NCHW), .lower = lower_max_pool, IN_ANY_LAYOUT},
+    {"nn.max_pool2d", POOL(2, 4, False, NCHW), .lower = lower_max_pool, IN_ANY_LAYOUT,
+     .gradient = max_pool2d_gradient},
     {"nn.max_pool3d", POOL(3, 6, False, NCDHW), .lower = lower_max_pool, IN_ANY_LAYOUT},
     {"nn.avg_pool1d", POOL(1, 2, True, NCW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
-    {"nn.avg_pool2d", POOL(2, 4, False, NCHW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
+    {"nn.avg_pool2d", POOL(2, 4, False, NCHW), .lower = lower_avg_pool, IN_ANY_LAYOUT,
+     .gradient = avg_pool2d_gradient},
     {"nn.avg_pool3d", POOL(3, 6, True, NCDHW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
     {"nn.adaptive_avg_pool1d", ADAPTIVE(1, NCW), .lower = lower_adaptive_1d,
-     .infer = infer_adaptive, IN_ANY_LAYOUT},
+     .infer = infer_adaptive, IN_ANY_LAYOUT, .gradient = adaptive_pool_gradient},
     {"nn.adaptive_avg_pool2d", ADAPTIVE(2, NCHW), .lower = lower_adaptive_2d,
-     .infer = infer_adaptive, IN_ANY_LAYOUT},
+     .infer = infer_adaptive, IN_ANY_LAYOUT, .gradient = adaptive_pool_gradient},
     {"nn.adaptive_avg_pool3d", ADAPTIVE(3, NCDHW), .lower = lower_adaptive_3d,
-     .infer = infer_adaptive, IN_ANY_LAYOUT},
+     .infer = infer_adaptive, IN_ANY_LAYOUT, .gradient = adaptive_pool_gradient},
     {"grad.max_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),
      .lower = lower_max_pool_backward, .complete = complete_out_layout},
     {"grad.avg_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),

@@ -1,5 +1,6 @@
 // Reductions and scans.
 #include "ops/code.h"
+#include "ops/gradient/gradient.h"
 
 static Stage over_axes(Call *k, const char *name, Ref axes, Ref *source) {
   return reduction_stage(k, name, dims_of(input(k, 0)), axes, arg_int(k, "keepdims"), source);
@@ -97,16 +98,22 @@ static Ref lower_cumprod(Call *k) { return scan(k, K_MUL); }
   "data: tensor, axis: axis = None, dtype: dtype = None, exclusive: bool | None = False"
 
 static const Op rows[] = {
-    {"sum", "x: tensor" OVER_AXES, .lower = lower_sum, .order = DROPS_AXES},
+    {"sum", "x: tensor" OVER_AXES, .lower = lower_sum, .order = DROPS_AXES,
+     .gradient = sum_gradient},
     {"prod", "x: tensor" OVER_AXES, .lower = lower_prod, .order = DROPS_AXES},
-    {"min", "x: tensor" OVER_AXES, .lower = lower_min, .order = DROPS_AXES},
-    {"max", "x: tensor" OVER_AXES, .lower = lower_max, .order = DROPS_AXES},
-    {"mean", "x: numeric" OVER_AXES, .lower = lower_mean, .order = DROPS_AXES},
-    {"variance", "x: numeric" OVER_AXES, .lower = lower_variance, .order = DROPS_AXES},
-    {"std", "x: numeric" OVER_AXES, .lower = lower_std, .order = DROPS_AXES},
+    {"min", "x: tensor" OVER_AXES, .lower = lower_min, .order = DROPS_AXES,
+     .gradient = extreme_gradient},
+    {"max", "x: tensor" OVER_AXES, .lower = lower_max, .order = DROPS_AXES,
+     .gradient = extreme_gradient},
+    {"mean", "x: numeric" OVER_AXES, .lower = lower_mean, .order = DROPS_AXES,
+     .gradient = mean_gradient},
+    {"variance", "x: numeric" OVER_AXES, .lower = lower_variance, .order = DROPS_AXES,
+     .gradient = variance_gradient},
+    {"std", "x: numeric" OVER_AXES, .lower = lower_std, .order = DROPS_AXES,
+     .gradient = std_gradient},
     {"argmax", OVER_AXIS, .lower = lower_argmax},
     {"argmin", OVER_AXIS, .lower = lower_argmin},
-    {"cumsum", ALONG_AXIS, .lower = lower_cumsum, .flags = MOVES},
+    {"cumsum", ALONG_AXIS, .lower = lower_cumsum, .flags = MOVES, .gradient = cumsum_gradient},
     {"cumprod", ALONG_AXIS, .lower = lower_cumprod, .flags = MOVES},
 };
 const OpTable reduction_ops = {rows, COUNT(rows)};

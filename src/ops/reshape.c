@@ -1,5 +1,6 @@
 // Operators that change a tensor's shape or the order of its elements.
 #include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 
 // What is left of the elements of `from` beside the dimensions `others`. Those in both cancel.
 static Ref remaining_dim(const Call *k, Ref from, Ref others) {
@@ -288,26 +289,30 @@ static void complete_layout_transform(Call *k) {
 
 static const Op rows[] = {
     {"reshape", "x: tensor, shape: shape", .lower = lower_reshape, .infer = infer_reshape,
-     .complete = complete_reshape, .flags = MOVES},
+     .complete = complete_reshape, .flags = MOVES, .gradient = reshape_gradient},
     {"flatten", "x: tensor", .expand = expand_flatten, .flags = MOVES},
     {"nn.batch_flatten", "data: tensor", .expand = expand_batch_flatten, .flags = MOVES},
-    {"expand_dims", "x: tensor, axis: ints", .expand = expand_expand_dims, .flags = MOVES},
+    {"expand_dims", "x: tensor, axis: ints", .expand = expand_expand_dims, .flags = MOVES,
+     .gradient = reshape_gradient},
     {"squeeze", "x: tensor, axis: axes = None", .expand = expand_squeeze, .infer = infer_squeeze,
      .flags = MOVES, .order = DROPS_AXES},
-    {"permute_dims", "x: tensor, axes: axes = None", .lower = lower_permute_dims, .flags = MOVES},
+    {"permute_dims", "x: tensor, axes: axes = None", .lower = lower_permute_dims, .flags = MOVES,
+     .gradient = permute_dims_gradient},
     {"broadcast_to", "x: tensor, shape: shape", .lower = lower_broadcast_to,
-     .infer = infer_shaped_by_second, .flags = MOVES},
+     .infer = infer_shaped_by_second, .flags = MOVES, .gradient = identity_gradient},
     {"collapse_sum_to", "data: tensor, shape: shape", .lower = lower_collapse_sum,
-     .infer = infer_shaped_by_second},
+     .infer = infer_shaped_by_second, .gradient = collapse_sum_gradient},
     {"collapse_sum_like", "data: tensor, collapse_target: tensor", .lower = lower_collapse_sum,
-     .infer = infer_shaped_by_second},
-    {"flip", "data: tensor, axis: axis", .lower = lower_flip, .flags = MOVES, .order = BY_AXES},
+     .infer = infer_shaped_by_second, .gradient = collapse_sum_gradient},
+    {"flip", "data: tensor, axis: axis", .lower = lower_flip, .flags = MOVES, .order = BY_AXES,
+     .gradient = same_call_gradient},
     {"reverse_sequence",
      "data: tensor, seq_lengths: integer[1], seq_axis: axis = 1, batch_axis: axis = 0",
      .lower = lower_reverse_sequence, .flags = MOVES},
     {"repeat", "data: tensor, repeats: int, axis: axis = None", .lower = lower_repeat,
-     .flags = MOVES, .order = BY_AXES},
-    {"tile", "data: tensor, repeats: ints", .lower = lower_tile, .flags = MOVES, .order = PER_AXIS},
+     .flags = MOVES, .order = BY_AXES, .gradient = repeat_gradient},
+    {"tile", "data: tensor, repeats: ints", .lower = lower_tile, .flags = MOVES, .order = PER_AXIS,
+     .gradient = tile_gradient},
     {"nn.pixel_shuffle", "data: tensor, upscale_factor: int", .lower = lower_pixel_shuffle,
      .flags = MOVES},
     {"layout_transform", "x: tensor, index_map: attr, pad_value: prim = None",

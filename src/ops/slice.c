@@ -1,6 +1,7 @@
 // Operators that cut tensors apart, join them and pad them.
 #include "ir/op/lower.h"
 #include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 
 static Ref first_of_several(const Call *k, Ref tensors) {
   if (!tensors->n) refuse(k, "expected at least one tensor");
@@ -294,7 +295,7 @@ static Ref lower_pad(Call *k) {
 
 static const Op rows[] = {
     {"concat", "tensors: tensors, axis: int | None = 0", .lower = lower_concat, .flags = MOVES,
-     .order = BY_AXES},
+     .order = BY_AXES, .gradient = concat_gradient},
     {"stack", "tensors: tensors, axis: int | None = 0", .expand = expand_stack, .flags = MOVES},
     {"meshgrid", "tensors: tensors, indexing: str | None = 'ij'", .lower = lower_meshgrid,
      .flags = MOVES},
@@ -302,7 +303,7 @@ static const Op rows[] = {
      "x: tensor, axes: prims, begin: prims, end: prims, strides: prims = None, "
      "assume_inbound: bool = False",
      .lower = lower_strided_slice, .infer = infer_strided_slice, .complete = check_slice_lengths,
-     .flags = MOVES, .order = BY_AXES},
+     .flags = MOVES, .order = BY_AXES, .gradient = strided_slice_gradient},
     {"dynamic_strided_slice", DYNAMIC_SLICE, .expand = expand_dynamic_strided_slice,
      .infer = infer_same_rank, .flags = MOVES},
     {"relaxc.dynamic_slice_shape", DYNAMIC_SLICE, .lower = lower_dynamic_slice_shape,
@@ -310,11 +311,12 @@ static const Op rows[] = {
     {"relaxc.dynamic_slice", DYNAMIC_SLICE ", shape: shape", .lower = lower_dynamic_slice,
      .flags = MOVES},
     {"split", "x: tensor, indices_or_sections: attr, axis: axis = 0", .expand = expand_split,
-     .infer = infer_split, .complete = complete_split, .flags = MOVES, .order = BY_AXES},
+     .infer = infer_split, .complete = complete_split, .flags = MOVES, .order = BY_AXES,
+     .gradient = split_gradient},
     {"slice_scatter",
      "input_tensor: tensor, src: tensor, start: prim, end: prim, step: prim, axis: axis = 0",
      .lower = lower_slice_scatter, .flags = MOVES},
     {"nn.pad", "data: tensor, pad_width: ints, pad_mode: str = 'constant', pad_value: float = 0.0",
-     .lower = lower_pad, .flags = MOVES, .order = PER_AXIS},
+     .lower = lower_pad, .flags = MOVES, .order = PER_AXIS, .gradient = pad_gradient},
 };
 const OpTable slice_ops = {rows, COUNT(rows)};

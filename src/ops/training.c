@@ -1,5 +1,6 @@
 // Losses, their gradients, and the marks that guide differentiation.
 #include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 
 static Ref expand_cross_entropy(Call *k) {
   Ctx *c = k->c;
@@ -108,11 +109,12 @@ static Ref expand_to_first(Call *k) { return input(k, 0); }
 
 static const Op rows[] = {
     {"nn.cross_entropy_with_logits", "predictions: floating, labels: floating",
-     .expand = expand_cross_entropy},
-    {"nn.nll_loss", NLL, .lower = lower_nll_loss, .infer = infer_nll_loss},
+     .expand = expand_cross_entropy, .gradient = cross_entropy_gradient},
+    {"nn.nll_loss", NLL, .lower = lower_nll_loss, .infer = infer_nll_loss,
+     .gradient = nll_loss_gradient},
     {"grad.nll_loss_backward", "output_grad: floating, " NLL, .lower = lower_nll_loss_backward,
      .infer = infer_nll_loss_backward},
-    {"grad.no_grad", MARK},
+    {"grad.no_grad", MARK, .gradient = nothing_gradient},
     {"grad.start_checkpoint", MARK},
     {"grad.end_checkpoint", MARK},
 };

@@ -55,6 +55,8 @@ REFUSALS = {
 COMPOSING = {"ChannelsLast", "BundleModelParams", "TopologicalSort"}
 # These make functions call back, and test_lazy_passes.py runs their results.
 CALLING_BACK = {"LazyGetInput", "LazySetOutput"}
+# These add a function to a model with a loss, and test_gradient.py runs it.
+TRAINING = {"AppendLoss", "Gradient"}
 # These act on what others make.
 PREPARATION = {
     "FuseTIR": ["LegalizeOps", "AnnotateTIROpPattern", "FuseOps"],
@@ -73,6 +75,8 @@ STRANGER = """
 def pass_variants():
     built = {step.spelling.partition("(")[0]: step for step in transform.pipeline().passes}
     for name, make in transform.PASSES.items():
+        if name in TRAINING:
+            continue
         if name in CALLING_BACK or (name != "Normalize" and "Changes nothing" in make.__doc__):
             continue
         if name not in ARGUMENTS and name in built:

@@ -24,7 +24,9 @@ def stubs_of(module, prefix):
         if isinstance(value, types.ModuleType) and value.__name__ == f"{module.__name__}.{name}":
             yield f"class {name}:"
             yield from (f"    {line}" for line in stubs_of(value, f"{prefix}{name}."))
-        elif getattr(value, "__module__", None) == signature_of.__module__ and name == value.__name__:
+        elif (
+            getattr(value, "__module__", None) == signature_of.__module__ and name == value.__name__
+        ):
             row = Op.table().get(f"relax.{prefix}{name}")
             if row is None and name in ("function_for", "signature_of"):
                 continue

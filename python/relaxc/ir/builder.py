@@ -164,6 +164,10 @@ class BlockBuilder:
     def _callees(self, value: Any) -> Any:
         return callees_of(value, self._module._functions)
 
+    def _emit_parts(self, bindings: Sequence[Any]) -> None:
+        for binding in bindings:
+            self.emit_normalized(classify(binding))
+
     def _normalize(self, value: Any) -> tuple[Any, Any]:
         """Emits the nested parts of a value. Gives what is left, and its type."""
         value = as_expr(value)
@@ -171,8 +175,7 @@ class BlockBuilder:
         in_scope = list(itertools.chain(*self._scopes)) if has_scopes else []
         dataflow = self.current_block_is_dataflow()
         parts, value, type_ = invoke("normalize", value, self._callees(value), in_scope, dataflow)
-        for part in parts:
-            self.emit_normalized(classify(part))
+        self._emit_parts(parts)
         if isinstance(value, Call):
             value._type = type_
         return value, type_

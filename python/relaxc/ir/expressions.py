@@ -247,6 +247,18 @@ class Parameter(NamedTuple):
     default: Any = inspect.Parameter.empty
 
 
+def _emit_gradients(result: Any, call: "Call", adjoint: Any, builder: Any) -> list[Any]:
+    """Gives a gradient for each of `call.args`; `R.grad.no_grad` marks those that have none."""
+    dataflow = builder.current_block_is_dataflow()
+    bindings, shares = invoke("gradient", call, result, adjoint, dataflow)
+    builder._emit_parts(bindings)
+    return [
+        Call(Op.get("relax.grad.no_grad"), [value]) if share is None else share
+        for parameter, value, share in zip(call._callee.parameters, call._values, shares)
+        if parameter.role == "operand" and value is not None
+    ]
+
+
 class Op(Expr, kind="OP"):
     """A row of the operator table."""
 
@@ -278,6 +290,10 @@ class Op(Expr, kind="OP"):
         """The position of each operand parameter, and whether it takes any number."""
         roles = enumerate(parameter.role for parameter in self.parameters)
         return [(at, role == "operands") for at, role in roles if role.startswith("operand")]
+
+    def get_attr(self, attr_name: str) -> Any:
+        """Gives the gradient rule for "FPrimalGradient". Operators have no other attribute."""
+        return _emit_gradients if attr_name == "FPrimalGradient" else None
 
     def __repr__(self) -> str:
         return f"Op({self.name})"

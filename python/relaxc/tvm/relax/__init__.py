@@ -42,7 +42,7 @@ from .._pipelines import get_default_pipeline, get_pipeline, register_pipeline
 from ..driver import build
 from ..runtime import Executable, VirtualMachine
 from ..runtime import Executable as VMExecutable
-from . import op, transform
+from . import op, training, transform
 from .expr_functor import ExprFunctor, PyExprMutator, PyExprVisitor
 from .utils import get_shape_of
 
