@@ -249,3 +249,16 @@ def test_json_keeps_symbols_of_one_name_apart():
     a, b = tvm.tir.Var("n", "int64"), tvm.tir.Var("n", "int64")
     for node in (Tensor([a, b, a + 1]), relax.ShapeExpr([a, b]), relax.StringImm("s")):
         same(tvm.ir.load_json(tvm.ir.save_json(node)), node, map_free_vars=True)
+
+
+def test_normalize_does_not_hide_an_impure_call():
+    y = relax.Var("y")
+    block = relax.BindingBlock([relax.VarBinding(y, relax.op.print(format=""))])
+    module = tvm.IRModule({"f": relax.Function([], relax.SeqExpr([block], y), is_pure=True)})
+    assert not analysis.check_well_formed(relax.transform.Normalize()(module))
+
+
+def test_a_script_binds_a_captured_call():
+    source = "@R.function\ndef f():\n    a = {0}\n    return R.add(a, {0})"
+    captured = parse(source.format("zeros"), {"zeros": relax.op.zeros([2], "int32")})
+    same(captured, parse(source.format('R.zeros([2], "int32")')))

@@ -25,10 +25,11 @@ static Ref infer_missing(Builder *b, Ref binding, Ref value, void *unused) {
 static Ref with_types(Mod *m, Ref name, Ref func, void *unused) {
   (void)name;
   if (!mentions(m->c, func->kid[FUNC_BODY], missing_type(m->c))) return func;
-  Ref declared = func->kid[FUNC_RESULT];
-  func = rewrite_function(m, func, infer_missing, unused);
-  return mentions(m->c, declared, missing_type(m->c)) ? func
-                                                      : with_kid(m->c, func, FUNC_RESULT, declared);
+  Ctx *c = m->c;
+  Ref typed = rewrite_function(m, func, infer_missing, unused);
+  func = with_kid(c, func, FUNC_BODY, typed->kid[FUNC_BODY]);
+  if (!mentions(c, func->kid[FUNC_RESULT], missing_type(c))) return func;
+  return with_kid(c, func, FUNC_RESULT, typed->kid[FUNC_RESULT]);
 }
 
 NODE_FUNCTION(normal_module) {

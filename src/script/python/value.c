@@ -42,6 +42,9 @@ Val from_attribute(Reader *r, Ref attribute) {
   const DType dtype = attribute->dtype;
   if (is_literal(attribute) && (dtype == I64 || dtype == F64 || dtype == BOOL))
     return tagged(r, V_NUMBER, attribute);
+  // A call that Python has made is bound where it is used, as one that is written there would be.
+  if (attribute->kind == K_CALL && !r->nests && is_atom(attribute->kid[CALL_ARGS]))
+    return tagged(r, V_COMPUTED, attribute);
   if (attribute->kind != K_LIST && attribute->kind != K_DICT) return node_value(r, attribute);
   Vals items = {0};
   EACH (kid, attribute) PUSH(r->c, &items, from_attribute(r, kid));
