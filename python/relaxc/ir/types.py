@@ -42,6 +42,8 @@ class Type(Node):
         return bool(invoke("base_check", self, derived).value == 3)
 
     def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
         return isinstance(other, Type) and invoke("difference", self, other, False) is None
 
     def __hash__(self) -> int:
