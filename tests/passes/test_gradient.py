@@ -85,7 +85,9 @@ def module_for(expression, shapes, symbolic=True):
     if not symbolic:
         dims = [[SIZES.get(word, word) for word in shape] for shape in dims]
     spelled = [[word if word in SIZES else int(word) for word in shape] for shape in dims]
-    params = ", ".join(f"{x}: R.Tensor({tuple(s)}, 'float64')" for x, s in zip("xyz", spelled))
+    params = ", ".join(
+        f"{x}: R.Tensor({tuple(s)}, 'float64')" for x, s in zip("xyz", spelled, strict=False)
+    )
     if not symbolic:
         expression = re.sub(r"\b[nm]\b", lambda name: str(SIZES[name[0]]), expression)
     symbols = [f"{name} = T.int64()" for name in SIZES if symbolic and name in shapes]

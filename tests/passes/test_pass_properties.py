@@ -55,8 +55,8 @@ REFUSALS = {
 COMPOSING = {"ChannelsLast", "BundleModelParams", "TopologicalSort"}
 # These make functions call back, and test_lazy_passes.py runs their results.
 CALLING_BACK = {"LazyGetInput", "LazySetOutput"}
-# These add a function to a model with a loss, and test_gradient.py runs it.
-TRAINING = {"AppendLoss", "Gradient"}
+# These need a loss, or change the values. test_gradient.py and test_to_mixed_precision.py run them.
+TRAINING = {"AppendLoss", "Gradient", "ToMixedPrecision"}
 # These act on what others make.
 PREPARATION = {
     "FuseTIR": ["LegalizeOps", "AnnotateTIROpPattern", "FuseOps"],

@@ -254,7 +254,9 @@ def _emit_gradients(result: Any, call: "Call", adjoint: Any, builder: Any) -> li
     builder._emit_parts(bindings)
     return [
         Call(Op.get("relax.grad.no_grad"), [value]) if share is None else share
-        for parameter, value, share in zip(call._callee.parameters, call._values, shares)
+        for parameter, value, share in zip(
+            call._callee.parameters, call._values, shares, strict=True
+        )
         if parameter.role == "operand" and value is not None
     ]
 

@@ -1,11 +1,12 @@
 """`relax.testing.nn`: layers that emit into the current BlockBuilder."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ....ir import BlockBuilder, IRModule, TensorType, Var
+from ....ir import BlockBuilder, Expr, IRModule, TensorType, Var
 from ....ir.node import WrongType, WrongValue, plain
 from ....ir.operators import function_for
 from ..._names import absent
@@ -24,6 +25,55 @@ def emit(expr: Any, name_hint: str = "") -> Any:
 
 def emit_te(func: Any, *args: Any, **keywords: Any) -> Any:
     return _builder().emit_te(func, *args, **keywords)
+
+
+def _marked(edge: str, value: Any, emits: bool) -> Any:
+    """Puts R.grad.start_checkpoint or end_checkpoint on each expression in `value`."""
+    if isinstance(value, list | tuple):
+        return [_marked(edge, each, emits) for each in value]
+    if not isinstance(value, Expr):
+        return value
+    mark = function_for(f"grad.{edge}_checkpoint")
+    if not emits:
+        return mark(value)
+    var = value if isinstance(value, Var) else emit(value)
+    return emit(mark(var), f"{var.name_hint}_{edge[0]}cp")
+
+
+def _checkpointed(func: Any, args: Any, keywords: dict[str, Any], emits: bool) -> Any:
+    args = _marked("start", args, emits)
+    keywords = {key: _marked("start", value, emits) for key, value in keywords.items()}
+    return _marked("end", func(*args, **keywords), emits)
+
+
+def checkpoint(func: Any, *args: Any, **keywords: Any) -> Any:
+    """Calls `func` between marks that have `Gradient` compute its values again."""
+    return _checkpointed(func, args, keywords, emits=False)
+
+
+def emit_checkpoint(func: Any, *args: Any, **keywords: Any) -> Any:
+    """The same, with the marks bound to variables."""
+    return _checkpointed(func, args, keywords, emits=True)
+
+
+def emit_checkpoint_sequential(
+    functions: Sequence[Any], segments: int | list[int], input: Any, checkpoint_last: bool = False
+) -> Any:
+    """Chains functions in checkpointed runs. `segments` is their count, or where each starts."""
+    n = len(functions)
+    starts = range(0, n, max(n // segments, 1)) if isinstance(segments, int) else segments
+
+    def chain(value: Any, start: int, end: int) -> Any:
+        for function in functions[start:end]:
+            value = function(value)
+        return value
+
+    for start, end in itertools.pairwise(sorted({0, *starts, n})):
+        if end < n or checkpoint_last:
+            input = emit_checkpoint(chain, input, start, end)
+        else:
+            input = chain(input, start, end)
+    return input if isinstance(input, Var) else emit(input)
 
 
 class _Named(Var):

@@ -88,14 +88,14 @@ class Optimizer:
             places = range(1 + len(powers) + at, len(self.state), len(self.param_list))
             moments = [
                 emit(TupleGetItem(state, place), f"{var.name_hint}_{name}")
-                for place, name in zip(places, self._moments)
+                for place, name in zip(places, self._moments, strict=True)
             ]
             if self.weight_decay:
                 gradient = emit(op.add(self._times(self.weight_decay, param), gradient))
             direction, moments = self._direction(emit, gradient, moments, powers)
             moved = op.subtract(param, self._times(self.lr, direction))
             new_params.append(emit(moved, f"{var.name_hint}_new"))
-            new_state.update(zip(places, moments))
+            new_state.update(zip(places, moments, strict=True))
         return new_params, [new_state[at] for at in sorted(new_state)]
 
     def _direction(
@@ -173,10 +173,10 @@ class Adam(Optimizer):
         samples = [gradient, op.multiply(gradient, gradient)]
         moments = [
             emit(op.add(self._times(beta, moment), self._times(_complement(beta), sample)))
-            for beta, moment, sample in zip(self._decays, moments, samples)
+            for beta, moment, sample in zip(self._decays, moments, samples, strict=True)
         ]
         mean, square = (
             emit(op.divide(moment, op.subtract(self._const(1), power)))
-            for moment, power in zip(moments, powers)
+            for moment, power in zip(moments, powers, strict=True)
         )
         return op.divide(mean, op.add(op.sqrt(square), self._const(self.eps))), moments

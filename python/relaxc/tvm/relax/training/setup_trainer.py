@@ -38,7 +38,7 @@ def SetupTrainer(
     `legalize` changes nothing: the build optimizes across operators before it makes kernels.
     """
 
-    def run(module: IRModule, context: Any) -> Any:
+    def run(module: Any, context: Any) -> Any:
         inputs, trained, _ = split_params(module)
         outputs = loss.num_backbone_outputs
         module = PASSES["AppendLoss"](BACKBONE, loss(*loss_args), outputs, WITH_LOSS)(module)

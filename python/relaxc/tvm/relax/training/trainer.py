@@ -34,10 +34,10 @@ class _Values:
             raise ValueError(f"{len(given)} values were given for {self.names}")
 
     def export(self) -> dict[str, Any]:
-        return dict(zip(self.names, self.values))
+        return dict(zip(self.names, self.values, strict=True))
 
     def required(self) -> list[Any]:
-        for name, value in zip(self.names, self.values):
+        for name, value in zip(self.names, self.values, strict=True):
             if value is None:
                 raise RuntimeError(f"'{name}' has no value yet: load or initialize it")
         return self.values
