@@ -209,7 +209,7 @@ static const Op rows[] = {
     {"relaxc.positions", "count: prim", .lower = lower_positions},
     // Padding by any amounts: `x` at `offsets` within `shape`.
     {"relaxc.place", "x: tensor, offsets: prims, shape: shape, filler: tensor[0]",
-     .lower = lower_place, .flags = MOVES, .order = PER_AXIS},
+     .lower = lower_place, .gradient = place_gradient, .flags = MOVES, .order = PER_AXIS},
     {"relaxc.uniform", "shape: shape, seed: int", .lower = lower_uniform},
     // Along the middle axis.
     {"relaxc.log_cumsum_exp", "x: floating[3]", .lower = lower_log_cumsum_exp},

@@ -59,6 +59,10 @@ CASES = [
     ("R.cumsum(x, axis=1, exclusive=True)", "n,m"),
     ("R.nn.layer_norm(x, y, z, axes=[-1])", "n,m m m"),
     ("R.nn.layer_norm(x, y, z, axes=[0, 2], center=False)", "n,2,3 n,3 n,3"),
+    ("R.nn.group_norm(x, y, z, 2, 1, [2])", "n,4,m 4 4"),
+    ("R.nn.group_norm(x, y, z, 2, -1, [1], scale=False)", "n,m,4 4 4"),
+    ("R.nn.instance_norm(x, y, z, 1, [2, 3])", "2,n,m,2 n n"),
+    ("R.relaxc.place(x, [1, -1], (n + 2, m), R.const(1, 'float64'))", "n,m"),
     ("R.nn.rms_norm(x, y)", "n,m m"),
     ("R.nn.batch_norm(x, y, z, y, z, axis=1)[0]", "n,3,2 3 3"),
     ("R.nn.batch_norm(x, y, z, y, z, axis=1)[2]", "n,3,2 3 3"),
@@ -132,6 +136,13 @@ def test_an_operator_with_no_rule_is_refused_only_on_the_path():
         transform.Gradient("main")(module)
     _, (gradient,) = relaxc.interpret(transform.Gradient("main", "x")(module))["main_adjoint"](x, y)
     np.testing.assert_allclose(gradient, np.cos(x * y.cumprod()) * y.cumprod())
+
+
+def test_a_gradient_passes_through_a_conversion():
+    module, (x,) = module_for("R.astype(x, 'float32')", "n,3")
+    _, (gradient,) = relaxc.interpret(transform.Gradient("main")(module))["main_adjoint"](x)
+    assert gradient.dtype == x.dtype
+    np.testing.assert_allclose(gradient, np.cos(x), rtol=1e-6)
 
 
 def test_no_grad_stops_a_gradient():

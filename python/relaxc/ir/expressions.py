@@ -252,11 +252,10 @@ def _emit_gradients(result: Any, call: "Call", adjoint: Any, builder: Any) -> li
     dataflow = builder.current_block_is_dataflow()
     bindings, shares = invoke("gradient", call, result, adjoint, dataflow)
     builder._emit_parts(bindings)
+    rows = zip(call._callee.parameters, call._values, shares, strict=True)
     return [
         Call(Op.get("relax.grad.no_grad"), [value]) if share is None else share
-        for parameter, value, share in zip(
-            call._callee.parameters, call._values, shares, strict=True
-        )
+        for parameter, value, share in rows
         if parameter.role == "operand" and value is not None
     ]
 

@@ -1,5 +1,7 @@
 """The `tvm_ffi` package."""
 
+from typing import Any
+
 from .._values import Shape
 from ..ir import Node as Object
 from ..ir import structural_equal, structural_hash
@@ -14,6 +16,15 @@ from .runtime._functions import (
 )
 from .runtime._functions import register_global_func as register_func
 
-Array = list
+
+class _AnySequence(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, list | tuple) and not isinstance(value, Shape)
+
+
+class Array(list[Any], metaclass=_AnySequence):
+    """Where TVM has an Array, nodes give a list and running code gives a tuple."""
+
+
 Map = dict
 __getattr__ = absent(__name__)

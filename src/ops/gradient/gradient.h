@@ -25,8 +25,8 @@ Ref emit_gradient(Builder *b, Ref call, const Backward *back);
   X(nothing) X(identity) X(fill) X(same_call) X(reshape) X(permute_dims) X(collapse_sum) X(concat) \
   X(split) X(strided_slice) X(pad) X(take) X(gather_elements) X(repeat) X(tile)                    \
   X(sum) X(mean) X(variance) X(std) X(extreme) X(cumsum) X(softmax) X(log_softmax) X(layer_norm)   \
-  X(rms_norm) X(cross_entropy) X(nll_loss)                                                         \
-  X(matmul) X(conv) X(conv_transpose) X(max_pool2d) X(avg_pool2d) X(adaptive_pool)
+  X(group_norm) X(cross_entropy) X(nll_loss)                                                       \
+  X(matmul) X(conv) X(conv_transpose) X(max_pool2d) X(avg_pool2d) X(adaptive_pool) X(place)
 // clang-format on
 #define GRADIENT_RULE(name) \
   Ref name##_gradient(Call *k __attribute__((unused)), const Backward *back __attribute__((unused)))

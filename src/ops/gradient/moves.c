@@ -94,6 +94,14 @@ GRADIENT_RULE(pad) {
   return emit_placed(k->b, g, list_of(c, &offsets), dims_of(x));
 }
 
+GRADIENT_RULE(place) {
+  Ctx *c = k->c;
+  if (back->at != 0) return NONE;
+  Refs offsets = {0};
+  EACH (offset, arg(k, "offsets")) PUSH(c, &offsets, simplify_dim(c, sub(c, i64(c, 0), offset)));
+  return emit_placed(k->b, back->adjoint, list_of(c, &offsets), dims_of(input(k, 0)));
+}
+
 GRADIENT_RULE(take) {
   Ref indices = input(k, 1);
   if (!same(arg_str(k, "mode"), "fast")) refuse(k, "only the mode \"fast\" has a gradient rule");

@@ -75,36 +75,62 @@ GRADIENT_RULE(log_softmax) {
   return OP(b, "subtract", back->adjoint, OP(b, "multiply", total, OP(b, "exp", back->result)));
 }
 
-// For y = unit * weight + bias, where unit = x * rsqrt(mean(x * x) + epsilon) and x may be centered
-// first. The weight and the bias have one dimension for each of "axes", in that order.
-static Ref norm_gradient(Call *k, const Backward *back, bool centers, bool scales) {
-  enum { DATA, WEIGHT, BIAS };
+// A norm gives unit * weight + bias, where unit = x * rsqrt(mean(x * x) + epsilon), and x may be
+// centered first.
+enum { DATA, WEIGHT, BIAS };
+
+// `x`, the adjoint `g` and `weight` are wide, and broadcast together. So does what this gives.
+static Ref emit_through_norm(Call *k, int at, Ref x, Ref g, Ref weight, Ref axes) {
+  Builder *b = k->b;
+  const bool centers = has_arg(k, "beta"), scales = !has_arg(k, "scale") || arg_int(k, "scale");
+  if (at == BIAS) return arg_int(k, "center") ? g : NULL;
+  if (centers) x = emit_centered(k, x, axes);
+  Ref power = emit_reduced(k, "mean", OP(b, "square", x), axes);
+  Ref factor = OP(b, "rsqrt", OP(b, "add", power, emit_scalar(b, dtype_of(x), arg(k, "epsilon"))));
+  Ref unit = OP(b, "multiply", x, factor);
+  if (at == WEIGHT) return scales ? OP(b, "multiply", g, unit) : NULL;
+  if (scales) g = OP(b, "multiply", g, weight);
+  Ref along = OP(b, "multiply", unit, emit_reduced(k, "mean", OP(b, "multiply", g, unit), axes));
+  if (centers) g = emit_centered(k, g, axes);
+  return OP(b, "multiply", OP(b, "subtract", g, along), factor);
+}
+
+// The weight and the bias have one dimension for each of "axes", in that order.
+GRADIENT_RULE(layer_norm) {
   Ctx *c = k->c;
   Builder *b = k->b;
   Ref axes = arg_axes(k, "axes"), others = axes_except(c, rank_of(back->result), axes);
   Ref order = list_join(c, others, axes), places = all_axes(c, order->n);
-  Ref last = list_slice(c, places, others->n, places->n);
   Ref g = emit_widened(b, back->adjoint), x = emit_widened(b, input(k, DATA));
   if (order != places) g = OP(b, "permute_dims", g, order), x = OP(b, "permute_dims", x, order);
-  if (back->at == BIAS) return g;
-  if (centers) x = emit_centered(k, x, last);
-  Ref power = emit_reduced(k, "mean", OP(b, "square", x), last);
-  Ref factor = OP(b, "rsqrt", OP(b, "add", power, emit_scalar(b, dtype_of(x), arg(k, "epsilon"))));
-  Ref unit = OP(b, "multiply", x, factor);
-  if (back->at == WEIGHT) return scales ? OP(b, "multiply", g, unit) : NULL;
-  if (scales) g = OP(b, "multiply", g, emit_widened(b, input(k, WEIGHT)));
-  Ref along = OP(b, "multiply", unit, emit_reduced(k, "mean", OP(b, "multiply", g, unit), last));
-  if (centers) g = emit_centered(k, g, last);
-  g = OP(b, "multiply", OP(b, "subtract", g, along), factor);
-  return order == places ? g : OP(b, "permute_dims", g, with_items(c, places, order, places));
+  Ref share = emit_through_norm(k, back->at, x, g, emit_widened(b, input(k, WEIGHT)),
+                                list_slice(c, places, others->n, places->n));
+  if (back->at != DATA || order == places) return share;
+  return OP(b, "permute_dims", share, with_items(c, places, order, places));
 }
 
-GRADIENT_RULE(layer_norm) {
-  if (back->at == find_param(k->signature, "beta") && !arg_int(k, "center")) return NULL;
-  return norm_gradient(k, back, true, arg_int(k, "scale"));
+// The channels are split into groups, which for an instance norm have one channel each.
+GRADIENT_RULE(group_norm) {
+  Ctx *c = k->c;
+  Builder *b = k->b;
+  const int channel = arg_axis(k, "channel_axis");
+  Ref dims = dims_of(back->result), count = dims->kid[channel], one = i64(c, 1);
+  Ref groups = has_arg(k, "num_groups") ? arg(k, "num_groups") : count;
+  Ref size = groups == count ? one : simplify_dim(c, floordiv(c, count, groups));
+  Ref split = INTS(c, channel, channel + 1), sizes = LIST(c, groups, size);
+  Ref grouped = shape_value(c, with_items(c, list_insert(c, dims, channel, one), split, sizes));
+  Ref column = shape_value(c, with_items(c, list_repeat(c, one, dims->n + 1), split, sizes));
+  Refs axes = {0};
+  PUSH(c, &axes, split->kid[1]);
+  EACH (axis, arg_axes(k, "axes")) PUSH(c, &axes, i64(c, axis->i + (axis->i > channel)));
+  Ref x = OP(b, "reshape", emit_widened(b, input(k, DATA)), grouped);
+  Ref g = OP(b, "reshape", emit_widened(b, back->adjoint), grouped);
+  Ref weight = OP(b, "reshape", emit_widened(b, input(k, WEIGHT)), column);
+  Ref share = emit_through_norm(k, back->at, x, g, weight, list_of(c, &axes));
+  if (!share) return NULL;
+  if (back->at != DATA) share = OP(b, "collapse_sum_to", share, column);
+  return OP(b, "reshape", share, shape_like(c, input(k, back->at)));
 }
-
-GRADIENT_RULE(rms_norm) { return norm_gradient(k, back, false, true); }
 
 GRADIENT_RULE(cross_entropy) {
   Ref other = input(k, 1 - back->at), g = back->adjoint;
