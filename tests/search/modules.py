@@ -159,7 +159,8 @@ class Module:
             return "(" + "".join(f"{self.value(each)}, " for each in kind) + ")"
         sizes = [d.key if d.key < 1000 else 1 for d in kind]
         constant = f'R.const({self.array(sizes).tolist()}, "{self.dtype}")'
-        if self.is_local:  # TVM's printer numbers a local function's array constants apart
+        # TVM's printer numbers a local function's array constants apart, and `[]` has no shape.
+        if self.is_local or 0 in sizes:
             return f'R.ones({spelled(kind)}, "{self.dtype}")'
         is_static = all(d.key < 1000 for d in kind)
         return constant if is_static else f"R.broadcast_to({constant}, {spelled(kind)})"

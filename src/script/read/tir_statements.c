@@ -335,7 +335,12 @@ static BUILTIN(where) {
 static Val accesses(Reader *r, const Val *a, int writes) {
   const Vals given = one_or_many(r, a[0]->n == 1 ? a[0]->items[0] : a[0]);
   Refs regions = {0};
-  for (int i = 0; i < given.n; i++) PUSH(r->c, &regions, to_region(r, given.at[i]));
+  for (int i = 0; i < given.n; i++) {
+    const Ref region = to_region(r, given.at[i]);
+    // A buffer with no memory cannot be accessed, and has no name to be printed by.
+    if (!map_get(&current_kernel(r)->undeclared, region->kid[REGION_BUFFER]))
+      PUSH(r->c, &regions, region);
+  }
   *(writes ? &current_block(r)->writes : &current_block(r)->reads) = list_of(r->c, &regions);
   return &none_value;
 }
