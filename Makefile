@@ -17,9 +17,9 @@ MAKEFLAGS += --no-print-directory
 export ORT_DISABLE_TELEMETRY = 1
 export HF_HUB_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo bench bench-gpu test sanitize lint format clean coverage fuzz search-build \
-  search-sequences search-programs search-operators search-mutants search-scale search-faults \
-  search-races
+.PHONY: all demo bench bench-gpu test test-peers sanitize lint format clean coverage fuzz \
+  search-build search-sequences search-programs search-operators search-mutants search-scale \
+  search-faults search-races
 
 all:
 	$(call compile,build)
@@ -37,13 +37,18 @@ $(VENV)/installed: tests/requirements.txt
 
 test: $(VENV)/installed
 	$(call compile,build,$(WITH_PYTHON))
-	$(VENV)/bin/python -m pytest -q $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile $(ARGS)
 
 # The peers and PyTorch, which exports the models, get an environment of their own.
 .venv-bench/installed: bench/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
+
+# The tests that need PyTorch or another large package.
+test-peers: .venv-bench/installed
+	$(call compile,build)
+	.venv-bench/bin/python -m pytest -q tests/peers $(ARGS)
 
 bench: .venv-bench/installed
 	$(call compile,build,-DPython_EXECUTABLE=$(abspath .venv-bench)/bin/python)
