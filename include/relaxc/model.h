@@ -134,7 +134,7 @@ typedef struct {
 
 typedef struct {
   uint32_t size;             // sizeof(rx_options)
-  int32_t threads;           // 0: RELAXC_THREADS, or else one per CPU that the process may use
+  int32_t threads;           // 0: RELAXC_THREADS, or else one per core that the process may use
   const char *weights_path;  // for weights kept outside the library; NULL looks beside it
   void (*print)(void *user, const char *line);  // receives R.print; NULL drops it
   void *print_user;
@@ -146,6 +146,9 @@ typedef struct {
   // All the memory of an instance of a model built with --no-heap; others ignore it.
   void *workspace;
   size_t workspace_size;
+  // Instances with the same counter, which starts at 0, divide their threads among the calls that
+  // are running. If it is NULL and `threads` is 0, they share one with the rest of their library.
+  int32_t *running_calls;
 } rx_options;
 
 typedef struct {

@@ -69,6 +69,7 @@ PyObject *module_node(PyObject *module, PyObject *args);
 
 #define MODEL_CAPSULE "relaxc.model"
 extern PyType_Spec runner_spec;
+PyObject *forget_calls(PyObject *module, PyObject *unused);  // in a forked child, which has none
 PyObject *describe_model(PyObject *module, PyObject *capsule);
 
 #endif

@@ -15,9 +15,22 @@ typedef struct {
   PyObject *model_capsule;  // keeps the model's code loaded
   PyObject *arguments;      // the constructor's, which `options` points into
   rx_options options;
-  int cpus, may_mutate, n_seats;
+  int may_mutate, n_seats;
+  int32_t running_calls;  // counted apart from other models' if it was given a number of threads
+  unsigned forks;         // ... since so many
   Seat *seats;
 } Runner;
+
+// All models with the default number of threads divide the processors among their running calls.
+static int32_t running_calls;
+static unsigned forks;
+
+PyObject *forget_calls(PyObject *module, PyObject *unused) {
+  (void)module, (void)unused;
+  running_calls = 0;
+  forks++;
+  return Py_NewRef(Py_None);
+}
 
 // ---- Callbacks. An exception stays pending on the thread until the call returns. ----
 
@@ -95,16 +108,17 @@ static PyObject *raise_call_error(const char *message) {
 
 // ---- The runner. ----
 
-// Gives the number of a free seat, or -1. Later seats serve only while the earlier ones are busy,
-// so they get fewer threads.
+// Gives the number of a free seat, or -1.
 static int find_seat(Runner *self) {
+  if (self->forks != forks) self->running_calls = 0;
+  self->forks = forks;
   for (int i = 0; i < self->n_seats; i++)
     if (!self->seats[i].busy) return i;
   Seat *seats = realloc(self->seats, (size_t)(self->n_seats + 1) * sizeof *seats);
   if (!seats) return PyErr_NoMemory(), -1;
   self->seats = seats;
   rx_options options = self->options;
-  if (self->n_seats) options.threads = (self->cpus + self->n_seats) / (self->n_seats + 1);
+  options.running_calls = options.threads ? &self->running_calls : &running_calls;
   char error[1024];
   seats[self->n_seats] = (Seat){rx_create(self->model, &options, error, sizeof error), false};
   if (!seats[self->n_seats].instance) return raise_error(error), -1;
@@ -132,7 +146,7 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *args, PyObject *keywor
   PyObject *capsule = NULL, *pairs = NULL;
   self->arguments = Py_NewRef(args);
   self->options = (rx_options){.size = sizeof(rx_options), .print = print_line};
-  if (PyArg_ParseTuple(args, "OiizO!Op", &capsule, &self->options.threads, &self->cpus,
+  if (PyArg_ParseTuple(args, "OizO!Op", &capsule, &self->options.threads,
                        &self->options.weights_path, &PyTuple_Type, &pairs,
                        &self->options.print_user, &self->may_mutate)) {
     self->model_capsule = Py_NewRef(capsule);

@@ -14,6 +14,8 @@ from ._values import DTYPE_NAMES, Kind
 HostFunctions = Mapping[str, Callable[..., Any]]
 Printer = Callable[[str], object]
 
+os.register_at_fork(after_in_child=_core.forget_calls)
+
 
 def _print(line: str) -> None:
     """Unlike `print` itself, this pickles even where that has been replaced, as Ray does."""
@@ -77,13 +79,6 @@ class Settings:
     weights: str | None = None
 
 
-def _usable_cpus() -> int:
-    setting = os.environ.get("RELAXC_THREADS", "")
-    if setting.isdecimal() and int(setting):
-        return min(int(setting), 256)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Model(Mapping[str, Function]):
     """A model's public functions, by name."""
 
@@ -100,7 +95,6 @@ class Model(Mapping[str, Function]):
         runner = _core.Runner(
             handle,
             settings.threads,
-            settings.threads or _usable_cpus(),
             settings.weights,
             tuple((settings.host_functions or {}).items()),
             # Further threads open the weights file anew, so the runner keeps its folder alive.

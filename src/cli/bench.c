@@ -155,7 +155,7 @@ static void report(const Bench *b, bool profile, bool as_json) {
 static int choose_threads(int asked) {
   const char *setting = getenv("RELAXC_THREADS");
   if (!asked && setting) asked = (int)strtol(setting, NULL, 10);
-  return asked > 0 ? asked : rt_usable_cpus();
+  return asked > 0 ? asked : rt_usable_cores();
 }
 
 int bench_command(const Arguments *a) {

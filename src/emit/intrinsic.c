@@ -85,6 +85,7 @@ const char *c_intrinsic(Writer *w, Ref e) {
       [I_IPOW] = {"rt_integer_pow(", ", ", ")"},
       [I_ISNAN] = {"isnan((double)", "", ")"},
       [I_CHECKED] = {"rt_checked_index(t, ", ", ", ")"},
+      [I_THREADS] = {"rt_thread_count(t, ", "", ")"},
       [I_DISTANCE] = {"(0 - (uint64_t)(uintptr_t)", " + (uint64_t)(uintptr_t)", ")"},
       [I_PREFETCH] = {"__builtin_prefetch(", "", ", 0, 2)"},
   };

@@ -265,6 +265,8 @@ RUN(run_distance) {
   return (Word){.u = real_address(f->m, to.i) - real_address(f->m, from.i)};
 }
 
+RUN(run_threads) { return (Word){.i = rt_thread_count(f->m->t, KID(0).i)}; }
+
 RUN(run_reduction) {
   const Kind kind = intrinsic_info[e->node->i].folds;
   lane = 0;
@@ -297,9 +299,10 @@ static Run intrinsic_runner(Intrinsic id) {
   static const Run by_class[] = {
       [MATH] = run_math, [BITS] = run_bits, [SPECIAL] = run_reduction, [EFFECT] = run_effect};
   static const Run special[N_INTRINSICS] = {
-      [I_ISNAN] = run_isnan,  [I_REINTERPRET] = run_reinterpret,
-      [I_LIKELY] = run_first, [I_DISTANCE] = run_distance,
-      [I_DOT] = run_dot,      [I_CHECKED] = run_checked};
+      [I_ISNAN] = run_isnan,    [I_REINTERPRET] = run_reinterpret,
+      [I_LIKELY] = run_first,   [I_DISTANCE] = run_distance,
+      [I_DOT] = run_dot,        [I_CHECKED] = run_checked,
+      [I_THREADS] = run_threads};
   return special[id] ? special[id] : by_class[intrinsic_info[id].class];
 }
 

@@ -19,12 +19,21 @@ static struct {
   void (*dgemm)(int, int, int, int, int, int, double, const void *, int, const void *, int, double,
                 void *, int);
   void (*set_threads)(int);
+  int (*get_threads)(void);
 } rt_blas;
 static bool rt_has_blas;
+// The thread count is the process's. The first product to start changes it, and the last to end
+// puts it back.
+static struct {
+  rt_monitor monitor;
+  int running, threads_before;
+} rt_blas_use;
 
 static void rt_load_blas(void) {
-  rt_has_blas =
-      rt_load_api(RT_BLAS_LIBRARIES, "cblas_sgemm cblas_dgemm openblas_set_num_threads ", &rt_blas);
+  rt_open_monitor(&rt_blas_use.monitor);
+  rt_has_blas = rt_load_api(
+      RT_BLAS_LIBRARIES,
+      "cblas_sgemm cblas_dgemm openblas_set_num_threads openblas_get_num_threads ", &rt_blas);
 }
 
 static int rt_multiply(rt_thread *t, const rt_product *p) {
@@ -32,7 +41,12 @@ static int rt_multiply(rt_thread *t, const rt_product *p) {
   rt_run_once(&once, rt_load_blas);
   if (!rt_has_blas)
     return rt_fail(t, "this model needs OpenBLAS, but " RT_BLAS_LIBRARY " cannot be loaded");
-  rt_blas.set_threads(t->instance->options.threads);
+  rt_lock(&rt_blas_use.monitor);
+  if (rt_blas_use.running++ == 0) {
+    rt_blas_use.threads_before = rt_blas.get_threads();
+    rt_blas.set_threads(t->instance->options.threads);
+  }
+  rt_unlock(&rt_blas_use.monitor);
   const int form = p->transposed ? RT_TRANSPOSED : RT_AS_IS;
   if (p->wide)
     rt_blas.dgemm(RT_ROW_MAJOR, RT_AS_IS, form, p->m, p->n, p->k, 1, p->a, p->a_step, p->b,
@@ -40,6 +54,9 @@ static int rt_multiply(rt_thread *t, const rt_product *p) {
   else
     rt_blas.sgemm(RT_ROW_MAJOR, RT_AS_IS, form, p->m, p->n, p->k, 1, p->a, p->a_step, p->b,
                   p->b_step, 0, p->c, p->n);
+  rt_lock(&rt_blas_use.monitor);
+  if (--rt_blas_use.running == 0) rt_blas.set_threads(rt_blas_use.threads_before);
+  rt_unlock(&rt_blas_use.monitor);
   return 0;
 }
 

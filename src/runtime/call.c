@@ -361,7 +361,9 @@ RT_API rx_status rt_call(rx_instance *instance, int32_t function, const rx_value
   rt_age_devices(instance);
 
   rx_value args = {0}, result = {0};
+  rt_count_call(&instance->options, 1);
   const int status = rt_run(t, function, inputs, n_inputs, output, &args, &result);
+  rt_count_call(&instance->options, -1);
   if (status) rt_finish_devices(t), rt_fail(t, "the call failed");
   rx_release(&result);
   rx_release(&args);

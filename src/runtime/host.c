@@ -59,9 +59,11 @@ static int rt_call_found(rt_thread *t, const rx_host_function *function, const c
                          int64_t count, const rx_value *args, rx_value *out) {
   rx_value result = {0};
   const char *message = NULL;
-  const int status = function->call(function->user, args, (int32_t)count, &result, &message)
-                         ? rt_fail(t, "%s: %s", name, message ? message : "failed")
-                         : rt_import(t, &result, true, "the result of a host function", out);
+  rt_count_call(&t->instance->options, -1);  // the host may wait, or call another model
+  const rx_status failed = function->call(function->user, args, (int32_t)count, &result, &message);
+  rt_count_call(&t->instance->options, 1);
+  const int status = failed ? rt_fail(t, "%s: %s", name, message ? message : "failed")
+                            : rt_import(t, &result, true, "the result of a host function", out);
   if (result.owner && !rt_is_lent(result.owner, count, args, 0)) rx_release(&result);
   return status;
 }

@@ -134,6 +134,10 @@ RT_API int rt_multiply_on(rt_thread *t, rt_device *device, const rt_product *pro
 
 typedef struct rt_team rt_team;
 RT_API void rt_dismiss_team(rx_instance *instance);
+// Adds 1 or -1 to rx_options.running_calls.
+static inline void rt_count_call(const rx_options *options, int change) {
+  if (options->running_calls) __atomic_fetch_add(options->running_calls, change, __ATOMIC_RELAXED);
+}
 
 RT_API int rt_choose_threads(rt_thread *t);
 RT_API int rt_check_cpu(rt_thread *t, const char *features);

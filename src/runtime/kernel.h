@@ -37,6 +37,9 @@ typedef int (*rt_loop_body)(rt_thread *t, const void *shared, int64_t begin, int
 RT_API int rt_parallel(rt_thread *t, rt_loop_body body, const void *shared, int64_t count,
                        bool worth);
 
+// The instance's threads, between 1 and `most`. It never changes.
+RT_API int64_t rt_thread_count(const rt_thread *t, int64_t most) __attribute__((pure));
+
 // `a` if `first` is 1 and `b` if it is 0. Dozens of branches in one loop would take the C compiler
 // seconds to thread.
 static inline const void *rt_pick(int first, const void *a, const void *b) {

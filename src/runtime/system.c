@@ -21,6 +21,8 @@ RT_API void rt_unmap_weights(rx_instance *instance) { (void)instance; }
 RT_API int rt_choose_threads(rt_thread *t) {
   long count = t->instance->options.threads;
   if (count < 0) return rt_fail(t, "the number of threads cannot be negative");
+  if (!count && !t->instance->options.running_calls)
+    t->instance->options.running_calls = rt_counter_until_fork();
   const char *setting = getenv("RELAXC_THREADS");
   if (!count && setting) {
     char *rest = NULL;
@@ -28,7 +30,7 @@ RT_API int rt_choose_threads(rt_thread *t) {
     if (*rest || count < 0)
       return rt_fail(t, "RELAXC_THREADS must be a number of threads, but is '%s'", setting);
   }
-  if (!count) count = rt_usable_cpus();
+  if (!count) count = rt_usable_cores();
   t->instance->options.threads = count > RT_MAX_THREADS ? RT_MAX_THREADS : (int)count;
   return 0;
 }

@@ -85,6 +85,8 @@ static Interval bound(const Facts *facts, Ref e, int *budget) {
   if (e->kind == K_CAST) result = bound(facts, e->kid[0], budget);
   if (e->kind == K_INTRIN && e->i == I_CHECKED)
     return (Interval){0, MAX(add_bound(bound(facts, e->kid[1], budget).hi, -1, INT64_MAX), 0)};
+  if (e->kind == K_INTRIN && e->i == I_THREADS)
+    return (Interval){1, MAX(bound(facts, e->kid[0], budget).hi, 1)};
   if (e->kind == K_INTRIN && e->i == I_BIT_AND && last_of(e)->kind == K_INT && last_of(e)->i >= 0)
     return (Interval){0, last_of(e)->i};
   if (e->kind == K_SELECT || has_trait(e, BINARY)) {

@@ -152,7 +152,8 @@ Ref intrinsic_as(Ctx *c, Intrinsic id, DType dtype, int n, const Ref *args) {
   for (int i = 0; i < n && id != I_DOT; i++) need_one_type(c, info->name, args[0], args[i]);
   const bool whole = is_integer(t) || is_bool(t);
   if ((info->class == MATH && !is_float(t)) ||
-      ((info->class == BITS || id == I_CHECKED) && !whole) || (id == I_DISTANCE && t != HANDLE))
+      ((info->class == BITS || id == I_CHECKED) && !whole) || (id == I_DISTANCE && t != HANDLE) ||
+      (id == I_THREADS && t != I64))
     fail(c, "%s does not take %s", info->name, dtype_name(c, t));
   if (id == I_REINTERPRET && (dtype_bytes(dtype) != dtype_bytes(t) || is_bool(dtype)))
     fail(c, "cannot reinterpret %s as %s", dtype_name(c, t), dtype_name(c, dtype));

@@ -54,6 +54,8 @@ enum {
   X(CHECKED, "checked_index", 2, SPECIAL, , .flags = NOT_IN_TVM)                                   \
   /* (a, b): the bytes from one handle's address to the other's, as int64 */                       \
   X(DISTANCE, "address_distance", 2, SPECIAL, , .flags = NOT_IN_TVM)                               \
+  /* (most): the instance's threads, or `most` if that is less; at least 1 */                      \
+  X(THREADS, "thread_count", 1, SPECIAL, , .flags = NOT_IN_TVM)                                    \
   X(REDUCE_ADD, "reduce_add", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_ADD)                   \
   X(REDUCE_MUL, "reduce_mul", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MUL)                   \
   X(REDUCE_MIN, "reduce_min", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MIN)                   \

@@ -62,21 +62,91 @@ RT_API int64_t rt_stack_left(rt_stack *stack) {
 
 // ---- Processors. ----
 
-RT_API int rt_usable_cpus(void) {
-  long count = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
-  cpu_set_t set;
-  if (sched_getaffinity(0, sizeof set, &set) == 0) count = CPU_COUNT(&set);
-  char line[64] = {0}, *rest = NULL;
-  const int fd = open("/sys/fs/cgroup/cpu.max", O_RDONLY | O_CLOEXEC);
-  if (fd >= 0 && read(fd, line, sizeof line - 1) > 0) {
-    const long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
-    if (quota > 0 && period > 0 && quota / period < count) count = (quota + period - 1) / period;
-  }
-  if (fd >= 0) close(fd);
-#endif
-  return count < 1 ? 1 : (int)count;
+
+// The two numbers that a file starts with; 0 for one that is not there.
+typedef struct {
+  long first, second;
+} rt_pair;
+
+static rt_pair rt_read_pair(const char *folder, const char *name) {
+  char text[RT_PATH_BYTES], *rest = NULL;
+  const bool fits = snprintf(text, sizeof text, "%s/%s", folder, name) < (int)sizeof text;
+  FILE *file = fits ? fopen(text, "re") : NULL;
+  if (!file || !fgets(text, sizeof text, file)) *text = '\0';
+  if (file) (void)fclose(file);
+  const long first = strtol(text, &rest, 10);
+  return (rt_pair){first, strtol(rest, NULL, 10)};
 }
+
+// Lowers `count` to the quota of a control group and of each group above it, in either version's
+// files. A container's mount starts at its own group, so the longer paths are missing there.
+static int rt_within_group(int count, const char *mount, const char *group) {
+  char folder[RT_PATH_BYTES];
+  (void)snprintf(folder, sizeof folder, "%s%.*s/", mount, (int)strcspn(group, "\n"), group);
+  while (strlen(folder) > strlen(mount)) {
+    *strrchr(folder, '/') = '\0';
+    rt_pair limit = rt_read_pair(folder, "cpu.max");  // the time allowed, and in what period
+    if (!limit.first) limit = rt_read_pair(folder, "cpu.cfs_quota_us");
+    if (limit.first > 0 && !limit.second)
+      limit.second = rt_read_pair(folder, "cpu.cfs_period_us").first;
+    if (limit.first > 0 && limit.second > 0 && limit.first / limit.second < count)
+      count = (int)((limit.first - 1) / limit.second + 1);
+  }
+  return count;
+}
+
+// The lines are "number:controllers:group", and version 2's has no controllers.
+static int rt_within_quota(int count) {
+  static const char unified[] = "/sys/fs/cgroup", legacy[] = "/sys/fs/cgroup/cpu";
+  count = rt_within_group(rt_within_group(count, unified, ""), legacy, "");
+  char line[RT_PATH_BYTES];
+  FILE *groups = fopen("/proc/self/cgroup", "re");
+  while (groups && fgets(line, sizeof line, groups)) {
+    char *controllers = strchr(line, ':'), *end = controllers ? strchr(controllers + 1, ':') : NULL;
+    if (!end || strcspn(end + 1, "\n") <= 1) continue;
+    *controllers = *end = ',';
+    const char *cpu = strstr(controllers, ",cpu,");
+    if (end == controllers + 1) count = rt_within_group(count, unified, end + 1);
+    if (cpu && cpu < end) count = rt_within_group(count, legacy, end + 1);
+  }
+  if (groups) (void)fclose(groups);
+  return count;
+}
+
+static int rt_count_processors(bool by_core) {
+  cpu_set_t allowed, counted;
+  if (sched_getaffinity(0, sizeof allowed, &allowed))
+    return rt_within_quota((int)sysconf(_SC_NPROCESSORS_ONLN));
+  const int most = rt_within_quota(CPU_COUNT(&allowed));
+  if (!by_core) return most;
+  // A core goes by the first of its CPUs.
+  CPU_ZERO(&counted);
+  for (int cpu = 0; cpu < CPU_SETSIZE && CPU_COUNT(&counted) < most; cpu++) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    char name[96];
+    (void)snprintf(name, sizeof name, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
+                   cpu);
+    FILE *siblings = fopen(name, "re");
+    const bool known = siblings && fgets(name, sizeof name, siblings);
+    if (siblings) (void)fclose(siblings);
+    CPU_SET(known ? strtol(name, NULL, 10) : cpu, &counted);
+  }
+  return CPU_COUNT(&counted);
+}
+
+#else
+
+static int rt_count_processors(bool by_core) {
+  (void)by_core;
+  return (int)sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+#endif
+
+static int rt_at_least_one(int count) { return count < 1 ? 1 : count; }
+RT_API int rt_usable_cpus(void) { return rt_at_least_one(rt_count_processors(false)); }
+RT_API int rt_usable_cores(void) { return rt_at_least_one(rt_count_processors(true)); }
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
@@ -121,7 +191,11 @@ RT_API void rt_sleep(rt_monitor *monitor) { pthread_cond_wait(&monitor->changed,
 RT_API void rt_wake_all(rt_monitor *monitor) { pthread_cond_broadcast(&monitor->changed); }
 
 static _Atomic unsigned rt_forks;
-static void rt_note_fork(void) { rt_forks++; }
+static int32_t rt_counter;
+static void rt_note_fork(void) {
+  rt_forks++;
+  rt_counter = 0;
+}
 static void rt_ask_for_forks(void) { pthread_atfork(NULL, NULL, rt_note_fork); }
 
 RT_API void rt_watch_forks(void) {
@@ -130,6 +204,7 @@ RT_API void rt_watch_forks(void) {
 }
 
 RT_API unsigned rt_fork_count(void) { return rt_forks; }
+RT_API int32_t *rt_counter_until_fork(void) { return rt_watch_forks(), &rt_counter; }
 
 // ---- Files and libraries. ----
 

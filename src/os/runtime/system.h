@@ -36,6 +36,7 @@ RT_API int64_t rt_stack_left(rt_stack *stack);
 
 // Those that affinity allows, less those that a container's quota would starve. At least 1.
 RT_API int rt_usable_cpus(void);
+RT_API int rt_usable_cores(void);  // the same, but a core's hardware threads count as one
 #if defined(__aarch64__) && defined(__linux__)
 RT_API unsigned long rt_hardware_capabilities(void);  // the kernel's HWCAP, then HWCAP2
 #endif
@@ -68,6 +69,7 @@ RT_API void rt_wake_all(rt_monitor *monitor);
 // once rt_watch_forks() has been called.
 RT_API void rt_watch_forks(void);
 RT_API unsigned rt_fork_count(void);
+RT_API int32_t *rt_counter_until_fork(void);  // the library's only one; a child finds it at 0
 
 // ---- Files and libraries. ----
 

@@ -40,6 +40,18 @@ void emit_tasks(Scheduler *s, Refs *out, Ref worth, Ref var, Ref extent, const R
     *made = with_kid(c, *made, FOR_ATTRS, dict_set(c, empty_dict(c), WORTH_THREADS, worth));
 }
 
+Ref pieces_for_threads(Scheduler *s, Ref tasks, Ref most) {
+  enum { TASKS_PER_THREAD = 4, MOST_THREADS = 128 };
+  Ctx *c = s->c;
+  if (bounds_of(c, &s->facts, most).hi <= 1 ||
+      bounds_of(c, &s->facts, tasks).lo >= (int64_t)TASKS_PER_THREAD * MOST_THREADS)
+    return i64(c, 1);
+  Ref threads = INTRIN(c, I_THREADS, i64(c, MOST_THREADS));
+  Ref wanted = mul(c, threads, i64(c, TASKS_PER_THREAD));
+  return EXPR(c, "max(min(wanted // max(tasks, 1), most), 1) if threads > 2 else 1", wanted, tasks,
+              most, threads);
+}
+
 void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body) {
   cond = simplify(s->c, &s->facts, cond);
   if (is_int(cond, 1)) push_all(s->c, out, list_of(s->c, body));

@@ -64,6 +64,9 @@ void emit_for(Scheduler *s, Refs *out, LoopKind kind, Ref var, Ref extent, const
 // holds.
 Ref is_worth_threads(Scheduler *s, bool allowed, Ref work, int64_t least);
 void emit_tasks(Scheduler *s, Refs *out, Ref worth, Ref var, Ref extent, const Refs *body);
+// Into how many pieces to cut each of `tasks` so that many threads stay evenly busy, decided at run
+// time: from 1 to `most`, and always 1 on one or two threads.
+Ref pieces_for_threads(Scheduler *s, Ref tasks, Ref most);
 void emit_if(Scheduler *s, Refs *out, Ref cond, const Refs *body);
 // Appends `body` within loops over the axes of the reduction that come before `end`.
 void wrap_in_reduction(Scheduler *s, Refs *out, const Nest *n, int end, Refs body);

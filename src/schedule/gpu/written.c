@@ -27,6 +27,7 @@ static bool stays_on_host(Ctx *c, Ref s) {
 static bool spot_foreign(Ctx *c, Ref e, void *found) {
   (void)c;
   *(bool *)found |= dtype_lanes(e->dtype) > 1 || e->kind == K_RETURN ||
+                    (e->kind == K_INTRIN && e->i == I_THREADS) ||
                     (e->dtype == HANDLE && e->kind != K_ADDRESS) ||
                     (e->kind == K_INTRIN && intrinsic_info[e->i].class == EFFECT && e->i != I_SYNC);
   return true;

@@ -246,8 +246,11 @@ void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel) {
                                       : 4;
   Ref parts = i64(c, tiles->kind == K_INT ? MAX(MIN(wanted, tiles->i / 2), 1) : wanted);
   if (parts->i > 1)
-    parts = emit_let(s, out, "parts",
-                     EXPR(c, "$2 if $0 < $1 else 1", uncut, i64(c, 2L * ENOUGH_TASKS), parts));
+    parts = EXPR(c, "$2 if $0 < $1 else 1", uncut, i64(c, 2L * ENOUGH_TASKS), parts);
+  if (parallel)
+    parts = max_of(c, parts,
+                   pieces_for_threads(s, uncut, EXPR(c, "$0 // max($1, 1)", tiles, stretches)));
+  parts = emit_let(s, out, "parts", parts);
   Ref groups = mul(c, stretches, parts);
 
   Refs body = {0}, work = {0};
