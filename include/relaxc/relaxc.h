@@ -201,6 +201,11 @@ RX_API rx_library *rx_build(rx_context *context, const rx_module *module,
 // rx_load and rx_build in one step, which skips both if the file is as the cache last saw it. The
 // file may also be a built library, as for rx_library_open.
 RX_API rx_library *rx_build_file(rx_context *context, const char *path, const char *const *options);
+// As rx_build, for a module that is slow to make or to hash. `name` is any text that changes
+// whenever the module would. With a NULL module, gives what was built under that name with these
+// options, and fails if the cache lacks it.
+RX_API rx_library *rx_build_named(rx_context *context, const char *name, const rx_module *module,
+                                  const char *const *options);
 // Builds into `path`: a shared library, a static one (.a), or a folder of C ("emit=c").
 RX_API rx_status rx_export(rx_context *context, const rx_module *module, const char *path,
                            const char *const *options);

@@ -186,6 +186,8 @@ static PyObject *invoke(PyObject *args, const char *letters, Gives gives,
   X(interpret, "cm", MODEL, rx_interpret(c, a->handles[0]))                                        \
   X(build, "cmo", LIBRARY, rx_build(c, a->handles[0], a->options))                                 \
   X(build_file, "cpo", LIBRARY, rx_build_file(c, a->text, a->options))                             \
+  X(build_named, "csmo", LIBRARY, rx_build_named(c, a->text, a->handles[0], a->options))           \
+  X(find_named, "cso", LIBRARY, rx_build_named(c, a->text, NULL, a->options))                      \
   X(export, "cmpo", NOTHING, DONE(rx_export(c, a->handles[0], a->text, a->options)))               \
   X(open_library, "cp", LIBRARY, rx_library_open(c, a->text))                                      \
   X(save_library, "clp", NOTHING, DONE(rx_library_save(c, a->handles[0], a->text)))

@@ -37,6 +37,21 @@ rx_library *rx_build_file(rx_context *context, const char *path, const char *con
   return (rx_library *)ask(context, build_file, (Request){.text = path, .options = options});
 }
 
+static void build_named(Ctx *c, void *arg) {
+  Request *r = arg;
+  const Options options = parse_options(c, r->options);
+  const Ref module =
+      r->module ? with_open_dims_fixed(c, verified_root(c, r->module), &options) : NULL;
+  if (!r->text) fail(c, "no name was given");
+  r->result = library_named(c, r->text, module, &options);
+}
+
+rx_library *rx_build_named(rx_context *context, const char *name, const rx_module *module,
+                           const char *const *options) {
+  return (rx_library *)ask(context, build_named,
+                           (Request){.text = name, .module = module, .options = options});
+}
+
 // ---- Libraries. ----
 
 static void open_file(Ctx *c, void *arg) {

@@ -74,7 +74,9 @@ DType packed_dtype(Ctx *c, rx_dtype dtype);
 Array array_of(Ctx *c, const rx_value *tensor);  // without gaps, in scratch memory if it had any
 rx_value array_value(const Array *array);
 Ref array_constant(Ctx *c, const Array *array);  // borrows the data
-Ref value_node(Ctx *c, const rx_value *value);   // copies
+// A .npy file as a constant, or a safetensors file as a dict of them. The file is mapped, not read.
+Ref load_tensors(Ctx *c, const char *path);
+Ref value_node(Ctx *c, const rx_value *value);  // copies
 
 // ---- Passes (registry.c, spelling.c, pipeline.c). ----
 

@@ -146,6 +146,21 @@ rx_library *library_of_file(Ctx *c, const char *path, const Options *options) {
   return claim(opening);
 }
 
+rx_library *library_named(Ctx *c, const char *name, Ref module, const Options *options) {
+  Digest alias = {{0}}, key;
+  digest_text(&alias, name);
+  digest_setting(c, &alias, options);
+  const char *cache = readable_cache(c, options);
+  if (!module) {
+    Entry *entry = cache_find_alias(c, cache, alias);
+    if (!entry) fail(c, "the cache holds no library of this name");
+    return claim(open_entry(c, entry));
+  }
+  Opening *opening = build_and_open(c, module, options, &key);
+  cache_store_alias(c, cache, alias, key, c->inputs.n);
+  return claim(opening);
+}
+
 rx_library *load_library(Ctx *c, const char *path) { return claim(open_library(c, path)); }
 
 void save_library(Ctx *c, const rx_library *library, const char *path) {

@@ -14,11 +14,13 @@ struct rx_library {
   char path[OS_PATH_BYTES];
 };
 
-// The caller closes what these three give.
+// The caller closes what these four give.
 rx_library *load_library(Ctx *c, const char *path);
 rx_library *build_library(Ctx *c, Ref module, const Options *options);  // through the cache
 // Loads a library, or builds a model. The cache can spare even the reading of the model.
 rx_library *library_of_file(Ctx *c, const char *path, const Options *options);
+// As build_library(), and the cache remembers the result by `name`, which then needs no module.
+rx_library *library_named(Ctx *c, const char *name, Ref module, const Options *options);
 void close_library(rx_library *library);
 void save_library(Ctx *c, const rx_library *library, const char *path);
 // The model lasts until the innermost protect() ends.

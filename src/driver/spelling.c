@@ -20,7 +20,7 @@ static const char *last_name(const Syntax *tree) {
   return tree->kind == S_NAME || tree->kind == S_ATTR ? tree->text : "";
 }
 
-static Ref load_tensors(Ctx *c, const char *path) {
+Ref load_tensors(Ctx *c, const char *path) {
   if (ends_with(path, ".npy")) {
     const Array array = read_npy(c, path);
     return array_constant(c, &array);

@@ -15,6 +15,8 @@ NODE_FUNCTION(parse) {
   return read_module(c, str_of(a[1]), text, a[2], &options);
 }
 
+NODE_FUNCTION(load_file) { return load_tensors(c, str_of(a[0])); }
+
 NODE_FUNCTION(print) { return str(c, print_node(c, a[0])); }
 
 NODE_FUNCTION(verify_module) {
@@ -64,6 +66,11 @@ const NodeFunction script_functions[] = {
      "As rx_parse, with nodes as captured values",
      parse,
      {A(STR), A(STR), A(DICT), WORDS}},
+    {"load",
+     "path",
+     "The constant of a .npy file, or a safetensors file's by name",
+     load_file,
+     {A(STR)}},
     {"print", "node", "The node as TVMScript", print, {ANY_NODE}},
     {"verify", "module", "Fails unless the module is well formed", verify_module, {A(MODULE)}},
     {"apply",

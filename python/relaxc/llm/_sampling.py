@@ -1,0 +1,49 @@
+"""Choosing the next token."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._core import Error
+
+
+class Sampler:
+    """Applies the temperature, then top-k, then top-p, in the order that transformers does."""
+
+    def __init__(
+        self, temperature: float, top_k: int | None, top_p: float, seed: int | None
+    ) -> None:
+        if not 0 <= temperature < math.inf:
+            raise Error(f"the temperature must be 0 or more, not {temperature}")
+        if top_k is not None and top_k < 0:
+            raise Error(f"top_k must not be negative, as {top_k} is")
+        if not 0 < top_p <= 1:
+            raise Error(f"top_p must be above 0 and at most 1, not {top_p}")
+        if seed is not None and seed < 0:
+            raise Error(f"the seed must not be negative, as {seed} is")
+        self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
+        self._random = np.random.default_rng(seed) if temperature else None
+
+    def __call__(self, logits: np.ndarray[Any, Any]) -> int:
+        best = int(logits.argmax())  # which is a NaN, if there is one
+        if not math.isfinite(logits[best]):
+            raise Error("the model's logits are not finite; its weights may be damaged")
+        if self._random is None:
+            return best
+        with np.errstate(over="ignore"):
+            weights = np.exp((logits - logits[best]).astype(np.float64) / self._temperature)
+        if self._top_k and self._top_k < len(weights):
+            tokens = np.argpartition(logits, -self._top_k)[-self._top_k :]
+        else:
+            tokens = np.arange(len(weights))
+        weights = weights[tokens]
+        if self._top_p < 1:
+            total = weights.sum()
+            # Tokens this light cannot add up to what top-p leaves out, and need no sorting.
+            heavy = np.flatnonzero(weights >= total * (1 - self._top_p) / len(weights))
+            order = heavy[np.argsort(-weights[heavy], kind="stable")]
+            order = order[: np.searchsorted(weights[order].cumsum(), total * self._top_p) + 1]
+            tokens, weights = tokens[order], weights[order]
+        sums = weights.cumsum()
+        return int(tokens[np.searchsorted(sums, self._random.random() * sums[-1], "right")])

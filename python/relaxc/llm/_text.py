@@ -1,0 +1,136 @@
+"""Between text and tokens: the model's own tokenizer and chat template."""
+
+import datetime
+import functools
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+from .._core import Error
+from ._files import Checkpoint, optional_package
+
+Message = Mapping[str, Any]
+_UNFINISHED = "\N{REPLACEMENT CHARACTER}"
+
+
+def stop_tokens(checkpoint: Checkpoint) -> list[int]:
+    tokens: list[int] = []
+    for name in ("generation_config.json", "config.json"):
+        given = checkpoint.json(name).get("eos_token_id")
+        tokens += given if isinstance(given, list) else [] if given is None else [given]
+        if any(type(token) is not int for token in tokens):
+            raise Error(f"{checkpoint.folder / name}: 'eos_token_id' must hold integers")
+    return sorted(set(tokens))
+
+
+def _refuse(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _to_json(value: Any, **options: Any) -> str:
+    """Jinja's own filter escapes for HTML, which no model was trained on."""
+    return json.dumps(value, **{"ensure_ascii": False, **options})
+
+
+class Tokenizer:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        path = checkpoint.folder / "tokenizer.json"
+        if not path.is_file():
+            raise Error(f"'{path}' is missing; without it the model takes only token ids")
+        tokenizers = optional_package("tokenizers")
+        try:
+            tokenizer = tokenizers.Tokenizer.from_file(str(path))
+            # A file may ask for padding or truncation. Version 1 of the package changed its API.
+            if hasattr(tokenizer, "compile"):
+                tokenizer.padding = tokenizer.truncation = None
+                tokenizer = tokenizer.compile()
+            else:
+                tokenizer.no_padding()
+                tokenizer.no_truncation()
+        except Exception as error:  # the package raises nothing more precise
+            raise Error(f"'{path}' is not a valid tokenizer: {error}") from None
+        self._tokenizer = tokenizer
+
+    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(ids), skip_special_tokens=True))
+
+    def stream(self, ids: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
+        """Gives text once its characters are whole. A token's spaces depend on those before it."""
+        shown, waiting = list(after[-8:]), []
+        for token in ids:
+            waiting.append(token)
+            piece = self.decode(shown + waiting)[len(self.decode(shown)) :]
+            if piece and not piece.endswith(_UNFINISHED):
+                yield piece
+                shown, waiting = waiting, []
+        if piece := self.decode(shown + waiting)[len(self.decode(shown)) :]:
+            yield piece
+
+    @functools.cached_property
+    def _settings(self) -> dict[str, Any]:
+        names = "special_tokens_map.json", "tokenizer_config.json"
+        return {key: each for name in names for key, each in self._checkpoint.json(name).items()}
+
+    @functools.cached_property
+    def special_tokens(self) -> dict[str, str]:
+        """Such as "eos_token"."""
+        texts = {
+            key: each.get("content") if isinstance(each, dict) else each
+            for key, each in self._settings.items()
+        }
+        return {k: text for k, text in texts.items() if k.endswith("_token") and type(text) is str}
+
+    @property
+    def end_tokens(self) -> list[int]:
+        token = self._tokenizer.token_to_id(self.special_tokens.get("eos_token", ""))
+        return [] if token is None else [token]
+
+    def _template_source(self) -> str:
+        path = self._checkpoint.folder / "chat_template.jinja"
+        if path.is_file():
+            return path.read_text(encoding="utf-8")
+        source = self._settings.get("chat_template")
+        if isinstance(source, list):
+            source = {each["name"]: each["template"] for each in source}.get("default")
+        if not isinstance(source, str):
+            raise Error(f"'{path.parent}' has no chat template, so it can only continue a text")
+        return source
+
+    def render(self, messages: Sequence[Message], variables: Mapping[str, Any]) -> str:
+        """A template is code that came with the model, so it runs in Jinja's sandbox."""
+        sandbox = optional_package("jinja2.sandbox").ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        sandbox.filters["tojson"] = _to_json
+        sandbox.globals["raise_exception"] = _refuse
+        sandbox.globals["strftime_now"] = lambda form: datetime.datetime.now().strftime(form)
+        usual = {**self.special_tokens, "add_generation_prompt": True, "tools": None}
+        try:
+            template = sandbox.from_string(self._template_source())
+            return str(template.render({**usual, **variables, "messages": messages}))
+        except Error:
+            raise
+        except Exception as error:  # whatever its expressions raise
+            folder = self._checkpoint.folder
+            raise Error(f"the chat template of '{folder}' failed: {error}") from None
+
+
+def until_any(pieces: Iterator[str], ends: Sequence[str]) -> Iterator[str]:
+    """Stops before the first of `ends`, and holds text back while it may be the start of one."""
+    held = ""
+    for piece in pieces:
+        held += piece
+        if found := [held.index(end) for end in ends if end in held]:
+            held = held[: min(found)]
+            break
+        starts = (at for at in range(len(held)) if any(end.startswith(held[at:]) for end in ends))
+        safe = next(starts, len(held))
+        if safe:
+            yield held[:safe]
+            held = held[safe:]
+    if held:
+        yield held

@@ -1,0 +1,34 @@
+"""The tensors of safetensors files, as constants that stay where the files are mapped."""
+
+from pathlib import Path
+from typing import Any
+
+from .._core import Error
+from ..ir.node import invoke, plain
+
+_FLOATS = "float32", "float16", "bfloat16"
+
+
+class Weights:
+    def __init__(self, paths: list[Path]) -> None:
+        self._folder = paths[0].parent
+        self._constants: dict[str, Any] = {}
+        for path in paths:
+            self._constants.update(invoke("load", str(path)))
+
+    def get(self, name: str, shape: list[int]) -> Any:
+        if name not in self._constants:
+            raise Error(f"the weights in '{self._folder}' lack '{name}'")
+        constant = self._constants[name]
+        dtype, found = str(constant.ty.dtype), plain(constant.ty._shape)
+        if found != shape or dtype not in _FLOATS:
+            raise Error(
+                f"'{name}' in '{self._folder}' is {dtype} of the shape {found}, "
+                f"but config.json calls for floats of the shape {shape}"
+            )
+        return constant
+
+    def exact_dtype(self) -> str:
+        """The narrowest type that holds every matrix as it is."""
+        dtypes = {str(each.ty.dtype) for each in self._constants.values() if each.ty.ndim == 2}
+        return dtypes.pop() if len(dtypes) == 1 and dtypes <= set(_FLOATS) else "float32"
