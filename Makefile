@@ -19,7 +19,7 @@ export HF_HUB_DISABLE_TELEMETRY = 1
 
 .PHONY: all demo bench bench-gpu test test-peers sanitize lint format clean coverage fuzz \
   search-build search-sequences search-programs search-operators search-mutants search-scale \
-  search-faults search-races
+  search-faults search-races search-schedules
 
 all:
 	$(call compile,build)
@@ -101,6 +101,9 @@ search-programs: search-build
 	$(SEARCH).programs --builds 600 --cc gcc --seed 300000
 	$(SEARCH).programs --builds 400 --cc clang --seed 400000
 	$(SEARCH_SANITIZED).programs --builds 500 --cc "gcc -fsanitize=address" --cflags=-O0 --seed 500000
+
+search-schedules: search-build
+	$(SEARCH).schedules 5000 $(ARGS)
 
 search-operators: search-build
 	$(SEARCH_SANITIZED).operators --cc "gcc -fsanitize=address" $(ARGS)

@@ -48,6 +48,13 @@ bool may_swap(Ctx *c, const Nest *a, const Nest *b);
 // Whether running `a` and then `b` is the same as running, for each value of their two axes in any
 // order, that slice of `a` and then that of `b`.
 bool may_interleave(Ctx *c, const Nest *a, Ref a_var, const Nest *b, Ref b_var);
+// Whether a statement calls out, takes views or jumps, so that nothing below can judge it.
+bool hides_its_accesses(Ctx *c, Ref statement);
+// The buffers that a statement or a list of them writes, and does not allocate.
+Ref written_outside(Ctx *c, Ref statement);
+// Whether `scope` touches each element of the buffer with just one value of a loop's variable. That
+// loop is `scope` itself, or lies within it and around all the accesses.
+bool stays_within_turns(Ctx *c, Ref scope, Ref var, Ref buffer);
 // Whether the turns of a loop, whatever it holds, may run at once.
 bool has_independent_turns(Ctx *c, Ref loop);
 // The condition that one of the kernel's first `n_operands` parameters is written and shares memory

@@ -1,5 +1,6 @@
 // Whether nests and loops may be reordered, interleaved or run at once.
 #include "analysis/access.h"
+#include "analysis/survey.h"
 
 static bool calls_out(Ctx *c, Ref statement) {
   EACH (call, find_all(c, statement, K_INTRIN))
@@ -71,65 +72,43 @@ bool may_interleave(Ctx *c, const Nest *a, Ref a_var, const Nest *b, Ref b_var) 
 
 // ---- Loops of any form. ----
 
-typedef struct {
-  Refs vars, extents;  // a counter from 0 for each loop
-  Map values;          // the variables of loops, blocks and lets, in terms of the counters
-  Refs accesses;       // as loads
-} Survey;
-
-static Ref in_counters(Ctx *c, const Survey *s, Ref e) {
-  return widen_index(c, substitute_afresh(c, e, &s->values));
+static bool meets_in_step(Ctx *c, const Survey *s) {
+  Ref digits = used_vars(c, s->turn);
+  EACH (counter, s->counters)
+    if (list_find(digits, counter) >= 0 &&
+        !meet_only_in_step(c, 1, &(Sweep){s->accesses, s->counters, s->extents, counter},
+                           s->varying))
+      return false;
+  return true;
 }
 
-// A value that comes from data, or is unwieldy, stands as a new variable of which nothing is known.
-static void name_value(Ctx *c, Survey *s, Ref var, Ref value) {
-  value = substitute_afresh(c, value, &s->values);
-  const bool plain = !(value->flags & HAS_LOAD) && value->height < MAX_RANK;
-  map_put(c, &s->values, var,
-          plain ? cast(c, var->dtype, value) : new_var(c, "data", prim_type(c, var->dtype)));
+bool stays_within_turns(Ctx *c, Ref scope, Ref var, Ref buffer) {
+  Survey s = survey_buffer(c, scope, buffer, READS_AND_WRITES, var);
+  EACH (part, used_vars(c, s.turn))
+    if (list_find(s.varying, part) >= 0 && list_find(s.counters, part) < 0) return false;
+  if (!s.accesses->n || meets_in_step(c, &s)) return true;
+  untangle(c, &s);
+  return meets_in_step(c, &s);
 }
 
-static void survey(Ctx *c, Ref e, Survey *s) {
-  if (!(e->flags & HAS_PLACE) || e->kind == K_STORE) {
-    EACH (access, e->kind == K_STORE ? list_insert(c, find_all(c, e, K_LOAD), 0, e)
-                                     : find_all(c, e, K_LOAD)) {
-      Refs indices = {0};
-      EACH (index, access->kid[LOAD_INDICES]) PUSH(c, &indices, in_counters(c, s, index));
-      PUSH(c, &s->accesses, load(c, access->kid[LOAD_BUFFER], list_of(c, &indices)));
-    }
-    return;
-  }
-  if (e->kind == K_FOR) {
-    Ref var = e->kid[FOR_VAR], counter = new_sym(c, name_of(var), I64);
-    PUSH(c, &s->vars, counter);
-    PUSH(c, &s->extents, in_counters(c, s, e->kid[FOR_EXTENT]));
-    name_value(c, s, var, add(c, counter, in_counters(c, s, e->kid[FOR_MIN])));
-  }
-  if (e->kind == K_LET) name_value(c, s, e->kid[LET_VAR], e->kid[LET_VALUE]);
-  EACH (iter, e->kind == K_BLOCK ? e->kid[BLOCK_ITERS] : NONE)
-    name_value(c, s, iter->kid[ITER_VAR], iter->kid[ITER_VALUE]);
-  EACH (part, e) survey(c, part, s);
+Ref written_outside(Ctx *c, Ref statement) {
+  Ref outside = free_vars(c, statement);
+  Refs buffers = {0};
+  EACH (buffer, written_by(c, statement))
+    if (list_find(outside, buffer) >= 0) PUSH(c, &buffers, buffer);
+  return list_of(c, &buffers);
+}
+
+bool hides_its_accesses(Ctx *c, Ref statement) {
+  return calls_out(c, statement) || find_all(c, statement, K_VIEW)->n ||
+         find_all(c, statement, K_BREAK)->n || find_all(c, statement, K_CONTINUE)->n ||
+         find_all(c, statement, K_RETURN)->n;
 }
 
 bool has_independent_turns(Ctx *c, Ref loop) {
-  if (calls_out(c, loop) || find_all(c, loop, K_VIEW)->n || find_all(c, loop, K_BREAK)->n ||
-      find_all(c, loop, K_CONTINUE)->n || find_all(c, loop, K_RETURN)->n)
-    return false;
-  Ref outside = free_vars(c, loop);
-  Survey s = {0};
-  survey(c, loop, &s);
-  Refs varying = {0};
-  EACH (var, used_vars(c, list_of(c, &s.accesses)))
-    if (list_find(outside, var) < 0) PUSH(c, &varying, var);
-  EACH (buffer, written_by(c, loop)) {
-    if (list_find(outside, buffer) < 0) continue;  // each turn has its own
-    Refs accesses = {0};
-    for (int i = 0; i < s.accesses.n; i++)
-      if (s.accesses.at[i]->kid[LOAD_BUFFER] == buffer) PUSH(c, &accesses, s.accesses.at[i]);
-    const Sweep sweep = {list_of(c, &accesses), list_of(c, &s.vars), list_of(c, &s.extents),
-                         s.vars.at[0]};
-    if (!meet_only_in_step(c, 1, &sweep, list_of(c, &varying))) return false;
-  }
+  if (hides_its_accesses(c, loop)) return false;
+  EACH (buffer, written_outside(c, loop))
+    if (!stays_within_turns(c, loop, loop->kid[FOR_VAR], buffer)) return false;
   return true;
 }
 

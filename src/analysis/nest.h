@@ -79,6 +79,12 @@ bool is_flat_copy(Ctx *c, const Nests *kernel);
 // The parts of `a and b and ...`, as a list; none for `True`.
 Ref conjuncts(Ctx *c, Ref cond);
 
+// A kernel with either attribute keeps its loops. The first is also trusted to stay within its
+// buffers, unless it has the second, which schedule primitives leave.
 #define SCHEDULED "tirx.is_scheduled"
+#define BY_HAND "relaxc.scheduled_by_hand"
+static inline bool is_finished(Ref kernel) {
+  return has_flag(kernel, SCHEDULED) && !has_flag(kernel, BY_HAND);
+}
 
 #endif

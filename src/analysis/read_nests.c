@@ -12,6 +12,7 @@
 // The first of these then becomes the start of the second, and schedules inline the third.
 #include "analysis/access.h"
 #include "analysis/contraction.h"
+#include "analysis/survey.h"
 
 enum { MAX_LET_HEIGHT = 64, MAX_PIECES = 32 };
 
@@ -85,16 +86,8 @@ static bool read_loop(Reader *r, Piece around, Ref s) {
   return read_statement(r, around, s->kid[FOR_BODY]);
 }
 
-static Ref widen_test(Ctx *c, Ref e, void *unused) {
-  (void)unused;
-  if (e->kind == K_INTRIN && e->i == I_LIKELY) return e->kid[0];
-  if (!has_trait(e, COMPARE) || (e->flags & HAS_LOAD)) return e;
-  if (e->kid[LEFT]->dtype != I32 && e->kid[LEFT]->dtype != I64) return e;
-  return binary(c, e->kind, widen_index(c, e->kid[LEFT]), widen_index(c, e->kid[RIGHT]));
-}
-
 static bool read_condition(Reader *r, Piece *around, Ref cond) {
-  cond = rewrite(r->c, resolved(r, cond), widen_test, NULL);
+  cond = widen_tests(r->c, resolved(r, cond));
   around->where = both(r->c, around->where, cond);
   return may_be_deferred(r->c, cond, r->statement) ||
          give_up(r, "a condition reads what the loops write; choose values with T.if_then_else");
@@ -432,6 +425,7 @@ static void read_top_statement(Ctx *c, Nests *k, Ref body, int at) {
 
 static const char *find_obstacle(Ctx *c, Ref kernel) {
   Ref body = kernel->kid[KERNEL_BODY];
+  if (has_flag(kernel, BY_HAND)) return "it was scheduled by hand";
   if (has_flag(kernel, SCHEDULED)) return "it is marked " SCHEDULED;
   if (find_all(c, body, K_VIEW)->n || find_all(c, body, K_ADDRESS)->n)
     return "it takes views or addresses of buffers; index the buffers themselves";

@@ -113,6 +113,8 @@ static Ref unless_operands_overlap(Scheduler *s, Ref kernel, Ref scheduled) {
 Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
   Ctx *c = m->c;
   kernel = mark_values(c, kernel);
+  const bool by_hand = has_flag(kernel, BY_HAND);
+  if (by_hand) kernel = require_terms(c, place_temporaries(c, kernel));
   if (!options->device || !fits_gpu(c, kernel)) kernel = serialize_threads(c, kernel);
   Scheduler s = {.c = c,
                  .mod = m,
@@ -126,10 +128,11 @@ Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
   if (s.k.opaque) {
     begin_note(&s, &(Nest){.obstacle = s.k.opaque}, "as written");
     if (s.device) body = launch_as_written(&s, body);
+    if (by_hand && !s.device) body = vectorize_marked_loops(&s, body);
   } else {
     body = unless_operands_overlap(&s, kernel, schedule_body(&s));
   }
-  kernel = with_attr(c, kernel, SCHEDULE_NOTES, list_of(c, &s.notes));
+  kernel = with_attr(c, with_attr(c, kernel, BY_HAND, NULL), SCHEDULE_NOTES, list_of(c, &s.notes));
   if (s.device) kernel = with_attr(c, kernel, DEVICE, str(c, s.device));
   Refs params = {0};
   for (int i = 0; i < s.result.packings.n; i++) PUSH(c, &params, s.result.packings.at[i].output);

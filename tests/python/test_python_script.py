@@ -249,7 +249,14 @@ def test_inputs_are_not_copied_and_the_gil_is_released():
 
 @pytest.mark.parametrize(
     "page",
-    ["../README.md", "from-onnxruntime.md", "from-tvm.md", "modules-in-python.md", "python.md"],
+    [
+        "../README.md",
+        "from-onnxruntime.md",
+        "from-tvm.md",
+        "modules-in-python.md",
+        "python.md",
+        "schedules.md",
+    ],
 )
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -16,7 +16,8 @@ typedef struct {
 
 // Each table is named `<family>_functions`, and ends with an empty row.
 #define NODE_FUNCTION_FAMILIES(X) \
-  X(analysis) X(editing) X(relations) X(building) X(gradient) X(stage) X(patterns) X(script)
+  X(analysis)                     \
+  X(editing) X(relations) X(building) X(gradient) X(stage) X(patterns) X(script) X(schedule)
 #define DECLARE_FUNCTIONS(family) extern const NodeFunction family##_functions[];
 NODE_FUNCTION_FAMILIES(DECLARE_FUNCTIONS)
 

@@ -168,6 +168,8 @@ static bool holds_without(Proof *proof, Poly p, Ref atom) {
   return !unbounded(limit) && holds(proof, poly_add(c, rest, limit, scale));
 }
 
+static Ref without_cast(Ref e) { return e->kind == K_CAST ? e->kid[CAST_VALUE] : e; }
+
 static bool holds(Proof *proof, Poly p) {
   const Interval range = poly_bounds(proof->c, proof->facts, p);
   if (range.lo >= 0) return true;
@@ -176,7 +178,7 @@ static bool holds(Proof *proof, Poly p) {
   Ref last = NULL;
   for (int i = 0; i < p.terms.n; i++) {
     Ref atom = last_of(p.terms.at[i].atoms);
-    if (!last || compare(atom, last) > 0) last = atom;
+    if (!last || compare(without_cast(atom), without_cast(last)) > 0) last = atom;
   }
   return last && holds_without(proof, p, last);
 }

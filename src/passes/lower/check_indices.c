@@ -101,7 +101,7 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   Mod *m = mod_open(c, module);
   for (int i = 0; i < m->names.n; i++) {
     Ref kernel = mod_get(m, m->names.at[i]);
-    if (kernel->kind != K_KERNEL || has_flag(kernel, SCHEDULED)) continue;
+    if (kernel->kind != K_KERNEL || is_finished(kernel)) continue;
     Checker k = {0};
     // A symbol is a size if a buffer's shape has it.
     EACH (param, kernel->kid[KERNEL_PARAMS])

@@ -44,8 +44,7 @@ static Ref schedule_call(Builder *b, Ref binding, Ref value, void *scheduling) {
   Scheduling *s = scheduling;
   if (!is_call(value, "call_tir") && !is_call(value, "call_tir_inplace")) return value;
   Ref kernel = mod_get(b->mod, operand(value, 0));
-  if (has_flag(kernel, SCHEDULED) && (attr(kernel, DEVICE) || !grid_loops(c, kernel)->n))
-    return value;
+  if (is_finished(kernel) && (attr(kernel, DEVICE) || !grid_loops(c, kernel)->n)) return value;
   s->options.device = s->at_build_time ? NULL
                                        : device_for(c, LIST(c, bound_var(binding), value),
                                                     s->options.target->device);

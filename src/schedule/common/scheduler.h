@@ -85,6 +85,15 @@ void emit_view(const Scheduler *s, Refs *out, Ref buffer);  // its flat view, if
 // The loop, or one within it, as a PARALLEL one if it has `least_work` and that is safe.
 Ref parallelize(Ctx *c, Ref statement, double least_work);
 
+// ---- by_hand.c ----
+
+// Shrinks each temporary to what is touched while it lives. Its scope follows from the loops around
+// its allocation: local within a GPU's threads, shared within its blocks, and else global.
+Ref place_temporaries(Ctx *c, Ref kernel);
+// A block's init runs with its first term. Once loops are split or shared there is no other place
+// for it, so this makes a reduction over nothing an error.
+Ref require_terms(Ctx *c, Ref kernel);
+
 // ---- share.c ----
 
 // Lets what a list of values shares, and gives the list in terms of those. A list of statements is

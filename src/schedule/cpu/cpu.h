@@ -26,6 +26,10 @@ typedef void (*VectorBody)(Scheduler *s, Refs *out, const Lanes *lanes, void *ar
 void emit_vector_loop(Scheduler *s, Refs *out, Ref var, Ref start, Ref extent, int lanes,
                       VectorBody body, void *arg);
 
+// ---- marked.c ----
+
+Ref vectorize_marked_loops(Scheduler *s, Ref body);
+
 // ---- The schedules. Each appends the code for one nest, or for several. ----
 
 // Gives the matrix products their packed operands, adding the nests that make them.

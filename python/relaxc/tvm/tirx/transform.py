@@ -2,6 +2,7 @@
 
 from ...ir.passes import PrimFuncPass
 from .._names import absent
+from ..s_tir.transform import DefaultGPUSchedule
 
 prim_func_pass = PrimFuncPass.decorator
 __getattr__ = absent(__name__)
