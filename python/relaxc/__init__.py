@@ -2,6 +2,7 @@
 
 from . import _core, script, transform
 from ._core import Error
+from ._from_torch import from_torch
 from ._model import Function, Model, Port, build, interpret, load_library
 from ._module import Module, assert_structural_equal, diff, load, parse, structural_equal
 from ._providers import get_all_providers, get_available_providers, get_device
@@ -36,6 +37,7 @@ __all__ = [
     "assert_structural_equal",
     "build",
     "diff",
+    "from_torch",
     "get_all_providers",
     "get_available_providers",
     "get_device",

@@ -213,6 +213,16 @@ class BlockBuilder:
     def emit_te(self, func: Any, *args: Any, name_hint: str = "", **keywords: Any) -> Any:
         return self.emit(self.call_te(func, *args, **keywords), name_hint)
 
+    def emit_definition(self, name: str, /, *args: Any, outputs: int = 1, **keywords: Any) -> Any:
+        """Emits an operator or a helper of the ONNX reader. Several results come as a list."""
+        dataflow = self.current_block_is_dataflow()
+        parts, result, module = invoke(
+            "apply_definition", name, args, keywords, outputs, self._module, dataflow
+        )
+        self._emit_parts(parts)
+        self._module.update({key: f for key, f in module.funcs.items() if key not in self._module})
+        return result
+
     def emit_normalized(self, binding: Binding) -> None:
         """Adds a binding as it is."""
         (self._blocks[-1] if self._blocks else self._block()).bindings.append(binding)

@@ -1,6 +1,7 @@
 // Operators, types and functions, for those who build a module by hand. A `module` parameter holds
 // the functions that the value calls, and may be None.
 #include "api/functions/functions.h"
+#include "import/onnx/onnx.h"
 
 NODE_FUNCTION(operators) {
   Refs ops = {0};
@@ -55,6 +56,13 @@ NODE_FUNCTION(normalize_value) {
   b.dataflow = a[3]->i;
   Ref value = emit_nested(&b, a[0]), type = infer_here(&b, value);
   return LIST(c, list_of(c, &b.bindings), value, type);
+}
+
+NODE_FUNCTION(apply_definition) {
+  Builder b = builder_for(c, a[4], find_all(c, LIST(c, a[1], a[2]), K_SYM));
+  b.dataflow = a[5]->i;
+  Ref result = emit_onnx_definition(&b, a[0], a[1], a[2], (int)MIN(MAX(a[3]->i, 1), UINT16_MAX));
+  return LIST(c, list_of(c, &b.bindings), result, mod_close(b.mod));
 }
 
 // A variable stays as long as its type does.
@@ -118,6 +126,12 @@ const NodeFunction building_functions[] = {
      "Bindings for the value's nested parts, what is left of it, and its type",
      normalize_value,
      {VALUE, CALLEES, LIST_OF(VARIABLE | TYPE), A(INT)}},
+    {"apply_definition",
+     "name, arguments, keywords, output_count, module, in_dataflow",
+     "Bindings for an operator or a helper of the ONNX reader, its result, and the module with "
+     "any loops added",
+     apply_definition,
+     {A(STR), A(LIST), A(DICT), A(INT), CALLEES, A(INT)}},
     {"rebind",
      "binding, variable, value",
      "Bindings for the value's nested parts and for itself; None if it has scopes or names a "

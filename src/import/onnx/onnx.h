@@ -17,4 +17,8 @@ bool looks_like_onnx(Bytes file);
 // "output_names" lists them. Constants borrow `file`, which must last as long as the context.
 Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options);
 
+// Emits what an operator or a helper of defs/ makes of these arguments, in its latest version.
+// Gives its result; several come as a list. Loops become functions of the builder's module.
+Ref emit_onnx_definition(Builder *b, Ref name, Ref args, Ref keywords, int n_outputs);
+
 #endif

@@ -66,7 +66,7 @@ Ref find_local(const Use *u, const char *name) {
 }
 
 const char *operator_name(const Use *u) {
-  while (!u->definition->since) u = u->caller;
+  while (!u->definition->since && u->caller) u = u->caller;
   return u->definition->name;
 }
 

@@ -1,0 +1,178 @@
+"""Runs one graph of ATen operators. It is built at its first call, when the weights are seen."""
+
+import operator
+import threading
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import Node
+from torch.fx.passes.split_module import split_module
+
+from .._model import build
+from .._values import dtype_named
+from ..ir import Tuple
+from .operators.shapes import memory_order
+from .table import Unsupported
+from .translate import Translator, UnsupportedOperators
+from .weights import Snapshot
+
+Run = Callable[..., Any]
+_warned: set[str] = set()
+
+
+def warn_once(message: str) -> None:
+    if message not in _warned:
+        _warned.add(message)
+        warnings.warn(f"relaxc leaves to PyTorch {message}", stacklevel=2)
+
+
+def _lend(x: Any) -> Any:
+    return torch.utils.dlpack.to_dlpack(x) if isinstance(x, torch.Tensor) else np.array(x)
+
+
+def _receiver(example: Any) -> Run:
+    """Gives a function from a result to what PyTorch expects, which includes its strides."""
+    if example is None or not isinstance(example, torch.Tensor):
+        return lambda array: None if example is None else array.item()
+    order = memory_order(example)
+
+    def receive(array: Any) -> Any:
+        if example.dtype == torch.bfloat16:
+            y = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        else:
+            y = torch.from_numpy(array)
+        if order is None or y.permute(order).is_contiguous():
+            return y
+        return torch.empty_permuted(y.shape, order, dtype=y.dtype).copy_(y)
+
+    if example.dtype == torch.bfloat16:
+        dtype_named("bfloat16")  # which says what to install
+    return receive
+
+
+def _example(value: Any) -> Any:
+    return value.meta.get("val") if isinstance(value, Node) else value
+
+
+class _Build:
+    """The graph as a library, in which the arguments at the `frozen` places are constants."""
+
+    def __init__(
+        self, graph_module: Any, frozen: list[int], args: Sequence[Any], options: Mapping[str, Any]
+    ) -> None:
+        nodes = graph_module.graph.find_nodes(op="placeholder")
+        self.frozen = frozen
+        self._passed = sorted(set(range(len(nodes))) - set(frozen))
+        self.snapshot = Snapshot(self.weights_in(args))
+        module = Translator().translate(
+            graph_module,
+            [nodes[at] for at in self._passed],
+            {nodes[at]: x for at, x in zip(frozen, self.snapshot.tensors, strict=True)},
+            lambda outputs: Tuple([Tuple([]) if y is None else y for y in outputs]),
+        )
+        outputs = graph_module.graph.output_node().args[0]
+        self._receivers = [_receiver(_example(each)) for each in outputs]
+        self._main = build(module, **{"threads": torch.get_num_threads(), **options})["main"]
+
+    def weights_in(self, args: Sequence[Any]) -> list[Any]:
+        return [args[at] for at in self.frozen]
+
+    def __call__(self, args: Sequence[Any]) -> list[Any]:
+        results = self._main(*[_lend(args[at]) for at in self._passed])
+        return [receive(y) for receive, y in zip(self._receivers, results, strict=True)]
+
+
+class CompiledGraph:
+    """`weights` are the places of the arguments that are expected to stay as they are.
+
+    One that changes causes a new build. If it changes again, it becomes an ordinary input.
+    """
+
+    def __init__(
+        self, graph_module: Any, weights: Collection[int], options: Mapping[str, Any]
+    ) -> None:
+        self._graph_module = graph_module
+        self._changes = dict.fromkeys(sorted(weights), 0)
+        self._options = options
+        self._lock = threading.Lock()
+        self._build: _Build | None = None
+        self._instead: Run | None = None
+
+    def __call__(self, *args: Any) -> Any:
+        built = self._build
+        if built is None or not built.snapshot.is_of(built.weights_in(args)):
+            with self._lock:
+                built = None if self._instead else self._refresh(args)
+        if built is None:
+            assert self._instead is not None
+            return self._instead(*args)
+        return built(args)
+
+    def _refresh(self, args: Sequence[Any]) -> _Build | None:
+        if self._build:
+            weights = self._build.weights_in(args)
+            changed = self._build.snapshot.differences(weights)
+            if not changed:
+                self._build.snapshot = Snapshot(weights)
+                return self._build
+            for at in changed:
+                self._changes[self._build.frozen[at]] += 1
+        frozen = [at for at, count in self._changes.items() if count < 2]
+        self._build = None
+        try:
+            self._build = _Build(self._graph_module, frozen, args, self._options)
+        except UnsupportedOperators as error:
+            warn_once(str(error))
+            self._instead = self._split(error.reasons)
+        except Unsupported as error:
+            warn_once(f"a graph in which {error}")
+            self._instead = self._graph_module
+        return self._build
+
+    def _split(self, unsupported: Collection[Node]) -> Run:
+        """Gives the graph with each run of supported nodes compiled by itself."""
+        nodes = self._graph_module.graph.nodes
+        # These reach past their operands, into memory that our results do not have.
+        if any("as_strided" in str(node.target) for node in unsupported):
+            return self._graph_module  # type: ignore[no-any-return]
+        left = {node for node in nodes if node in unsupported or _is_foreign(node)}
+        left |= {node.args[0] for node in left if node.target is operator.getitem}
+        parts: dict[Node, int] = {}
+        part = 0  # even ones are ours
+        for node in nodes:
+            if node.target is operator.getitem and node.args[0] in parts:
+                parts[node] = parts[node.args[0]]
+            elif node.op == "call_function":
+                parts[node] = part = part + (part % 2 != (node in left))
+        whole = split_module(
+            self._graph_module,
+            self._graph_module,
+            lambda node: parts.get(node, 0),
+            keep_original_order=True,
+            tuple_return=True,
+        )
+        places = {node: at for at, node in enumerate(whole.graph.find_nodes(op="placeholder"))}
+        for node in whole.graph.find_nodes(op="call_module"):
+            if int(node.target.rpartition("_")[2]) % 2 == 0 and _takes_data(node, whole):
+                weights = [at for at, x in enumerate(node.args) if places.get(x) in self._changes]
+                compiled = CompiledGraph(getattr(whole, node.target), weights, self._options)
+                delattr(whole, node.target)
+                setattr(whole, node.target, compiled)
+        return whole  # type: ignore[no-any-return]
+
+
+def _is_foreign(node: Node) -> bool:
+    """Whether it passes on a tensor that no function of ours can hold."""
+    example = node.meta.get("val")
+    return isinstance(example, torch.Tensor) and example.is_complex()
+
+
+def _takes_data(call: Node, whole: Any) -> bool:
+    """False for a part that is handed a branch's graph."""
+    return not any(
+        x.op == "get_attr" and isinstance(operator.attrgetter(x.target)(whole), torch.nn.Module)
+        for x in call.args
+    )
