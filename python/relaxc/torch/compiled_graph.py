@@ -1,6 +1,5 @@
 """Runs one graph of ATen operators. It is built at its first call, when the weights are seen."""
 
-import operator
 import threading
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch.fx import Node
-from torch.fx.passes.split_module import split_module
 
 from .._model import build
 from .._values import dtype_named
 from ..ir import Tuple
 from .operators.shapes import memory_order
+from .partition import shared_outputs, split
 from .table import Unsupported
 from .translate import Translator, UnsupportedOperators
 from .weights import Snapshot
@@ -35,7 +34,7 @@ def _lend(x: Any) -> Any:
 
 def _receiver(example: Any) -> Run:
     """Gives a function from a result to what PyTorch expects, which includes its strides."""
-    if example is None or not isinstance(example, torch.Tensor):
+    if not isinstance(example, torch.Tensor):
         return lambda array: None if example is None else array.item()
     order = memory_order(example)
 
@@ -101,6 +100,11 @@ class CompiledGraph:
         self._build: _Build | None = None
         self._instead: Run | None = None
 
+    def sharing_as_pytorch_does(self) -> Any:
+        """Gives what runs the graph so that outputs share memory where they would in PyTorch."""
+        views = shared_outputs(self._graph_module)
+        return self if views is None else self._split(views)
+
     def __call__(self, *args: Any) -> Any:
         built = self._build
         if built is None or not built.snapshot.is_of(built.weights_in(args)):
@@ -132,47 +136,13 @@ class CompiledGraph:
             self._instead = self._graph_module
         return self._build
 
-    def _split(self, unsupported: Collection[Node]) -> Run:
-        """Gives the graph with each run of supported nodes compiled by itself."""
-        nodes = self._graph_module.graph.nodes
-        # These reach past their operands, into memory that our results do not have.
-        if any("as_strided" in str(node.target) for node in unsupported):
-            return self._graph_module  # type: ignore[no-any-return]
-        left = {node for node in nodes if node in unsupported or _is_foreign(node)}
-        left |= {node.args[0] for node in left if node.target is operator.getitem}
-        parts: dict[Node, int] = {}
-        part = 0  # even ones are ours
-        for node in nodes:
-            if node.target is operator.getitem and node.args[0] in parts:
-                parts[node] = parts[node.args[0]]
-            elif node.op == "call_function":
-                parts[node] = part = part + (part % 2 != (node in left))
-        whole = split_module(
-            self._graph_module,
-            self._graph_module,
-            lambda node: parts.get(node, 0),
-            keep_original_order=True,
-            tuple_return=True,
-        )
-        places = {node: at for at, node in enumerate(whole.graph.find_nodes(op="placeholder"))}
-        for node in whole.graph.find_nodes(op="call_module"):
-            if int(node.target.rpartition("_")[2]) % 2 == 0 and _takes_data(node, whole):
-                weights = [at for at, x in enumerate(node.args) if places.get(x) in self._changes]
-                compiled = CompiledGraph(getattr(whole, node.target), weights, self._options)
-                delattr(whole, node.target)
-                setattr(whole, node.target, compiled)
-        return whole  # type: ignore[no-any-return]
+    def _split(self, left: Collection[Node]) -> Any:
+        # This reaches past its operand, into memory that our results do not have.
+        if any("as_strided" in str(node.target) for node in left):
+            return self._graph_module
 
+        def compile_part(part: Any, places: list[int | None]) -> CompiledGraph:
+            weights = [at for at, place in enumerate(places) if place in self._changes]
+            return CompiledGraph(part, weights, self._options)
 
-def _is_foreign(node: Node) -> bool:
-    """Whether it passes on a tensor that no function of ours can hold."""
-    example = node.meta.get("val")
-    return isinstance(example, torch.Tensor) and example.is_complex()
-
-
-def _takes_data(call: Node, whole: Any) -> bool:
-    """False for a part that is handed a branch's graph."""
-    return not any(
-        x.op == "get_attr" and isinstance(operator.attrgetter(x.target)(whole), torch.nn.Module)
-        for x in call.args
-    )
+        return split(self._graph_module, left, compile_part)

@@ -13,7 +13,7 @@ from torch._export.utils import _special_op_to_preserve_cia
 from torch._functorch.aot_autograd import make_boxed_func
 from torch.export.exported_program import _override_composite_implicit_decomp
 
-from .compiled_graph import CompiledGraph, Run, warn_once
+from .compiled_graph import CompiledGraph, warn_once
 from .operators import decompositions, kept_whole
 
 
@@ -40,7 +40,7 @@ def backend(
         warn_once(reason)
         return graph_module.forward
 
-    def compile_graph(graph: Any, _: Any) -> Run:
+    def compile_graph(graph: Any, _: Any) -> Any:
         facts = torch._guards.TracingContext.get().fw_metadata
         nodes = graph.graph.find_nodes(op="placeholder")
         # Dynamo marks parameters and buffers as static.
@@ -51,7 +51,8 @@ def backend(
             and all(isinstance(size, int) for size in nodes[at].meta["val"].shape)
             and not facts.input_info[at].mutates_data
         ]
-        return make_boxed_func(CompiledGraph(graph, weights, options or {}))  # type: ignore[no-any-return]
+        compiled = CompiledGraph(graph, weights, options or {})
+        return make_boxed_func(compiled.sharing_as_pytorch_does())
 
     whole = dict.fromkeys(kept_whole(), _special_op_to_preserve_cia)
     with _override_composite_implicit_decomp(whole):

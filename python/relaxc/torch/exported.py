@@ -17,11 +17,10 @@ from .translate import Converter, Translator
 def _decomposed(program: Any, kept: Mapping[str, Converter]) -> Any:
     """Tracing again also replaces mutation by further outputs."""
     table = {**without_rows(torch.export.default_decompositions()), **decompositions()}
+    table = {op: decompose for op, decompose in table.items() if op.__name__ not in kept}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # about PyTorch's own use of its trees
-        return program.run_decompositions(
-            {op: f for op, f in table.items() if op.__name__ not in kept}
-        )
+        return program.run_decompositions(table)
 
 
 def from_exported_program(
@@ -45,9 +44,7 @@ def from_exported_program(
     returned = [at for at, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
     changed = {spec.target: at for at, spec in specs if spec.kind.name.endswith("_MUTATION")}
     if changed and not keep_state:
-        message = (
-            f"the program's changes to {list(changed)} are dropped; relaxc.from_torch has them"
-        )
+        message = f"the changes to {list(changed)} are dropped; relaxc.from_torch has them"
         warnings.warn(message, stacklevel=3)
         changed = {}
 
