@@ -1,4 +1,5 @@
 // Decoding and selecting an object detector's boxes.
+#include "ops/heap.h"
 #include "ops/sort.h"
 
 typedef struct {
@@ -17,23 +18,37 @@ static Box load_box(Ctx *c, Ref data, Ref batch, Ref row, int64_t first) {
   return box;
 }
 
-static Ref box_area(Ctx *c, Box box) {
-  Ref low0 = box.low[0], low1 = box.low[1], high0 = box.high[0], high1 = box.high[1];
-  return EXPR(c, "max(high0 - low0, 0) * max(high1 - low1, 0)", low0, low1, high0, high1);
+static Ref box_area(Code *code, Box box) {
+  Ref sides[2];
+  for (int i = 0; i < 2; i++)
+    sides[i] = code_let(code, "side", sub(code->c, box.high[i], box.low[i]));
+  for (int i = 0; i < 2; i++)
+    sides[i] = code_let(code, "side", EXPR(code->c, "select($0 < 0, cast(0, $0), $0)", sides[i]));
+  return code_let(code, "area", mul(code->c, sides[0], sides[1]));
 }
 
-// Intersection over union.
+static Box named_box(Code *code, Box box) {
+  for (int i = 0; i < 2; i++) {
+    box.low[i] = code_let(code, "low", box.low[i]);
+    box.high[i] = code_let(code, "high", box.high[i]);
+  }
+  return box;
+}
+
+// Intersection over union, of named boxes. It is 0 if either holds NaN, since the union then does.
+// Each step is a choice between named values, which the C compiler can make for many boxes at once.
 static Ref overlap(Code *code, Box a, Box b) {
   Ctx *c = code->c;
   Box common;
   for (int i = 0; i < 2; i++) {
-    common.low[i] = max_of(c, a.low[i], b.low[i]);
-    common.high[i] = min_of(c, a.high[i], b.high[i]);
+    common.low[i] = EXPR(c, "select($0 > $1, $0, $1)", a.low[i], b.low[i]);
+    common.high[i] = EXPR(c, "select($0 < $1, $0, $1)", a.high[i], b.high[i]);
   }
-  Ref shared = code_let(code, "shared", box_area(c, common));
-  Ref whole =
-      code_let(code, "whole", EXPR(c, "$0 + $1 - $2", box_area(c, a), box_area(c, b), shared));
-  return code_let(code, "overlap", EXPR(c, "select($1 > 0, $0 / $1, cast(0, $0))", shared, whole));
+  Ref shared = box_area(code, named_box(code, common)), first = box_area(code, a),
+      second = box_area(code, b);
+  Ref whole = code_let(code, "whole", EXPR(c, "first + second - shared", first, second, shared));
+  Ref ratio = code_let(code, "ratio", arith(c, K_DIV, shared, whole));
+  return code_let(code, "overlap", EXPR(c, "select($1 > 0, $0, cast(0, $0))", ratio, whole));
 }
 
 // The argument `name`, which says where `width` numbers are in each row of the data.
@@ -137,8 +152,8 @@ static Ref lower_non_max_suppression(Call *k) {
     code_if(&code, EXPR(c, "data[batch, winner, id] == data[batch, rival, id]", data, batch, winner,
                         rival, id));
   }
-  Ref iou = overlap(&code, load_box(c, data, batch, winner, corners),
-                    load_box(c, data, batch, rival, corners));
+  const Box kept = named_box(&code, load_box(c, data, batch, winner, corners));
+  Ref iou = overlap(&code, kept, named_box(&code, load_box(c, data, batch, rival, corners)));
   Ref decayed =
       soft ? EXPR(c, "$0 * exp($1 * ($2 * $2))", score, number(c, real, -0.5 / sigma), iou) : score;
   Ref limit = number(c, real, arg_float(k, "iou_threshold"));
@@ -161,45 +176,89 @@ static Ref load_only_element(Call *k, int position, DType dtype) {
   return cast(c, dtype, load(c, x, list_repeat(c, i64(c, 0), rank_of(x))));
 }
 
-// ONNX's NonMaxSuppression within each class. Moves the boxes kept to the front of `order`, and
-// gives their number.
-static Ref keep_per_class(Call *k, Ref order) {
+enum { BOXES_AT_ONCE = 8 };
+
+// The box at `slot` in a buffer that holds each of the four coordinates in a row of its own.
+static Box box_in_rows(Ctx *c, Ref rows, Ref point, Ref slot) {
+  Box box;
+  for (int i = 0; i < 4; i++)
+    (i < 2 ? box.low : box.high)[i % 2] =
+        load(c, rows, list_join(c, point, LIST(c, i64(c, i), slot)));
+  return box;
+}
+
+// Whether `box` overlaps none of the first `count` in `rows` by more than `limit`.
+static Ref is_clear_of(Code *code, Box box, Ref rows, Ref point, Ref count, Ref limit) {
+  Ctx *c = code->c;
+  Ref hits = code_variable(code, "hits", int_of(c, I32, 0));
+  Ref done = code_variable(code, "done", i64(c, 0)), step = i64(c, BOXES_AT_ONCE);
+  code_while(code, EXPR(c, "$0 < $1 and $2 == 0", done, count, hits));
+  Ref slot = add(c, done, code_for(code, step));
+  Ref iou = overlap(code, box, named_box(code, box_in_rows(c, rows, point, slot)));
+  code_set(code, hits, EXPR(c, "$0 + int32($1 > $2)", hits, iou, limit));
+  code_end(code);
+  code_set(code, done, add(c, done, step));
+  code_end(code);
+  return EXPR(c, "$0 == 0", hits);
+}
+
+// ONNX's NonMaxSuppression within each class, of at most `room` boxes. Gives their number, and
+// lists them in `*order`. The boxes that pass the score threshold come off a heap, so those that
+// are never reached are not sorted.
+static Ref keep_per_class(Call *k, Ref room, Ref *order) {
   Ctx *c = k->c;
-  Ref boxes = input(k, 0), scores = input(k, 1);
-  const DType real = dtype_of(scores);
-  Ref counts = fill_stage(k, "kept", list_drop(c, dims_of(scores), 2), i64(c, 0));
-  Stage s = stage(k, "suppress", dims_of(counts));
+  Ref boxes = input(k, 0), scores = input(k, 1), classes = list_drop(c, dims_of(scores), 2);
+  Ref counts = fill_stage(k, "kept", classes, i64(c, 0));
+  Ref rows =
+      temporary(k, "corners", dtype_of(boxes),
+                list_join(c, classes, LIST(c, i64(c, 4), add(c, room, i64(c, BOXES_AT_ONCE)))));
+  *order = temporary(k, "chosen", I64, list_insert(c, classes, 2, room));
+  Heap heap = {scores, .axis = 2, .descending = true, .first_on_top = true};
+  Stage s = heap_stage(k, "suppress", &heap, dims_of(scores));
   Code code = {.c = c};
-  Ref batch = s.at->kid[0], count = load(c, counts, s.at), j = code_for(&code, dim_at(scores, 2));
-  Ref box = code_let(&code, "box", load(c, order, list_insert(c, s.at, 2, j)));
-  Ref most = load_only_element(k, 2, I64), score = load(c, scores, list_insert(c, s.at, 2, box)),
-      least = load_only_element(k, 4, real);
-  code_if(&code, EXPR(c, "count < most and score > least", count, most, score, least));
-  Ref clear = code_variable(&code, "clear", i64(c, 0)),
-      hidden = code_variable(&code, "hidden", boolean(c, false));
-  code_while(&code, EXPR(c, "$0 < $1 and not $2", clear, count, hidden));
-  Ref other = code_let(&code, "other", load(c, order, list_insert(c, s.at, 2, clear)));
-  Ref iou = overlap(&code, load_box(c, boxes, batch, box, 0), load_box(c, boxes, batch, other, 0));
-  code_set(&code, hidden, arith(c, K_GT, iou, load_only_element(k, 3, iou->dtype)));
-  code_increment(&code, clear);
+  Ref most = code_let(&code, "most", min_of(c, load_only_element(k, 2, I64), room));
+  Ref limit = code_let(&code, "limit", load_only_element(k, 3, dtype_of(boxes)));
+  Ref least = code_let(&code, "least", load_only_element(k, 4, dtype_of(scores)));
+  Ref size = code_variable(&code, "size", i64(c, 0)), j = code_for(&code, dim_at(scores, 2));
+  code_if(&code, arith(c, K_GT, key_at(c, &heap, j), least));
+  put_item(&code, &heap, size, item_at(&code, &heap, j));
+  code_increment(&code, size);
   code_end(&code);
-  code_if(&code, negate(c, hidden));
-  code_set(&code, load(c, order, list_insert(c, s.at, 2, count)), box);
+  code_end(&code);
+  make_heap(&code, &heap, code_let(&code, "candidates", size));
+
+  Ref count = load(c, counts, s.at);
+  code_while(&code, EXPR(c, "size > 0 and count < most", size, count, most));
+  Ref best = pop_top(&code, &heap, size).position, kept = code_let(&code, "kept", count);
+  code_set(&code, size, sub(c, size, i64(c, 1)));
+  const Box box = named_box(&code, load_box(c, boxes, s.at->kid[0], best, 0));
+  code_if(&code, is_clear_of(&code, box, rows, s.at, kept, limit));
+  code_set(&code, load(c, *order, list_insert(c, s.at, 2, kept)), best);
   code_increment(&code, count);
+  // Copies of the last box fill up its group.
+  const Box place =
+      box_in_rows(c, rows, s.at, add(c, kept, code_for(&code, i64(c, BOXES_AT_ONCE))));
+  for (int i = 0; i < 2; i++) {
+    code_set(&code, place.low[i], box.low[i]);
+    code_set(&code, place.high[i], box.high[i]);
+  }
   yield_code(&s, &code);
   return counts;
 }
 
-// The results have room for every box; the rows beyond their count are 0.
+// The results have room for every box, or for `room` in each class; the rows beyond their count
+// are 0.
 static Ref lower_all_class_nms(Call *k) {
   Ctx *c = k->c;
-  Ref scores = input(k, 1), zero = i64(c, 0);
+  Ref scores = input(k, 1), zero = i64(c, 0), order = NULL;
   const Ref *dims = dims_of(scores)->kid;
-  const bool per_batch = arg_choice(k, "output_format", "onnx|tensorflow");
+  const bool per_batch =
+      has_arg(k, "output_format") && arg_choice(k, "output_format", "onnx|tensorflow");
   require_shape(k, dims_of(input(k, 0)), LIST(c, dims[0], dims[2], i64(c, 4)), "boxes");
-  Ref order = sorted_positions(k, scores, 2, true, dims[2]), kept = keep_per_class(k, order);
+  Ref each = has_arg(k, "room") ? as_sizes(k, LIST(c, arg(k, "room")))->kid[0] : dims[2];
+  Ref kept = keep_per_class(k, each, &order);
   Ref room =
-      per_batch ? LIST(c, dims[0], mul(c, dims[1], dims[2])) : LIST(c, product(c, dims_of(scores)));
+      per_batch ? LIST(c, dims[0], mul(c, dims[1], each)) : LIST(c, product(c, dims_of(order)));
   Ref indices =
       fill_stage(k, "indices", list_insert(c, room, room->n, i64(c, per_batch ? 2 : 3)), zero);
   Ref values = per_batch ? fill_stage(k, "scores", room, number(c, dtype_of(scores), 0)) : NULL;
@@ -276,6 +335,10 @@ static const Op rows[] = {
     {"vision.all_class_non_max_suppression",
      "boxes: floating[3], scores: floating[3], max_output_boxes_per_class: integer, "
      "iou_threshold: floating, score_threshold: floating, output_format: str = 'onnx'",
+     .lower = lower_all_class_nms},
+    {"relaxc.suppress_boxes",
+     "boxes: floating[3], scores: floating[3], max_output_boxes_per_class: integer, "
+     "iou_threshold: floating, score_threshold: floating, room: prim",
      .lower = lower_all_class_nms},
     {"vision.multibox_transform_loc",
      "cls_pred: floating[3], loc_pred: floating[2], anchor: floating[3], clip: bool = False, "

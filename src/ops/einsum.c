@@ -1,5 +1,6 @@
 // Einstein summation and the outer product.
 #include <ctype.h>
+#include <math.h>
 
 #include "ops/axes.h"
 
@@ -36,51 +37,112 @@ static Ref implicit_output(Ctx *c, Ref used, int n_ellipsis) {
   return list_of(c, &labels);
 }
 
+typedef struct {
+  Ref buffer, labels;
+} Factor;
+
+typedef struct {
+  Call *k;
+  VEC(Factor) factors;
+  Map extents;  // label -> a list of its one extent
+  Ref output;
+} Einsum;
+
+static Ref shape_for(const Einsum *e, Ref labels) {
+  Refs shape = {0};
+  EACH (label, labels) push_all(e->k->c, &shape, map_get(&e->extents, label));
+  return list_of(e->k->c, &shape);
+}
+
+// Multiplies `n` factors, and sums over the labels that are not `kept`.
+static Factor contract(const Einsum *e, const Factor *factors, int n, Ref kept) {
+  Ctx *c = e->k->c;
+  Stage s = stage(e->k, "einsum", shape_for(e, kept));
+  Map indices = {0};
+  EACH (label, kept) map_put(c, &indices, label, LIST(c, s.at->kid[label_at]));
+  Ref value = NULL;
+  const DType dtype = dtype_of(factors->buffer);
+  for (const Factor *f = factors; f < factors + n; f++) {
+    Refs at = {0};
+    EACH (label, f->labels) {
+      Ref extent = map_get(&e->extents, label), index = map_get(&indices, label);
+      if (!index) index = map_put(c, &indices, label, reduce_axes(&s, extent));
+      push_all(c, &at, broadcast_indices(c, LIST(c, dim_at(f->buffer, label_at)), extent, index));
+    }
+    Ref factor = load(c, f->buffer, list_of(c, &at));
+    value = value ? arith(c, combiner_for(K_MUL, dtype), value, factor) : factor;
+  }
+  return (Factor){reduce(&s, combiner_for(K_ADD, dtype), value), kept};
+}
+
+// The labels of two factors, or of one given twice, that the result or another factor has too.
+static Ref labels_needed(const Einsum *e, int first, int second) {
+  Ctx *c = e->k->c;
+  Refs needed = {0};
+  EACH (label, list_join(c, e->factors.at[first].labels, e->factors.at[second].labels)) {
+    bool elsewhere = list_find(e->output, label) >= 0;
+    for (int i = 0; i < e->factors.n; i++)
+      elsewhere |= i != first && i != second && list_find(e->factors.at[i].labels, label) >= 0;
+    if (elsewhere && refs_find(&needed, label) < 0) PUSH(c, &needed, label);
+  }
+  return list_of(c, &needed);
+}
+
+static void contract_smallest_pair(Einsum *e) {
+  Ctx *c = e->k->c;
+  int first = 0, second = 1;
+  double least = INFINITY;
+  for (int i = 0; i < e->factors.n; i++)
+    for (int j = i + 1; j < e->factors.n; j++) {
+      double size = 1;
+      EACH (dim, shape_for(e, labels_needed(e, i, j))) size *= (double)estimate(c, dim);
+      if (size < least) least = size, first = i, second = j;
+    }
+  const Factor pair[] = {e->factors.at[first], e->factors.at[second]};
+  e->factors.at[first] = contract(e, pair, 2, labels_needed(e, first, second));
+  e->factors.at[second] = e->factors.at[--e->factors.n];
+}
+
+// Each sum is taken as soon as no other factor has its label, which is right since products
+// distribute over sums. So a chain of matrices costs what its matmuls do.
+static Ref contract_all(Einsum *e) {
+  for (int i = 0; i < e->factors.n && e->factors.n > 1; i++) {
+    Ref needed = labels_needed(e, i, i);
+    if (needed != e->factors.at[i].labels)
+      e->factors.at[i] = contract(e, &e->factors.at[i], 1, needed);
+  }
+  while (e->factors.n > 2) contract_smallest_pair(e);
+  return contract(e, e->factors.at, e->factors.n, e->output).buffer;
+}
+
 static Ref lower_einsum(Call *k) {
   Ctx *c = k->c;
   Ref operands = input(k, 0), used = empty_list(c);
   if (!operands->n) refuse(k, "expected at least one operand");
   const char *text = arg_str(k, "subscripts");
-  Refs terms = {0};
-  Map extents = {0}, indices = {0};
+  Einsum e = {.k = k};
   int n_ellipsis = 0;
   EACH (x, operands) {
     require_same_dtype(k, operands->kid[0], x);
     if (x_at && *text++ != ',') refuse(k, "there are more operands than subscripts");
-    PUSH(c, &terms, read_labels(k, &text, rank_of(x), 0));
-    used = list_join(c, used, terms.at[x_at]);
-    EACH (label, terms.at[x_at]) {
-      Ref extent = LIST(c, dim_at(x, label_at)), earlier = map_get(&extents, label);
-      map_put(c, &extents, label, earlier ? broadcast_shapes(k, earlier, extent) : extent);
+    Ref labels = read_labels(k, &text, rank_of(x), 0);
+    PUSH(c, &e.factors, ((Factor){x, labels}));
+    used = list_join(c, used, labels);
+    EACH (label, labels) {
+      Ref extent = LIST(c, dim_at(x, label_at)), earlier = map_get(&e.extents, label);
+      map_put(c, &e.extents, label, earlier ? broadcast_shapes(k, earlier, extent) : extent);
       n_ellipsis = MAX(n_ellipsis, (int)-label->i);
     }
   }
   if (*text == ',') refuse(k, "there are more subscripts than operands");
   const bool arrow = *text;
   text += arrow ? 2 : 0;
-  Ref output = arrow ? read_labels(k, &text, -1, n_ellipsis) : implicit_output(c, used, n_ellipsis);
+  e.output = arrow ? read_labels(k, &text, -1, n_ellipsis) : implicit_output(c, used, n_ellipsis);
   if (*text) refuse(k, "cannot read the subscripts '%s'", arg_str(k, "subscripts"));
-  Refs shape = {0};
-  EACH (label, output) {
-    if (!map_get(&extents, label) || list_find(output, label) != label_at)
+  EACH (label, e.output)
+    if (!map_get(&e.extents, label) || list_find(e.output, label) != label_at)
       refuse(k, "the result's subscript %c is repeated, or belongs to no operand", (char)label->i);
-    push_all(c, &shape, map_get(&extents, label));
-  }
-  Stage s = stage(k, "einsum", list_of(c, &shape));
-  EACH (label, output) map_put(c, &indices, label, LIST(c, s.at->kid[label_at]));
-  Ref value = NULL;
-  const DType dtype = dtype_of(operands->kid[0]);
-  EACH (x, operands) {
-    Refs at = {0};
-    EACH (label, terms.at[x_at]) {
-      Ref extent = map_get(&extents, label), index = map_get(&indices, label);
-      if (!index) index = map_put(c, &indices, label, reduce_axes(&s, extent));
-      push_all(c, &at, broadcast_indices(c, LIST(c, dim_at(x, label_at)), extent, index));
-    }
-    Ref factor = load(c, x, list_of(c, &at));
-    value = value ? arith(c, combiner_for(K_MUL, dtype), value, factor) : factor;
-  }
-  return reduce(&s, combiner_for(K_ADD, dtype), value);
+  return contract_all(&e);
 }
 
 static Ref infer_einsum(Call *k) {

@@ -185,6 +185,23 @@ static Ref fold_position(const Call *k, Ref position, Ref extent) {
   return EXPR(c, "max(min($0, $1), 0)", position, last);
 }
 
+// Where the grid's point `at` samples one axis. The indices need not lie in the image.
+static Taps grid_taps(Call *k, Ref at, int coordinate, Ref extent, int n_taps) {
+  Ctx *c = k->c;
+  const DType real = real_dtype(input(k, 0));
+  Ref unit = cast(c, real, load(c, input(k, 1), list_insert(c, at, 1, i64(c, coordinate))));
+  Ref in = cast(c, real, extent);
+  Ref position = arg_int(k, "align_corners") ? EXPR(c, "($0 + 1) / 2 * ($1 - 1)", unit, in)
+                                             : EXPR(c, "(($0 + 1) * $1 - 1) / 2", unit, in);
+  if (n_taps < 4) position = fold_position(k, position, extent);
+  if (n_taps == 1) return (Taps){1, .index = {EXPR(c, "int64(round($0))", position)}};
+  Taps taps = interpolation_taps(c, position, n_taps, -0.75);
+  for (int i = 0; n_taps == 4 && i < n_taps; i++)
+    taps.index[i] = cast(c, I64, fold_position(k, cast(c, real, taps.index[i]), extent));
+  return taps;
+}
+
+// Each point of the grid is located once for all the channels, in tables of indices and weights.
 static Ref lower_grid_sample(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), grid = input(k, 1);
@@ -192,31 +209,30 @@ static Ref lower_grid_sample(Call *k) {
   if (n_spatial != 2 && n_spatial != 3) refuse(k, "the data must have 4 or 5 dimensions");
   require_rank(k, grid, rank_of(x), "the grid");
   Ref axes = layout_axes(k, "layout", rank_of(x), spatial_letters(n_spatial));
-  const int batch = (int)layout_axes(k, "layout", rank_of(x), "N")->kid[0]->i;
-  require_equal(k, dim_at(grid, 0), dim_at(x, batch), "the batch of the grid");
+  Ref batch = layout_axes(k, "layout", rank_of(x), "N"), points = list_drop(c, dims_of(grid), 1);
+  require_equal(k, dim_at(grid, 0), dim_at(x, (int)batch->kid[0]->i), "the batch of the grid");
   require_equal(k, dim_at(grid, 1), i64(c, n_spatial), "the second dimension of the grid");
   const int n_taps = 1 << arg_choice(k, "method", "nearest|bilinear|bicubic");
-  const DType real = real_dtype(x);
-  Stage s = stage(k, "grid_sample",
-                  with_items(c, dims_of(x), axes, list_slice(c, dims_of(grid), 2, 2 + n_spatial)));
+  Stage result = stage(k, "grid_sample", with_items(c, dims_of(x), axes, list_drop(c, points, 0)));
+  Ref point = list_pick(c, result.at, list_join(c, batch, axes));
   Taps taps[3] = {{0}};
   EACH (axis, axes) {
-    Ref extent = dim_at(x, (int)axis->i), in = cast(c, real, extent);
-    Ref head = LIST(c, s.at->kid[batch], i64(c, n_spatial - 1 - axis_at));
-    Ref unit = cast(c, real, load(c, grid, list_join(c, head, list_pick(c, s.at, axes))));
-    Ref position = arg_int(k, "align_corners") ? EXPR(c, "($0 + 1) / 2 * ($1 - 1)", unit, in)
-                                               : EXPR(c, "(($0 + 1) * $1 - 1) / 2", unit, in);
-    if (n_taps < 4) position = fold_position(k, position, extent);
+    Ref extent = dim_at(x, (int)axis->i);
     Taps *t = &taps[axis_at];
-    *t = n_taps > 1 ? interpolation_taps(c, position, n_taps, -0.75)
-                    : (Taps){1, .index = {EXPR(c, "int64(round($0))", position)}};
+    t->n = n_taps;
     for (int i = 0; i < n_taps; i++) {
-      if (n_taps == 4)
-        t->index[i] = cast(c, I64, fold_position(k, cast(c, real, t->index[i]), extent));
+      Stage s = stage(k, "index", points);
+      Ref index = grid_taps(k, s.at, n_spatial - 1 - axis_at, extent, n_taps).index[i];
+      t->index[i] = load(c, yield(&s, index), point);
       t->inside[i] = index_inside(c, t->index[i], extent);
+      if (n_taps == 1) continue;
+      s = stage(k, "weight", points);
+      Ref weight = grid_taps(k, s.at, n_spatial - 1 - axis_at, extent, n_taps).weight[i];
+      t->weight[i] = load(c, yield(&s, weight), point);
     }
   }
-  return yield(&s, cast(c, dtype_of(x), interpolate(c, x, s.at, axes, taps, real)));
+  return yield(&result,
+               cast(c, dtype_of(x), interpolate(c, x, result.at, axes, taps, real_dtype(x))));
 }
 
 static Ref infer_grid_sample(Call *k) {
@@ -262,7 +278,7 @@ static const Op rows[] = {
     {"image.grid_sample",
      "data: numeric, grid: floating, method: str = 'bilinear', layout: str = 'NCHW', "
      "padding_mode: str = 'zeros', align_corners: bool = False",
-     .lower = lower_grid_sample, .infer = infer_grid_sample, .flags = MOVES},
+     .lower = lower_grid_sample, .infer = infer_grid_sample, .flags = MOVES, .order = BY_LAYOUT},
     {"image.affine_grid", "data: floating[3], size: shape, align_corners: bool = True",
      .lower = lower_affine_grid, .complete = complete_size},
 };

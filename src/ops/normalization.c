@@ -60,30 +60,31 @@ typedef struct {
   Ref group_size;  // or NULL
 } Norm;
 
-static Ref norm_rows(Ctx *c, const Norm *norm, Ref point) {
-  if (norm->group_size)
-    point =
-        with_kid(c, point, norm->grouped, floordiv(c, point->kid[norm->grouped], norm->group_size));
+// A row is what remains of a point without the axes. In a group norm, that is one channel.
+static Ref norm_row(Ctx *c, const Norm *norm, Ref point) {
   return list_pick(c, point, axes_except(c, point->n, norm->axes));
 }
 
-// A stage over the rows that visits each row's elements as `*value`.
-static Stage norm_stage(Call *k, const char *name, const Norm *norm, Ref *value) {
+// The mean of the elements or, if `squared`, of their squares, around `mean` if that is given. The
+// result has one for each row, so the rows of a group are summed apart: that runs along the data in
+// whole vectors, wherever the channels lie and however few make a group.
+static Ref mean_over_rows(Call *k, const Norm *norm, Ref mean, bool squared) {
   Ctx *c = k->c;
-  Ref shape = dims_of(input(k, 0)), kept = axes_except(c, shape->n, norm->axes);
-  Stage s = stage(k, name, simplify_dim(c, norm_rows(c, norm, shape)));
-  Ref at = with_items(c, shape, kept, s.at);
-  EACH (dim, shape) {
-    if (list_find(kept, i64(c, dim_at)) < 0) {
-      at = with_kid(c, at, dim_at, reduce_axis(&s, dim));
-    } else if (norm->group_size && dim_at == norm->grouped) {
-      Ref member = reduce_axis(&s, norm->group_size);
-      at = with_kid(c, at, dim_at,
-                    EXPR(c, "$0 * $1 + $2", at->kid[dim_at], norm->group_size, member));
-    }
+  Ref x = input(k, 0), at = NULL, count = product(c, list_pick(c, dims_of(x), norm->axes));
+  Stage s = reduction_stage(k, squared ? "squares" : "total", dims_of(x), norm->axes, false, &at);
+  Ref value = mean ? sub(c, load(c, x, at), load(c, mean, s.at)) : load(c, x, at);
+  Ref total = reduce(&s, K_ADD, squared ? mul(c, value, value) : value), rows = dims_of(total);
+  Ref size = norm->group_size;
+  const int axis = list_find(axes_except(c, rank_of(x), norm->axes), i64(c, norm->grouped));
+  if (size) {
+    s = stage(k, "group", with_kid(c, rows, axis, floordiv(c, rows->kid[axis], size)));
+    Ref member = add(c, mul(c, s.at->kid[axis], size), reduce_axis(&s, size));
+    total = reduce(&s, K_ADD, load(c, total, with_kid(c, s.at, axis, member)));
+    count = mul(c, count, size);
   }
-  *value = load(c, input(k, 0), at);
-  return s;
+  s = stage(k, "mean", rows);
+  at = size ? with_kid(c, s.at, axis, floordiv(c, s.at->kid[axis], size)) : s.at;
+  return yield(&s, EXPR(c, "$0 / $1", load(c, total, at), cast(c, dtype_of(x), count)));
 }
 
 // gamma or beta, at a stage's point.
@@ -99,26 +100,15 @@ static Ref load_affine(const Stage *s, const Norm *norm, int position) {
 // The variance is taken around the mean: E[x * x] - mean * mean would cancel.
 static Ref normalize(Call *k, Norm norm) {
   Ctx *c = k->c;
-  Ref x = input(k, 0), value = NULL, mean = NULL;
-  Ref count = product(c, list_pick(c, dims_of(x), norm.axes));
-  count = cast(c, dtype_of(x), norm.group_size ? mul(c, count, norm.group_size) : count);
-  if (norm.centred) {
-    Stage s = norm_stage(k, "total", &norm, &value);
-    Ref total = reduce(&s, K_ADD, value);
-    s = stage(k, "mean", dims_of(total));
-    mean = yield(&s, EXPR(c, "$0 / $1", load(c, total, s.at), count));
-  }
-  Stage s = norm_stage(k, "squares", &norm, &value);
-  if (mean) value = sub(c, value, load(c, mean, s.at));
-  Ref squares = reduce(&s, K_ADD, mul(c, value, value));
+  Ref x = input(k, 0), mean = norm.centred ? mean_over_rows(k, &norm, NULL, false) : NULL;
+  Ref variance = mean_over_rows(k, &norm, mean, true);
 
-  s = stage(k, "inverse_std", dims_of(squares));
-  Ref factor = yield(&s, EXPR(c, "rsqrt($0 / $1 + $2)", load(c, squares, s.at), count,
+  Stage s = stage(k, "inverse_std", dims_of(variance));
+  Ref factor = yield(&s, EXPR(c, "rsqrt($0 + $1)", load(c, variance, s.at),
                               number(c, dtype_of(x), arg_float(k, "epsilon"))));
 
   s = stage(k, "normalize", dims_of(x));
-  Ref row = norm_rows(c, &norm, s.at);
-  value = load(c, x, s.at);
+  Ref row = norm_row(c, &norm, s.at), value = load(c, x, s.at);
   value = mul(c, mean ? sub(c, value, load(c, mean, row)) : value, load(c, factor, row));
   Ref gamma = load_affine(&s, &norm, 1);
   if (!mean) return yield(&s, mul(c, value, gamma));

@@ -68,13 +68,15 @@ static Ref pooled_sizes(Call *k, PoolLayout layout) {
   return as_sizes(k, list_of(c, &sizes));
 }
 
-// The point of the data that `taps` select in the window of `point`, and whether it exists.
+// The point of the data that `taps` select in the window of `point`, and whether it exists. Axes
+// whose tap is NONE stay as they are.
 static Ref window_point(const Call *k, PoolLayout layout, Ref point, Ref taps, Ref *inside) {
   Ctx *c = k->c;
   *inside = boolean(c, true);
   EACH (axis, layout.axes) {
     const Windows w = windows_along(k, layout, axis_at);
     Ref window = point->kid[axis->i], tap = taps->kid[axis_at];
+    if (tap == NONE) continue;
     Ref at = EXPR(c, "window * stride + tap * dilation - before", window, w.stride, tap, w.dilation,
                   w.before);
     if (w.before->i) *inside = both(c, *inside, EXPR(c, "$0 >= 0", at));
@@ -109,13 +111,32 @@ static Ref quotient(Ctx *c, DType dtype, Ref total, Ref count) {
   return cast(c, dtype, arith(c, K_DIV, total, cast(c, total->dtype, count)));
 }
 
+// Whether pooling one axis after the other, as windows that overlap much allow, halves the work.
+static bool pools_by_axis(const Call *k, PoolLayout layout) {
+  double whole = 1, in_turn = 0;  // terms for each result
+  for (int i = 0; i < layout.axes->n; i++) {
+    const Windows w = windows_along(k, layout, i);
+    whole *= (double)w.size->i;
+    in_turn = in_turn * (double)w.stride->i + (double)w.size->i;
+  }
+  return 2 * in_turn <= whole && layout.order == all_axes(k->c, layout.order->n);
+}
+
 static Ref pool(Call *k, Kind combiner, PoolLayout layout, Ref sizes, DType dtype) {
   Ctx *c = k->c;
-  Ref point = NULL, inside = NULL;
-  Stage s = pool_stage(k, "pool", layout, sizes, &point);
-  point = window_point(k, layout, point, reduce_axes(&s, arg(k, "pool_size")), &inside);
-  Ref value = cast(c, dtype, load(c, arg(k, "data"), point));
-  return reduce(&s, combiner, if_then_else(c, inside, value, identity_of(c, combiner, dtype)));
+  const int n = layout.axes->n, step = pools_by_axis(k, layout) ? 1 : n;
+  Ref x = arg(k, "data");
+  for (int first = 0; first < n; first += step) {
+    Ref point = NULL, inside = NULL, taps = list_repeat(c, NONE, n);
+    Ref extents = list_pick(c, dims_of(x), layout.axes);
+    for (int i = first; i < first + step; i++) extents = with_kid(c, extents, i, sizes->kid[i]);
+    Stage s = pool_stage(k, "pool", layout, extents, &point);
+    for (int i = first; i < first + step; i++)
+      taps = with_kid(c, taps, i, reduce_axis(&s, arg(k, "pool_size")->kid[i]));
+    Ref value = cast(c, dtype, load(c, x, window_point(k, layout, point, taps, &inside)));
+    x = reduce(&s, combiner, if_then_else(c, inside, value, identity_of(c, combiner, dtype)));
+  }
+  return x;
 }
 
 static Ref lower_max_pool(Call *k) {

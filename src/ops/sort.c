@@ -1,90 +1,44 @@
 // Operators that sort, search and select.
 #include "ops/sort.h"
 
-static Ref key_below(Ctx *c, Ref a, Ref b) {
-  return EXPR(c, "$0 < $1 or (isnan($1) and not isnan($0))", a, b);
-}
+#include "ops/heap.h"
 
-typedef struct {
-  Ref keys, order, point;
-  int axis;
-  bool descending;
-} Heap;
-
-// The sign of key a minus key b. Keys with one more axis than the order are rows, compared in turn.
-static Ref compare_keys(Code *code, const Heap *heap, Ref a, Ref b) {
+// Replaces the heap's top by each later key that precedes it. Few do, and most are ruled out by one
+// comparison with the top's key. NaN passes that on either side, and so goes on to the exact test.
+static void admit_rest(Code *code, const Heap *heap, Ref count, Ref n) {
   Ctx *c = code->c;
-  a = with_kid(c, heap->point, heap->axis, a);
-  b = with_kid(c, heap->point, heap->axis, b);
-  Ref sign = code_variable(code, "sign", i64(c, 0)), column = NULL;
-  if (rank_of(heap->keys) > a->n) {
-    column = code_variable(code, "column", i64(c, 0));
-    code_while(code, EXPR(c, "$0 == 0 and $1 < $2", sign, column, last_of(dims_of(heap->keys))));
-    a = list_insert(c, a, a->n, column);
-    b = list_insert(c, b, b->n, column);
-  }
-  a = load(c, heap->keys, a);
-  b = load(c, heap->keys, b);
-  code_set(code, sign, EXPR(c, "int64($0) - int64($1)", key_below(c, b, a), key_below(c, a, b)));
-  if (column) {
-    code_increment(code, column);
-    code_end(code);
-  }
-  return sign;
+  code_if(code, EXPR(c, "$0 > 0", count));
+  Ref bar = code_variable(code, "bar", key_at(c, heap, item_in(code, heap, i64(c, 0)).position));
+  Ref position = add(c, count, code_for(code, sub(c, n, count)));
+  code_if(code,
+          negate(c, arith(c, heap->descending ? K_LE : K_GE, key_at(c, heap, position), bar)));
+  const Item item = item_at(code, heap, position);
+  code_if(code, precedes(code, heap, item, item_in(code, heap, i64(c, 0))));
+  replace_top(code, heap, count, item);
+  code_set(code, bar, key_at(c, heap, item_in(code, heap, i64(c, 0)).position));
+  for (int open = 0; open < 4; open++) code_end(code);
 }
 
-// The heap is stored backwards, so that what leaves it collects at the front.
-static Ref heap_slot(Ctx *c, const Heap *heap, Ref slot) {
-  Ref at = EXPR(c, "$0 - 1 - $1", dim_at(heap->order, heap->axis), slot);
-  return load(c, heap->order, with_kid(c, heap->point, heap->axis, at));
-}
-
-static Ref slot_precedes(Code *code, const Heap *heap, Ref a, Ref b) {
-  Ctx *c = code->c;
-  a = code_let(code, "a", heap_slot(c, heap, a));
-  b = code_let(code, "b", heap_slot(c, heap, b));
-  Ref sign = heap->descending ? compare_keys(code, heap, b, a) : compare_keys(code, heap, a, b);
-  return code_let(code, "precedes", EXPR(c, "$0 < 0 or ($0 == 0 and $1 < $2)", sign, a, b));
-}
-
-static void swap_slots(Code *code, const Heap *heap, Ref a, Ref b) {
-  Ref held = code_let(code, "held", heap_slot(code->c, heap, a));
-  code_set(code, heap_slot(code->c, heap, a), heap_slot(code->c, heap, b));
-  code_set(code, heap_slot(code->c, heap, b), held);
-}
-
-// Heapsort: it needs no more memory, and finds the first few of many in nearly linear time.
-static Ref heap_sort(Call *k, Heap heap, Ref shape, Ref count) {
+// A heap holds the first `count` keys so far, with the last of them on top, and is then emptied
+// from the back. That takes nearly linear time for a few of many.
+static Ref heap_sort(Call *k, Heap *heap, Ref shape, Ref count) {
   Ctx *c = k->c;
-  Ref n = shape->kid[heap.axis], half = floordiv(c, n, i64(c, 2));
-  Stage s = stage(k, "order", shape);
-  heap.order = yield(&s, s.at->kid[heap.axis]);
-  s = stage(k, "sort", list_drop(c, shape, heap.axis));
-  heap.point = list_insert(c, s.at, heap.axis, i64(c, 0));
+  Ref n = shape->kid[heap->axis];
+  Stage s = heap_stage(k, "sort", heap, with_kid(c, shape, heap->axis, count));
   Code code = {.c = c};
-  // The first `half` steps build the heap, and each later one takes its top.
-  Ref step = code_for(&code, add(c, half, count));
-  Ref size = code_let(&code, "size", EXPR(c, "min($0, $0 - 1 + $1 - $2)", n, half, step));
-  Ref root = code_variable(&code, "root", EXPR(c, "max($0 - 1 - $1, 0)", half, step));
-  code_if(&code, arith(c, K_GE, step, half));
-  swap_slots(&code, &heap, i64(c, 0), size);
+  Ref slot = code_for(&code, count);
+  put_item(&code, heap, slot, item_at(&code, heap, slot));
   code_end(&code);
-  code_while(&code, EXPR(c, "2 * $0 + 1 < $1", root, size));
-  Ref left = code_let(&code, "left", EXPR(c, "2 * $0 + 1", root));
-  Ref right = EXPR(c, "min($0 + 1, $1 - 1)", left, size);
-  Ref child =
-      code_let(&code, "child", choose(c, slot_precedes(&code, &heap, right, left), right, left));
-  Ref rises = slot_precedes(&code, &heap, child, root);
-  code_if(&code, rises);
-  swap_slots(&code, &heap, root, child);
-  code_end(&code);
-  code_set(&code, root, choose(c, rises, child, size));
+  make_heap(&code, heap, count);
+  if (count != n) admit_rest(&code, heap, count, n);
+  Ref size = sub(c, count, code_for(&code, count));
+  put_item(&code, heap, sub(c, size, i64(c, 1)), pop_top(&code, heap, size));
   yield_code(&s, &code);
-  return heap.order;
+  return heap->positions;
 }
 
 Ref sorted_positions(Call *k, Ref keys, int axis, bool descending, Ref count) {
-  return heap_sort(k, (Heap){keys, .axis = axis, .descending = descending}, dims_of(keys), count);
+  return heap_sort(k, &(Heap){keys, .axis = axis, .descending = descending}, dims_of(keys), count);
 }
 
 // A new symbol for the value of an int64 tensor of one element.
@@ -126,6 +80,13 @@ static Ref lower_topk(Call *k) {
   if (wanted == VALUES) return values;
   Ref indices = pick_sorted(k, x, order, axis, zero, count, arg_dtype(k, "dtype", I32));
   return values ? TUPLE(c, values, indices) : indices;
+}
+
+static Ref lower_first_positions(Call *k) {
+  Ref x = input(k, 0), count = as_sizes(k, LIST(k->c, arg(k, "count")))->kid[0];
+  const int axis = arg_axis(k, "axis");
+  require(k, arith(k->c, K_LE, count, dim_at(x, axis)), "k must not exceed the length of the axis");
+  return sorted_positions(k, x, axis, arg_int(k, "descending"), count);
 }
 
 // The lower of the middle values. Along a single named axis, its position comes with it.
@@ -174,8 +135,8 @@ static Ref lower_bucketize(Call *k) {
 // of classes, each class's first row, each row's class and each class's size.
 static Ref lower_equal_rows(Call *k) {
   Ctx *c = k->c;
-  Heap heap = {.keys = input(k, 0), .point = INTS(c, 0)};
-  Ref n = dim_at(heap.keys, 0), shape = LIST(c, n), order = heap_sort(k, heap, shape, n);
+  Heap heap = {.keys = input(k, 0)};
+  Ref n = dim_at(heap.keys, 0), shape = LIST(c, n), order = heap_sort(k, &heap, shape, n);
   Ref distinct = fill_stage(k, "distinct", INTS(c, 1), i64(c, 0));
   Ref firsts = fill_stage(k, "firsts", shape, n),
       counts = fill_stage(k, "counts", shape, i64(c, 0));
@@ -303,6 +264,9 @@ static const Op rows[] = {
      "data: tensor, k: int = 1, axis: axis = -1, ret_type: str = 'both', largest: bool = True, "
      "dtype: dtype = 'int32'",
      .lower = lower_topk},
+    // The start of argsort's result, for a count that may be symbolic.
+    {"relaxc.first_positions", "x: tensor, count: prim, axis: axis, descending: bool",
+     .lower = lower_first_positions},
     {"median", "x: tensor, axis: axes = None, keepdims: bool = False", .expand = expand_median},
     {"bucketize",
      "input_tensor: numeric, boundaries: numeric[1], out_int32: bool = False, right: bool = False",

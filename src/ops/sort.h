@@ -4,8 +4,8 @@
 
 #include "ops/code.h"
 
-// A buffer of int64 positions, shaped like `keys`. Along `axis`, its first `count` are those of the
-// first keys in order. Equal keys keep their order, and NaN is greater than everything.
+// A buffer of int64 positions, shaped like `keys` but for `axis`: those of the first `count` keys
+// in order. Equal keys keep their order, and NaN is greater than everything.
 Ref sorted_positions(Call *k, Ref keys, int axis, bool descending, Ref count);
 
 #endif

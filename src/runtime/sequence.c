@@ -28,9 +28,26 @@ RT_API int rt_sequence_at(rt_thread *t, const rx_value *args, rx_value *out) {
   return 0;
 }
 
+// Appends within the sequence's own block, if that has room and nothing was appended there before.
+// Other holders of the sequence keep their count, and so see no change. Blocks grow by a fixed
+// ratio, so a loop that appends takes linear time.
+static bool rt_append_in_place(rt_thread *t, const rx_value *sequence, const rx_value *x,
+                               rx_value *out) {
+  rt_block *block = rt_block_of(sequence);
+  const int64_t count = sequence->as.tuple.count;
+  if (!block || block->pool != t->instance->pool || block->n_values != count ||
+      RT_ALIGNMENT + (count + 1) * (int64_t)sizeof *x > rt_block_bytes(block))
+    return false;
+  rt_share(x, &rt_values_in(block)[block->n_values++]);
+  rt_share(sequence, out);
+  out->as.tuple.count++;
+  return true;
+}
+
 RT_API int rt_sequence_insert(rt_thread *t, const rx_value *args, rx_value *out) {
   int64_t at = 0;
   if (rt_sequence_position(t, args, &args[2], 1, &at)) return 1;
+  if (at == args->as.tuple.count && rt_append_in_place(t, args, &args[1], out)) return 0;
   rx_value *fields = rt_blank_tuple(t, args->as.tuple.count + 1, out);
   for (int64_t i = 0; fields && i <= args->as.tuple.count; i++)
     rt_share(i == at ? &args[1] : &args->as.tuple.fields[i - (i > at)], &fields[i]);

@@ -116,6 +116,18 @@ static bool is_final_resize(Ref call, const char *layout) {
   return channels->kind == K_INT && channels->i % VECTOR;
 }
 
+// A sampler gains vectors of channels. That does not pay if they are few, or if most of the image
+// would be transposed only to go unread.
+static bool is_sparse_sampling(Builder *b, Ref call, const char *layout) {
+  enum { VECTOR = 8, PIXELS_PER_SAMPLE = 16 };
+  Ctx *c = b->c;
+  if (!is_call(call, "image.grid_sample") || !starts_with(layout, "NC")) return false;
+  Ref image = dims_of(operand(call, 0)), samples = dims_of(infer(b->mod, call));
+  if (order_of(c, value_of(b, operand(call, 0)))) return false;
+  return !samples || estimate(c, image->kid[1]) < VECTOR ||
+         estimate(c, product(c, image)) > PIXELS_PER_SAMPLE * estimate(c, product(c, samples));
+}
+
 // Right because such an operator finds its axes by their letters, and takes its other attributes in
 // the order D, H, W whatever the layout. Split layouts such as NCHW4c are no permutation, and stay.
 static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
@@ -128,7 +140,9 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
   Ref order = order_between(c, layout, wanted),
       back = order_between(c, wanted, stated == NONE ? layout : str_of(stated));
   if (!order || !back || is_expandable(b->mod, call)) return call;
-  if (is_thin_projection(b, call) || is_final_resize(call, layout)) return call;
+  if (is_thin_projection(b, call) || is_final_resize(call, layout) ||
+      is_sparse_sampling(b, call, layout))
+    return call;
   Ref converted =
       with_arg(c, with_operand(c, call, 0, emit_transposed_input(b, l, operand(call, 0), order)),
                param, str(c, wanted));
@@ -141,6 +155,32 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
         b, with_arg(c, with_operand(c, converted, 1, weight), "kernel_layout", str(c, taps)));
   }
   return back == same_order(c, rank) ? converted : restored(b, l, converted, true, back);
+}
+
+// PyTorch exports a group norm as an instance norm of [batch, groups, rest], between reshapes that
+// no transpose can pass. It is one if the shape is the same before and after, and each group holds
+// whole channels. Gives the call as it is otherwise.
+static Ref as_group_norm(Builder *b, Layouts *l, Ref reshape) {
+  Ctx *c = b->c;
+  Ref norm = value_of(b, operand(reshape, 0));
+  if (!is_call(norm, "nn.instance_norm")) return reshape;
+  Ref grouping = value_of(b, operand(norm, 0)), rows = dims_of(operand(norm, 0));
+  if (!is_call(grouping, "reshape") || !rows || rows->n < 3) return reshape;
+  Ref x = operand(grouping, 0), dims = dims_of(x), after = dims_of(infer(b->mod, reshape));
+  if (l->written.n || !dims || !after || dims->n < 3 || shapes_equal(c, dims, after) != YES ||
+      dims_equal(c, dims->kid[0], rows->kid[0]) != YES ||
+      !is_int(call_arg(c, norm, "channel_axis"), 1) ||
+      call_arg(c, norm, "axes") != list_slice(c, same_order(c, rows->n), 2, rows->n))
+    return reshape;
+  Ref groups = rows->kid[1], channels = dims->kid[1];
+  if (groups->kind != K_INT || channels->kind != K_INT || groups->i < 1 || channels->i < 1 ||
+      channels->i % groups->i)
+    return reshape;
+  Ref size = i64(c, channels->i / groups->i), gamma = OP(b, "repeat", operand(norm, 1), size);
+  Ref beta = OP(b, "repeat", operand(norm, 2), size);
+  return CALL_OP(c, "nn.group_norm", x, gamma, beta, groups, i64(c, 1),
+                 list_slice(c, same_order(c, dims->n), 2, dims->n), call_arg(c, norm, "epsilon"),
+                 call_arg(c, norm, "center"), call_arg(c, norm, "scale"));
 }
 
 // A reshape that joins neighbours which are neighbours in the transpose's source too, and in the
@@ -229,6 +269,7 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *layouts) {
   if (order_of(c, value)) return transposed(b, operand(value, 0), order_of(c, value));
   if (op_of(value)->order == BY_LAYOUT)
     return convert_layout(b, l, value, has_param(c, value, "layout") ? "layout" : "data_layout");
+  if (is_call(value, "reshape")) value = as_group_norm(b, l, value);
   if (sinks_by_axis(c, value)) return sink_by_axis(b, l, value);
   if (is_call(value, "reshape")) return sink_reshape(b, l, value);
   return has_op_flag(value, ELEMENTWISE) ? sink_elementwise(b, l, value) : value;

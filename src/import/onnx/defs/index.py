@@ -112,10 +112,7 @@ def Compress(X, condition, *, axis=None):
 def TopK(X, k, *, axis=-1, largest=1, sorted=1):
     k = integer(k)
     assert 0 <= k <= X.shape[axis], "k is out of range"
-    if is_static([k, X.shape[axis]]) and k > 0:
-        at = R.topk(X, k, axis, "indices", largest, int64)
-    else:
-        at = slice_axis(R.argsort(X, axis, largest, int64), axis, 0, k)
+    at = R.relaxc.first_positions(X, as_dim(k), axis, largest)
     return [R.gather_elements(X, at, axis), at]
 
 

@@ -357,11 +357,12 @@ def NonMaxSuppression(boxes, scores, limit=0, overlap=0.0, threshold=None, *, ce
     corners = (
         boxes if not center_point_box else Concat(center - size / 2, center + size / 2, axis=2)
     )
-    rows, count = R.vision.all_class_non_max_suppression(
+    rows, count = R.relaxc.suppress_boxes(
         corners,
         scores,
         as_tensor(limit),
         as_tensor(overlap, boxes),
         as_tensor(threshold or -inf, boxes),
+        as_dim(max(min(integer(limit), boxes.shape[1]), 0)),
     )
     return slice_axis(rows, 0, 0, integer(count))

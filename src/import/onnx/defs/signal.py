@@ -35,7 +35,7 @@ def DFT(X, length=None, *, axis=1, inverse=0, onesided=0):
 
 @operator(20)
 def DFT(X, length=None, axis=-2, *, inverse=0, onesided=0):
-    """A product with the matrix of the transform. The last axis holds real and imaginary parts."""
+    """The last axis holds real and imaginary parts."""
     at = axis_of(axis, X.ndim)
     signal = X.shape[:-1]
     positions = range(X.ndim - 1)
@@ -51,26 +51,92 @@ def DFT(X, length=None, axis=-2, *, inverse=0, onesided=0):
     x = R.reshape(
         x, x.shape[:2] + [prod([d if i > at else 1 for d, i in zip(signal, positions)]), channels]
     )
-    x = merge_last_axes(move_axis(slice_axis(x, 1, 0, used), 1, 2))
-    y = x @ as_tensor(fourier_matrix(n, used, channels, made, inverse, to_real), x)
+    x = move_axis(slice_axis(x, 1, 0, used), 1, 2)
+    rows = R.reshape(x, [x.shape[0] * x.shape[1], used, channels])
     kept = 1 if to_real else 2
-    y = move_axis(R.reshape(y, y.shape[:2] + [made, kept]), 2, 1)
+    if to_real:  # half of a real signal's spectrum stands for its mirror image too
+        j = vector_on_axis(arange(used), 1, 3)
+        rows = rows * R.where((j == 0) | (2 * j == n), as_tensor(1, rows), 2)
+    y = fourier_transform(rows, n, made, kept, 1 if inverse else -1)
+    y = move_axis(R.reshape(y / n if inverse else y, x.shape[:2] + [made, kept]), 2, 1)
     return as_tensor(R.reshape(y, with_item(signal, at, made) + [kept]), X)
 
 
-def fourier_matrix(n, used, channels, made, inverse, to_real):
-    """Takes `used` samples of `channels` parts to `made` results of a transform of length `n`."""
-    j = vector_on_axis(arange(used), 0, 4)
-    turn = j * vector_on_axis(arange(made), 2, 4) % n
-    angle = R.astype(turn, float64) * (2 * pi if inverse else -2 * pi) / n
-    # Half of a real signal's spectrum stands for its mirror image too.
-    weight = R.where((j == 0) | (2 * j == n), as_tensor(1, float64), 2) if to_real else 1
-    cos = R.cos(angle) * weight
-    sin = R.sin(angle) * weight
+def fourier_transform(x, n, made, kept, sign):
+    """Takes x[rows, samples, parts], padded to `n` samples, to y[rows, made, kept]."""
+    rows = x.shape[0]
+    size = power_of_two_from(n)
+    entries = prod(x.shape[1:]) * made * kept
+    # A product runs at many times the rate of a fast transform, and any other length takes two.
+    if is_static([n, entries]) and entries <= (0x8000 if size == n else 0x80000):
+        matrix = fourier_matrix(n, x.shape[1], x.shape[2], made, kept, sign)
+        return R.reshape(merge_last_axes(x) @ as_tensor(matrix, x), [rows, made, kept])
+    if is_static(n):
+        y = fft(x, n, sign) if size == n else chirp_transform(x, n, sign)
+    else:
+        # All the rows go one way, and the other way has none, of no length.
+        fits = as_dim(1 if size == n else 0)
+        direct, other = as_dims([rows * fits, rows - rows * fits])
+        first = fft(slice_axis(x, 0, 0, direct), as_dim(n * fits), sign)
+        second = chirp_transform(slice_axis(x, 0, 0, other), as_dim(n - n * fits), sign)
+        y = Concat(with_samples(first, made), with_samples(second, made), axis=0)
+    return slice_axis(slice_axis(slice_axis(y, 0, 0, rows), 1, 0, made), 2, 0, kept)
+
+
+def power_of_two_from(n):
+    """The least that is not below `n`."""
+    powers = [power_of_two(i) for i in range(48)]
+    if is_static(n):
+        return [p for p in powers if p >= n][0]
+    powers = as_tensor(powers)
+    return as_dim(integer(R.min(R.where(powers >= n, powers, power_of_two(48)))))
+
+
+def with_samples(x, n):
+    """Cut, or padded with zeros."""
+    return R.relaxc.place(x, [0, 0, 0], with_item(x.shape, 1, n), as_tensor(0, x))
+
+
+def unit_roots(turns, n, sign, like):
+    """exp(sign * 2 pi i * turns / n), with the two parts along a new last axis."""
+    angle = as_tensor(R.astype(turns % n, float64) * (sign * 2 * pi) / n, like)
+    angle = R.reshape(angle, angle.shape + [1])
+    return Concat(R.cos(angle), R.sin(angle), axis=-1)
+
+
+def fourier_matrix(n, used, channels, made, kept, sign):
+    """Takes `used` samples of `channels` parts to `made` results of `kept` parts."""
+    turns = vector_on_axis(arange(used), 0, 3) * vector_on_axis(arange(made), 2, 3)
+    cos, sin = split_equally(unit_roots(turns, n, sign, float64), 3, 2)
     matrix = Concat(Concat(cos, sin, axis=3), Concat(-sin, cos, axis=3), axis=1)
-    kept = 1 if to_real else 2
     matrix = slice_axis(slice_axis(matrix, 1, 0, channels), 3, 0, kept)
-    return R.reshape(matrix / n if inverse else matrix, [used * channels, made * kept])
+    return R.reshape(matrix, [used * channels, made * kept])
+
+
+def fft(x, n, sign):
+    return R.relaxc.fft(with_samples(x, n), unit_roots(arange(n // 2), n, sign, x))
+
+
+def complex_product(x, w):
+    if provably(x.shape[-1] == 1):
+        return x * w
+    a, b = split_equally(R.relaxc.place(x, [0, 0, 0], x.shape[:2] + [2], as_tensor(0, x)), -1, 2)
+    c, d = split_equally(w, -1, 2)
+    return Concat(a * c - b * d, a * d + b * c, axis=-1)
+
+
+def chirp_transform(x, n, sign):
+    """Bluestein's: j * k is (j^2 + k^2 - (k - j)^2) / 2, which makes the sum a convolution."""
+    size = power_of_two_from(2 * n - 1)
+
+    def chirp(j, way):
+        return Unsqueeze(unit_roots(j * j, max(2 * n, 1), way, x), [0])
+
+    outer = chirp(arange(n), sign)
+    at = arange(size)
+    taps = fft(chirp(R.minimum(at, size - at), -sign), size, -1) / size
+    spectrum = fft(complex_product(with_samples(x, n), outer), size, -1)
+    return complex_product(with_samples(fft(complex_product(spectrum, taps), size, 1), n), outer)
 
 
 @operator(17)
