@@ -4,6 +4,7 @@
 
 #include "base/base.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 
 typedef struct {
   atomic_size_t holders;
@@ -67,6 +68,13 @@ void adopt_memory(Ctx *c, const void *data, size_t size, void (*release)(const v
   block->size = size;
   block->release = release;
   hold(c, block, data);
+}
+
+void forget_mapped_pages(Ctx *c) {
+  for (size_t i = 0; i < c->heap.n; i++) {
+    const Holding *h = &c->heap.at[i];
+    if (h->block->release == os_unmap) os_forget_pages(h->start, h->block->size);
+  }
 }
 
 static int by_address(const void *a, const void *b) {

@@ -1,6 +1,8 @@
 #include "driver/digest.h"
 
-enum { LANES = 4 };
+#include "base/file.h"
+
+enum { LANES = 4, LARGE_BYTES = 1 << 20 };
 
 // A bijection of the state for each word, so that a change in one word is never lost.
 static uint64_t absorb(uint64_t state, uint64_t word) {
@@ -64,6 +66,7 @@ static void digest_node(Digester *d, Ref e) {
     digest_text(&d->digest, e->op->name);
   else if (!has_trait(e, VARIABLE))
     digest_word(&d->digest, e->i);
+  if (e->kind == K_CONST && e->bytes->size >= LARGE_BYTES) forget_mapped_pages(d->c);
   digest_word(&d->digest, e->pos != 0);
   if (e->pos) digest_place(d, &d->c->places.at[e->pos - 1]);
   EACH (kid, e) digest_node(d, kid);

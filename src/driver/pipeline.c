@@ -30,6 +30,8 @@ static const Step steps[] = {
     {.spelling = "CanonicalizeBindings"},
     {.spelling = "EliminateCommonSubexpr"},
     {.spelling = "QuantizeWeights(<quantize>, print_drift=<print-drift>)", .when = "quantize"},
+    {.spelling = "EliminateCommonSubexpr", .when = "quantize"},
+    {.spelling = "TieLookups(<target>)"},
     {.spelling = "FormQuantizedProducts(<target>)"},
     {.spelling = "CombineParallelMatmul(weights_only=True)"},
     {.spelling = "ChannelsLast"},

@@ -59,6 +59,7 @@
   X(run_codegen_pass)                       \
   X(schedule_kernels_pass)                  \
   X(static_plan_block_memory_pass)          \
+  X(tie_lookups_pass)                       \
   X(to_mixed_precision_pass)                \
   X(to_non_dataflow_pass)                   \
   X(topological_sort_pass)                  \

@@ -91,6 +91,11 @@ static Preparation plan_preparation(Build *b) {
   return p;
 }
 
+static void after_kernel(void *c, int32_t kernel, int64_t start, int64_t end, double flops) {
+  (void)kernel, (void)start, (void)end, (void)flops;
+  forget_mapped_pages(c);
+}
+
 static rx_instance *compile_preparation(Build *b, Ref module) {
   Ctx *c = b->c;
   const Program program = emit_program(c, module, find_target(c, "native"));
@@ -100,7 +105,8 @@ static rx_instance *compile_preparation(Build *b, Ref module) {
   Output *image = begin_output(c, format(c, "%s/%s", b->work, descriptor.weights_file));
   write_image(c, image, &program, descriptor.identity);
   commit_output(c, image);
-  return instantiate(c, build_for_host(b, &program, descriptor, ""), NULL);
+  const rx_options options = {.size = sizeof options, .on_kernel = after_kernel, .kernel_user = c};
+  return instantiate(c, build_for_host(b, &program, descriptor, ""), &options);
 }
 
 static rx_value tensor_at(Ctx *c, Ref type, const void *data) {

@@ -89,6 +89,103 @@ static Ref lower_round_blocks(Call *k) {
                         value, peak));
 }
 
+// Codes run from -2^(bits-1) to 2^(bits-1) - 1. A block's scale is its peak, the element farthest
+// from zero, over -reach: the sign puts the peak on the longer side. The search tries the reaches
+// `first`, `first + step` and so on, which lie on both sides of the ends of the codes.
+enum { CANDIDATES = 8 };
+typedef struct {
+  Call *k;
+  Ref size;  // of a block
+  DType dtype;
+  double first, step;
+} Search;
+
+// `at` starts with a row and a block. The last block is filled up with zeros.
+static Ref member_of(const Search *q, Ref at, Ref member) {
+  Ctx *c = q->k->c;
+  Ref w = input(q->k, 0), column = add(c, mul(c, at->kid[1], q->size), member);
+  Ref x = cast(c, F32, load(c, w, LIST(c, at->kid[0], column)));
+  if (divide_exactly(c, dim_at(w, 1), q->size)) return x;
+  return EXPR(c, "$0 if $1 < $2 else 0", x, column, dim_at(w, 1));
+}
+
+static Ref nearest_code(const Search *q, Ref steps) {
+  Ctx *c = q->k->c;
+  return EXPR(c, "round(max(min($0, $2), $1))", steps, cast(c, F32, lowest(c, q->dtype)),
+              cast(c, F32, highest(c, q->dtype)));
+}
+
+static Ref reach_of(const Search *q, Ref candidate) {
+  Ctx *c = q->k->c;
+  return EXPR(c, "$0 + $1 * float32($2)", number(c, F32, q->first), number(c, F32, q->step),
+              candidate);
+}
+
+// For each block, the reach of least squared error. `units` takes a block's peak to -1.
+static Ref search_reaches(const Search *q, Ref units) {
+  Call *k = q->k;
+  Ctx *c = k->c;
+  Ref count = i64(c, CANDIDATES), shape = dims_of(units);
+  Stage s = stage(k, "misses", list_insert(c, shape, 2, count));
+  Ref factor = mul(c, load(c, units, list_drop(c, s.at, 2)), reach_of(q, s.at->kid[2]));
+  Ref steps = mul(c, member_of(q, s.at, reduce_axis(&s, q->size)), factor);
+  Ref misses = reduce(&s, K_ADD, EXPR(c, "($0 - $1) * ($0 - $1)", nearest_code(q, steps), steps));
+  s = stage(k, "errors", dims_of(misses));
+  Ref errors =
+      yield(&s, EXPR(c, "$0 / ($1 * $1)", load(c, misses, s.at), reach_of(q, s.at->kid[2])));
+  s = stage(k, "least", shape);
+  Ref candidate = reduce_axis(&s, count);
+  Ref least = reduce(&s, K_MIN, load(c, errors, list_insert(c, s.at, 2, candidate)));
+  s = stage(k, "reaches", shape);
+  candidate = reduce_axis(&s, count);
+  return reduce(
+      &s, K_MAX,
+      EXPR(c, "select($0 > $1, 0, $2)", load(c, errors, list_insert(c, s.at, 2, candidate)),
+           load(c, least, s.at), reach_of(q, candidate)));
+}
+
+// Gives codes [row, block, member] and scales [row, block] for a finite matrix. The scale is the
+// least squares fit to the codes of the best reach. A block below 2^-120, whose factor would
+// overflow, becomes zeros.
+static Ref lower_quantize_blocks(Call *k) {
+  Ctx *c = k->c;
+  Ref w = input(k, 0);
+  const DType dtype = arg_dtype(k, "out_dtype", I8);
+  if (dtype != I8 && dtype != DTYPE(RX_INT, 4)) refuse(k, "the codes must be int8 or int4");
+  if (!is_float(arg_dtype(k, "scale_dtype", F16))) refuse(k, "the scales must be floats");
+  const Search q = {k, block_size(k), dtype, dtype == I8 ? 121 : 6.8, dtype == I8 ? 1 : 0.3};
+  Ref shape = with_kid(c, dims_of(w), 1, simplify_dim(c, ceildiv(c, dim_at(w, 1), q.size)));
+  Ref ends[2], sums[2];
+  for (int i = 0; i < 2; i++) {
+    Stage s = stage(k, i ? "highest" : "lowest", shape);
+    Ref x = member_of(&q, s.at, reduce_axis(&s, q.size));
+    ends[i] = reduce(&s, i ? K_MAX : K_MIN, x);
+  }
+  Stage s = stage(k, "units", shape);
+  Ref peak = EXPR(c, "select($1 > -$0, $1, $0)", load(c, ends[0], s.at), load(c, ends[1], s.at));
+  Ref units =
+      yield(&s, EXPR(c, "select(abs($0) < $1, 0, -1 / $0)", peak, number(c, F32, 0x1p-120)));
+  Ref reaches = search_reaches(&q, units);
+  s = stage(k, "factors", shape);
+  Ref factors = yield(&s, mul(c, load(c, units, s.at), load(c, reaches, s.at)));
+  // Sums of integers, which are exact, so that the order of their terms changes no weight.
+  for (int i = 0; i < 2; i++) {
+    s = stage(k, i ? "squares" : "remainders", shape);
+    Ref steps = mul(c, member_of(&q, s.at, reduce_axis(&s, q.size)), load(c, factors, s.at));
+    sums[i] = reduce(
+        &s, K_ADD,
+        EXPR(c, i ? "$0 * $0" : "$0 * round(($1 - $0) * 256)", nearest_code(&q, steps), steps));
+  }
+  s = stage(k, "scales", shape);
+  Ref scale = EXPR(c, "select($2 == 0, 0, (1 + $0 / ($1 * 256)) / $2)", load(c, sums[0], s.at),
+                   load(c, sums[1], s.at), load(c, factors, s.at));
+  Ref scales = yield(&s, cast(c, arg_dtype(k, "scale_dtype", F16), scale));
+  s = stage(k, "codes", list_insert(c, shape, 2, q.size));
+  scale = cast(c, F32, load(c, scales, list_drop(c, s.at, 2)));
+  Ref steps = EXPR(c, "$0 / select($1 == 0, 1, $1)", member_of(&q, s.at, s.at->kid[2]), scale);
+  return TUPLE(c, yield(&s, cast(c, dtype, nearest_code(&q, steps))), scales);
+}
+
 // One operator, so that fusion cannot part the two conversions from their sum.
 static Ref lower_weighted_sum(Call *k) {
   Ctx *c = k->c;
@@ -111,6 +208,10 @@ static const Op rows[] = {
     {"dequantize", QUANTIZED("float32"), .lower = lower_dequantize, .flags = MOVES},
     {"relaxc.unpack_bits", "data: integer, bits: int", .lower = lower_unpack_bits, .flags = MOVES},
     {"relaxc.round_blocks", "x: floating, block_size: int", .lower = lower_round_blocks},
+    {"relaxc.quantize_blocks",
+     "weight: floating[2], block_size: int, out_dtype: dtype = 'int8', "
+     "scale_dtype: dtype = 'float16'",
+     .lower = lower_quantize_blocks, .flags = MOVES},
     {"relaxc.weighted_sum",
      "x1: integer, x2: integer, weight1: float, weight2: float, offset: float",
      .lower = lower_weighted_sum, .flags = ELEMENTWISE},

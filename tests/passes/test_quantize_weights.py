@@ -109,13 +109,63 @@ def test_weights_are_stored_at_their_width(tmp_path, dtype, params, result, matr
     assert BITS[dtype] + 0.5 <= bits < BITS[dtype] + 0.7  # the file has a page more
 
 
+# ---- Tied tables ----
+
+TIED = "(R.take({w}, ids, axis=0), R.matmul(x, R.permute_dims({w})))"
+
+
+@pytest.mark.parametrize(
+    ("options", "bits"),
+    [
+        ({}, 32),
+        ({"weight_dtype": "bfloat16"}, 16),
+        ({"quantize": "int8"}, 8.5),
+        ({"quantize": "int4"}, 4.5),
+    ],
+)
+def test_a_tied_table_is_stored_once(tmp_path, options, bits):
+    w, x = (normal(509, 256).view("u4") & 0xFFFF0000).view("f4"), normal(3, 256)
+    module = program(f"{IDS}, {rows_of(256)}", TIED, w=w)
+    assert bits <= weight_bytes(module, tmp_path, **options) * 8 / w.size < bits * 1.04 + 0.3
+    main = relaxc.load_library(tmp_path / "model.so")["main"]
+    rows, products = main(np.arange(-1, 509), x)
+    table = stored(w, options["quantize"]) if "quantize" in options else w
+    np.testing.assert_array_equal(rows, table[np.arange(-1, 509)])
+    assert rms_error(products, x @ table.T) < 0.01
+    with pytest.raises(relaxc.Error, match="509"):
+        main(np.array([509]), x)
+
+
+@pytest.mark.parametrize(
+    ("result", "expected", "copies"),
+    [
+        ("R.matmul(R.take({w}, ids, axis=0), R.permute_dims({w}))", lambda w, i: w[i] @ w.T, 1),
+        ("R.matmul(R.take(R.permute_dims({w}), ids, axis=0), {w})", lambda w, i: w.T[i] @ w, 1),
+        # The product has another weight, or its tiles read the table's rows where they lie.
+        (
+            "R.matmul(R.take({w}, ids, axis=0), R.permute_dims(R.exp({w})))",
+            lambda w, i: w[i] @ np.exp(w).T,
+            2,
+        ),
+        ("R.matmul(R.take({w}, ids, axis=0), {w})", lambda w, i: w[i] @ w, 2),
+    ],
+)
+def test_a_lookup_reads_panels_only_of_its_own_table(tmp_path, result, expected, copies):
+    w, ids = normal(256, 256), np.array([3, 255, 0])
+    module = program(IDS, result, w=w)
+    assert round(weight_bytes(module, tmp_path) / w.nbytes) == copies
+    assert (
+        rms_error(relaxc.load_library(tmp_path / "model.so")["main"](ids), expected(w, ids)) < 1e-6
+    )
+
+
 @both_widths
-def test_a_tied_table_leaves_no_float_copy(tmp_path, dtype):
-    w, ids = normal(512, 128), np.array([3, 511, 0])
-    module = program(IDS, "R.matmul(R.take({w}, ids, axis=0), R.permute_dims({w}))", w=w)
-    assert weight_bytes(module, tmp_path, quantize=dtype) * 8 / w.size < 2 * (BITS[dtype] + 1)
-    found = relaxc.load_library(tmp_path / "model.so")["main"](ids)
-    assert rms_error(found, w[ids] @ w.T) < 1.5 * RMS_ERROR[dtype]
+def test_a_tied_table_may_end_within_a_block(dtype):
+    w, x = normal(300, 75), normal(2, 75)
+    main = relaxc.build(program(f"{IDS}, {rows_of(75)}", TIED, w=w), quantize=dtype)["main"]
+    rows, products = main(np.arange(300), x)
+    np.testing.assert_array_equal(rows, stored(w, dtype))
+    assert rms_error(products, x @ rows.T) < 0.01
 
 
 def with_element(value):

@@ -247,6 +247,15 @@ case(
     unlike_tvm="TVM has no such form",
 )
 case(
+    "relaxc.quantize_blocks(a, 2, 'int8', 'float32')",
+    [f32([[-62.5, 31, 0, 0], [246, 2, 0.5, -30.75]])],
+    lambda a: (
+        np.array([[[-125, 62], [0, 0]], [[-123, -1], [2, -123]]], "int8"),
+        f32([[0.5, 0], [-2, 0.25]]),
+    ),
+    unlike_tvm="TVM has no such form",
+)
+case(
     "relaxc.round_blocks(a, 2)",
     [f32([[127, 2.4, 0, 0, -5], [3.1, -254, 0.26, 12.7, 0]])],
     lambda a: f32([[127, 2, 0, 0, -5], [4, -254, 0.3, 12.7, 0]]),

@@ -158,6 +158,8 @@ void *os_map_zeros(size_t size) {
   return map(OS_NO_FILE, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
 }
 
+void os_forget_pages(const void *data, size_t size) { madvise((void *)data, size, MADV_DONTNEED); }
+
 void os_unmap(const void *data, size_t size) { munmap((void *)data, size); }
 
 // ---- Folders. ----

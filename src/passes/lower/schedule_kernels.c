@@ -10,7 +10,9 @@ typedef struct {
   ScheduleOptions options;
   bool run_once;  // whether functions that run at build time are scheduled too
   bool at_build_time;
-  Map done;  // (kernel's name, which operands are weights, their count, device) -> Variant
+  Map done;        // (kernel's name, which operands are weights, their count, device) -> Variant
+  Map packed;      // a weight of the function -> a Packing that lookups could read it from
+  Refs looked_up;  // the weights that were looked up before any such packing was known
 } Scheduling;
 
 typedef struct {
@@ -18,19 +20,37 @@ typedef struct {
   Ref name;
 } Variant;
 
+// Whether the kernel reads `param` at places that other data gives.
+static bool looks_up(Ctx *c, Ref kernel, Ref param) {
+  EACH (access, find_all(c, kernel, K_LOAD))
+    if (access->kid[LOAD_BUFFER] == param && access->kid[LOAD_INDICES]->flags & HAS_LOAD)
+      return true;
+  return false;
+}
+
 static const Variant *variant_for(Builder *b, Scheduling *s, Ref call) {
   Ctx *c = b->c;
   Ref name = operand(call, 0), kernel = mod_get(b->mod, name);
-  Refs weights = {0};
+  Refs weights = {0}, borrowed = {0};
+  s->options.packed_elsewhere = (Map){0};
   EACH (given, operand(call, 1)) {
     Ref param = kernel->kid[KERNEL_PARAMS]->kid[given_at];
-    if (!s->at_build_time && is_call(call, "call_tir") && param->kind == K_BUFFER &&
-        is_static(dims_of(param)) && is_weight(b, given))
-      PUSH(c, &weights, param);
+    if (s->at_build_time || !is_call(call, "call_tir") || param->kind != K_BUFFER ||
+        !is_static(dims_of(param)) || !is_weight(b, given))
+      continue;
+    PUSH(c, &weights, param);
+    if (!looks_up(c, kernel, param)) continue;
+    const Packing *packing = map_get(&s->packed, value_of(b, given));
+    if (!packing) {
+      PUSH(c, &s->looked_up, value_of(b, given));
+      continue;
+    }
+    map_put(c, &s->options.packed_elsewhere, param, packing);
+    PUSH(c, &borrowed, LIST(c, param, packing->output));
   }
   s->options.weights = list_of(c, &weights);
   s->options.n_operands = operand(call, 1)->n;
-  Ref key = LIST(c, name, s->options.weights, i64(c, s->options.n_operands),
+  Ref key = LIST(c, name, s->options.weights, list_of(c, &borrowed), i64(c, s->options.n_operands),
                  str(c, s->options.device ? s->options.device : HOST));
   if (map_get(&s->done, key)) return map_get(&s->done, key);
   Variant *variant = NEW(c, Variant, 1);
@@ -56,6 +76,8 @@ static Ref schedule_call(Builder *b, Ref binding, Ref value, void *scheduling) {
     const Packing *p = &made->packings.at[i];
     Refs inputs = {0};
     EACH (input, p->inputs) PUSH(c, &inputs, given->kid[list_find(made->old_params, input)]);
+    if (p->element && !map_get(&s->packed, value_of(b, inputs.at[0])))
+      map_put(c, &s->packed, value_of(b, inputs.at[0]), p);
     Ref params = list_insert(c, p->inputs, p->inputs->n, p->output);
     PUSH(c, &operands,
          emit(b,
@@ -72,7 +94,14 @@ static Ref schedule_function(Mod *m, Ref name, Ref func, void *scheduling) {
   Scheduling *s = scheduling;
   (void)name;
   s->at_build_time = has_flag(func, RUN_ONCE);
-  return s->at_build_time && !s->run_once ? func : rewrite_function(m, func, schedule_call, s);
+  if (s->at_build_time && !s->run_once) return func;
+  s->packed = (Map){0};
+  s->looked_up = (Refs){0};
+  Ref scheduled = rewrite_function(m, func, schedule_call, s);
+  // A lookup may come before the product that packs its table. Only its kernel is scheduled anew.
+  for (int i = 0; i < s->looked_up.n; i++)
+    if (map_get(&s->packed, s->looked_up.at[i])) return rewrite_function(m, func, schedule_call, s);
+  return scheduled;
 }
 
 static Ref run(Ctx *c, Ref module, Ref args) {

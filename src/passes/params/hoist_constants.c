@@ -26,6 +26,7 @@ typedef struct {
   Map written, stages;
   Ref old;         // the global of the function from an earlier run, or NULL
   Ref old_result;  // ... and its result
+  Map old_vars;    // ... and the set of its variables
   Builder b;
   Map ahead;   // variable -> Ahead
   Map shared;  // value in the function -> its variable
@@ -185,10 +186,33 @@ static void continue_function(Hoister *s, Ref name) {
   s->old = global(s->m->c, str_of(name));
   EACH (binding, bindings_of(func)) {
     emit_as(&s->b, bound_var(binding), bound_value(binding), (BindKind)binding->i);
+    map_put(s->m->c, &s->old_vars, bound_var(binding), NONE);
     if (is_movable(s->m, &s->written, binding))
       map_put(s->m->c, &s->shared, bound_value(binding), bound_var(binding));
   }
   s->old_result = result_of(func);
+}
+
+// Moves each binding that this run adds to just after the last one that it reads. A weight then
+// goes all the way from the file to its panels before the next is begun, and only one weight's
+// intermediates need memory. Right if the earlier bindings write to nothing.
+static Ref following_inputs(Hoister *s, Ref seq) {
+  Ctx *c = s->m->c;
+  const Flow flow = flow_of(c, seq, NULL);
+  Refs *after = NEW(c, Refs, flow.n), sorted = {0};
+  int *place = NEW(c, int, flow.n);
+  for (int at = 0; at < flow.n; at++) {
+    const bool is_old = map_get(&s->old_vars, bound_var(flow.binding[at]));
+    if (is_old &&
+        (flow.binding[at]->i == PLAIN || !is_movable(s->m, &s->written, flow.binding[at])))
+      return seq;
+    place[at] = is_old || !flow.needs[at].n ? at : 0;
+    for (int i = 0; i < flow.needs[at].n; i++)
+      place[at] = MAX(place[at], place[flow.needs[at].at[i]]);
+    PUSH(c, &after[place[at]], flow.binding[at]);
+  }
+  for (int at = 0; at < flow.n; at++) push_all(c, &sorted, list_of(c, &after[at]));
+  return with_kid(c, seq, SEQ_BINDINGS, list_of(c, &sorted));
 }
 
 // Gives the function's global, or NULL if there is nothing for it to do.
@@ -210,7 +234,8 @@ static Ref install_function(Hoister *s, const Refs *users) {
                                     func->kid[FUNC_BODY], func->kid[FUNC_RESULT]})
                 : with_attr(c, func, RUN_ONCE, boolean(c, true));
   func = remove_unused(s->m, &s->written, func);
-  func = with_kid(c, func, FUNC_BODY, mark_outputs(c, func->kid[FUNC_BODY], false));
+  Ref body = s->old ? following_inputs(s, func->kid[FUNC_BODY]) : func->kid[FUNC_BODY];
+  func = with_kid(c, func, FUNC_BODY, mark_outputs(c, body, false));
   if (!s->old) return mod_add(s->m, "prepare_weights", func);
   mod_set(s->m, s->old, func);
   return s->old;

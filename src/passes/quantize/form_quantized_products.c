@@ -25,6 +25,12 @@ static Ref form(Builder *b, Ref binding, Ref value, void *quantizer) {
   return value;
 }
 
+static Ref tie(Builder *b, Ref binding, Ref value, void *quantizer) {
+  Ref tied =
+      may_rewrite(quantizer, b, binding, value) ? take_product_codes(quantizer, value) : NULL;
+  return tied ? tied : value;
+}
+
 static Ref pack(Builder *b, Ref binding, Ref value, void *quantizer) {
   Ref packed = may_rewrite(quantizer, b, binding, value) ? pack_sub_bytes(quantizer, value) : NULL;
   return packed ? packed : value;
@@ -58,6 +64,7 @@ static Ref form_in_function(Mod *m, Ref name, Ref func, void *quantizer) {
   Quantizer *z = quantizer;
   bool has_codes = false;
   z->has_products = false;
+  z->multiplied = (Map){0};
   EACH (binding, find_all(m->c, func, K_BIND)) {
     Ref value = bound_value(binding);
     if (!op_of(value)) continue;
@@ -67,6 +74,7 @@ static Ref form_in_function(Mod *m, Ref name, Ref func, void *quantizer) {
   }
   if (!has_codes || is_region(func)) return func;
   Ref formed = sweep(m, z, func, form, z);
+  if (z->multiplied.n) formed = sweep(m, z, formed, tie, z);
   // Products of one input have each converted it.
   if (formed != func) formed = merge_repeats(m, &z->written, formed, false);
   formed = sweep(m, z, formed, pack, z);

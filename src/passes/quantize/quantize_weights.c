@@ -6,72 +6,76 @@
 // The codes and scales are written as operators on `w`, which HoistConstants moves to build time.
 // They always have the reduction last, so a table that is also a product's weight gets one set.
 #include "analysis/constants.h"
+#include "base/file.h"
 #include "passes/quantize/drift.h"
 
 enum {
   BLOCK = 32,
   MIN_SIDE = 32,         // padding to whole blocks and panels would undo the saving
   MIN_ELEMENTS = 16384,  // smaller weights stay in the cache, and are not worth an error
-  CANDIDATES = 16,
 };
 
-// Codes run from -2^(bits-1) to 2^(bits-1) - 1. A block's scale is its peak, the element farthest
-// from zero, over -reach: the sign puts the peak on the longer side. The search tries the reaches
-// `first`, `first + step` and so on, among which are both ends of the codes.
 typedef struct {
-  const char *name;
-  int bits;
-  double first, step;
-} Format;
-static const Format formats[] = {{"int8", 8, 113, 1}, {"int4", 4, 6.2, 0.2}};
-
-typedef struct {
-  const Format *format;
+  DType code;
   bool print_drift;
-  Ref reaches;  // a constant of [CANDIDATES]
   Map written, stages;
 } Quantizer;
 
 // ---- Which weights ----
 
-// The largest and the least peak, zeros aside, of the rows and columns of a matrix.
+// The largest and the least peak, zeros aside, of the rows and columns of a matrix. A NaN counts
+// as infinite.
 typedef struct {
   double largest, least;
 } Peaks;
 
-// False if an element is not finite.
-static bool measure_constant(Ctx *c, Ref matrix, Peaks *peaks) {
+// The bits of a float without its sign are in the order of its magnitude, with NaN last. A loop
+// over those is several times as fast as one that converts each element.
+#define MEASURE_ROW(name, Bits, MAGNITUDE)                                     \
+  static uint32_t name(const char *row, int64_t n, uint32_t *restrict peaks) { \
+    uint32_t peak = 0;                                                         \
+    for (int64_t i = 0; i < n; i++) {                                          \
+      Bits bits;                                                               \
+      memcpy(&bits, row + i * sizeof bits, sizeof bits);                       \
+      const uint32_t size = bits & (MAGNITUDE);                                \
+      peaks[i] = MAX(peaks[i], size);                                          \
+      peak = MAX(peak, size);                                                  \
+    }                                                                          \
+    return peak;                                                               \
+  }
+MEASURE_ROW(measure_halves, uint16_t, INT16_MAX)
+MEASURE_ROW(measure_floats, uint32_t, INT32_MAX)
+
+static Peaks measure_constant(Ctx *c, Ref matrix) {
   const int64_t rows = dims_of(matrix)->kid[0]->i, columns = dims_of(matrix)->kid[1]->i;
   const DType dtype = dtype_of(matrix);
-  const char *data = matrix->bytes->data;
-  float *lines = NEW(c, float, rows + columns);
+  uint32_t *lines = NEW(c, uint32_t, rows + columns);
   for (int64_t row = 0; row < rows; row++)
-    for (int64_t column = 0; column < columns; column++, data += dtype_bytes(dtype)) {
-      float size = 0;
-      uint16_t half = 0;
-      if (dtype == F32) {
-        memcpy(&size, data, sizeof size);
-      } else {
-        memcpy(&half, data, sizeof half);
-        size = rt_widen(dtype_code(dtype), half);
-      }
-      if (!isfinite(size)) return false;
-      lines[row] = MAX(lines[row], fabsf(size));
-      lines[rows + column] = MAX(lines[rows + column], fabsf(size));
-    }
-  for (int64_t i = 0; i < rows + columns; i++)
-    if (lines[i] > 0) *peaks = (Peaks){MAX(peaks->largest, lines[i]), MIN(peaks->least, lines[i])};
-  return true;
+    lines[row] = (dtype == F32 ? measure_floats : measure_halves)(
+        matrix->bytes->data + row * columns * dtype_bytes(dtype), columns, lines + rows);
+  forget_mapped_pages(c);
+  Peaks peaks = {0, INFINITY};
+  for (int64_t i = 0; i < rows + columns; i++) {
+    float size = 0;
+    memcpy(&size, &lines[i], sizeof size);
+    if (dtype != F32) size = rt_widen(dtype_code(dtype), (uint16_t)lines[i]);
+    if (isnan(size)) size = INFINITY;
+    if (size > 0) peaks = (Peaks){MAX(peaks.largest, size), MIN(peaks.least, size)};
+  }
+  return peaks;
 }
 
-// False unless `matrix` is a finite constant, which may have been transposed or widened.
+// False unless `matrix` is a constant, which may have been transposed or widened.
 static bool measure(Builder *b, Ref matrix, Peaks *peaks, int depth) {
   enum { DEEPEST = 4 };
   const DType dtype = dtype_of(matrix);
   if (rank_of(matrix) != 2 || depth > DEEPEST) return false;
   if (dtype != F32 && dtype != F16 && dtype != BF16) return false;
   Ref value = value_of(b, matrix);
-  if (value->kind == K_CONST) return measure_constant(b->c, value, peaks);
+  if (value->kind == K_CONST) {
+    *peaks = measure_constant(b->c, value);
+    return true;
+  }
   return (is_call(value, "permute_dims") || (is_call(value, "astype") && dtype == F32)) &&
          measure(b, operand(value, 0), peaks, depth + 1);
 }
@@ -85,9 +89,9 @@ static DType scale_dtype(Builder *b, const Quantizer *q, Ref weight) {
     return VOID;
   Peaks peaks = {0, INFINITY};
   if (!measure(b, weight, &peaks, 0)) return VOID;
-  const double least = ldexp(peaks.least, 1 - q->format->bits);
+  const double least = ldexp(peaks.least, 1 - dtype_bits(q->code));
   if (peaks.largest > 0x1p120 || least < 0x1p-120) return VOID;  // at the ends of float32 itself
-  return peaks.largest / q->format->first < 0x1p15 && least >= 0x1p-17 ? F16 : F32;
+  return ldexp(peaks.largest, 1 - dtype_bits(q->code)) < 0x1p14 && least >= 0x1p-17 ? F16 : F32;
 }
 
 // ---- The codes ----
@@ -100,47 +104,18 @@ static Ref emit_transposed(Builder *b, Ref matrix) {
   return OP(b, "permute_dims", matrix, INTS(c, 1, 0));
 }
 
-// 1 in place of 0, which only a block of zeros has, or one that is as good as that.
-static Ref emit_divisor(Builder *b, Ref x) {
-  Ref is_zero = OP(b, "equal", x, scalar_constant(b->c, dtype_of(x), 0));
-  return OP(b, "where", is_zero, scalar_constant(b->c, dtype_of(x), 1), x);
-}
-
-// From [rows, blocks, BLOCK, 1] to [rows, blocks, 1, 1]: the candidate of least squared error.
-static Ref emit_scales(Builder *b, const Quantizer *q, Ref blocks) {
-  Ctx *c = b->c;
-  Ref within = INTS(c, 2), keep = boolean(c, true);
-  Ref high = OP(b, "max", blocks, within, keep);
-  Ref low = OP(b, "min", blocks, within, keep);
-  Ref high_wins = OP(b, "greater", high, OP(b, "negative", low));
-  Ref minus_peak = OP(b, "negative", OP(b, "where", high_wins, high, low));
-  // With the peak at -1, no square overflows or vanishes.
-  Ref unit = OP(b, "divide", blocks, emit_divisor(b, minus_peak));
-  const int64_t half = 1 << (q->format->bits - 1);
-  Ref nearest = OP(b, "round", OP(b, "multiply", unit, q->reaches));
-  Ref codes = OP(b, "clip", nearest, i64(c, -half), i64(c, half - 1));
-  Ref misses = OP(b, "subtract", OP(b, "divide", codes, q->reaches), unit);
-  Ref errors = OP(b, "sum", OP(b, "square", misses), within, keep);
-  Ref best = OP(b, "astype", OP(b, "argmin", errors, i64(c, 3), keep), dtype_node(c, F32));
-  Ref steps = OP(b, "multiply", best, scalar_constant(c, F32, q->format->step));
-  return OP(b, "divide", minus_peak,
-            OP(b, "add", steps, scalar_constant(c, F32, q->format->first)));
-}
-
-// What a matrix becomes when blocks of its rows are rounded.
+// What a matrix becomes when blocks of its rows are rounded. 16-bit floats are read as they lie.
 static Ref emit_rounded(Builder *b, const Quantizer *q, Ref matrix, DType dtype) {
   Ctx *c = b->c;
-  const int64_t rows = dims_of(matrix)->kid[0]->i, depth = dims_of(matrix)->kid[1]->i;
-  const int64_t count = (depth + BLOCK - 1) / BLOCK;
-  Ref padded = matrix;
-  if (depth % BLOCK) padded = OP(b, "nn.pad", matrix, INTS(c, 0, 0, 0, count * BLOCK - depth));
-  Ref scales = emit_scales(b, q, OP(b, "reshape", padded, INTS(c, rows, count, BLOCK, 1)));
-  scales = OP(b, "astype", OP(b, "reshape", scales, INTS(c, rows, count)), dtype_node(c, dtype));
-  const DType code = DTYPE(RX_INT, q->format->bits);
-  Ref zero = scalar_constant(c, code, 0), axis = i64(c, 1), block = i64(c, BLOCK);
-  Ref codes =
-      OP(b, "quantize", matrix, emit_divisor(b, scales), zero, axis, dtype_node(c, code), block);
-  return OP(b, "dequantize", codes, scales, zero, axis, dtype_node(c, F32), block);
+  Ref dims = dims_of(matrix), value = value_of(b, matrix), block = i64(c, BLOCK), axis = i64(c, 1);
+  Ref both = OP(b, "relaxc.quantize_blocks", is_call(value, "astype") ? operand(value, 0) : matrix,
+                block, dtype_node(c, q->code), dtype_node(c, dtype));
+  Ref codes = emit_item(b, both, 0), scales = emit_item(b, both, 1);
+  codes = OP(b, "reshape", codes, with_kid(c, dims, 1, mul(c, last_of(dims_of(scales)), block)));
+  if (dims_of(codes) != dims)
+    codes = OP(b, "strided_slice", codes, LIST(c, axis), INTS(c, 0), LIST(c, dims->kid[1]));
+  return OP(b, "dequantize", codes, scales, scalar_constant(c, q->code, 0), axis,
+            dtype_node(c, F32), block);
 }
 
 // Changes results by design. A weight is replaced only for the use at hand, so any other use of it
@@ -181,13 +156,8 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   const char *name = str_of(pass_arg(c, args, "dtype"));
   Quantizer q = {.print_drift = pass_arg(c, args, "print_drift")->i,
                  .written = find_written(mod_open(c, module))};
-  for (int i = 0; i < COUNT(formats); i++)
-    if (same(formats[i].name, name)) q.format = &formats[i];
-  if (!q.format) fail(c, "QuantizeWeights takes 'int8' or 'int4', not '%s'", name);
-  Refs reaches = {0};
-  for (int i = 0; i < CANDIDATES; i++)
-    PUSH(c, &reaches, f64(c, q.format->first + i * q.format->step));
-  q.reaches = constant_of(c, F32, INTS(c, CANDIDATES), list_of(c, &reaches));
+  if (!word_in("int8 int4", name) || !parse_dtype(name, &q.code))
+    fail(c, "QuantizeWeights takes 'int8' or 'int4', not '%s'", name);
   return map_functions(c, module, convert_function, &q);
 }
 

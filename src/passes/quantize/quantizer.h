@@ -11,6 +11,7 @@ typedef struct {
   Map written, stages;
   Map constants;    // variable -> its value as a constant, or NONE
   Map sums;         // variable -> the Sums that it was computed from
+  Map multiplied;   // the set of the codes that block products read
   DType data_type;  // the bytes that the target multiplies by int8 weights
   bool has_block_products;
   bool has_products;  // of the function being rewritten
@@ -69,6 +70,7 @@ Ref emit_padded(Quantizer *z, Ref x, Ref widths, Ref zero);
 Ref sink_dequantize(Quantizer *z, Ref call);     // moves.c
 Ref form_product(Quantizer *z, Ref call);        // products.c
 Ref form_block_product(Quantizer *z, Ref call);  // sub_byte.c
+Ref take_product_codes(Quantizer *z, Ref call);
 Ref pack_sub_bytes(Quantizer *z, Ref call);
 Ref extend_sums(Quantizer *z, Ref call);  // epilogues.c
 Ref requantize(Quantizer *z, Ref call);

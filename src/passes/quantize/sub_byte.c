@@ -63,6 +63,7 @@ Ref form_block_product(Quantizer *z, Ref call) {
       (bits != 2 && bits != 4 && bits != BYTE) || (q.block ? q.axis != 0 : bits == BYTE || !q.axis))
     return NULL;
   Ref block = q.block ? i64(c, q.block) : dims->kid[0];
+  if (dims->kid[0]->i % block->i == 0) map_put(c, &z->multiplied, q.codes, NONE);
   dims = with_kid(c, dims, 0, i64(c, (dims->kid[0]->i - 1) / block->i + 1));
   const double middle = least_code(c, stored) + (1 << (bits - 1));
   Ref zero = NONE;
@@ -77,6 +78,21 @@ Ref form_block_product(Quantizer *z, Ref call) {
   return OP(z->b, "relaxc.block_matmul", rounded ? operand(rounded, 0) : x,
             emit_unsigned(z, q.codes, stored, U8), scale, zero, block, i64(c, bits),
             dtype_node(c, rounded ? I8 : F32));
+}
+
+// A lookup in codes that a block product reads takes them as that does: unsigned, and masked to
+// their bits, which changes none. Both then read one weight, in one way.
+Ref take_product_codes(Quantizer *z, Ref call) {
+  Ctx *c = z->c;
+  if (!is_call(call, "take") || !map_get(&z->multiplied, operand(call, 0))) return NULL;
+  Ref codes = operand(call, 0);
+  const DType stored = dtype_of(codes);
+  const int bits = code_bits(z, codes);
+  Ref y = emit(z->b, with_arg(c, call, "x", emit_unsigned(z, codes, stored, U8)), NULL);
+  if (bits < BYTE) y = OP(z->b, "bitwise_and", y, scalar_constant(c, U8, (1 << bits) - 1));
+  if (is_signed(stored))
+    y = OP(z->b, "add", emit_cast(z, y, I16), scalar_constant(c, I16, least_code(c, stored)));
+  return emit_cast(z, y, stored);
 }
 
 // The inverse of unpack_bits, after the last axis is filled up to whole bytes.

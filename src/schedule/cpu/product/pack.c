@@ -99,22 +99,29 @@ static bool join_parts(Scheduler *s, int at) {
   return true;
 }
 
+Ref for_element(const Packer *p, Ref original, Ref indices, Ref e) {
+  Ctx *c = p->s->c;
+  Refs vars = {0}, extents = {0};
+  EACH (var, p->n.vars) {
+    if (!mentions(c, original, var)) continue;
+    PUSH(c, &vars, var);
+    PUSH(c, &extents, var == last_of(p->n.vars) ? p->depth : p->n.extents->kid[var_at]);
+  }
+  const Nest reading = plain_nest(c, "", list_of(c, &vars), list_of(c, &extents), original, NONE);
+  Ref point = point_touching(c, &reading, original, indices);
+  return point ? substitute_all(c, e, reading.vars, point) : NULL;
+}
+
 // A nest that runs only under some condition reads packed weights from the panels. That is slow,
 // but the library then holds them once.
 static Ref from_panels(Ctx *c, Ref e, void *packer) {
+  (void)c;
   const Packer *p = packer;
   for (int i = 0; e->kind == K_LOAD && i < p->originals.n; i++) {
     Ref original = p->originals.at[i];
     if (original->kid[LOAD_BUFFER] != e->kid[LOAD_BUFFER]) continue;
-    Refs vars = {0}, extents = {0};
-    EACH (var, p->n.vars) {
-      if (!mentions(c, original, var)) continue;
-      PUSH(c, &vars, var);
-      PUSH(c, &extents, var == last_of(p->n.vars) ? p->depth : p->n.extents->kid[var_at]);
-    }
-    const Nest reading = plain_nest(c, "", list_of(c, &vars), list_of(c, &extents), original, NONE);
-    Ref point = point_touching(c, &reading, original, e->kid[LOAD_INDICES]);
-    if (point) return substitute_all(c, p->replacements.at[i], reading.vars, point);
+    Ref replacement = for_element(p, original, e->kid[LOAD_INDICES], p->replacements.at[i]);
+    if (replacement) return replacement;
   }
   return e;
 }
@@ -161,4 +168,5 @@ void pack_operands(Scheduler *s) {
     PUSH(s->c, &nests, *n);
   }
   s->k.nests = nests;
+  look_up_in_panels(s);
 }

@@ -29,4 +29,15 @@ Ref pack_panels(Packer *p);
 // Packs what a formula reads for each column, so that a panel's share of that lies together too.
 Ref pack_column_operands(Packer *p, Ref formula);
 
+Ref before_widening(Ref integer);
+// `e` at the point of the nest that reads, by `original`, its buffer's element at `indices`. NULL
+// unless there is exactly one.
+Ref for_element(const Packer *p, Ref original, Ref indices, Ref e);
+
+// ---- lookups.c ----
+
+// Records that `element` reads `value` back from `buffer`, if the latest packing fills that.
+void describe_packing(Packer *p, Ref buffer, Ref value, Ref element);
+void look_up_in_panels(Scheduler *s);
+
 #endif

@@ -56,7 +56,7 @@ static Ref pack(Packer *p, Ref value, const Ref middle[2], const Ref last[2], bo
   Ref inputs = find_all(c, copy.value, K_BUFFER);
   if (ahead && inputs->n)
     PUSH(c, &p->s->result.packings,
-         ((Packing){inputs, copy.buffer, LIST(c, nest_statement(c, &copy))}));
+         ((Packing){inputs, copy.buffer, .body = LIST(c, nest_statement(c, &copy))}));
   else
     add_copy(p, copy);
   return copy.buffer;
@@ -73,10 +73,15 @@ static Ref packed_element(const Packer *p, Ref buffer, Ref value, Ref middle, Re
                 list_insert(c, last, 0, floormod(c, column, width))));
 }
 
+Ref before_widening(Ref integer) {
+  while (integer->kind == K_CAST && is_integer(integer->dtype) &&
+         dtype_bits(integer->dtype) > dtype_bits(integer->kid[0]->dtype))
+    integer = integer->kid[CAST_VALUE];
+  return integer;
+}
+
 static void note_replacement(Packer *p, Ref original, Ref replacement) {
-  while (original->kind == K_CAST && is_integer(original->dtype) &&
-         dtype_bits(original->dtype) > dtype_bits(original->kid[0]->dtype))
-    original = original->kid[CAST_VALUE];
+  original = before_widening(original);
   if (original->kind != K_LOAD) return;
   PUSH(p->s->c, &p->originals, original);
   PUSH(p->s->c, &p->replacements, cast(p->s->c, original->dtype, replacement));
@@ -95,6 +100,7 @@ Ref pack_column_operands(Packer *p, Ref formula) {
                          list_slice(c, n->extents, n->n_spatial, n->n_spatial + by_part)};
     Ref element = packed_element(p, pack(p, access, parts, none, ahead), access, parts[0], none[0]);
     if (ahead) note_replacement(p, access, element);
+    describe_packing(p, element->kid[LOAD_BUFFER], access, element);
     map_put(c, &packed, access, element);
   }
   return substitute(c, formula, &packed);
@@ -148,11 +154,14 @@ Ref pack_panels(Packer *p) {
       with_kid(c, list_slice(c, n->vars, n->n_spatial, n->vars->n), last, number),
       with_kid(c, reduction_extents(c, n), last, simplify_dim(c, floordiv(c, depth, unit)))};
   Ref buffer = pack(p, value, middle, (Ref[]){LIST(c, member), LIST(c, group)}, ahead);
-  if (ahead && m->fields == 1 && is_integer(m->stored))
-    note_replacement(
-        p, codes,
-        packed_element(p, buffer, codes, with_kid(c, middle[0], last, floordiv(c, k, group)),
-                       LIST(c, floormod(c, k, group))));
+  Ref element = packed_element(p, buffer, codes, with_kid(c, middle[0], last, floordiv(c, k, unit)),
+                               LIST(c, floormod(c, k, group)));
+  if (ahead && m->fields == 1 && is_integer(m->stored)) note_replacement(p, codes, element);
+  if (m->fields > 1)
+    element = EXPR(c, "$0 >> cast($1, $0) & cast($2, $0)", element,
+                   mul(c, floordiv(c, floormod(c, k, unit), group), i64(c, 8 / m->fields)),
+                   i64(c, (1 << 8 / m->fields) - 1));
+  describe_packing(p, buffer, codes, element);
   Ref batch = list_pick(c, n->vars, axes_in(c, n, codes, p->layout->column));
   Ref start =
       load(c, buffer, list_join(c, batch, list_repeat(c, i64(c, 0), rank_of(buffer) - batch->n)));
