@@ -4,7 +4,7 @@ import ctypes
 import os
 import shutil
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._core import Error
@@ -14,9 +14,11 @@ Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None
 ProviderOptions = Sequence[Mapping[str, Any]] | None
 
 
-def _why_no_cuda() -> str | None:
+def _why_no_cuda(start_driver: bool = False) -> str | None:
+    """Once the driver has been started, no forked child can use it, so a mere query does not."""
     try:
-        if ctypes.CDLL("libcuda.so.1").cuInit(0):
+        driver = ctypes.CDLL("libcuda.so.1")
+        if start_driver and driver.cuInit(0):
             return "the driver finds no GPU"
     except OSError:
         return "there is no NVIDIA driver"
@@ -31,7 +33,7 @@ def choose_target(providers: Providers, options: ProviderOptions) -> str:
         )
         if name == CPU:
             break
-        cause = _why_no_cuda() if name == CUDA else "relaxc has no such provider"
+        cause = _why_no_cuda(start_driver=True) if name == CUDA else "relaxc has no such provider"
         if cause:
             warnings.warn(f"{name} is not available: {cause}", stacklevel=3)
         elif int(own.get("device_id", 0)):
@@ -39,6 +41,17 @@ def choose_target(providers: Providers, options: ProviderOptions) -> str:
         else:
             return "cuda"
     return "native"
+
+
+def or_on_the_cpu(prepare: Callable[[str], None], target: str) -> None:
+    """If the GPU cannot take a model that the CPU can, warns and uses the CPU."""
+    try:
+        prepare(target)
+    except Error as error:
+        if target != "cuda":
+            raise
+        prepare("native")
+        warnings.warn(f"{CUDA} failed, so the session uses the CPU: {error}", stacklevel=4)
 
 
 def get_all_providers() -> list[str]:

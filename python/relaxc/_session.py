@@ -11,7 +11,7 @@ from ._context import FilePath
 from ._core import Error
 from ._model import Model, Port, Settings, compile_library
 from ._module import Module, parse
-from ._providers import CPU, CUDA, ProviderOptions, Providers, choose_target
+from ._providers import CPU, CUDA, ProviderOptions, Providers, choose_target, or_on_the_cpu
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -135,6 +135,9 @@ class InferenceSession:
         self._compile(sess_options or SessionOptions(), choose_target(providers, provider_options))
 
     def _compile(self, options: SessionOptions, target: str) -> None:
+        or_on_the_cpu(lambda target: self._compile_for(options, target), target)
+
+    def _compile_for(self, options: SessionOptions, target: str) -> None:
         path_or_bytes = self._source
         build_options = {"target": target, "dim": options.free_dimensions, **options.build_options}
         source: Module | FilePath

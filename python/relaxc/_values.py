@@ -117,6 +117,13 @@ def _adapt_array(array: np.ndarray[Any, Any], name: str, is_output: bool) -> Any
     return np.array(array, dtype, order="C")
 
 
+def _lend(tensor: Any) -> Any:
+    """A GPU's tensor is to be ready on CUDA's default stream, which is numbered 1."""
+    cuda, managed = 2, 13
+    kind = tensor.__dlpack_device__()[0] if hasattr(tensor, "__dlpack_device__") else None
+    return tensor.__dlpack__(stream=1) if kind in (cuda, managed) else tensor.__dlpack__()
+
+
 def _adapt(value: Any, kind: int, key: int, name: str | None, is_output: bool) -> Any:
     name = name or "a value"
     try:
@@ -131,7 +138,7 @@ def _adapt(value: Any, kind: int, key: int, name: str | None, is_output: bool) -
         if isinstance(value, DeviceTensor):
             return value._value
         if hasattr(value, "__dlpack__"):
-            return value.__dlpack__()
+            return _lend(value)
         if isinstance(value, list) and kind != Kind.TENSOR:
             return tuple(value)
         if isinstance(value, np.generic) and not is_output:

@@ -49,6 +49,7 @@ void export_module(Ctx *c, Ref module, const char *path, const Options *options)
 // ---- device_code.c ----
 
 const char *device_source(Ctx *c, const DeviceCode *device);
+const char *nvcc_command(void);
 void compile_for_devices(Build *b);  // sets each device's code
 
 // ---- weights.c ----

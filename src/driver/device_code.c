@@ -25,12 +25,14 @@ static void push_architectures(Ctx *c, Words *command, const char *list) {
   }
 }
 
+const char *nvcc_command(void) { return environment("NVCC") ? environment("NVCC") : "nvcc"; }
+
 static Bytes compile_cuda(Build *b, const DeviceCode *device) {
   Ctx *c = b->c;
   const char *stem = format(c, "%s/cuda%d", b->work, device->id),
              *output = format(c, "%s.fatbin", stem);
   Words command = {0};
-  push_words(c, &command, environment("NVCC") ? environment("NVCC") : "nvcc");
+  push_words(c, &command, nvcc_command());
   push_words(c, &command, "-fatbin -w -std=c++17 --threads 0");
   push_architectures(c, &command, b->options->value[OPTION_CUDA_ARCH]);
   PUSH(c, &command, "-o");

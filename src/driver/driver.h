@@ -17,7 +17,7 @@
   X(DATA_DIR, "data-dir", "FOLDER", NULL, true, "also let ONNX external data lie in this folder")  \
   X(MODULE, "module", "NAME", NULL, true, "choose among the modules of a script")                  \
   X(TARGET, "target", "NAME", "native", true, "native, a CPU such as x86-64-v3, opencl or cuda")   \
-  X(CUDA_ARCH, "cuda-arch", "LIST", "sm_80,sm_90", true, "the GPUs that CUDA is compiled for")     \
+  X(CUDA_ARCH, "cuda-arch", "LIST", "sm_75,sm_80,sm_90", true, "the GPUs to compile CUDA for")     \
   X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \
   X(PRECISION, "precision", "exact|fast", "exact", true, "fast: large products run in int16")      \
   X(WEIGHT_DTYPE, "weight-dtype", "TYPE", NULL, true, "store weights as float16 or bfloat16")      \

@@ -97,6 +97,10 @@ static void digest_setting(Ctx *c, Digest *key, const Options *options) {
   digest_text(key, relaxc_identity);
   digest_text(key, target->name);
   digest_text(key, output_options(c, options));
+  // A vdevice may call for nvcc under any target, but a container may lack it and have the cache.
+  const bool for_cuda = target->device && starts_with(target->device, "cuda");
+  if (for_cuda || environment("NVCC"))
+    digest_text(key, compiler_identity(c, (Compiler){.command = nvcc_command(), .flags = ""}));
   digest_text(key, compiler_identity(c, target_compiler(c, options, target)));
 }
 

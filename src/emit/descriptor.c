@@ -158,6 +158,19 @@ static void put_texts(Ctx *c, Text *out, const Texts *texts) {
   put(c, out, "0},\n");
 }
 
+// No tensor is cut. OpenCL promises buffers of this size, whatever the device.
+static void put_weight_ends(Ctx *c, Text *out, const Program *program) {
+  enum { SURE_BYTES = 128 << 20 };
+  put(c, out, "  (const int64_t[]){");
+  int64_t start = 0;
+  for (int i = 0; i < program->weights.n; i++) {
+    const Weight *w = &program->weights.at[i];
+    if (w->size && w->offset > start && w->offset + w->size - start > SURE_BYTES)
+      put(c, out, "%lld, ", (long long)(start = w->offset));
+  }
+  put(c, out, "%lld, 0},\n", (long long)program->weight_bytes);
+}
+
 static void put_devices(Ctx *c, Text *out, const Program *program) {
   for (int i = 0; i < program->devices.n; i++)
     put(c, out, "_Alignas(64) static const char descriptor_code%d[] =\n%s;\n", i,
@@ -169,9 +182,10 @@ static void put_devices(Ctx *c, Text *out, const Program *program) {
         device->kind, device->id, device->entries.n, i);
     put_texts(c, out, &device->entries);
     put_texts(c, out, &device->messages);
+    put_weight_ends(c, out, program);
     put(c, out, "  },\n");
   }
-  put(c, out, "  {0, 0, 0, 0, 0, 0, 0}};\n");
+  put(c, out, "  {0, 0, 0, 0, 0, 0, 0, 0}};\n");
 }
 
 const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d) {

@@ -83,7 +83,7 @@ const char *c_intrinsic(Writer *w, Ref e) {
       [I_SHIFT_LEFT] = {"rt_shift_left(", ", ", ")"},
       [I_SHIFT_RIGHT] = {"rt_shift_right(", ", ", ")"},
       [I_IPOW] = {"rt_integer_pow(", ", ", ")"},
-      [I_ISNAN] = {"isnan((double)", "", ")"},
+      [I_ISNAN] = {"isnan((rt_real)", "", ")"},
       [I_CHECKED] = {"rt_checked_index(t, ", ", ", ")"},
       [I_THREADS] = {"rt_thread_count(t, ", "", ")"},
       [I_DISTANCE] = {"(0 - (uint64_t)(uintptr_t)", " + (uint64_t)(uintptr_t)", ")"},

@@ -129,32 +129,43 @@ void write_launch(KernelWriter *k, Ref s) {
     EACH (var, free_vars(c, s)) {
       if (!map_get(&k->w.names, var) || (var->kind == K_BUFFER) != buffers) continue;
       if (map_get(&k->w.facts.lower, var)) assume_bounds(c, &part.w.facts, var, i64(c, 0), NULL);
-      const bool real = is_float(var->dtype);
+      // A float32 travels as its bits, since the device may have no doubles.
+      const bool real = var->dtype == F64 && !buffers,
+                 bits = is_float(var->dtype) && !real && !buffers;
       put(c, &params,
           buffers ? ", RT_BUFFER(p%d)"
           : real  ? ", double p%d"
                   : ", int64_t p%d",
           n_words);
-      put(c, &words, ", {.%s = %s}",
-          buffers ? "address"
-          : real  ? "real"
-                  : "integer",
+      put(c, &words,
+          buffers ? ", {.address = %s}"
+          : real  ? ", {.real = %s}"
+          : bits  ? ", {.integer = RT_REINTERPRET(float, int32_t, %s)}"
+                  : ", {.integer = %s}",
           c_expr(&k->w, var));
-      declare(&part.w, var, format(c, buffers ? "RT_ADDRESS(p%d)" : "p%d", n_words++));
+      declare(&part.w, var,
+              format(c,
+                     buffers ? "RT_ADDRESS(p%d)"
+                     : bits  ? "RT_REINTERPRET(int32_t, float, (int32_t)p%d)"
+                             : "p%d",
+                     n_words++));
     }
   }
   write_on_device(&part, LIST(c, s));
 
+  Ref threads = product(c, list(c, GRID_AXES - THREAD_X, launch.sizes + THREAD_X));
+  const int most_threads =
+      threads->kind == K_INT ? (int)MAX(MIN(threads->i, LARGEST_BLOCK), 1) : LARGEST_BLOCK;
   DeviceCode *device = launch.device;
   const char *symbol = format(c, "%s_part%d", k->symbol, (*k->n_helpers)++);
   // After an error, what a kernel was promised of its data may not hold. Threads that meet must not
   // leave, though, and those use only checked indices.
   const bool leaves = !launch.has_barriers && device->messages.n;
   put(c, &device->source,
-      "\nRT_KERNEL void %s(RT_BUFFER(p0)%s) {\n%s"
+      "\nRT_KERNEL RT_BLOCKS_UP_TO(%d) void %s(RT_BUFFER(p0)%s) {\n%s"
       "  RT_UNUSED RT_GLOBAL rt_status *const t = (RT_GLOBAL rt_status *)RT_ADDRESS(p0);\n%s%s}\n",
-      symbol, text_of(&params), text_of(&launch.shared), leaves ? "  if (t->failed) return;\n" : "",
-      text_of(&part.w.out));
+      most_threads, symbol, text_of(&params), text_of(&launch.shared),
+      leaves ? "  if (t->failed) return;\n" : "", text_of(&part.w.out));
   line(&k->w, "if (rt_launch(t, %d, &(rt_grid){{%s}, %d, %d, %d}, (rt_word[]){{0}%s})) return 1;",
        k->device, sizes.at, device->entries.n, n_addresses, n_words, text_of(&words));
   PUSH(c, &device->entries, symbol);

@@ -11,10 +11,12 @@
 
 static struct { RT_CUDA_API(RT_AS_MEMBER) } rt_cu;
 static struct { RT_CUBLAS_API(RT_AS_MEMBER) } rt_cublas;
-static bool rt_has_cuda, rt_has_cublas;
+static struct { RT_CUDA_GRAPH_API(RT_AS_MEMBER) } rt_cu_graphs;
+static bool rt_has_cuda, rt_has_graphs, rt_has_cublas;
 
 static void rt_load_cuda(void) {
   rt_has_cuda = rt_load_api(RT_CUDA_LIBRARIES, RT_CUDA_API(RT_AS_NAME), &rt_cu);
+  rt_has_graphs = rt_load_api(RT_CUDA_LIBRARIES, RT_CUDA_GRAPH_API(RT_AS_NAME), &rt_cu_graphs);
 }
 static void rt_load_cublas(void) {
   rt_has_cublas = rt_load_api(RT_CUBLAS_LIBRARIES, RT_CUBLAS_API(RT_AS_NAME), &rt_cublas);
@@ -24,6 +26,7 @@ enum {
   RT_QUEUE_WORDS = 16 << 10,
   RT_GRID_WORDS = sizeof(rt_grid) / sizeof(rt_word),
   RT_MOST_ARGUMENTS = 512,
+  RT_LARGEST_BLOCK = 1024,
   RT_SHORTEST_GRAPH = 3,
   RT_GRAPHS = 32
 };
@@ -36,9 +39,14 @@ typedef struct {
 
 typedef struct {
   rt_cu_context context;
-  rt_cu_stream stream, recorder;
   rt_cu_module module;
   rt_cu_function *functions;
+} rt_cuda_resident;
+
+typedef struct {
+  rt_cu_context context;  // the resident's, as are the functions
+  const rt_cu_function *functions;
+  rt_cu_stream stream;
   rt_cublas_handle blas;
   rt_cu_run runs[RT_GRAPHS];  // the last used first
   int n_launches, n_queued;
@@ -62,17 +70,25 @@ static unsigned rt_cu_leave(unsigned error) {
 
 // ---- Launches. ----
 
-static unsigned rt_cu_issue(rt_cuda_state *state, rt_cu_stream stream) {
+// Starts what is queued or, given a graph, adds it to that as a chain. Capturing the stream instead
+// would make a synchronization on any other thread fail meanwhile.
+static unsigned rt_cu_issue(rt_cuda_state *state, rt_cu_graph graph) {
   unsigned error = 0;
+  rt_cu_node last = NULL;
   for (int at = 0; at < state->n_queued && !error;) {
     rt_grid grid;
     memcpy(&grid, &state->queue[at], sizeof grid);
     at += RT_GRID_WORDS;
     void *args[RT_MOST_ARGUMENTS];
     for (int i = 0; i < grid.n_words; i++) args[i] = &state->queue[at++];
-    const int64_t *n = grid.sizes;
-    error = rt_cu.cuLaunchKernel(state->functions[grid.entry], n[0], n[1], n[2], n[3], n[4], n[5],
-                                 0, stream, args, NULL);
+    rt_cu_node_params node = {state->functions[grid.entry], .args = args};
+    for (int i = 0; i < 6; i++) node.sizes[i] = (unsigned)grid.sizes[i];
+    const unsigned *n = node.sizes;
+    rt_cu_node before = last;
+    error = graph ? rt_cu_graphs.cuGraphAddKernelNode_v2(&last, graph, before ? &before : NULL,
+                                                         before != NULL, &node)
+                  : rt_cu.cuLaunchKernel(node.function, n[0], n[1], n[2], n[3], n[4], n[5], 0,
+                                         state->stream, args, NULL);
   }
   return error;
 }
@@ -81,17 +97,15 @@ static unsigned rt_cu_issue(rt_cuda_state *state, rt_cu_stream stream) {
 static rt_cu_replay rt_cu_record(rt_cuda_state *state) {
   rt_cu_graph graph = NULL;
   rt_cu_replay replay = NULL;
-  if (rt_cu.cuStreamBeginCapture_v2(state->recorder, RT_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
-    return NULL;
-  const unsigned error = rt_cu_issue(state, state->recorder);
-  if (rt_cu.cuStreamEndCapture(state->recorder, &graph)) return NULL;
-  if (error || rt_cu.cuGraphInstantiateWithFlags(&replay, graph, 0)) replay = NULL;
-  rt_cu.cuGraphDestroy(graph);
+  if (rt_cu_graphs.cuGraphCreate(&graph, 0)) return NULL;
+  if (rt_cu_issue(state, graph) || rt_cu_graphs.cuGraphInstantiateWithFlags(&replay, graph, 0))
+    replay = NULL;
+  rt_cu_graphs.cuGraphDestroy(graph);
   return replay;
 }
 
 static void rt_cu_forget(rt_cu_run *run) {
-  if (run->graph) rt_cu.cuGraphExecDestroy(run->graph);
+  if (run->graph) rt_cu_graphs.cuGraphExecDestroy(run->graph);
   rt_free(run->words);
 }
 
@@ -117,9 +131,10 @@ static rt_cu_replay rt_cu_graph_of_queue(rt_cuda_state *state) {
 }
 
 static unsigned rt_cu_flush(rt_cuda_state *state) {
-  rt_cu_replay graph = state->n_launches >= RT_SHORTEST_GRAPH ? rt_cu_graph_of_queue(state) : NULL;
+  rt_cu_replay graph =
+      rt_has_graphs && state->n_launches >= RT_SHORTEST_GRAPH ? rt_cu_graph_of_queue(state) : NULL;
   const unsigned error =
-      graph ? rt_cu.cuGraphLaunch(graph, state->stream) : rt_cu_issue(state, state->stream);
+      graph ? rt_cu_graphs.cuGraphLaunch(graph, state->stream) : rt_cu_issue(state, NULL);
   state->n_launches = state->n_queued = 0;
   return error;
 }
@@ -201,49 +216,86 @@ static void rt_cu_free(rt_buffer *buffer) {
   (void)RT_IN_CONTEXT(buffer->handle, rt_cu.cuMemFree_v2((uintptr_t)buffer->address));
 }
 
-static unsigned rt_cu_load(rt_cuda_state *state, const rt_device_program *program) {
-  unsigned error = rt_cu.cuStreamCreate(&state->stream, RT_CU_STREAM_DEFAULT);
-  if (!error) error = rt_cu.cuStreamCreate(&state->recorder, RT_CU_STREAM_NON_BLOCKING);
-  if (!error && program->n_entries) error = rt_cu.cuModuleLoadData(&state->module, program->code);
+static unsigned rt_cu_load_module(rt_cuda_resident *r, const rt_device_program *program) {
+  unsigned error = program->n_entries ? rt_cu.cuModuleLoadData(&r->module, program->code) : 0;
   for (int i = 0; i < program->n_entries && !error; i++)
-    error = rt_cu.cuModuleGetFunction(&state->functions[i], state->module, program->entries[i]);
+    error = rt_cu.cuModuleGetFunction(&r->functions[i], r->module, program->entries[i]);
   return error;
 }
 
-static int rt_cu_open(rt_thread *t, rt_device *device) {
+static int rt_cu_load(rt_thread *t, rt_resident *resident) {
   static rt_once once = RT_ONCE_INIT;
   rt_run_once(&once, rt_load_cuda);
   if (!rt_has_cuda)
     return rt_fail(
         t, "this model needs an NVIDIA GPU, but its driver, " RT_CUDA_LIBRARY ", cannot be loaded");
-  rt_cuda_state *state = device->state;
-  state->functions = rt_allocate(NULL, (device->program->n_entries + 1) * sizeof(rt_cu_function));
-  if (!state->functions) return rt_fail(t, "out of memory");
+  rt_cuda_resident *r = resident->state;
+  r->functions = rt_allocate(NULL, (resident->program->n_entries + 1) * sizeof(rt_cu_function));
+  if (!r->functions) return rt_fail(t, "out of memory");
   int handle = 0;
   unsigned error = rt_cu.cuInit(0);
-  if (!error) error = rt_cu.cuDeviceGet(&handle, device->place.id);
-  if (!error) error = rt_cu.cuDevicePrimaryCtxRetain(&state->context, handle);
-  return rt_cu_check(t, error, "open the GPU") ||
-         rt_cu_check(t, RT_IN_CONTEXT(state->context, rt_cu_load(state, device->program)),
-                     "load the kernels (was this GPU's architecture among --cuda-arch?)");
+  if (!error) error = rt_cu.cuDeviceGet(&handle, resident->program->id);
+  if (!error) error = rt_cu.cuDevicePrimaryCtxRetain(&r->context, handle);
+  if (rt_cu_check(t, error, "open the GPU")) return 1;
+  error = RT_IN_CONTEXT(r->context, rt_cu_load_module(r, resident->program));
+  const bool too_new =
+      error == RT_CUDA_ERROR_INVALID_IMAGE || error == RT_CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  return rt_cu_check(t, error,
+                     error == RT_CUDA_ERROR_NO_BINARY_FOR_GPU
+                         ? "load the kernels (was this GPU's architecture among --cuda-arch?)"
+                     : too_new
+                         ? "load the kernels (is the driver older than the nvcc that built them?)"
+                         : "load the kernels");
+}
+
+static void rt_cu_unload(rt_resident *resident) {
+  rt_cuda_resident *r = resident->state;
+  rt_free(r->functions);
+  if (r->module) (void)RT_IN_CONTEXT(r->context, rt_cu.cuModuleUnload(r->module));
+}
+
+static int rt_cu_open(rt_thread *t, rt_device *device) {
+  const rt_cuda_resident *r = device->resident->state;
+  rt_cuda_state *state = device->state;
+  state->context = r->context;
+  state->functions = r->functions;
+  return rt_cu_check(
+      t, RT_IN_CONTEXT(r->context, rt_cu.cuStreamCreate(&state->stream, RT_CU_STREAM_DEFAULT)),
+      "open the GPU");
 }
 
 static void rt_cu_close(rt_device *device) {
   rt_cuda_state *state = device->state;
-  rt_free(state->functions);
-  if (!state->context || rt_cu_enter(state->context)) return;
+  if (rt_cu_enter(state->context)) return;
   for (int i = 0; i < RT_GRAPHS; i++) rt_cu_forget(&state->runs[i]);
   if (state->blas) rt_cublas.cublasDestroy_v2(state->blas);
-  if (state->module) rt_cu.cuModuleUnload(state->module);
-  if (state->recorder) rt_cu.cuStreamDestroy_v2(state->recorder);
   if (state->stream) rt_cu.cuStreamDestroy_v2(state->stream);
   rt_cu_leave(0);
 }
 
+// Each kernel was compiled to have registers for its largest block.
+static int64_t rt_cu_largest_block(const rt_device *device, int entry) {
+  (void)device, (void)entry;
+  return RT_LARGEST_BLOCK;
+}
+
 RT_API const rt_driver *rt_cuda(void) {
   static const rt_driver driver = {
-      RX_CUDA,    sizeof(rt_cuda_state), rt_cu_open,   rt_cu_close,   rt_cu_allocate, rt_cu_free,
-      rt_cu_copy, rt_cu_launch,          rt_cu_finish, rt_cu_multiply};
+      .type = RX_CUDA,
+      .resident_bytes = sizeof(rt_cuda_resident),
+      .state_bytes = sizeof(rt_cuda_state),
+      .largest_grid = {INT32_MAX, 65535, 65535, RT_LARGEST_BLOCK, RT_LARGEST_BLOCK, 64},
+      .largest_block = rt_cu_largest_block,
+      .load = rt_cu_load,
+      .unload = rt_cu_unload,
+      .open = rt_cu_open,
+      .close = rt_cu_close,
+      .allocate = rt_cu_allocate,
+      .free = rt_cu_free,
+      .copy = rt_cu_copy,
+      .launch = rt_cu_launch,
+      .finish = rt_cu_finish,
+      .multiply = rt_cu_multiply};
   return &driver;
 }
 

@@ -32,32 +32,39 @@ static int rt_trim_buffers(rt_thread *t, rt_device *device, uint32_t age) {
   return 0;
 }
 
-static rt_buffer *rt_add_buffer(rt_thread *t, rt_device *device, int64_t size) {
+static bool rt_try_size(rt_device *device, rt_buffer *buffer, int64_t size) {
+  buffer->size = size;
+  return device->driver->allocate(device, buffer);
+}
+
+// Of `size` bytes, or if there is no room for that, of `least`. It goes to the front of `list`.
+static rt_buffer *rt_add_buffer(rt_thread *t, rt_device *device, int64_t size, int64_t least,
+                                rt_buffer **list) {
   rt_buffer *buffer = rt_allocate(&t->instance->workspace, sizeof *buffer);
-  if (buffer) *buffer = (rt_buffer){{rt_release_buffer}, .size = size, .driver = device->driver};
+  if (buffer) *buffer = (rt_buffer){{rt_release_buffer}, .driver = device->driver};
   if (!buffer || rt_trim_buffers(t, device, RT_STALE_CALLS) ||
-      (!device->driver->allocate(device, buffer) &&
-       (rt_trim_buffers(t, device, 0) || !device->driver->allocate(device, buffer)))) {
+      (!rt_try_size(device, buffer, size) &&
+       (rt_trim_buffers(t, device, 0) || !rt_try_size(device, buffer, least)))) {
     rt_free(buffer);
     rt_fail(t, "out of memory on %s: cannot allocate %lld bytes", device->program->name,
-            (long long)size);
+            (long long)least);
     return NULL;
   }
-  buffer->next = device->buffers;
-  return device->buffers = buffer;
+  buffer->next = *list;
+  return *list = buffer;
 }
 
 // NULL after an error. Sizes go in steps, so that a growing shape seldom needs another buffer.
-static rt_buffer *rt_take_buffer(rt_thread *t, rt_device *device, int64_t size) {
+static rt_buffer *rt_take_buffer(rt_thread *t, rt_device *device, int64_t least) {
   int64_t step = RT_SMALLEST_BUFFER;
-  while (step < size / 16) step *= 2;
-  if (size < INT64_MAX / 4) size = (size / step + 1) * step;
+  while (step < least / 16) step *= 2;
+  const int64_t size = least < INT64_MAX / 4 ? (least / step + 1) * step : least;
   rt_buffer *best = NULL;
   for (rt_buffer *buffer = device->buffers; buffer; buffer = buffer->next)
-    if (buffer->state == RT_IDLE && buffer->size >= size && buffer->size / 2 <= size &&
+    if (buffer->state == RT_IDLE && buffer->size >= least && buffer->size / 2 <= size &&
         (!best || buffer->size <= best->size))  // the oldest, so that calls repeat their addresses
       best = buffer;
-  if (!best && !(best = rt_add_buffer(t, device, size))) return NULL;
+  if (!best && !(best = rt_add_buffer(t, device, size, least, &device->buffers))) return NULL;
   best->state = RT_IN_USE;
   best->last_used = device->calls;
   return best;
@@ -96,26 +103,87 @@ static int rt_clear_status(rt_thread *t, rt_device *device) {
   return device->driver->copy(t, device, device->status->address, &fine, sizeof fine, RT_UPLOAD);
 }
 
+// The residents of this library's models. The lock is held while one is loaded, so that an instance
+// that comes meanwhile waits for it.
+static rt_resident *rt_residents;
+#ifdef RT_NO_OS
+static void rt_hold_residents(bool hold) { (void)hold; }
+#else
+static rt_monitor rt_residents_lock;
+static void rt_open_residents(void) { rt_open_monitor(&rt_residents_lock); }
+static void rt_hold_residents(bool hold) {
+  static rt_once once = RT_ONCE_INIT;
+  rt_run_once(&once, rt_open_residents);
+  (hold ? rt_lock : rt_unlock)(&rt_residents_lock);
+}
+#endif
+
+static int rt_upload_weights(rt_thread *t, rt_device *device) {
+  rt_buffer **link = &device->resident->weights;
+  int64_t start = 0;
+  for (const int64_t *end = device->program->weight_ends; *end; start = *end++) {
+    const rt_buffer *piece = rt_add_buffer(t, device, *end - start, *end - start, link);
+    if (!piece || device->driver->copy(t, device, piece->address, t->instance->weights + start,
+                                       (size_t)piece->size, RT_UPLOAD))
+      return 1;
+    link = &(*link)->next;
+  }
+  return 0;
+}
+
+// Only a resident that is whole is listed for others to find.
+static int rt_join_resident(rt_thread *t, rt_device *device) {
+  const rt_driver *driver = device->driver;
+  rt_resident *resident = rt_residents;
+  while (resident && resident->program != device->program) resident = resident->next;
+  if (!resident) resident = rt_allocate(NULL, sizeof *resident);
+  if (!resident) return rt_fail(t, "out of memory");
+  device->resident = resident;
+  const bool first = resident->users++ == 0;
+  if (first) {
+    resident->program = device->program;
+    if (!(resident->state = rt_allocate(NULL, driver->resident_bytes)))
+      return rt_fail(t, "out of memory");
+    if (driver->load(t, resident)) return 1;
+  }
+  if (!(device->state = rt_allocate(NULL, driver->state_bytes))) return rt_fail(t, "out of memory");
+  if (driver->open(t, device) || (first && rt_upload_weights(t, device))) return 1;
+  if (first) {
+    resident->next = rt_residents;
+    rt_residents = resident;
+  }
+  return 0;
+}
+
+static void rt_leave_resident(rt_device *device) {
+  rt_resident *resident = device->resident, **link = &rt_residents;
+  if (!resident || --resident->users) return;
+  while (*link && *link != resident) link = &(*link)->next;
+  if (*link) *link = resident->next;
+  for (rt_buffer *piece = resident->weights, *next; piece; piece = next) {
+    next = piece->next;
+    rt_free_buffer(piece);
+  }
+  if (resident->state) device->driver->unload(resident);
+  rt_free(resident->state);
+  rt_free(resident);
+}
+
 RT_API int rt_open_devices(rt_thread *t, const rt_program *program) {
   rx_instance *instance = t->instance;
   if (!program->n_devices) return 0;
   instance->devices = rt_allocate(&instance->workspace, program->n_devices * sizeof(rt_device));
   if (!instance->devices) return rt_fail(t, "out of memory");
-  const int64_t weight_bytes = (int64_t)instance->head.model->weight_bytes;
   for (int i = 0; i < program->n_devices; i++) {
-    rt_device *device = &instance->devices[i];
+    rt_device *device = &instance->devices[instance->n_devices++];
     device->program = &program->devices[i];
     device->driver = device->program->driver();
     device->place = (rx_device){device->driver->type, device->program->id};
-    device->state = rt_allocate(&instance->workspace, device->driver->state_bytes);
-    if (!device->state) return rt_fail(t, "out of memory");
-    instance->n_devices++;
-    if (device->driver->open(t, device) ||
-        !(device->status = rt_take_buffer(t, device, sizeof(rt_status))) ||
-        rt_clear_status(t, device) ||
-        !(device->weights = rt_take_buffer(t, device, weight_bytes)) ||
-        (weight_bytes && device->driver->copy(t, device, device->weights->address,
-                                              instance->weights, weight_bytes, RT_UPLOAD)))
+    rt_hold_residents(true);
+    const int status = rt_join_resident(t, device);
+    rt_hold_residents(false);
+    if (status || !(device->status = rt_take_buffer(t, device, sizeof(rt_status))) ||
+        rt_clear_status(t, device))
       return 1;
   }
   return 0;
@@ -128,12 +196,14 @@ RT_API void rt_close_devices(rx_instance *instance) {
       if (device->scratch[slot]) device->scratch[slot]->state = RT_IDLE;
     for (rt_buffer *buffer = device->buffers, *next; buffer; buffer = next) {
       next = buffer->next;
-      if (buffer == device->weights || buffer == device->status ||
-          atomic_exchange(&buffer->state, RT_ORPHANED) == RT_IDLE)
+      if (buffer == device->status || atomic_exchange(&buffer->state, RT_ORPHANED) == RT_IDLE)
         rt_free_buffer(buffer);
     }
-    device->driver->close(device);
+    if (device->state) device->driver->close(device);
     rt_free(device->state);
+    rt_hold_residents(true);
+    rt_leave_resident(device);
+    rt_hold_residents(false);
   }
   rt_free(instance->devices);
 }
@@ -156,19 +226,30 @@ RT_API rt_device *rt_device_of(const rt_thread *t, const rx_tensor *tensor) {
 
 // ---- Running. ----
 
-// A weight lies at the same offset on the device as on the host.
+// Where a weight lies on the device. Any other address is the device's already.
 static const void *rt_address_on(const rt_thread *t, const rt_device *device, const void *address) {
-  const uintptr_t offset = (uintptr_t)address - (uintptr_t)t->instance->weights;
-  return offset <= t->instance->head.model->weight_bytes ? device->weights->address + offset
-                                                         : address;
+  uintptr_t offset = (uintptr_t)address - (uintptr_t)t->instance->weights;
+  for (const rt_buffer *piece = device->resident->weights; piece; piece = piece->next) {
+    if (offset < (uintptr_t)piece->size + !piece->next) return piece->address + offset;
+    offset -= (uintptr_t)piece->size;
+  }
+  return address;
 }
 
 RT_API int rt_launch(rt_thread *t, int number, const rt_grid *grid, rt_word *words) {
   rt_device *device = &t->instance->devices[number];
-  for (int i = 0; i < 6; i++) {
+  for (int i = 0; i < 6; i++)
     if (grid->sizes[i] <= 0) return 0;
-    if (grid->sizes[i] > INT32_MAX) return rt_fail(t, "a kernel has too many threads for a GPU");
-  }
+  for (int i = 0; i < 6; i++)
+    if (grid->sizes[i] > device->driver->largest_grid[i])
+      return rt_fail(t, "a kernel has %lld %s along %c, but %s allows %d",
+                     (long long)grid->sizes[i], i < 3 ? "blocks" : "threads", "xyz"[i % 3],
+                     device -> program -> name, (int)device -> driver -> largest_grid[i]);
+  const int64_t threads = grid->sizes[3] * grid->sizes[4] * grid->sizes[5];
+  const int64_t most = device->driver->largest_block(device, grid->entry);
+  if (threads > most)
+    return rt_fail(t, "a kernel has blocks of %lld threads, but %s can run it with at most %lld",
+                   (long long)threads, device->program->name, (long long)most);
   words[0].address = device->status->address;
   for (int i = 1; i < grid->n_addresses; i++)
     words[i].address = rt_address_on(t, device, words[i].address);

@@ -17,12 +17,22 @@ typedef struct rt_buffer {
   struct rt_buffer *next;
 } rt_buffer;
 
+// What all the instances of a model share on a device: the compiled kernels and the weights.
+typedef struct rt_resident {
+  const rt_device_program *program;
+  void *state;         // the driver's
+  rt_buffer *weights;  // a list, as program->weight_ends cuts them
+  int users;
+  struct rt_resident *next;
+} rt_resident;
+
 struct rt_device {
   const rt_device_program *program;
   const rt_driver *driver;
   void *state;  // the driver's
   rx_device place;
-  rt_buffer *buffers, *weights, *status, *scratch[RT_SCRATCH_SLOTS];
+  rt_resident *resident;
+  rt_buffer *buffers, *status, *scratch[RT_SCRATCH_SLOTS];
   uint32_t calls;
   bool busy;  // whether something may still be running
 };
@@ -31,7 +41,11 @@ typedef enum { RT_UPLOAD, RT_DOWNLOAD, RT_WITHIN } rt_way;
 
 struct rt_driver {
   int32_t type;
-  size_t state_bytes;
+  size_t resident_bytes, state_bytes;
+  int32_t largest_grid[6];  // in the order of rt_grid.sizes
+  int64_t (*largest_block)(const rt_device *device, int entry);
+  int (*load)(rt_thread *t, rt_resident *resident);
+  void (*unload)(rt_resident *resident);  // also after a failed load
   int (*open)(rt_thread *t, rt_device *device);
   void (*close)(rt_device *device);                        // also after a failed open
   bool (*allocate)(rt_device *device, rt_buffer *buffer);  // sets the address and the handle

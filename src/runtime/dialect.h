@@ -4,7 +4,11 @@
 
 #ifdef __OPENCL_VERSION__
 
+#ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#else
+#define RT_NO_DOUBLES
+#endif
 // clang-format off
 #define int8_t char
 #define int16_t short
@@ -21,6 +25,7 @@
 #define __builtin_clzll clz
 
 #define RT_KERNEL __kernel
+#define RT_BLOCKS_UP_TO(threads)
 #define RT_GLOBAL __global
 #define RT_SHARED __local
 #define RT_SHARED_POINTER __local
@@ -48,6 +53,7 @@ __device__ To rt_reinterpret(From from) {
 #define __builtin_clzll __clzll
 
 #define RT_KERNEL extern "C" __global__
+#define RT_BLOCKS_UP_TO(threads) __launch_bounds__(threads)  // which share 65,536 registers
 #define RT_GLOBAL
 #define RT_SHARED __shared__ __align__(16)
 #define RT_SHARED_POINTER

@@ -21,6 +21,8 @@ typedef struct _cl_event *rt_cl_event;
 #define RT_OPENCL_API(X)                                                                           \
   X(int, clGetPlatformIDs, uint32_t, rt_cl_platform *, uint32_t *)                                 \
   X(int, clGetDeviceIDs, rt_cl_platform, uint64_t, uint32_t, rt_cl_device *, uint32_t *)           \
+  X(int, clGetDeviceInfo, rt_cl_device, uint32_t, size_t, void *, size_t *)                        \
+  X(int, clGetKernelWorkGroupInfo, rt_cl_kernel, rt_cl_device, uint32_t, size_t, void *, size_t *) \
   X(rt_cl_context, clCreateContext, const intptr_t *, uint32_t, const rt_cl_device *,              \
     void (*)(const char *, const void *, size_t, void *), void *, int *)                           \
   X(rt_cl_queue, clCreateCommandQueue, rt_cl_context, rt_cl_device, uint64_t, int *)               \
@@ -52,6 +54,7 @@ typedef struct CUmod_st *rt_cu_module;
 typedef struct CUfunc_st *rt_cu_function;
 typedef struct CUstream_st *rt_cu_stream;
 typedef struct CUgraph_st *rt_cu_graph;
+typedef struct CUgraphNode_st *rt_cu_node;
 typedef struct CUgraphExec_st *rt_cu_replay;
 typedef unsigned long long rt_cu_address;
 typedef struct cublasContext *rt_cublas_handle;
@@ -73,9 +76,23 @@ typedef struct cublasContext *rt_cublas_handle;
   X(unsigned, cuStreamSynchronize, rt_cu_stream)                                                   \
   X(unsigned, cuStreamDestroy_v2, rt_cu_stream)                                                    \
   X(unsigned, cuLaunchKernel, rt_cu_function, unsigned, unsigned, unsigned, unsigned, unsigned,    \
-    unsigned, unsigned, rt_cu_stream, void **, void **)                                            \
-  X(unsigned, cuStreamBeginCapture_v2, rt_cu_stream, unsigned)                                     \
-  X(unsigned, cuStreamEndCapture, rt_cu_stream, rt_cu_graph *)                                     \
+    unsigned, unsigned, rt_cu_stream, void **, void **)
+
+// CUDA_KERNEL_NODE_PARAMS, unless the test of these declarations has put that in its place.
+#ifndef RT_CU_NODE_PARAMS
+#define RT_CU_NODE_PARAMS rt_cu_node_params
+#endif
+typedef struct {
+  rt_cu_function function;
+  unsigned sizes[6], shared_bytes;
+  void **args, *unused[3];
+} rt_cu_node_params;
+
+// Drivers before 12.0 lack the second of these, and then every launch goes by itself.
+#define RT_CUDA_GRAPH_API(X)                                                                       \
+  X(unsigned, cuGraphCreate, rt_cu_graph *, unsigned)                                              \
+  X(unsigned, cuGraphAddKernelNode_v2, rt_cu_node *, rt_cu_graph, const rt_cu_node *, size_t,      \
+    const RT_CU_NODE_PARAMS *)                                                                     \
   X(unsigned, cuGraphInstantiateWithFlags, rt_cu_replay *, rt_cu_graph, unsigned long long)        \
   X(unsigned, cuGraphLaunch, rt_cu_replay, rt_cu_stream)                                           \
   X(unsigned, cuGraphDestroy, rt_cu_graph)                                                         \
@@ -93,10 +110,12 @@ typedef struct cublasContext *rt_cublas_handle;
 
 #define RT_OPENCL_CONSTANTS(X)                                                                     \
   X(CL_DEVICE_TYPE_CPU, 2) X(CL_DEVICE_TYPE_GPU, 4) X(CL_DEVICE_TYPE_ACCELERATOR, 8)               \
-  X(CL_MEM_READ_WRITE, 1) X(CL_PROGRAM_BUILD_LOG, 0x1183)
+  X(CL_MEM_READ_WRITE, 1) X(CL_PROGRAM_BUILD_LOG, 0x1183) X(CL_KERNEL_WORK_GROUP_SIZE, 0x11B0)     \
+  X(CL_DEVICE_SINGLE_FP_CONFIG, 0x101B) X(CL_DEVICE_DOUBLE_FP_CONFIG, 0x1032)                      \
+  X(CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 128)
 #define RT_CUDA_CONSTANTS(X)                                                                       \
-  X(CU_STREAM_DEFAULT, 0) X(CU_STREAM_NON_BLOCKING, 1) X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)   \
-  X(CUBLAS_OP_N, 0) X(CUBLAS_OP_T, 1)
+  X(CU_STREAM_DEFAULT, 0) X(CUDA_ERROR_INVALID_IMAGE, 200) X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209)    \
+  X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) X(CUBLAS_OP_N, 0) X(CUBLAS_OP_T, 1)
 #define RT_AS_CONSTANT(name, value) RT_##name = (value),
 enum { RT_OPENCL_CONSTANTS(RT_AS_CONSTANT) RT_CUDA_CONSTANTS(RT_AS_CONSTANT) };
 

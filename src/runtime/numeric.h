@@ -62,14 +62,29 @@ static inline int64_t rt_integer_pow(int64_t base, int64_t power) {
   return (int64_t)result;
 }
 
-// Floats become integers by rounding toward zero and saturating; NaN gives 0.
-static inline int64_t rt_to_int(double x, int bits) {
-  const uint64_t limit = (uint64_t)1 << (bits - 1);
-  if (x >= (double)limit) return (int64_t)(limit - 1);
-  return x > -(double)limit ? (int64_t)x : x == x ? (int64_t)(0 - limit) : 0;
+// The widest float, and two things done to its exponent. Some OpenCL devices have no doubles.
+#ifdef RT_NO_DOUBLES
+typedef float rt_real;
+#define rt_scaled(x, power) ldexp((float)(x), power)
+#define rt_exponent ilogb
+#else
+typedef double rt_real;
+static inline double rt_scaled(double x, int power) {
+  return x * RT_REINTERPRET(uint64_t, double, (uint64_t)(power + 1023) << 52);
 }
-static inline uint64_t rt_to_uint(double x, int bits) {
-  if (x >= 2.0 * (double)((uint64_t)1 << (bits - 1))) return rt_low_bits(~(uint64_t)0, bits);
+static inline int rt_exponent(double x) {
+  return (int)(RT_REINTERPRET(double, uint64_t, x) >> 52 & 2047) - 1023;
+}
+#endif
+
+// Floats become integers by rounding toward zero and saturating; NaN gives 0.
+static inline int64_t rt_to_int(rt_real x, int bits) {
+  const uint64_t limit = (uint64_t)1 << (bits - 1);
+  if (x >= (rt_real)limit) return (int64_t)(limit - 1);
+  return x > -(rt_real)limit ? (int64_t)x : x == x ? (int64_t)(0 - limit) : 0;
+}
+static inline uint64_t rt_to_uint(rt_real x, int bits) {
+  if (x >= 2 * (rt_real)((uint64_t)1 << (bits - 1))) return rt_low_bits(~(uint64_t)0, bits);
   return x > 0 ? (uint64_t)x : 0;
 }
 
@@ -85,7 +100,9 @@ static inline uint64_t rt_to_uint(double x, int bits) {
     return rest == 0 ? copysign##f((T)0, b) : (rest < 0) != (b < 0) ? rest + b : rest; \
   }
 RT_FLOAT_FUNCTIONS(float, f)
+#ifndef RT_NO_DOUBLES
 RT_FLOAT_FUNCTIONS(double, )
+#endif
 
 // ---- Floats narrower than 32 bits. ----
 
@@ -126,26 +143,22 @@ static inline rt_float_format rt_narrow_format(int code) {
   }
 }
 
-static inline double rt_power_of_two(int power) {
-  return RT_REINTERPRET(uint64_t, double, (uint64_t)(power + 1023) << 52);
-}
-
 static inline float rt_widen(int code, uint32_t bits) {
   const rt_float_format f = rt_narrow_format(code);
   const uint32_t sign = 1U << (f.exponent + f.fraction), rest = bits & (sign - 1);
   const uint32_t one = 1U << f.fraction, exponent = rest >> f.fraction, fraction = rest & (one - 1);
   if (f.specials == RT_TOP_IS_NAN && rest == sign - 1) return NAN;
   if (f.specials == RT_MINUS_ZERO_IS_NAN && bits == sign) return NAN;
-  double size = exponent || !f.fraction
-                    ? (one + fraction) * rt_power_of_two((int)exponent - f.bias - f.fraction)
-                    : fraction * rt_power_of_two(1 - f.bias - f.fraction);
+  rt_real size = exponent || !f.fraction
+                     ? rt_scaled(one + fraction, (int)exponent - f.bias - f.fraction)
+                     : rt_scaled(fraction, 1 - f.bias - f.fraction);
   if (f.specials == RT_IEEE && rest >= sign - one) size = fraction ? NAN : INFINITY;
   return (float)(bits & sign ? -size : size);
 }
 
 // Rounds to nearest, ties to even. What is too large becomes infinity, or NaN in a format without
 // it, or the largest value in a format with neither.
-static inline uint32_t rt_narrow(int code, double x) {
+static inline uint32_t rt_narrow(int code, rt_real x) {
   const rt_float_format f = rt_narrow_format(code);
   const uint32_t top = 1U << (f.exponent + f.fraction), one = 1U << f.fraction;
   const uint32_t sign = signbit(x) ? top : 0;
@@ -154,11 +167,10 @@ static inline uint32_t rt_narrow(int code, double x) {
                                                                  : top - 1;
   if (!f.fraction && !(x > 0)) return overflow;
   if (x != x) return f.specials == RT_IEEE ? overflow | one / 2 : overflow;
-  const uint64_t bits = RT_REINTERPRET(double, uint64_t, x);
-  const int lowest = (f.fraction ? 1 : 0) - f.bias, own = (int)(bits >> 52 & 2047) - 1023;
+  const int lowest = (f.fraction ? 1 : 0) - f.bias, own = rt_exponent(x);
   if (own > 128) return sign | overflow;
   const int power = own > lowest ? own : lowest;
-  const int64_t steps = (int64_t)nearbyint(fabs(x) * rt_power_of_two(f.fraction - power));
+  const int64_t steps = (int64_t)nearbyint(rt_scaled(fabs(x), f.fraction - power));
   const int64_t rest = (int64_t)(power + f.bias - 1) * one + steps;
   if (rest <= 0) return f.specials == RT_MINUS_ZERO_IS_NAN ? 0 : sign;
   return sign | (rest < overflow ? (uint32_t)rest : overflow);

@@ -29,6 +29,9 @@ typedef struct {
   const char *code;  // OpenCL's source, or CUDA's binary
   const char *const *entries;
   const char *const *messages;  // for rt_status; ends with NULL
+  // The weights go in several buffers, since a device may not allow one so large. These are the
+  // offsets at which they end, and then 0.
+  const int64_t *weight_ends;
 } rt_device_program;
 
 // What rx_model.program points to.

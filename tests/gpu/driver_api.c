@@ -3,7 +3,8 @@
 #ifdef WITH_CUDA
 #include <cublas_v2.h>
 #include <cuda.h>
-#define APIS(X) RT_CUDA_API(X) RT_CUBLAS_API(X)
+#define APIS(X) RT_CUDA_API(X) RT_CUDA_GRAPH_API(X) RT_CUBLAS_API(X)
+#define RT_CU_NODE_PARAMS CUDA_KERNEL_NODE_PARAMS
 #define CONSTANTS RT_CUDA_CONSTANTS
 #else
 #define CL_TARGET_OPENCL_VERSION 120
@@ -23,3 +24,13 @@
 
 APIS(CHECK_FUNCTION)
 CONSTANTS(CHECK_CONSTANT)
+
+#ifdef WITH_CUDA
+#define CHECK_FIELD(ours, theirs) \
+  _Static_assert(offsetof(rt_cu_node_params, ours) == offsetof(RT_CU_NODE_PARAMS, theirs), #ours)
+_Static_assert(sizeof(rt_cu_node_params) == sizeof(RT_CU_NODE_PARAMS), "a node's parameters");
+CHECK_FIELD(sizes[0], gridDimX);
+CHECK_FIELD(sizes[5], blockDimZ);
+CHECK_FIELD(shared_bytes, sharedMemBytes);
+CHECK_FIELD(args, kernelParams);
+#endif

@@ -27,6 +27,7 @@ from operator_cases import module
 from test_operators import ONE_PER_OPERATOR
 
 import relaxc
+from relaxc._model import compile_library
 
 FAKE = ROOT / "tests/gpu/fake_cuda"
 
@@ -58,7 +59,7 @@ def test_nvcc_compiles_whole_models(tmp_path, cli, name):
         gpu_modules.mixed("cuda").save(path := tmp_path / "model.py")
     else:
         gpu_modules.MODELS[name]().save(path)
-    cli("build", path, "--target=cuda", "--cuda-arch=sm_80,sm_90", "-o", tmp_path / "model.so")
+    cli("build", path, "--target=cuda", "--cuda-arch=sm_75,sm_90", "-o", tmp_path / "model.so")
 
 
 @needs("nvcc")
@@ -72,6 +73,17 @@ def test_bad_settings(tmp_path, cli):
     build = ["build", DIGITS, "--target=cuda", "-o", tmp_path / "m.so"]
     assert "needs the CUDA toolkit" in cli(*build, status=1, env={"NVCC": "/none"}).stderr
     assert "such as sm_80" in cli(*build, "--cuda-arch=sm_80,--run", status=1).stderr
+
+
+def test_what_nvcc_is_given_and_that_the_cache_knows_which_it_was(tmp_path, monkeypatch):
+    for name in "old", "new":
+        nvcc = tmp_path / name
+        nvcc.write_text('#!/bin/sh\necho "$@" >$0.log\nshift $(($# - 2))\ncp $2 $0.cu\necho >$1\n')
+        nvcc.chmod(0o755)
+        monkeypatch.setenv("NVCC", str(nvcc))
+        compile_library(DIGITS, {"target": "cuda"})
+        assert "code=sm_75" in nvcc.with_suffix(".log").read_text()
+    assert "RT_KERNEL RT_BLOCKS_UP_TO(256) void" in nvcc.with_suffix(".cu").read_text()
 
 
 @gpu_modules.unsanitized
@@ -107,6 +119,33 @@ def check_sessions_and_graphs(folder, since):
         launches, replays, *copies = since("launches", "replays", "uploads", "downloads")
         assert copies == [1, 1]
         assert turn < 2 or (launches, replays) == (0, 1)
+
+
+def check_providers(folder, since):
+    assert relaxc.get_available_providers()[0] == "CUDAExecutionProvider"
+    assert since("inits") == [0]  # or no forked child could use CUDA
+    path, x = save_convnet(folder / "net.onnx"), random(1, 3, 12, 12)
+    load_error = ctypes.c_long.in_dll(since.driver, "load_error")
+    for load_error.value, hint in (209, "--cuda-arch"), (222, "driver older"):
+        with pytest.warns(UserWarning, match=f"uses the CPU.*{hint}"):
+            session = relaxc.InferenceSession(path, providers=["CUDAExecutionProvider"])
+        assert session.get_providers() == ["CPUExecutionProvider"]
+        assert_close(session.run(None, {"x": x})[0], reference(path, x)[0])
+    load_error.value = 0
+
+
+def check_shared_weights(folder, since):
+    weight, x = random(16, 16), random(9, 16, seed=1)
+    path = save_matmul(folder / "product.onnx", weight)
+    relaxc.build(path, "cuda").export_library(folder / "product.so")
+    since("uploads")
+    first = relaxc.load_library(folder / "product.so")
+    assert since("uploads") == [2]  # the weights, and the record of errors
+    second = relaxc.load_library(folder / "product.so")
+    assert since("uploads") == [1]
+    del first
+    gc.collect()
+    assert_close(second["main"](x), x @ weight)
 
 
 def check_copies(since):
@@ -168,7 +207,11 @@ class ForeignTensor:
         fields = self.address.value, 2, 0, 2, 2, 32, 1, ctypes.addressof(self.shape), 0, 0
         self.tensor = ctypes.create_string_buffer(struct.pack("PiiiBBHPPQ", *fields))
 
-    def __dlpack__(self):
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream=-1):
+        assert stream == 1  # PyTorch's default would not wait for the stream that makes the tensor
         new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
         return new(("PyCapsule_New", ctypes.pythonapi))(self.tensor, b"dltensor", None)
 
@@ -183,7 +226,9 @@ def check_cublas(folder, since):
 
 if __name__ == "__main__":
     folder, since = Path(sys.argv[1]), Counters()
+    check_providers(folder, since)
     check_sessions_and_graphs(folder, since)
+    check_shared_weights(folder, since)
     check_copies(since)
     gpu_modules.check_threaded(relaxc.build(relaxc.parse(gpu_modules.THREADED), "cuda"))
     gpu_modules.check_effects("cuda")

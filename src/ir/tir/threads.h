@@ -16,6 +16,7 @@
 #define WORTH_THREADS "relaxc.worth_threads"
 
 enum { BLOCK_X = 0, THREAD_X = 3, GRID_AXES = 6 };
+enum { LARGEST_BLOCK = 1024 };  // threads, on any GPU
 const char *grid_axis_name(int axis);
 // -1 unless the statement is a loop over blocks or threads. Virtual threads are plain loops.
 int grid_axis(Ref statement);

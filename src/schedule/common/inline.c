@@ -28,6 +28,16 @@ static int count_writers(const Scheduler *s, Ref buffer) {
   return count;
 }
 
+// Whether two nests made one would still fit a launch. OpenCL promises 1024 bytes of arguments, and
+// a buffer takes 16 of them and a size 8.
+static bool fit_one_launch(const Scheduler *s, const Nest *a, const Nest *b) {
+  enum { MOST_VARIABLES = 56 };
+  Ctx *c = s->c;
+  if (!s->device || b->statement) return true;
+  Ref both_nests = LIST(c, nest_parts(c, a), nest_parts(c, b));
+  return used_vars(c, both_nests)->n - a->vars->n - b->vars->n <= MOST_VARIABLES;
+}
+
 // ---- Forward: a producer's value replaces the loads of its buffer. ----
 
 static bool add_cost(Ctx *c, Ref e, void *cost) {
@@ -116,7 +126,8 @@ static bool inline_forward(Scheduler *s, int at) {
   if (readers.n && !is_unchanged_by(c, p->value, p + 1, readers.at[readers.n - 1] + 1))
     return false;
   for (int i = 0; i < readers.n; i++)
-    if (!is_worth_inlining(c, p, readers.at[i], readers.n)) return false;
+    if (!is_worth_inlining(c, p, readers.at[i], readers.n) || !fit_one_launch(s, p, readers.at[i]))
+      return false;
   for (int i = 0; i < readers.n; i++) {
     set_nest_parts(readers.at[i], rewrite(c, nest_parts(c, readers.at[i]), put_producer, p));
     simplify_nest(c, readers.at[i]);
@@ -157,7 +168,7 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
     if (i != at && reads_buffer(c, &n, buffer)) return false;
     if (n.buffer == buffer &&
         (!is_unchanged_by(c, nest_parts(c, &n), s->k.nests.at + i + 1, s->k.nests.at + at + 1) ||
-         !append_consumer(c, &n, &consumer, access)))
+         !fit_one_launch(s, &n, &consumer) || !append_consumer(c, &n, &consumer, access)))
       return false;
     if (s->k.nests.at[i].buffer == buffer)
       PUSH(c, &moved, n);

@@ -10,8 +10,9 @@
 
 enum {
   WARP = 32,
-  RADIX = 4,            // totals that a thread combines in one step of the tree
-  SHORTEST_PART = 128,  // of a reduction that is split among blocks
+  RADIX = 4,              // totals that a thread combines in one step of the tree
+  MANY_POINTS = 1 << 15,  // enough for a thread each
+  SHORTEST_PART = 128,    // of a reduction that is split among blocks
 };
 
 Ref bound_loop(Ctx *c, int axis, Ref var, Ref extent, const Refs *body) {
@@ -132,25 +133,26 @@ static int power_of_two_within(int64_t value, int least, int most) {
 }
 
 // One lane means a thread for each point.
-static Teams choose_teams(Ctx *c, const Nest *n) {
+static Teams choose_teams(const Scheduler *s, const Nest *n) {
+  Ctx *c = s->c;
+  const int threads = block_threads(s), lanes = block_side(s) / 2;
   const int64_t length = terms_of(c, n);
   const int64_t points = estimate(c, count_points(c, n, axis_range(c, 0, n->n_spatial)));
-  if (!may_reorder_terms(n) || !is_int(n->where, 1) || length < WARP) return (Teams){THREADS, 1};
+  if (!may_reorder_terms(n) || !is_int(n->where, 1) || length < WARP) return (Teams){threads, 1};
   int runs = 0, jumps = 0;
   count_strides(c, n->term, last_of(n->vars), &runs, &jumps);
   if ((runs && !jumps) || points < WARP / 4)
-    return (Teams){1, power_of_two_within(length / 2, WARP, THREADS)};
-  return points >= (int64_t)ENOUGH_BLOCKS * THREADS ? (Teams){THREADS, 1}
-                                                    : (Teams){WARP, THREADS / WARP};
+    return (Teams){1, power_of_two_within(length / 2, WARP, threads)};
+  return points >= MANY_POINTS ? (Teams){threads, 1} : (Teams){threads / lanes, lanes};
 }
 
 // If too few blocks would do a long reduction, several do a part each. Then `n` becomes the nest of
 // the parts, and `rest` the one that combines them.
 static bool split_reduction(Scheduler *s, Nest *n, Nest *rest) {
   Ctx *c = s->c;
-  const Teams teams = choose_teams(c, n);
+  const Teams teams = choose_teams(s, n);
   if (teams.lanes == 1) return false;
-  const int64_t tiled = product_blocks(c, n);
+  const int64_t tiled = product_blocks(s, n);
   const int64_t blocks =
       tiled ? tiled
             : estimate(c, count_points(c, n, axis_range(c, 0, n->n_spatial))) / teams.points;
@@ -191,9 +193,10 @@ static bool keeps_to_row(Ctx *c, const Nest *a, const Nest *b, int rows) {
   return true;
 }
 
-static bool joins_rows(Ctx *c, const Nest *first, const Nest *next) {
+static bool joins_rows(const Scheduler *s, const Nest *first, const Nest *next) {
+  Ctx *c = s->c;
   const int rows = first->n_spatial;
-  if (next->statement || next->n_spatial < rows || product_blocks(c, next) ||
+  if (next->statement || next->n_spatial < rows || product_blocks(s, next) ||
       estimate(c, count_points(c, next, axis_range(c, rows, next->vars->n))) >
           8 * terms_of(c, first))
     return false;
@@ -215,7 +218,7 @@ static void launch_rows(Scheduler *s, Refs *out, const Nest *first, const Nest *
     merge_axes(s, &n, n.n_spatial, n.vars->n);
     set_nest_parts(&n, at_position(s, &body, &n, axes, block, nest_parts(c, &n)));
     Ref points = count_points(c, &n, axis_range(c, rows, n.n_spatial));
-    if (n.n_spatial == rows && choose_teams(c, &n).lanes > 1)
+    if (n.n_spatial == rows && choose_teams(s, &n).lanes > 1)
       emit_teams(s, &body, &n, rows, i64(c, 0), teams);
     else
       emit_points(s, &body, &n, rows, i64(c, 0), ceildiv(c, points, i64(c, teams.lanes)),
@@ -256,20 +259,20 @@ void schedule_launches(Scheduler *s, Refs *out) {
   for (const Nest *n = nests.at, *end = NULL; n && n < nests.at + nests.n; n = end) {
     if (n->pos) c->pos = n->pos;
     end = n + 1;
-    const Teams teams = n->statement ? (Teams){0} : choose_teams(c, n);
+    const Teams teams = n->statement ? (Teams){0} : choose_teams(s, n);
     begin_note(s, n,
                n->statement           ? "as written"
-               : product_blocks(c, n) ? "gpu product"
+               : product_blocks(s, n) ? "gpu product"
                : teams.points > 1     ? "gpu points"
                                       : "gpu rows");
     if (n->statement) {
       push_all(c, &code, launch_as_written(s, LIST(c, n->statement)));
-    } else if (product_blocks(c, n)) {
+    } else if (product_blocks(s, n)) {
       launch_product(s, &code, *n);
     } else if (teams.points > 1) {
       launch_points(s, &code, *n, teams);
     } else {
-      while (end < nests.at + nests.n && joins_rows(c, n, end)) end++;
+      while (end < nests.at + nests.n && joins_rows(s, n, end)) end++;
       add_note(s, "joins", "%d nests", (int)(end - n));
       launch_rows(s, &code, n, end, teams);
     }

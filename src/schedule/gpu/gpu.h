@@ -7,10 +7,12 @@
 
 #include "schedule/common/scheduler.h"
 
-enum {
-  THREADS = 256,       // in a block
-  ENOUGH_BLOCKS = 128  // to keep a large GPU busy
-};
+enum { ENOUGH_BLOCKS = 128 };  // to keep a large GPU busy
+
+// A block is a square of threads. Any GPU of NVIDIA's takes 256, but an OpenCL driver may allow a
+// kernel as few as 64, and the schedule is made before the device is known.
+static inline int block_side(const Scheduler *s) { return starts_with(s->device, "cuda") ? 16 : 8; }
+static inline int block_threads(const Scheduler *s) { return block_side(s) * block_side(s); }
 
 // ---- gpu.c ----
 
@@ -24,7 +26,7 @@ void emit_result(Scheduler *s, Refs *out, const Nest *n, Ref parts, Ref terms);
 // ---- product.c ----
 
 // The blocks that the nest would take as a matrix product; 0 if it is none.
-int64_t product_blocks(Ctx *c, const Nest *n);
+int64_t product_blocks(const Scheduler *s, const Nest *n);
 void launch_product(Scheduler *s, Refs *out, Nest nest);
 
 // ---- written.c ----

@@ -7,26 +7,27 @@
 // there.
 //
 //   for block in batches * row squares * column squares:
-//     for thread in 16 * 16:
+//     for thread in side * side:
 //       for slab in terms / depth:
 //         all threads copy rows[depth, width] and columns[depth, width] to shared memory
 //         for k in depth: sums[each, each] += rows[k, own rows] * columns[k, own columns]
 //       result[own rows, own columns] = value(sums)
 #include "schedule/gpu/gpu.h"
 
-enum { SIDE = 16, FEWEST = 8, SHALLOWEST = 4 };  // SIDE * SIDE threads
-_Static_assert(SIDE *SIDE == THREADS, "a block is a square");
+enum { FEWEST = 8, SHALLOWEST = 4, DEPTH = 16, SHORTEST_PART = 256 };
 
 typedef struct {
   Contraction k;
   Ref count[2];     // of rows and columns
+  int side;         // of the square of threads
   int each, depth;  // rows and columns for each thread; terms in a slab
   Ref grid;         // of blocks: batches, rows, columns
 } Tiling;
 
-static bool plan(Ctx *c, const Nest *n, Tiling *t) {
+static bool plan(const Scheduler *s, const Nest *n, Tiling *t) {
+  Ctx *c = s->c;
   if (!is_sum_of_products(n) || !may_reorder_terms(n) || !is_int(n->where, 1)) return false;
-  *t = (Tiling){contraction_of(c, n), .each = 0};
+  *t = (Tiling){contraction_of(c, n), .side = block_side(s)};
   int64_t least = INT64_MAX;
   for (int side = ROWS; side <= COLUMNS; side++) {
     t->count[side] = count_points(c, n, t->k.axes[side]);
@@ -35,12 +36,12 @@ static bool plan(Ctx *c, const Nest *n, Tiling *t) {
   const int64_t terms = estimate(c, count_points(c, n, t->k.reduced));
   // The largest tile that is mostly filled and, unless the sum can be split, gives enough blocks.
   for (t->each = 8; t->each; t->each /= 2) {
-    Ref size = i64(c, (int64_t)t->each * SIDE);
+    Ref size = i64(c, (int64_t)t->each * t->side);
     t->grid =
         simplify_dim(c, LIST(c, count_points(c, n, t->k.batch), ceildiv(c, t->count[ROWS], size),
                              ceildiv(c, t->count[COLUMNS], size)));
-    t->depth = t->each > 4 ? SIDE / 2 : t->each > 2 || terms <= SIDE ? SIDE : 2 * SIDE;
-    const int64_t parts = t->each > 4 ? 1 : MAX(terms / THREADS, 1);
+    t->depth = t->each > 4 ? DEPTH / 2 : t->each > 2 || terms <= DEPTH ? DEPTH : 2 * DEPTH;
+    const int64_t parts = t->each > 4 ? 1 : MAX(terms / SHORTEST_PART, 1);
     if (t->each == 1 ||
         (3 * size->i <= 4 * least && estimate(c, product(c, t->grid)) * parts >= ENOUGH_BLOCKS / 2))
       break;
@@ -48,9 +49,10 @@ static bool plan(Ctx *c, const Nest *n, Tiling *t) {
   return least >= FEWEST && terms >= SHALLOWEST;
 }
 
-int64_t product_blocks(Ctx *c, const Nest *n) {
+int64_t product_blocks(const Scheduler *s, const Nest *n) {
+  Ctx *c = s->c;
   Tiling t;
-  return plan(c, n, &t) ? MAX(estimate(c, product(c, t.grid)), 1) : 0;
+  return plan(s, n, &t) ? MAX(estimate(c, product(c, t.grid)), 1) : 0;
 }
 
 // All threads copy the slab from `start` and `first_term` on, neighbours reading neighbours.
@@ -59,11 +61,12 @@ static void emit_fetch(Scheduler *s, Refs *out, const Nest *n, const Tiling *t, 
   Ctx *c = s->c;
   int runs = 0, jumps = 0;
   count_strides(c, n->term->kid[side], last_of(n->vars), &runs, &jumps);
-  Ref width = i64(c, (int64_t)t->each * SIDE), depth = i64(c, t->depth),
-      rounds = i64(c, width->i * t->depth / THREADS);
-  Ref thread = new_counter(s, "thread", i64(c, THREADS)), round = new_counter(s, "round", rounds);
+  Ref width = i64(c, (int64_t)t->each * t->side), depth = i64(c, t->depth),
+      rounds = i64(c, width->i * t->depth / block_threads(s));
+  Ref thread = new_counter(s, "thread", i64(c, block_threads(s))),
+      round = new_counter(s, "round", rounds);
   Ref place = unravel(c, runs ? LIST(c, width, depth) : LIST(c, depth, width),
-                      EXPR(c, "$0 * $1 + $2", round, i64(c, THREADS), thread));
+                      EXPR(c, "$0 * $1 + $2", round, i64(c, block_threads(s)), thread));
   Ref across = place->kid[!runs], along = place->kid[runs > 0];
   Ref position = add(c, start, across), term = add(c, first_term, along);
   Refs step = {0}, inside = {0}, body = {0};
@@ -77,7 +80,7 @@ static void emit_fetch(Scheduler *s, Refs *out, const Nest *n, const Tiling *t, 
           &inside);
   PUSH(c, &step, store(c, slab, simplify(c, &s->facts, LIST(c, along, across)), element));
   emit_for(s, &body, UNROLLED, round, rounds, &step);
-  PUSH(c, out, bound_loop(c, THREAD_X, thread, i64(c, THREADS), &body));
+  PUSH(c, out, bound_loop(c, THREAD_X, thread, i64(c, block_threads(s)), &body));
 }
 
 // A thread's sums, and the loops over them.
@@ -102,7 +105,7 @@ static void end_square(Scheduler *s, Refs *out, const Square *q, const Refs *bod
 // Where one of a thread's sums lies in the tile. Rows are adjacent, to be read together, and
 // columns interleaved, so that neighbouring threads write neighbouring elements.
 static Ref place_in_tile(Ctx *c, const Tiling *t, const Square *q, Ref thread, int side) {
-  Ref threads = i64(c, SIDE), each = i64(c, t->each), index = q->index[side];
+  Ref threads = i64(c, t->side), each = i64(c, t->each), index = q->index[side];
   return side == ROWS ? EXPR(c, "thread // threads * each + index", thread, threads, each, index)
                       : EXPR(c, "thread % threads + index * threads", thread, threads, index);
 }
@@ -111,18 +114,19 @@ void launch_product(Scheduler *s, Refs *out, Nest n) {
   Ctx *c = s->c;
   Tiling t;
   flatten_accesses(s, &n);
-  plan(c, &n, &t);
+  plan(s, &n, &t);
   n.term = binary(c, K_MUL, t.k.factor[ROWS], t.k.factor[COLUMNS]);
-  add_note(s, "tile", "%dx%d %s", t.each * SIDE, t.each * SIDE, dtype_name(c, n.total->dtype));
+  add_note(s, "tile", "%dx%d %s", t.each * t.side, t.each * t.side, dtype_name(c, n.total->dtype));
   Refs body = {0}, work = {0}, per_slab = {0}, per_term = {0};
   Ref blocks = product(c, t.grid), block = new_counter(s, "block", blocks);
   Ref tile = emit_coordinates(s, &body, t.grid, block), slabs[2], start[2];
   set_nest_parts(&n, at_position(s, &body, &n, t.k.batch, tile->kid[0], nest_parts(c, &n)));
   const DType dtype = n.total->dtype;
-  const int64_t width = (int64_t)t.each * SIDE;
+  const int64_t width = (int64_t)t.each * t.side;
   Ref depth = i64(c, t.depth),
       rounds = simplify_dim(c, ceildiv(c, count_points(c, &n, t.k.reduced), depth));
-  Ref thread = new_counter(s, "thread", i64(c, THREADS)), round = new_counter(s, "slab", rounds);
+  Ref thread = new_counter(s, "thread", i64(c, block_threads(s))),
+      round = new_counter(s, "slab", rounds);
   for (int side = ROWS; side <= COLUMNS; side++) {
     // The odd row length spreads a column over the banks, and still aligns vectors of rows.
     slabs[side] =
@@ -157,6 +161,6 @@ void launch_product(Scheduler *s, Refs *out, Nest n) {
   emit_result(s, &finish, &n, parts, q.sum);
   emit_if(s, &guarded, inside, &finish);
   end_square(s, &work, &q, &guarded);
-  PUSH(c, &body, bound_loop(c, THREAD_X, thread, i64(c, THREADS), &work));
+  PUSH(c, &body, bound_loop(c, THREAD_X, thread, i64(c, block_threads(s)), &work));
   PUSH(c, out, bound_loop(c, BLOCK_X, block, blocks, &body));
 }

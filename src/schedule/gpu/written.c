@@ -1,7 +1,10 @@
 // Statements that no GPU schedule understands, and those that were written with threads.
 #include "schedule/gpu/gpu.h"
 
-enum { MOST_OWN_BYTES = 32 << 10 };  // of one buffer of a thread's or a block's own
+enum {
+  MOST_OWN_BYTES = 32 << 10,  // of a thread's buffer, or of all of a block's: what OpenCL promises
+  TURNS_PER_BLOCK = 64,
+};
 
 static bool is_small(Ctx *c, Ref buffer) {
   return is_static(dims_of(buffer)) && !buffer->kid[BUFFER_STRIDES]->n &&
@@ -33,11 +36,27 @@ static bool spot_foreign(Ctx *c, Ref e, void *found) {
   return true;
 }
 
+static bool has_room(Ctx *c, Ref s) {
+  int64_t shared = 0;
+  EACH (alloc, find_all(c, s, K_ALLOC)) {
+    Ref buffer = alloc->kid[ALLOC_BUFFER];
+    if (!is_small(c, buffer)) return false;
+    if (is_shared(buffer)) shared += (byte_size(c, buffer)->i + 15) / 16 * 16;
+  }
+  return shared <= MOST_OWN_BYTES;
+}
+
+static bool has_small_blocks(Ref loops) {
+  double sizes[GRID_AXES] = {1, 1, 1, 1, 1, 1};
+  EACH (bound, loops)
+    if (bound->kid[FOR_EXTENT]->kind == K_INT)
+      sizes[grid_axis(bound)] = MAX(sizes[grid_axis(bound)], (double)bound->kid[FOR_EXTENT]->i);
+  return sizes[THREAD_X] * sizes[THREAD_X + 1] * sizes[THREAD_X + 2] <= LARGEST_BLOCK;
+}
+
 static bool fits_launch(Ctx *c, Ref s) {
-  EACH (alloc, find_all(c, s, K_ALLOC))
-    if (!is_small(c, alloc->kid[ALLOC_BUFFER])) return false;
   Ref loops = grid_loops(c, s), outside = free_vars(c, s);
-  if (loops->n && loops->kid[0] != s) return false;
+  if (!has_room(c, s) || !has_small_blocks(loops) || (loops->n && loops->kid[0] != s)) return false;
   EACH (bound, loops) {
     if (bound->kid[FOR_STEP] != NONE || (bound->kid[FOR_EXTENT]->flags & HAS_LOAD)) return false;
     EACH (var, used_vars(c, bound->kid[FOR_EXTENT]))
@@ -90,7 +109,7 @@ static Ref on_threads(Scheduler *s, Ref statement) {
       (statement->kid[FOR_EXTENT]->flags & HAS_LOAD))
     return NULL;
   Ref var = statement->kid[FOR_VAR], extent = cast(c, I64, statement->kid[FOR_EXTENT]),
-      size = i64(c, THREADS / 4);
+      size = i64(c, TURNS_PER_BLOCK);
   Ref block = new_sym(c, "block", I64), thread = new_sym(c, "thread", I64);
   Ref turn = EXPR(c, "$0 * $1 + $2", block, size, thread);
   Ref start = let(c, var, cast(c, var->dtype, add(c, turn, statement->kid[FOR_MIN])));
@@ -112,7 +131,8 @@ static Ref sink(Ctx *c, Ref rest, Ref alloc) {
   if (!grid_loops(c, s)->n || (s->kind != K_FOR && s->kind != K_ATTR && s->kind != K_BLOCK) ||
       (s->kind == K_FOR && grid_axis(s) < 0) || mentions(c, list_slice(c, s, 0, s->n - 1), buffer))
     return NULL;
-  return with_kid(c, rest, user, with_kid(c, s, s->n - 1, list_insert(c, last_of(s), 0, alloc)));
+  s = with_kid(c, s, s->n - 1, list_insert(c, last_of(s), 0, alloc));
+  return has_room(c, s) ? with_kid(c, rest, user, s) : NULL;
 }
 
 Ref launch_as_written(Scheduler *s, Ref body) {

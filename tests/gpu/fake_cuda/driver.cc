@@ -11,10 +11,7 @@
 #include <vector>
 
 using Work = std::vector<std::function<void()>>;
-struct Stream {
-  bool records = false;
-  Work recorded;
-};
+struct Stream {};
 struct Kernel {
   int n_args;
   void (*run)(const unsigned *sizes, const long *args);
@@ -57,9 +54,10 @@ static int gemm(int transposed, int m, int n, int k, const T *a, int a_step, con
 
 extern "C" {
 
-long launches, replays, uploads, downloads, products, live_buffers;
+long launches, replays, uploads, downloads, products, live_buffers, inits;
+long load_error;  // for a test to set
 
-int cuInit(unsigned) { return 0; }
+int cuInit(unsigned) { return inits++, 0; }
 int cuGetErrorString(int, const char **text) { return *text = "faked failure", 0; }
 int cuDeviceGet(int *device, int id) { return *device = id, id < 2 ? 0 : 101; }
 int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &memory, 0; }
@@ -69,6 +67,7 @@ int cuCtxPopCurrent_v2(void **) { return depth ? depth--, 0 : 201; }
 // The image is the library's size, then the library.
 int cuModuleLoadData(void **module, const long *image) {
   NEEDS_CONTEXT;
+  if (load_error) return load_error;
   const int file = memfd_create("module", 0);  // stays open, so that each has a name of its own
   if (write(file, image + 1, *image) != *image) return 200;
   *module = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
@@ -104,24 +103,35 @@ int cuStreamCreate(Stream **stream, unsigned) {
   NEEDS_CONTEXT;
   return *stream = new Stream, 0;
 }
-int cuStreamSynchronize(Stream *stream) { return stream->records ? 900 : 0; }
+int cuStreamSynchronize(Stream *) { return 0; }
 int cuStreamDestroy_v2(Stream *stream) { return delete stream, 0; }
 
-int cuLaunchKernel(const Kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned tx, unsigned ty,
-                   unsigned tz, unsigned, Stream *stream, long **args, void **) {
-  NEEDS_CONTEXT;
-  if (tx * ty * tz > 1024 || y > 65535 || z > 65535) return 1;
+struct Launch {
+  const Kernel *kernel;
+  unsigned n[6], shared_bytes;
+  long **args;
+};
+static bool add_launch(Work *work, Launch l) {
+  if (l.n[3] * l.n[4] * l.n[5] > 1024 || l.n[1] > 65535 || l.n[2] > 65535) return false;
   std::vector<long> values;
-  for (int i = 0; i < kernel->n_args; i++) values.push_back(*args[i]);
-  auto run = [=] { kernel->run(std::vector{x, y, z, tx, ty, tz}.data(), values.data()); };
-  if (stream->records) return stream->recorded.push_back(run), 0;
-  return on_device(run), launches++, 0;
+  for (int i = 0; i < l.kernel->n_args; i++) values.push_back(*l.args[i]);
+  return work->push_back([=] { l.kernel->run(l.n, values.data()); }), true;
 }
 
-int cuStreamBeginCapture_v2(Stream *stream, int) { return stream->records = true, 0; }
-int cuStreamEndCapture(Stream *stream, Work **graph) {
-  *graph = new Work(std::move(stream->recorded));
-  return *stream = Stream(), 0;
+int cuLaunchKernel(const Kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned tx, unsigned ty,
+                   unsigned tz, unsigned, Stream *, long **args, void **) {
+  NEEDS_CONTEXT;
+  Work work;
+  if (!add_launch(&work, {kernel, {x, y, z, tx, ty, tz}, 0, args})) return 1;
+  return on_device(work[0]), launches++, 0;
+}
+
+// A node is its number, from 1, and must wait for the one before it.
+int cuGraphCreate(Work **graph, unsigned) { return *graph = new Work, 0; }
+int cuGraphAddKernelNode_v2(size_t *node, Work *graph, const size_t *before, size_t n, const Launch *l) {
+  NEEDS_CONTEXT;
+  if ((n ? *before : 0) != graph->size() || !add_launch(graph, *l)) return 1;
+  return *node = graph->size(), 0;
 }
 int cuGraphInstantiateWithFlags(Work **replay, Work *graph, long) { return *replay = new Work(*graph), 0; }
 int cuGraphLaunch(Work *replay, Stream *) {
