@@ -9,6 +9,7 @@ from typing import Any
 
 from ._context import FilePath
 from ._core import Error
+from ._edge import EDGE_KEY, with_edge
 from ._model import Model, Port, Settings, compile_library
 from ._module import Module, parse
 from ._providers import CPU, CUDA, ProviderOptions, Providers, choose_target, or_on_the_cpu
@@ -163,6 +164,7 @@ class InferenceSession:
         self._only_tensors = all(port.kind == "tensor" for port in self._outputs)
         names = [port.name for port in self._inputs]
         self._pick: Callable[[Mapping[str, Any]], tuple[Any, ...]]
+        self._call = with_edge(self._call, self._model.metadata, names, list(self._positions))
         if len(names) > 1:
             self._pick = operator.itemgetter(*names)
         else:
@@ -215,6 +217,7 @@ class InferenceSession:
 
     def get_modelmeta(self) -> ModelMetadata:
         custom = dict(self._model.metadata)
+        custom.pop(EDGE_KEY, None)
         texts = ["producer_name", "graph_name", "domain", "description", "graph_description"]
         return ModelMetadata(
             **{name: custom.pop(name, "") for name in texts},

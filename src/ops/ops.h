@@ -10,7 +10,7 @@
   X(kernel_call) X(builtin) X(builtin_blas) X(contraction) X(winograd) X(elementwise) X(create)    \
   X(reshape) X(slice) X(gather) X(reduction) X(normalization) X(pool) X(image) X(sort)             \
   X(attention) X(einsum) X(training) X(collective) X(detection) X(roi) X(fourier) X(onnx_tensor)   \
-  X(onnx_sequence) X(quantize) X(block_matmul)
+  X(onnx_sequence) X(quantize) X(block_matmul) X(forest) X(solve)
 // clang-format on
 
 #define DECLARE_FAMILY(family) extern const OpTable family##_ops;

@@ -15,7 +15,7 @@ import relaxc
 SOURCES = Path(__file__).resolve().parents[2] / "src/import/onnx"
 FILES = sorted((SOURCES / "defs").glob("*.py"))
 CONSTANTS = re.compile(r"inf|pi|output_count|bool|u?int(8|16|32|64)|float(32|64|8_e8m0fnu)")
-KEYWORDS = {"R", "com", "operator", "builtin", "required"}
+KEYWORDS = {"R", "ai", "com", "operator", "builtin", "required"}
 LANGUAGE = """Module FunctionDef arguments arg Return If For Assign Assert Expr Name Constant Tuple
 List ListComp comprehension Attribute Call keyword Starred Subscript Slice IfExp BoolOp BinOp UnaryOp
 Compare Load Store And Or Not USub Invert Add Sub Mult Div FloorDiv Mod Pow MatMult BitAnd BitOr Eq
@@ -36,7 +36,7 @@ LATEST = {name: tree for _, name, _, tree in definitions()}
 
 
 def signature(definition):
-    names = dict.fromkeys(["inf", "int64", "required"], 0)  # those that defaults use
+    names = dict.fromkeys(["inf", "float32", "int64", "required"], 0)  # those that defaults use
     return inspect.signature(eval(f"lambda {ast.unparse(definition.args)}: 0", names))
 
 
@@ -88,9 +88,10 @@ def test_every_call_fits_its_callee(path, cli):
                 continue
             callee = signature(nested.get(name) or LATEST[name])
             spread = any(isinstance(x, ast.Starred) for x in call.args)
+            spread |= any(not x.arg for x in call.keywords)
             bind = callee.bind_partial if spread else callee.bind
             try:
-                bind(*call.args, **{x.arg: x for x in call.keywords})
+                bind(*call.args, **{x.arg: x for x in call.keywords if x.arg})
             except TypeError as error:
                 pytest.fail(f"{where}: {error}")
 

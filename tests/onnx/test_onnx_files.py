@@ -216,10 +216,10 @@ def test_all_unsupported_operators_are_in_one_message():
       a = Foo(x)
       b = Foo(a)
       s = StringSplit(b)
-      y = If(c) <then_branch = p () => (float[] r) { r = ai.onnx.ml.Scaler(b) },
+      y = If(c) <then_branch = p () => (float[] r) { r = ai.onnx.ml.Sorter(b) },
                  else_branch = q () => (float[] r) { r = total(b) }>
     }"""
-    pattern = r"(?s)4 unsupported operators.*Foo.*1 more.*StringSplit.*text.*ml.Scaler.*total"
+    pattern = r"(?s)4 unsupported operators.*Foo.*1 more.*StringSplit.*text.*ml.Sorter.*total"
     refused(parse_model(text), pattern)
 
 

@@ -322,6 +322,100 @@ ms(
 ms("QuantizeLinear", tokens, scale, zero)
 ms("DequantizeLinear", codes(3, 4), scale, zero)
 ms("QLinearConcat", *other, codes(2, 3), scale, zero, codes(2, 1), *other, axis=1)
+ms(
+    "QLinearConv",
+    codes(1, 5, 4, 3),
+    scale,
+    zero,
+    codes(2, 3, 2, 2),
+    *other,
+    np.float32(9),
+    zero,
+    channels_last=1,
+)
+ms("NhwcMaxPool", codes(1, 5, 4, 3), kernel_shape=[2, 3], strides=[2, 1])
+tables = codes(9, 8), codes(6, 8), None, codes(8), codes(8)[::-1] + 0
+parameters = scale, scale, None, scale, scale, zero, zero, None, zero, zero
+ms(
+    "QEmbedLayerNormalization",
+    np.int32([[1, 8, 0]]),
+    None,
+    *tables,
+    np.int32([[1, 1, 0]]),
+    *parameters,
+    outputs=2,
+)
+
+# ---- Attributes that are seldom written.
+for name, options in [
+    ("Selu", {"activation_alpha": 1.67, "activation_gamma": 1.05}),
+    ("ScaledTanh", {"activation_alpha": 1.5, "activation_beta": 0.5}),
+    ("ParametricSoftplus", {"activation_alpha": 1.5, "activation_beta": 0.5}),
+]:
+    ms("FusedGemm", normal(3, 4), normal(4, 5), normal(5), activation=name, **options)
+turns = np.arange(10).reshape(2, 5), normal(12, 8), normal(12, 8) + 1
+ms("RotaryEmbedding", normal(2, 5, 32), *turns, is_packed_batching=0)
+ms(
+    "MatMulNBits",
+    normal(3, 32),
+    codes(4, 2, 8),
+    normal(8),
+    K=32,
+    N=4,
+    block_size=16,
+    weight_prepacked=0,
+)
+for held in 0, 2, 4:
+    caches = *normal(2, 2, 2, 5, 2), np.int32([held])
+    ms("MultiHeadAttention", *normal(3, 2, 1, 4), None, None, None, *caches, num_heads=2, outputs=3)
+
+# ---- Retired operators, and those of com.microsoft that exporters write.
+for op in "Affine", "ScaledTanh", "ParametricSoftplus":
+    case(op, x234, opset=8, alpha=1.5, beta=-0.5)
+case("Scale", x234, opset=8, scale=3.0)
+case("ImageScaler", image, opset=8, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0])
+case("Crop", image, opset=8, border=[1, 2, 0, 1])
+case("Crop", image, opset=8, border=[1, 2, 0, 1], scale=[3, 2])
+case("DynamicSlice", x234, ints(1, -3), ints(9, -1), ints(1, 2), opset=9)
+for op in "MemcpyFromHost", "MemcpyToHost":
+    case(op, x234)
+for mode in "bilinear", "nearest", "bicubic":
+    ms("GridSample", image, normal(2, 3, 2, 2), mode=mode, padding_mode="border")
+ms("Trilu", x234, np.int64(1), upper=0)
+ms("GatherND", x234, np.int32([[1, 2], [0, 0]]))
+ms("Pad", x234, ints(0, 1, 0, 0, 0, 2), f32(3))
+ms("Range", np.int32(2), np.int32(7))
+ms("ExpandDims", x234, np.int32(-2))
+ms("Unique", f32(2, 1, 1, 3, 4, 3), outputs=3)
+for matrices in np.float32([[0, 2], [1, 3]]), normal(2, 3, 5, 5, dtype=np.float64):
+    ms("Inverse", matrices, free=(0,))
+for metric in "euclidean", "sqeuclidean":
+    ms("CDist", normal(3, 4), normal(5, 4), metric=metric, free=(0,))
+ms("MatMulInteger16", codes(3, 4, dtype=np.int16) // 4, codes(4, 2, dtype=np.int16))
+ms("TransposeMatMul", normal(4, 3), normal(4, 2), transA=1, alpha=0.5)
+ms("ConvTransposeWithDynamicPads", image, normal(4, 2, 3, 3), ints(1, 0, 1, 2), strides=[2, 2])
+ms("UnfoldTensor", image, dim=2, size=3, step=2, free=(0, 2))
+regions = (
+    np.float32([[0, 0, 1, 1], [0.8, 0.13, 0.21, 0.77], [-0.3, 0.4, 0.6, 1.2]]),
+    np.int32([1, 0, 1]),
+)
+for mode, size in itertools.product(["bilinear", "nearest"], [[3, 4], [1, 2]]):
+    ms("CropAndResize", image, *regions, np.int32(size), mode=mode, extrapolation_value=7.0)
+ms("MurmurHash3", codes(5, dtype=np.int32), seed=42)
+ms("MurmurHash3", normal(5, dtype=np.float64), positive=0)
+for mode in "TF", "IDF", "TFIDF":
+    case(
+        "TfIdfVectorizer",
+        ints(1, 2, 3, 1, 2, 9, 3, 3, 1, 2, 2, 3).reshape(2, 6),
+        mode=mode,
+        min_gram_length=1,
+        max_gram_length=3,
+        max_skip_count=2,
+        pool_int64s=[2, 3, 1, 2, 3, 3, 1, 2, 3],
+        ngram_counts=[0, 2, 6],
+        ngram_indexes=[4, 0, 1, 3, 2],
+        weights=[0.5, 1.5, 2.5, 3.5, 4.5],
+    )
 
 
 def build(case, constant):

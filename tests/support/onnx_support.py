@@ -18,7 +18,9 @@ def ints(*values, dtype=np.int64):
     return np.array(values, dtype)
 
 
-def make_model(nodes, inputs, outputs, opset=18, constants=None, shapes=None, **options):
+def make_model(
+    nodes, inputs, outputs, opset=18, constants=None, shapes=None, ml_opset=3, **options
+):
     """`inputs` and `constants` map names to arrays; `shapes` overrides those of the inputs."""
     ports = [
         helper.make_tensor_value_info(
@@ -29,6 +31,7 @@ def make_model(nodes, inputs, outputs, opset=18, constants=None, shapes=None, **
     results = [helper.make_empty_tensor_value_info(name) for name in outputs]
     initializers = [numpy_helper.from_array(x, name) for name, x in (constants or {}).items()]
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    opsets.append(helper.make_opsetid("ai.onnx.ml", ml_opset))
     graph = helper.make_graph(nodes, "test", ports, results, initializers)
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, **options)
 
@@ -49,6 +52,9 @@ def reference(model):
 def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
     if expected is None:
         assert actual is None
+    elif isinstance(expected, dict):
+        assert actual.keys() == expected.keys()
+        assert_same([actual[key] for key in expected], list(expected.values()), rtol, atol)
     elif isinstance(expected, list | tuple):
         assert len(actual) == len(expected)
         for got, wanted in zip(actual, expected, strict=True):
@@ -56,7 +62,7 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
     else:
         actual, expected = np.asarray(actual), np.asarray(expected)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if expected.dtype.kind in "biu":
+        if expected.dtype.kind in "biuO":
             np.testing.assert_array_equal(actual, expected)
         else:
             np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)

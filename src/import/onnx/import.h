@@ -27,12 +27,23 @@ typedef struct {
   const Names *outer;
 } Subgraph;
 
+// What is gathered about the model's strings and maps (graph/edge.h).
+typedef struct {
+  bool has_strings;
+  Refs strings;
+  Map codes;             // string -> its position among those
+  Map maps;              // input -> the list of its keys' and its values' dtypes
+  Map zipped;            // tensor whose rows stand for maps -> their keys
+  Text inputs, outputs;  // members of a JSON object
+} Edge;
+
 typedef struct {
   Ctx *c;
   Builder *b;
   const Source *source;
   const OnnxModel *model;
   ExternalData external;
+  Edge edge;
   Map functions;     // the model's own, by domain, name and overload
   Map definitions;   // name -> its latest Definition
   Map parsed;        // the set of the files of definitions that have been read

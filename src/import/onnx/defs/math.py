@@ -264,9 +264,9 @@ def GeGLU(A, B, *, approximate="none"):
 def activation_by_name(name, x, alpha, beta):
     """For the operators that name an activation in an attribute. None is a parameter's default."""
     op = operator_named(name)
-    if name == "HardSigmoid":
+    if name in ["HardSigmoid", "Affine", "ScaledTanh", "ParametricSoftplus"]:
         return op(x, alpha=alpha, beta=beta)
-    return op(x, alpha=alpha) if name in ["LeakyRelu", "Elu", "ThresholdedRelu"] else op(x)
+    return op(x, alpha=alpha) if name in ["LeakyRelu", "Elu", "Celu", "ThresholdedRelu"] else op(x)
 
 
 @operator(1)
@@ -474,6 +474,9 @@ def Mean(*inputs):
 
 @operator(1)
 def Cast(X, *, to, saturate=1, round_mode="up"):
+    if is_text(X):
+        assert to == 8 or to == X.dtype, "strings cannot be turned into numbers"
+        return X
     to = dtype_of(to)
     if X.dtype == to:
         return rounded(X)

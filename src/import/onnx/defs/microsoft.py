@@ -41,23 +41,19 @@ def FusedMatMul(A, B, *, alpha=1.0, transA=0, transB=0, transBatchA=0, transBatc
     return a @ b * alpha
 
 
-def fused_activation(x, name, alpha=None, beta=None):
-    option_index(
-        name,
-        None,
-        "Clip",
-        "HardSigmoid",
-        "LeakyRelu",
-        "Elu",
-        "ThresholdedRelu",
-        "Relu",
-        "Sigmoid",
-        "Tanh",
-        "Softplus",
-        "Softsign",
-    )
+@operator(1, "com.microsoft")
+def TransposeMatMul(A, B, **attributes):
+    return com.microsoft.FusedMatMul(A, B, **attributes)
+
+
+def fused_activation(x, name, alpha=None, beta=None, gamma=None):
+    plain = ["Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish"]
+    tuned = ["HardSigmoid", "LeakyRelu", "Elu", "ThresholdedRelu", "Celu"]
+    option_index(name, None, "Clip", "Selu", "ScaledTanh", "ParametricSoftplus", *plain, *tuned)
     if name is None:
         return x
+    if name == "Selu":
+        return Selu(x, alpha=alpha, gamma=gamma)
     return Clip(x, alpha, beta) if name == "Clip" else activation_by_name(name, x, alpha, beta)
 
 
@@ -74,9 +70,10 @@ def FusedGemm(
     activation=None,
     activation_alpha=None,
     activation_beta=None,
+    activation_gamma=None,
 ):
     y = Gemm(A, B, C, alpha=alpha, beta=beta, transA=transA, transB=transB)
-    return fused_activation(y, activation, activation_alpha, activation_beta)
+    return fused_activation(y, activation, activation_alpha, activation_beta, activation_gamma)
 
 
 @operator(1, "com.microsoft")
@@ -272,6 +269,8 @@ def MultiHeadAttention(
     extra=None,
     past_key=None,
     past_value=None,
+    past_length=None,
+    cache_indirection=None,
     *,
     num_heads,
     scale=None,
@@ -291,9 +290,20 @@ def MultiHeadAttention(
         return split_heads(x, num_heads)
 
     q, k, v = [with_heads(i, x) for i, x in enumerate(qkv)]
+    options = record(scale=scale, penalty=mask_filter_value, causal=unidirectional)
+    assert not cache_indirection, "cache_indirection is not supported"
+    if past_key and past_length:
+        # The caches keep their size, and hold `past_length` positions.
+        n_past = integer(past_length)
+        total = n_past + k.shape[2]
+        assert n_past >= 0 and total <= past_key.shape[2], "the past's length exceeds the cache"
+        starts = as_tensor([n_past])
+        caches = [TensorScatter(past_key, k, starts), TensorScatter(past_value, v, starts)]
+        k, v = [Slice(x, [0], [total], [2]) for x in caches]
+        y, scores = masked_attention(q, k, v, mask, extra, n_past, options)
+        return [y, *caches, scores]
     k = append_to_past(past_key, k)
     v = append_to_past(past_value, v)
-    options = record(scale=scale, penalty=mask_filter_value, causal=unidirectional)
     y, scores = masked_attention(
         q, k, v, mask, extra, past_key.shape[2] if past_key else 0, options
     )
@@ -306,8 +316,18 @@ def rotate_by_table(x, cos, sin, positions, interleaved):
 
 @operator(1, "com.microsoft")
 def RotaryEmbedding(
-    X, positions, cos, sin, *, interleaved=0, num_heads=0, rotary_embedding_dim=0, scale=1.0
+    X,
+    positions,
+    cos,
+    sin,
+    *,
+    interleaved=0,
+    num_heads=0,
+    rotary_embedding_dim=0,
+    scale=1.0,
+    is_packed_batching=0,
 ):
+    """`is_packed_batching` only lifts a check of ONNX Runtime's on the sequence's length."""
     x = split_heads(X, num_heads or X.shape[2] // (2 * cos.shape[1])) if X.ndim == 3 else X
     half = (rotary_embedding_dim or x.shape[3]) // 2
     at = positions if positions.ndim == 2 else R.reshape(positions, [1, 1]) + arange(x.shape[2])
@@ -487,8 +507,21 @@ def QGemm(
 
 @operator(1, "com.microsoft")
 def MatMulNBits(
-    A, B, scales, zeros=None, groups=None, bias=None, *, K, N, block_size, bits=4, accuracy_level=0
+    A,
+    B,
+    scales,
+    zeros=None,
+    groups=None,
+    bias=None,
+    *,
+    K,
+    N,
+    block_size,
+    bits=4,
+    accuracy_level=0,
+    weight_prepacked=0,
 ):
+    assert not weight_prepacked, "weights that were packed for a GPU are not supported"
     option_index(bits, 2, 4, 8)
     assert not groups, "g_idx is not supported"
     blocks = ceildiv(K, block_size)
@@ -564,6 +597,25 @@ def GatherBlockQuantized(
     elif packed:
         zero = as_tensor(power_of_two(bits - 1), uint8)
     return DequantizeLinear(x, scale, zero, axis=axis, block_size=block_size)
+
+
+@operator(1, "com.microsoft")
+def QLinearConv(X, *operands, channels_last=0, **attributes):
+    y = QLinearConv(move_axis(X, -1, 1) if channels_last else X, *operands, **attributes)
+    return move_axis(y, 1, -1) if channels_last else y
+
+
+@operator(1, "com.microsoft")
+def NhwcMaxPool(X, **attributes):
+    return move_axis(MaxPool(move_axis(X, -1, 1), **attributes), 1, -1)
+
+
+@operator(1, "com.microsoft")
+def QEmbedLayerNormalization(ids, segments=None, *inputs, epsilon=1e-12):
+    """Five tables and the mask are followed by the tables' scales and then their zero points."""
+    parts = zip(inputs[:5], inputs[6:11], inputs[11:])
+    tables = [x and DequantizeLinear(x, scale, zero) for x, scale, zero in parts]
+    return com.microsoft.EmbedLayerNormalization(ids, segments, *tables, inputs[5], epsilon=epsilon)
 
 
 # ---- These work in floating point, between a dequantization and a quantization.

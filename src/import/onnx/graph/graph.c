@@ -1,4 +1,5 @@
 // Imports an ONNX model's graphs node by node.
+#include "import/onnx/graph/edge.h"
 #include "import/onnx/language/language.h"
 #include "import/onnx/onnx.h"
 
@@ -48,7 +49,7 @@ static Ref read_attribute(Importer *im, Bytes message) {
     if (f.number == A_TYPE) type = wire_int(c, &f);
     if (f.number == A_INT) single = i64(c, wire_int(c, &f));
     if (f.number == A_STRING) single = wire_string(c, &f);
-    if (f.number == A_TENSOR) single = read_onnx_tensor(c, &im->external, wire_bytes(c, &f));
+    if (f.number == A_TENSOR) single = import_tensor(im, wire_bytes(c, &f));
     if (f.number == A_SPARSE) single = read_onnx_sparse_tensor(c, &im->external, wire_bytes(c, &f));
     if (f.number == A_TYPE_PROTO) single = str(c, "a type");
     if (f.number == A_STRINGS) PUSH(c, &items, wire_string(c, &f));
@@ -174,7 +175,8 @@ static void import_initializer(Importer *im, Bytes message, bool sparse, Names *
   locate(im, "initializer", name);
   if (earlier && earlier->kind == K_VAR) return;  // the user asked for it as an input
   if (earlier && earlier != NONE) warn(c, "the name is used twice; the last one counts");
-  Ref value = (sparse ? read_onnx_sparse_tensor : read_onnx_tensor)(c, &im->external, message);
+  Ref value =
+      sparse ? read_onnx_sparse_tensor(c, &im->external, message) : import_tensor(im, message);
   map_put(c, &names->values, name, value);
 }
 
@@ -237,9 +239,8 @@ static void find_missing(Importer *im, const OnnxGraph *graph, Missing *missing,
 
 static const char *why_missing(const OnnxNode *node) {
   const char *domain = str_of(node->domain), *type = str_of(node->type);
-  if (same(domain, "ai.onnx.ml")) return "; classical machine learning is out of scope";
   if (ends_with(domain, ".training")) return "; training is out of scope";
-  if (starts_with(type, "String") || same(type, "RegexFullMatch") || same(type, "TfIdfVectorizer"))
+  if (starts_with(type, "String") || same(type, "RegexFullMatch") || same(type, "Tokenizer"))
     return "; text processing is out of scope";
   return "";
 }
@@ -291,7 +292,8 @@ static Ref import_input(Importer *im, Inputs *inputs, const OnnxPort *port, Ref 
   Ctx *c = im->c;
   const char *name = str_of(port->name);
   const OnnxType type = parse_onnx_type(c, port->type);
-  const DType dtype = onnx_dtype(c, type.element);
+  if (type.key) return import_map_input(im, port->name, type);
+  const DType dtype = input_dtype(im, port->name, type);
   if (shape && type.dims && shape->n != type.dims->n)
     fail(c, "it has %d dimensions, but the shape given for it has %d", type.dims->n, shape->n);
   if (!shape) shape = type.dims;
@@ -386,7 +388,6 @@ Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
   if (!model.graph.outputs.n) fail(c, "the graph has no outputs");
 
   Mod *m = mod_open(c, NULL);
-  m->attrs = dict_set(c, m->attrs, "metadata", model.metadata);
   Names names = {.opsets = &model.opsets, .attributes = empty_dict(c)};
   Ref params = import_inputs(&im, options, &names);
   Builder b = begin_function(m, params);
@@ -400,10 +401,12 @@ Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
     locate(&im, "output", port->name);
     Ref value = value_named(&im, &names, port->name);
     if (!options->shapes || !options->shapes->n) compare_with_declared(&im, port, value);
+    describe_output(&im, port, value);
     PUSH(c, &results, relax_value(&im, value));
     PUSH(c, &result_names, port->name);
   }
   c->pos = whole;
+  m->attrs = dict_set(c, m->attrs, "metadata", with_edge(&im, model.metadata));
   Ref result =
       results.n == 1 && is_tensor(results.at[0]) ? results.at[0] : tuple(c, results.n, results.at);
   Ref entry = drop_dead_bindings(m, end_function(&b, params, result, "main"));

@@ -6,7 +6,8 @@ enum { MAX_OPERATOR_DEPTH = 100 };
 // ---- Finding. ----
 
 static const Builtin *find_builtin(Ctx *c, const char *name) {
-  const Builtin *const tables[] = {onnx_builtins, onnx_control_builtins};
+  const Builtin *const tables[] = {onnx_builtins, onnx_control_builtins, onnx_edge_builtins,
+                                   onnx_tree_builtins};
   for (int i = 0; i < COUNT(tables); i++)
     for (const Builtin *row = tables[i]; row->name; row++)
       if (same(row->name, name)) return row;
@@ -116,7 +117,9 @@ static void bind_parameters(Use *u, Ref args, Ref keywords) {
   for (int i = 0; i < d->params->n; i++) {
     const char *name = d->params->kid[i]->text;
     if (starts_with(name, "**")) {
-      set_local(u, name + 2, keywords);
+      Ref rest = keywords;
+      for (int j = 0; j < i; j++) rest = dict_set(c, rest, d->params->kid[j]->text, NULL);
+      set_local(u, name + 2, rest);
     } else if (*name == '*') {
       positional = false;
       if (!name[1]) continue;

@@ -161,6 +161,8 @@ static Ref evaluate_items(Use *u, const Syntax *e, int first, Refs *keywords) {
     if (kid->kind == S_KEYWORD) {
       PUSH(c, keywords, str(c, kid->text));
       PUSH(c, keywords, evaluate(u, kid->kid[0]));
+    } else if (kid->kind == S_UNARY && same(kid->text, "**")) {
+      push_all(c, keywords, evaluate_kind(u, kid->kid[0], K_DICT));
     } else if (kid->kind == S_UNARY && same(kid->text, "*")) {
       push_all(c, &items, evaluate_kind(u, kid->kid[0], K_LIST));
     } else {

@@ -77,7 +77,8 @@ typedef struct {
   Ref (*run)(Use *);
 } Builtin;
 // Each ends with a NULL name.
-extern const Builtin onnx_builtins[], onnx_control_builtins[];
+extern const Builtin onnx_builtins[], onnx_control_builtins[], onnx_edge_builtins[],
+    onnx_tree_builtins[];
 
 // Each gives an argument, and fails unless it is of that sort.
 Ref given(const Use *u, const char *name);

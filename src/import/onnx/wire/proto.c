@@ -20,7 +20,7 @@ enum { FUNCTION_NAME = 1, FUNCTION_INPUT = 4, FUNCTION_OUTPUT, FUNCTION_NODE = 7
 enum { FUNCTION_OPSET = 9, FUNCTION_DOMAIN, FUNCTION_DEFAULT, FUNCTION_OVERLOAD = 13 };
 enum { PORT_NAME = 1, PORT_TYPE };
 enum { OF_TENSOR = 1, OF_SEQUENCE = 4, OF_MAP, OF_SPARSE = 8, OF_OPTIONAL, OF_ELEMENT = 1 };
-enum { OF_SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME };
+enum { OF_SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME, MAP_KEY = 1, MAP_VALUE };
 
 static OnnxGraph parse_graph(Ctx *c, Bytes message, int depth);
 
@@ -286,10 +286,14 @@ OnnxType parse_onnx_type(Ctx *c, Bytes message) {
   OnnxType type = {0};
   type.optional = unwrap_type(c, &message, OF_OPTIONAL);
   type.sequence = unwrap_type(c, &message, OF_SEQUENCE);
+  EACH_FIELD (c, f, wire_find(c, message, OF_MAP)) {
+    if (f.number == MAP_KEY) type.key = wire_int(c, &f);
+    if (f.number == MAP_VALUE) message = wire_bytes(c, &f);
+  }
   EACH_FIELD (c, f, message)
     if (f.number == OF_MAP || f.number == OF_SPARSE || f.number == OF_SEQUENCE ||
         f.number == OF_OPTIONAL)
-      fail(c, "maps, sparse values and nested sequences are not supported");
+      fail(c, "sparse values, and nested sequences and maps, are not supported");
   EACH_FIELD (c, f, wire_find(c, message, OF_TENSOR)) {
     if (f.number == OF_ELEMENT) type.element = wire_int(c, &f);
     if (f.number == OF_SHAPE) type.dims = parse_shape(c, wire_bytes(c, &f));

@@ -71,10 +71,11 @@ typedef struct {
 OnnxModel parse_onnx_model(Ctx *c, Bytes file);
 const char *onnx_node_label(Ctx *c, const OnnxNode *node);
 
-// What a TypeProto says. A sequence or an optional describes its element.
+// What a TypeProto says. A sequence, an optional or a map describes its element.
 typedef struct {
   bool sequence, optional;
   int64_t element;  // ONNX's code; 0 if it is not given
+  int64_t key;      // likewise, for a map's keys
   Ref dims;         // a list of integers, names and NONE; NULL if there is no shape
 } OnnxType;
 OnnxType parse_onnx_type(Ctx *c, Bytes message);
@@ -89,6 +90,7 @@ typedef struct {
 
 DType onnx_dtype(Ctx *c, int64_t code);
 Ref onnx_tensor_name(Ctx *c, Bytes message, bool sparse);
+Ref onnx_tensor_dims(Ctx *c, Bytes message, int64_t *count);
 Ref read_onnx_tensor(Ctx *c, ExternalData *external, Bytes message);
 Ref read_onnx_sparse_tensor(Ctx *c, ExternalData *external, Bytes message);
 // Maps the file for as long as the context lasts.

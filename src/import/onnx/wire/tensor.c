@@ -77,6 +77,10 @@ static Ref read_dims(Ctx *c, Bytes message, int number, int64_t *count) {
   return list_of(c, &dims);
 }
 
+Ref onnx_tensor_dims(Ctx *c, Bytes message, int64_t *count) {
+  return read_dims(c, message, DIMS, count);
+}
+
 // Lays the numbers of a typed field out as raw_data would hold them.
 static Bytes read_typed_data(Ctx *c, Bytes message, int field, size_t width) {
   const WireType wire = field == FLOAT_DATA    ? WIRE_FIXED32

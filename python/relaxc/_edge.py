@@ -1,0 +1,96 @@
+"""Strings and maps, which a compiled ONNX model takes and gives as tensors.
+
+The model's metadata says which ports they are; docs/classical.md describes the entry.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._core import Error
+
+EDGE_KEY = "relaxc.edge"
+Call = Callable[[int, tuple[Any, ...]], Any]
+
+
+class _Codes:
+    """Numbers the strings of one call. Those that the model does not mention follow its own."""
+
+    def __init__(self, strings: np.ndarray, codes: Mapping[str, int]) -> None:
+        self._strings, self._codes = strings, codes
+        self._new: dict[str, int] = {}
+
+    def _new_code(self, item: Any) -> int:
+        text = item.decode(errors="surrogateescape") if isinstance(item, bytes) else str(item)
+        if text in self._codes:
+            return self._codes[text]
+        return self._new.setdefault(text, len(self._codes) + len(self._new))
+
+    def encode(self, items: Sequence[Any]) -> np.ndarray:
+        known = self._codes
+        return np.array([known[x] if x in known else self._new_code(x) for x in items], np.uint64)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        strings = self._strings
+        if self._new:
+            strings = np.concatenate([strings, np.array(list(self._new), object)])
+        return strings[codes.ravel()].reshape(codes.shape)
+
+
+def _to_tensor(form: Mapping[str, Any], value: Any, codes: _Codes) -> np.ndarray:
+    if form["kind"] == "strings":
+        array = np.asarray(value)
+        if array.dtype.kind not in "OSUT" and array.size:
+            raise TypeError(f"expected strings, not {array.dtype}")
+        return codes.encode(array.ravel().tolist()).reshape(array.shape)
+    if isinstance(value, list | np.ndarray) and len(value) == 1:
+        value = value[0]
+    if not isinstance(value, Mapping):
+        raise TypeError(f"expected a dict, not {type(value).__name__}")
+    rows = [
+        codes.encode(items) if dtype == "string" else np.array(items, dtype)
+        for items, dtype in [([*value], form["keys"]), ([*value.values()], form["values"])]
+    ]
+    return np.stack([row.view(np.int64) for row in rows])
+
+
+def _from_tensor(form: Mapping[str, Any], value: np.ndarray, codes: _Codes) -> Any:
+    if form["kind"] == "strings":
+        return codes.decode(value)
+    keys = form["keys"]
+    return [dict(zip(keys, row)) for row in value.tolist()]  # noqa: B905, since strict is slower
+
+
+def with_edge(
+    call: Call, metadata: Mapping[str, str], inputs: Sequence[str], outputs: Sequence[str]
+) -> Call:
+    """`call`, or if the model has strings or maps at its ports, one that converts them."""
+    if EDGE_KEY not in metadata:
+        return call
+    edge = json.loads(metadata[EDGE_KEY])
+    if edge["version"] != 1:
+        raise Error("the model's strings and maps were described by a later version of relaxc")
+    strings = np.array(edge["strings"], object)
+    known = {text: code for code, text in enumerate(edge["strings"])}
+    taken, given = (
+        [(at, forms[name]) for at, name in enumerate(names) if name in forms]
+        for names, forms in [(inputs, edge["inputs"]), (outputs, edge["outputs"])]
+    )
+
+    def converting(function: int, args: tuple[Any, ...]) -> Any:
+        codes, values = _Codes(strings, known), list(args)
+        for at, form in taken:
+            try:
+                values[at] = _to_tensor(form, values[at], codes)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise Error(f"input '{inputs[at]}': {error}") from None
+        result = call(function, tuple(values))
+        several = type(result) is tuple
+        values = list(result) if several else [result]
+        for at, form in given:
+            values[at] = _from_tensor(form, values[at], codes)
+        return tuple(values) if several else values[0]
+
+    return converting
