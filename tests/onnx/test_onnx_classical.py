@@ -262,20 +262,32 @@ def test_strings_that_the_model_does_not_mention_stay_apart():
 
 
 @pytest.mark.parametrize(
-    ("port", "node", "value"),
+    ("port", "node", "value", "expected"),
     [
-        ("string, float", 'DictVectorizer<string_vocabulary = ["a", "b", "c"]>', {"c": 2, "z": 1}),
-        ("int64, double", "DictVectorizer<int64_vocabulary = [7, -1]>", {-1: 0.1}),
-        ("string, int64", 'DictVectorizer<string_vocabulary = ["a", "b"]>', {"a": 2**60 + 1}),
-        ("int64, string", "DictVectorizer<int64_vocabulary = [7, -1]>", {7: "seven"}),
-        ("int64, float", "CastMap", {5: 1.5, 2: -2.5}),
-        ("int64, float", 'CastMap<map_form = "SPARSE", max_map = 4>', {3: 1.5, 1: 2.0}),
+        (
+            "string, float",
+            'DictVectorizer<string_vocabulary = ["a", "c"]>',
+            {"c": 2, "z": 1},
+            np.float32([0, 2]),
+        ),
+        ("string, float", 'DictVectorizer<string_vocabulary = ["a"]>', {}, np.float32([0])),
+        ("int64, double", "DictVectorizer<int64_vocabulary = [7, -1]>", {-1: 0.1}, [0, 0.1]),
+        ("string, int64", 'DictVectorizer<string_vocabulary = ["a"]>', {"a": 3**38}, [3**38]),
+        ("int64, string", "DictVectorizer<int64_vocabulary = [7, -1]>", {7: "z"}, words("z", "")),
+        ("int64, float", "CastMap", {5: 1.5, 2: -2.5}, np.float32([-2.5, 1.5])),
+        (
+            "int64, float",
+            'CastMap<map_form = "SPARSE", max_map = 3>',
+            {1: 2},
+            np.float32([0, 2, 0]),
+        ),
     ],
 )
-def test_a_map_as_an_input(port, node, value):
+def test_a_map_as_an_input(port, node, value, expected):
     model = pipeline(f"g (map({port}) x) => (float y) {{ y = ml.{node}(x) }}")
     model.graph.output[0].ClearField("type")
-    assert_agrees(model, {"x": value}, interpret=True)
+    (actual,) = relaxc.backend.prepare(model, interpret=True).run({"x": value})
+    assert_same(actual, np.asarray(expected)[None], rtol=0, atol=0)
 
 
 def test_a_forest_serves_any_number_of_rows():

@@ -212,6 +212,7 @@ def DictVectorizer(X, *, int64_vocabulary=None, string_vocabulary=None):
 def CastMap(X, *, cast_to="TO_FLOAT", map_form="DENSE", max_map=1):
     assert cast_to != "TO_STRING", "numbers cannot be turned into strings"
     like = [float32, int64][option_index(cast_to, "TO_FLOAT", "TO_INT64")]
+    assert map_dtypes(X)[0] == int64, "the keys must be integers"
     if option_index(map_form, "DENSE", "SPARSE"):
         return map_values(X, arange(max_map), like)
     return map_values(X, R.sort(index_axis(X, 0, 0)), like)
