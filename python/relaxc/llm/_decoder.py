@@ -136,4 +136,6 @@ def trace(config: Config, weights: Weights, cache_dtype: str) -> Any:
         "position": int,
         "caches": [cache] * (2 * len(config.layers)),
     }
-    return Decoder(config, weights).export_tvm({"main": inputs})[0]
+    module = Decoder(config, weights).export_tvm({"main": inputs})[0]
+    weights.check_layers_are_used()
+    return module

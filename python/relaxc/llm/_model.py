@@ -61,9 +61,11 @@ class LanguageModel:
         """How many tokens the cache holds."""
         return len(self._tokens)
 
-    def reset(self) -> None:
-        """Forgets the text."""
-        self._tokens.clear()
+    def reset(self, keep: int = 0) -> None:
+        """Forgets the text, but for its first `keep` tokens."""
+        if not 0 <= keep <= self.position:
+            raise Error(f"the model holds {self.position} tokens, so it cannot keep {keep}")
+        del self._tokens[keep:]
         self._edits += 1
 
     def forward(self, ids: Any) -> Array:
@@ -171,12 +173,7 @@ class LanguageModel:
         ends = {*self.stop_tokens, *(int(each) for each in stops if not isinstance(each, str))}
         sampler = Sampler(temperature, top_k, top_p, seed)
         if text_after is not None:
-            ends.update(self.tokenizer.end_tokens)
-            # A special token is left out of the text, so its string would never be seen.
-            spelt = (self.tokenizer.encode(each, add_special_tokens=False) for each in strings)
-            ends.update(
-                each[0] for each in spelt if len(each) == 1 and not self.tokenizer.decode(each)
-            )
+            ends.update(self.tokenizer.end_tokens(strings))
         tokens = itertools.islice(self._sample(self._checked(ids, 0), sampler, ends), max_tokens)
         if text_after is None:
             return tokens
@@ -186,7 +183,7 @@ class LanguageModel:
         # What the cache shares with the prompt is not read again: in a chat, all earlier turns.
         pairs = enumerate(zip(self._tokens, prompt[:-1], strict=False))
         shared = next((at for at, (a, b) in pairs if a != b), min(self.position, len(prompt) - 1))
-        del self._tokens[shared:]
+        self.reset(shared)
         start = time.perf_counter()
         token = sampler(self.forward(prompt[shared:]))
         seen = self.statistics = Statistics(len(prompt) - shared, time.perf_counter() - start, 1)

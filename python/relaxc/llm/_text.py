@@ -84,10 +84,11 @@ class Tokenizer:
         }
         return {k: text for k, text in texts.items() if k.endswith("_token") and type(text) is str}
 
-    @property
-    def end_tokens(self) -> list[int]:
-        token = self._tokenizer.token_to_id(self.special_tokens.get("eos_token", ""))
-        return [] if token is None else [token]
+    def end_tokens(self, stops: Sequence[str]) -> list[int]:
+        """The end of a text, and those of `stops` that are special tokens, which no text shows."""
+        ends = [each for each in stops if not self.decode(self.encode(each, False))]
+        ends.append(self.special_tokens.get("eos_token", ""))
+        return [token for token in map(self._tokenizer.token_to_id, ends) if token is not None]
 
     def _template_source(self) -> str:
         path = self._checkpoint.folder / "chat_template.jinja"

@@ -15,6 +15,7 @@ class Weights:
         self._constants: dict[str, Any] = {}
         for path in paths:
             self._constants.update(invoke("load", str(path)))
+        self._unused = set(self._constants)
 
     def get(self, name: str, shape: list[int]) -> Any:
         if name not in self._constants:
@@ -26,7 +27,14 @@ class Weights:
                 f"'{name}' in '{self._folder}' is {dtype} of the shape {found}, "
                 f"but config.json calls for floats of the shape {shape}"
             )
+        self._unused.discard(name)
         return constant
+
+    def check_layers_are_used(self) -> None:
+        """Old checkpoints also hold rotary frequencies, which follow from config.json."""
+        for name in sorted(self._unused):
+            if name.startswith("model.layers.") and ".rotary_emb." not in name:
+                raise Error(f"'{name}' in '{self._folder}' is not part of what config.json gives")
 
     def exact_dtype(self) -> str:
         """The narrowest type that holds every matrix as it is."""

@@ -1,0 +1,71 @@
+// Continues a text of token ids with a language model's likeliest tokens, with no Python:
+//
+//   relaxc-chat HuggingFaceTB/SmolLM2-135M-Instruct --export llm.so
+//   cc -I. generate_tokens.c ./llm.so -o generate_tokens
+//   ./generate_tokens 20 504 3575 282 4649 314      (how many, then "The capital of France is")
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "llm.h"
+
+static int64_t likeliest(const rx_tensor *logits) {
+  const float *scores = logits->data;
+  int64_t best = 0;
+  for (int64_t i = 1; i < logits->shape[1]; i++)
+    if (scores[i] > scores[best]) best = i;
+  return best;
+}
+
+// main(ids [1, count], position, caches) gives (logits [1, vocabulary], caches).
+static rx_status generate(rx_instance *model, int64_t *ids, int64_t count, int64_t wanted,
+                          rx_value caches) {
+  rx_value result = {0};
+  rx_status status = RX_OK;
+  for (int64_t position = 0; wanted-- > 0; position += count, count = 1) {
+    const int64_t shape[] = {1, count};
+    const rx_value inputs[] = {rx_tensor_value(ids, RX_INT, 64, 2, shape),
+                               {.kind = RX_VALUE_SHAPE, .as.shape = {&position, 1}},
+                               caches};
+    rx_value next = {0};
+    status = rx_call(model, LLM_MAIN, inputs, 3, &next);
+    if (status != RX_OK) break;
+    rx_release(&result);
+    result = next;
+    caches = result.as.tuple.fields[1];
+    ids[0] = likeliest(&result.as.tuple.fields[0].as.tensor);
+    printf("%lld\n", (long long)ids[0]);
+  }
+  rx_release(&result);
+  return status;
+}
+
+int main(int argc, char **argv) {
+  const int64_t count = argc - 2, wanted = count > 0 ? strtoll(argv[1], NULL, 10) : 0;
+  if (wanted < 1) return fputs("usage: generate_tokens HOW_MANY ID...\n", stderr), 2;
+  char error[256];
+  rx_instance *model = rx_create(&rx_built_llm, NULL, error, sizeof error);
+  if (!model) return fprintf(stderr, "%s\n", error), 1;
+
+  // Each layer has keys and values of [1, heads, context, features]. The caller picks the context.
+  const rx_port *ports = &rx_built_llm.functions[LLM_MAIN].inputs[2], *port = &ports->fields[0];
+  const int64_t shape[] = {1, port->dims[1], count + wanted, port->dims[3]};
+  const size_t position_bytes = shape[1] * shape[3] * port->dtype.bits / 8;
+  char *memory = calloc(shape[2], ports->count * position_bytes);
+  rx_value *caches = calloc(ports->count, sizeof *caches);
+  int64_t *ids = calloc(count, sizeof *ids);
+  const char *problem = memory && caches && ids ? NULL : "out of memory";
+  if (!problem) {
+    for (int i = 0; i < ports->count; i++)
+      caches[i] = rx_tensor_value(memory + i * shape[2] * position_bytes, port->dtype.code,
+                                  port->dtype.bits, 4, shape);
+    for (int i = 0; i < count; i++) ids[i] = strtoll(argv[i + 2], NULL, 10);
+    const rx_value all = {.kind = RX_VALUE_TUPLE, .as.tuple = {caches, ports->count}};
+    if (generate(model, ids, count, wanted, all) != RX_OK) problem = rx_error(model);
+  }
+  if (problem) fprintf(stderr, "%s\n", problem);
+  free(ids);
+  free(caches);
+  free(memory);
+  rx_destroy(model);
+  return problem != NULL;
+}
