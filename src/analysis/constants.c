@@ -71,6 +71,7 @@ bool is_self_contained(const Mod *m, Ref value) {
   const Op *op = op_of(value);
   if (!op || calls_out(m, value)) return false;
   if (is_call(value, "call_tir")) return true;
+  if (starts_with(op->name, "ccl.") || starts_with(op->name, "dist.")) return false;
   for (int i = 0; i < COUNT(builtins); i++)
     if (same(op->name, builtins[i])) return true;
   for (int i = 0; i < COUNT(markers); i++)

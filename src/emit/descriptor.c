@@ -197,10 +197,11 @@ const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d)
   put(c, &out,
       "static const rt_program descriptor_program = {\n"
       "  .entries = descriptor_entries, .cpu_features = %s,\n"
-      "  .devices = descriptor_devices, .n_devices = %d,\n"
+      "  .devices = descriptor_devices, .n_devices = %d, .after_failure = %s,\n"
       "  .weights = %s, .weights_file = %s,\n"
       "  .weights_identity = {0x%016llxULL, 0x%016llxULL}};\n\n",
-      c_string(c, d->cpu_features), program->devices.n, d->weights ? d->weights : "0",
+      c_string(c, d->cpu_features), program->devices.n,
+      program->has_workers ? "rt_warn_workers" : "0", d->weights ? d->weights : "0",
       d->weights_file ? file : "0", (unsigned long long)d->identity[0],
       (unsigned long long)d->identity[1]);
   put(c, &out,

@@ -43,6 +43,7 @@ typedef struct {
   VEC(DeviceCode *) devices;
   VEC(Weight) weights;
   int64_t weight_bytes;
+  bool has_workers;  // whether it moves tensors between processes
 } Program;
 
 // The module must have been through the build pipeline.

@@ -93,6 +93,7 @@ static Home write_builtin(Host *h, Ref call) {
     emit_definition(&b, call);  // says what stood in the way
     fail(c, "R.%s has not been lowered", op->name);
   }
+  h->w.emitter->program.has_workers |= starts_with(op->name, "relaxc.workers.");
   const char *values = c_values(h, call->kid[CALL_ARGS]);
   const Home home = new_slot(h, any_type(c));
   TRY(h, "%s(t, %s, &%s)", op->builtin, strchr(values, ' ') + 1, home.box);

@@ -365,6 +365,8 @@ RT_API rx_status rt_call(rx_instance *instance, int32_t function, const rx_value
   const int status = rt_run(t, function, inputs, n_inputs, output, &args, &result);
   rt_count_call(&instance->options, -1);
   if (status) rt_finish_devices(t), rt_fail(t, "the call failed");
+  const rt_program *program = instance->head.model->program;
+  if (status && program->after_failure) program->after_failure(t);
   rx_release(&result);
   rx_release(&args);
   atomic_store_explicit(&instance->busy, false, memory_order_release);

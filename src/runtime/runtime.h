@@ -45,6 +45,7 @@ typedef struct {
   uint64_t weights_identity[2];
   const rt_device_program *devices;
   int32_t n_devices;
+  void (*after_failure)(rt_thread *t);  // of a call; or NULL
 } rt_program;
 
 // The members of every rx_model.
@@ -95,6 +96,9 @@ RT_API int rt_wrong_dim(rt_thread *t, const char *what, int32_t axis, int64_t fo
                         int64_t expected, const char *spelling) __attribute__((cold));
 // Reads a condition: a scalar, or a tensor of one element.
 RT_API int rt_truth(rt_thread *t, const rx_value *value, bool *truth);
+
+// Tells the other processes of an MPI job that this one's call has failed.
+RT_API void rt_warn_workers(rt_thread *t);
 
 // Calls the host function of this name.
 RT_API int rt_call_host(rt_thread *t, const char *name, int64_t count, const rx_value *args,

@@ -102,8 +102,8 @@ def test_refused_when_run(make):
             pytest.fail(case.key)
 
 
-def test_an_operator_between_workers_is_typed_but_not_built():
+def test_an_operator_between_workers_needs_a_launcher():
     parsed = relaxc.parse(module([Case("R.ccl.allgather(a, 2)", ("f[3,4]",), None)], "static"))
     assert "R.Tensor((6, 4)" in parsed.script()
     with pytest.raises(relaxc.Error, match="several workers"):
-        relaxc.build(parsed)
+        relaxc.interpret(parsed)["f0"](np.ones((3, 4), "float32"))
