@@ -1,3 +1,4 @@
+// Leaving an MPI job takes a call at exit, from a library that may have been closed by then.
 #include "os/runtime/mpi.h"
 
 #ifdef RT_MPI_LIBRARY
