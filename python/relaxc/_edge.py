@@ -3,6 +3,7 @@
 The model's metadata says which ports they are; docs/classical.md describes the entry.
 """
 
+import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -29,8 +30,10 @@ class _Codes:
         return self._new.setdefault(text, len(self._codes) + len(self._new))
 
     def encode(self, items: Sequence[Any]) -> np.ndarray:
-        known = self._codes
-        return np.array([known[x] if x in known else self._new_code(x) for x in items], np.uint64)
+        codes = np.fromiter(map(self._codes.get, items, itertools.repeat(-1)), np.int64, len(items))
+        for at in (codes < 0).nonzero()[0].tolist():
+            codes[at] = self._new_code(items[at])
+        return codes.view(np.uint64)
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         strings = self._strings
@@ -59,8 +62,7 @@ def _to_tensor(form: Mapping[str, Any], value: Any, codes: _Codes) -> np.ndarray
 def _from_tensor(form: Mapping[str, Any], value: np.ndarray, codes: _Codes) -> Any:
     if form["kind"] == "strings":
         return codes.decode(value)
-    keys = form["keys"]
-    return [dict(zip(keys, row)) for row in value.tolist()]  # noqa: B905, since strict is slower
+    return list(map(dict, map(zip, itertools.repeat(form["keys"]), value.tolist())))
 
 
 def with_edge(

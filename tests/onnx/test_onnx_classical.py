@@ -310,6 +310,16 @@ def test_a_boosted_classifier_keeps_one_weight_for_each_leaf():
     assert (width(in_turn), width(some_of_three)) == ("1", "3")
 
 
+@pytest.mark.parametrize(("width", "picks"), [(4, False), (40, True), ("k", True)])
+def test_features_are_picked_only_if_few_are_used(width, picks):
+    x = np.tile(few, 10 if width == 40 else 1)
+    model, feed = model_of("TreeEnsembleRegressor", x, n_targets=1, **trees("target", 5, 4, first))
+    if width == "k":
+        model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = width
+    assert ("R.take" in relaxc.parse(model.SerializeToString()).script()) == picks
+    assert_agrees(model, feed, interpret=True)
+
+
 STUMP = {
     "n_targets": 1,
     "nodes_treeids": [0, 0, 0],

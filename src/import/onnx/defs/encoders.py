@@ -104,13 +104,14 @@ def LabelEncoder(
 @operator(1, "ai.onnx.ml")
 def OneHotEncoder(X, *, cats_int64s=None, cats_strings=None, zeros=1):
     categories = list_of_labels(cats_int64s, cats_strings)
-    assert is_text(X) == is_text(categories), "strings cannot be compared with numbers"
-    hot = Unsqueeze(as_tensor(X, categories), [X.ndim]) == categories
-    if zeros:
-        return to_float32(hot)
-    unknown = integer(R.sum(as_tensor(~R.max(hot, [X.ndim]))))
-    assert unknown == 0, "a value is in no category, and 'zeros' is 0"
-    return to_float32(hot)
+    columns = arange(categories.shape[0], int32)
+    x = X if is_text(X) else as_tensor(X)
+    column = translate(x, R.flip(categories, 0), R.flip(columns, 0), -1)
+    if not zeros:
+        assert integer(R.sum(as_tensor(column < 0))) == 0, (
+            "a value is in no category, and 'zeros' is 0"
+        )
+    return R.where(Unsqueeze(column, [X.ndim]) == columns, to_float32(1), 0)
 
 
 # ---- Numbers.
@@ -157,7 +158,8 @@ def Imputer(
     old = as_tensor(replaced_value_float if is_float(X) else replaced_value_int64, X)
     new = imputed_value_floats if is_float(X) else imputed_value_int64s
     assert new, "there are no imputed values of the input's type"
-    return R.where(exact_key(X) == exact_key(old), per_feature(new, X, X), X)
+    missing = (X == old) | (R.isnan(X) & R.isnan(old)) if is_float(X) else X == old
+    return R.where(missing, per_feature(new, X, X), X)
 
 
 @operator(1, "ai.onnx.ml")

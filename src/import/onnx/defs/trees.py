@@ -27,9 +27,10 @@ def tree_tables(
     nodes_hitrates=None,
     nodes_hitrates_as_tensor=None,
 ):
-    """The columns, four tables and count of steps that R.relaxc.forest needs, and the trees' count.
+    """Gives the sides, the columns, R.relaxc.forest's four tables and steps, and the trees' count.
 
-    A column is twice its feature, plus 1 if NaN counts as greatest in it. The keywords are the
+    A column is twice its feature plus its side, which is 1 if NaN counts as greatest in it. If there
+    is a list of sides, the columns are all the features for each in turn. The keywords are the
     operators' attributes. This is written in ../language/builtins_trees.c.
     """
 
@@ -59,11 +60,14 @@ def walk_trees(X, targets, aggregate, base, *weights, **nodes):
     x = feature_rows(X, float64 if X.dtype == float64 else float32)
     kind = option_index(aggregate, "AVERAGE", "SUM", "MIN", "MAX", 0, 1, 2, 3) % 4
     combine = ["sum", "sum", "min", "max"][kind]
-    columns, links, limits, leaves, trees, steps, count = tree_tables(
+    sides, columns, links, limits, leaves, trees, steps, count = tree_tables(
         x, targets, combine, *weights, **nodes
     )
-    used = R.take(x, as_tensor([column // 2 for column in columns]), 1, "raise")
-    keys = order_keys(used, [column % 2 for column in columns])
+    if sides:
+        keys = Concat(*[order_keys(x, side) for side in sides], axis=1)
+    else:
+        picked = R.take(x, as_tensor([column // 2 for column in columns]), 1, "raise")
+        keys = order_keys(picked, [column % 2 for column in columns])
     y = R.relaxc.forest(keys, links, limits, leaves, trees, targets, steps, combine)
     total = add_given(y / count if kind == 0 else y, as_tensor(base, y))
     # As in ONNX Runtime, one of several targets gets its base only along with a weight.

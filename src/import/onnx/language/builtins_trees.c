@@ -10,7 +10,7 @@
 #include "import/onnx/language/language.h"
 
 // More walkers than this would not stay in registers.
-enum { LANES = 8, MOST_BLIND_STEPS = 8, MOST_ENTRIES = 1 << 28 };
+enum { LANES = 8, WHOLE_ROW_GAIN = 4, MOST_BLIND_STEPS = 8, MOST_ENTRIES = 1 << 28 };
 enum { TEST_LEQ, TEST_LT, TEST_GTE, TEST_GT, TEST_EQ, TEST_NEQ, TEST_MEMBER, NO_TEST };
 
 // A node of the tables. It is a leaf if its limit is the greatest key.
@@ -298,6 +298,24 @@ static bool lay_out_tree(Forest *f, int root, int *stack, int *owners) {
 
 // ---- The tables. ----
 
+// Keys of whole rows are made with vectors, which is cheaper than picking all but a few features.
+// Gives the list of the sides that NaN takes in those rows, or NONE if the features are picked.
+static Ref prefer_whole_rows(Forest *f, Ref width) {
+  const Refs picked = f->column_list;
+  Refs sides = {0};
+  if (width->kind != K_INT || width->i > (int64_t)WHOLE_ROW_GAIN * picked.n) return NONE;
+  for (int i = 0; i < picked.n; i++) {
+    if (picked.at[i]->i / 2 >= width->i) return NONE;
+    Ref side = i64(f->c, picked.at[i]->i % 2);
+    if (refs_find(&sides, side) < 0) PUSH(f->c, &sides, side);
+  }
+  for (int i = 0; i < f->entries.n; i++) {
+    const int64_t old = picked.at[f->entries.at[i].column]->i;
+    f->entries.at[i].column = (uint32_t)((old % 2 != sides.at[0]->i) * width->i + old / 2);
+  }
+  return list_of(f->c, &sides);
+}
+
 static Ref node_table(const Forest *f) {
   const int n = f->entries.n;
   uint32_t *fields = alloc_collected(f->c, 3 * (size_t)n, sizeof *fields);
@@ -341,7 +359,7 @@ static Ref weight_table(const Forest *f, Kind combiner, int width, const int *fi
 
 // Leaves hold weights only for the span of targets that their tree has: in a boosted classifier,
 // one.
-static Ref tables_of(Forest *f, Kind combiner) {
+static Ref tables_of(Forest *f, Ref n_features, Kind combiner) {
   Ctx *c = f->c;
   const int n = f->roots.n, groups = (n + LANES - 1) / LANES, lanes = (n + groups - 1) / groups;
   int *stack = NEW(c, int, f->n_choices), *owners = NEW(c, int, f->n_choices);
@@ -364,7 +382,8 @@ static Ref tables_of(Forest *f, Kind combiner) {
     for (; i < n && row < leaf_ends[i]; row++) firsts[row] = (int)tree_firsts[i];
   }
   if (!f->column_list.n) column_for(f, 0, false);
-  return LIST(c, list_of(c, &f->column_list), node_table(f), limit_table(f),
+  Ref sides = prefer_whole_rows(f, n_features);
+  return LIST(c, sides, list_of(c, &f->column_list), node_table(f), limit_table(f),
               weight_table(f, combiner, width, firsts),
               constant(c, U32, INTS(c, 2, groups, lanes), trees),
               i64(c, MIN((depths + n - 1) / n, MOST_BLIND_STEPS)), i64(c, n));
@@ -379,7 +398,10 @@ static Ref builtin_tree_tables(Use *u) {
   (given(u, "tree_roots") == NONE ? read_named_nodes : read_numbered_nodes)(u, &f);
   if (!f.roots.n) fail(u->c, "there are no trees");
   const char *combine = given_string(u, "combine");
-  return tables_of(&f, same(combine, "sum") ? K_ADD : same(combine, "min") ? K_MIN : K_MAX);
+  return tables_of(&f, last_of(dims_of(given(u, "x"))),
+                   same(combine, "sum")   ? K_ADD
+                   : same(combine, "min") ? K_MIN
+                                          : K_MAX);
 }
 
 static Ref builtin_extremes(Use *u) {
