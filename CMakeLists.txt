@@ -28,7 +28,8 @@ file(GLOB runtime_sources src/runtime/*.[ch] src/os/runtime/*.[ch] include/relax
 add_custom_command(
   OUTPUT prebuilt.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=prebuilt.c
-          -DCOMPILER=${CMAKE_C_COMPILER} -DCROSSCOMPILING=${CMAKE_CROSSCOMPILING}
+          "-DCOMPILER=${CMAKE_C_COMPILER}" "-DARGUMENTS=${CMAKE_C_COMPILER_ARG1}"
+          -DSKIP=$<OR:$<BOOL:${CMAKE_CROSSCOMPILING}>,$<BOOL:${APPLE}>>
           -P ${PROJECT_SOURCE_DIR}/cmake/runtime.cmake
   DEPENDS ${runtime_sources} cmake/runtime.cmake
   VERBATIM)

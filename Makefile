@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= $(shell nproc)
 ARGS ?=
+ARCH = $(shell uname -m)
 
 C_FILES = $(shell find include src python examples tests bench -name '*.[ch]' ! -path '*/fake_cuda/*')
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -17,7 +18,7 @@ MAKEFLAGS += --no-print-directory
 export ORT_DISABLE_TELEMETRY = 1
 export HF_HUB_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo bench bench-gpu test test-peers sanitize lint format clean coverage fuzz \
+.PHONY: all demo bench bench-gpu test test-peers wheel sanitize lint format clean coverage fuzz \
   search-build search-sequences search-programs search-operators search-mutants search-scale \
   search-faults search-races search-schedules
 
@@ -58,6 +59,16 @@ bench: .venv-bench/installed
 bench-gpu:
 	$(call compile,build,-DPython_EXECUTABLE=$(shell command -v $(PYTHON)))
 	PYTHONPATH=build/python $(PYTHON) bench/gpu.py $(ARGS)
+
+# zig compiles it against glibc 2.17, and auditwheel checks that and names it so.
+wheel:
+	$(PYTHON) -m venv .venv-wheel
+	.venv-wheel/bin/pip install --quiet --disable-pip-version-check auditwheel patchelf ziglang
+	rm -rf build-wheel
+	CC="$$(echo $(abspath .venv-wheel)/lib/*/site-packages/ziglang/zig) cc -target $(ARCH)-linux-gnu.2.17 -g0" \
+	  .venv-wheel/bin/pip wheel --no-deps --wheel-dir build-wheel .
+	PATH="$(abspath .venv-wheel)/bin:$$PATH" \
+	  auditwheel repair --plat manylinux_2_17_$(ARCH) --wheel-dir dist build-wheel/*.whl
 
 # The sanitizer's library must load before Python does. ld.so arranges that for this process alone,
 # where LD_PRELOAD would reach every compiler that the tests start.
@@ -148,4 +159,4 @@ format: $(VENV)/installed
 	$(VENV)/bin/ruff format
 
 clean:
-	rm -rf build build-sanitize build-lint build-fuzz build-races build-coverage
+	rm -rf build build-sanitize build-lint build-fuzz build-races build-coverage build-wheel

@@ -12,10 +12,13 @@ install(TARGETS relaxc relaxc_library EXPORT relaxc)
 install(DIRECTORY include/relaxc TYPE INCLUDE)
 
 # One object in which all but the rx_ functions are local, so that they cannot clash with a program's.
+if(NOT APPLE)  # whose linker does that by itself
+  set(localize COMMAND ${CMAKE_OBJCOPY} --localize-hidden relaxc.o)
+endif()
 add_custom_command(
   OUTPUT librelaxc.a
   COMMAND ${CMAKE_LINKER} -r $<TARGET_OBJECTS:relaxc_core> -o relaxc.o
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden relaxc.o
+  ${localize}
   COMMAND ${CMAKE_AR} rcs librelaxc.a relaxc.o
   DEPENDS relaxc_core $<TARGET_OBJECTS:relaxc_core>
   COMMAND_EXPAND_LISTS VERBATIM)

@@ -2,11 +2,15 @@
 #ifndef RELAXC_PYTHON_CORE_H
 #define RELAXC_PYTHON_CORE_H
 
-#define PY_SSIZE_T_CLEAN
+// No format may have a #: built with Python 3.13's headers, it fails on older ones.
 #include <Python.h>
 #include <stdbool.h>
 
 #include "relaxc/relaxc.h"
+
+// Python 3.12's headers take no reference here, which 3.10 and 3.11 need.
+#undef Py_RETURN_NONE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
 
 #define CONTEXT_CAPSULE "relaxc.context"
 #define MODULE_CAPSULE "relaxc.module"

@@ -123,7 +123,7 @@ static bool convert(Holder *holder, char letter, PyObject *object, Arguments *a)
       return PyUnicode_FSConverter(object, (void *)&object) && hold_object(holder, object) &&
              (a->text = PyBytes_AsString(object));
     case 'b':
-      return PyArg_Parse(object, "y#", &a->data, &a->size);
+      return PyBytes_AsStringAndSize(object, (char **)&a->data, &a->size) == 0;
     case 'o':
       return (a->options = to_options(holder, object));
     case 'v':

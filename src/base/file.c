@@ -211,6 +211,11 @@ const char *folder_of(Ctx *c, const char *path) {
   return length == 0 ? "." : format(c, "%.*s", MAX(length - 1, 1), path);
 }
 
+const char *portable_pos(Ctx *c, Pos pos) {
+  const char *text = describe_pos(c, pos), *path = pos ? c->places.at[pos - 1].source->path : "";
+  return text + MIN((size_t)(base_name(path) - path), strlen(text));
+}
+
 const char *with_extension(Ctx *c, const char *path, const char *extension) {
   const char *name = base_name(path), *dot = strrchr(name, '.');
   const size_t stem = dot && dot > name ? (size_t)(dot - path) : strlen(path);

@@ -49,6 +49,8 @@ const char *temporary_folder(Ctx *c, const char *parent);
 const char *base_name(const char *path);
 const char *resolved_path(Ctx *c, const char *path);  // as os_resolve(); NULL if that fails
 const char *folder_of(Ctx *c, const char *path);      // "." if there is none
+// As describe_pos(), without the file's folder: what is built must not depend on where it lay.
+const char *portable_pos(Ctx *c, Pos pos);
 // Replaces the last extension, if there is one. `extension` includes its dot.
 const char *with_extension(Ctx *c, const char *path, const char *extension);
 

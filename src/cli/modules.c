@@ -88,7 +88,7 @@ static void render(const char *dot, const char *path) {
   FILE *input = tmpfile();
   if (!input || fputs(dot, input) < 0 || fseek(input, 0, SEEK_SET) != 0)
     die(BAD_INPUT, "cannot write a temporary file: %s", strerror(errno));
-  const OsProcess process = os_start(command, input, NULL);
+  const OsProcess process = os_start(command, NULL, input, NULL);
   const int error = errno;
   fclose(input);
   if (!process)

@@ -4,7 +4,6 @@
 #include <ctype.h>
 
 #include "driver/library.h"
-#include "os/object.h"
 #include "os/runtime/system.h"
 #include "passes/functions/expose_kernels.h"
 
@@ -15,22 +14,47 @@
 
 // Linking takes about a second per 100 MB; a C compiler reads a string far more slowly.
 enum { MOST_LINKED_WEIGHTS = 256 << 20, MOST_WEIGHTS_AS_C = 8 << 20 };
+enum { ROOM_FOR_CODE = 64 << 20 };  // more than a build's sources and objects take
 
-Digest build_identity(Ctx *c, Ref module, const Options *options) {
+Subject subject_of(Ctx *c, Ref module, const char *name, const Options *options) {
   const double start = seconds_now();
-  Digest identity = digest_module(c, module);
-  digest_text(&identity, relaxc_identity);
-  digest_text(&identity, find_target(c, options->value[OPTION_TARGET])->name);
-  EACH (spelling, pipeline_spellings(c, options)) digest_text(&identity, str_of(spelling));
+  const Subject subject = {module, digest_module(c, module), name};
   report_time(c, options, "hashing", start);
+  return subject;
+}
+
+Digest build_identity(Ctx *c, const Subject *subject, const Options *options) {
+  Digest identity = subject->digest.contents;
+  digest_text(&identity, relaxc_identity);
+  digest_text(&identity, target_of(c, options)->name);
+  EACH (spelling, pipeline_spellings(c, options)) digest_text(&identity, str_of(spelling));
   return identity;
 }
 
-Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const Options *options) {
-  Build *b = NEW(c, Build, 1);
-  *b = (Build){.c = c, .options = options, .cache = cache_folder(c, options)};
-  b->target = find_target(c, options->value[OPTION_TARGET]);
+static Compiler housed(const Build *b, Compiler compiler) {
+  return with_spare_cache(b->c, compiler, b->cache ? b->cache : b->work);
+}
+
+// "native" is the best that both the processor and the compiler know.
+static const Options *within_reach(const Build *b, const Options *options) {
+  Ctx *c = b->c;
+  const Target *target = target_of(c, options);
+  if (!target->isa->stand_in || same(target->name, options->value[OPTION_TARGET]) ||
+      option_is(options, OPTION_EMIT, "c"))
+    return options;
+  Options *lowered = NEW(c, Options, 1);
+  *lowered = *options;
+  lowered->value[OPTION_TARGET] =
+      known_isa(c, target_compiler(c, options, target), target->isa, b->work)->name;
+  return lowered;
+}
+
+static void begin_build(Build *b, const Subject *subject) {
+  Ctx *c = b->c;
+  const Ref module = subject->module;
   b->work = temporary_folder(c, b->cache);
+  const Options *options = b->options = within_reach(b, b->options);
+  b->target = target_of(c, options);
   b->lowered = run_pipeline(c, module, options);
   const double start = seconds_now();
   b->program = emit_program(c, b->lowered, b->target);
@@ -40,12 +64,42 @@ Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const 
 
   Descriptor *d = &b->descriptor;
   d->model = describe_module(c, expose_kernels(c, module));
-  d->model.name = c_identifier(c, options->value[OPTION_NAME] ? options->value[OPTION_NAME] : name);
+  d->model.name =
+      c_identifier(c, options->value[OPTION_NAME] ? options->value[OPTION_NAME] : subject->name);
   if (!isalpha((unsigned char)*d->model.name)) d->model.name = format(c, "m%s", d->model.name);
   d->model.target = b->target->name;
   d->cpu_features = b->target->isa->features;
+  const Digest identity = build_identity(c, subject, options);
   memcpy(d->identity, identity.word, sizeof d->identity);
-  return b;
+}
+
+typedef struct {
+  Build build;
+  const Subject *subject;
+  void (*finish)(Build *, void *);
+  void *arg;
+} Attempt;
+
+static void attempt_build(Ctx *c, void *arg) {
+  Attempt *attempt = arg;
+  (void)c;
+  begin_build(&attempt->build, attempt->subject);
+  attempt->finish(&attempt->build, attempt->arg);
+}
+
+// The cause of a failure is no guide: a compiler cannot even say why on a full disk.
+void run_build(Ctx *c, const Subject *subject, const Options *options,
+               void (*finish)(Build *, void *), void *arg) {
+  const char *cache = cache_folder(c, options);
+  Attempt attempt = {{.c = c, .options = options, .cache = cache}, subject, finish, arg};
+  if (protect(c, attempt_build, &attempt)) return;
+  const Build *b = &attempt.build;
+  const bool was_writing = !b->work || b->lowered;
+  const int64_t room = 2 * b->program.weight_bytes + ROOM_FOR_CODE;  // an image, and its object
+  if (!cache || c->out_of_memory || !was_writing || !cache_lacks_room(c, cache, room))
+    fail_again(c);
+  attempt.build = (Build){.c = c, .options = options};
+  if (!protect(c, attempt_build, &attempt)) fail_again(c);
 }
 
 // It is built without the target's flags, because it is what checks the CPU.
@@ -91,7 +145,7 @@ const rx_model *build_for_host(Build *b, const Program *program, Descriptor desc
                                const char *defines) {
   Ctx *c = b->c;
   const Target *host = find_target(c, "native");
-  const Compiler compiler = host_compiler(c, b->options, b->target);
+  const Compiler compiler = housed(b, host_compiler(c, b->options, b->target));
   descriptor.model.target = host->name;
   descriptor.cpu_features = "";
   CFile file = {.c = c};
@@ -101,7 +155,8 @@ const rx_model *build_for_host(Build *b, const Program *program, Descriptor desc
 
   const char *stem = format(c, "%s/%s", b->work, descriptor.model.name);
   const char *library = format(c, "%s" OS_SHARED_EXTENSION, stem),
-             *flags = format(c, QUICK_FLAGS " %s", host->isa->flags);
+             *flags = format(c, QUICK_FLAGS " %s",
+                             isa_flags(compiler, known_isa(c, compiler, host->isa, b->work)));
   Job *job = start_compiling(c, compiler, flags, stem, text_of(&file.text));
   RuntimeObject *runtime = start_runtime(b, compiler, defines);
   Words objects = {0};
@@ -135,19 +190,20 @@ static Jobs start_model(Build *b, Compiler compiler, const char *preamble) {
       add_kernels(&file, &b->program, share, i);
     else
       add_host(&file, &b->program, &b->descriptor);
-    const char *flags =
-        i < shares ? format(c, KERNEL_FLAGS " %s", b->target->isa->flags) : HOST_FLAGS;
+    const char *flags = i < shares
+                            ? format(c, KERNEL_FLAGS " %s", isa_flags(compiler, b->target->isa))
+                            : HOST_FLAGS;
     const char *stem = format(c, i < shares ? "%s/kernels%d" : "%s/host%d", b->work, i);
     PUSH(c, &jobs, start_compiling(c, compiler, flags, stem, text_of(&file.text)));
   }
   return jobs;
 }
 
-const char *embedding(Ctx *c, const char *symbol, const char *path) {
+const char *embedding(Ctx *c, const OsSystem *system, const char *symbol, const char *path) {
   Text escaped = {0};
   for (const unsigned char *at = (const unsigned char *)path; *at; at++)
     put(c, &escaped, isalnum(*at) || *at == '/' ? "%c" : "\\%03o", *at);
-  const char *assembly = format(c, OS_EMBEDDING("%s", "%s"), symbol, symbol, symbol, escaped.at);
+  const char *assembly = format(c, system->embedding, symbol, escaped.at);
   return format(c, "__asm__(%s);\n", c_string(c, assembly));
 }
 
@@ -155,23 +211,34 @@ static void link_library(Build *b, Compiler compiler, const Words *objects, bool
                          Output *out) {
   Ctx *c = b->c;
   const char *log = format(c, "%s/link.log", b->work);
-  if (!is_static && out->draft) {
+  const OsSystem *system = b->target->platform->system;
+  if (!is_static && !system->name_flag && out->draft) {
     link_shared(c, compiler, objects, out->draft, log);
     return;
   }
-  const char *linked = format(c, "%s/linked", b->work);
-  if (is_static)
-    link_static(c, objects, linked, log);
-  else
-    link_shared(c, compiler, objects, linked, log);
+  const char *linked = format(c, "%s/%s", temporary_folder(c, b->work), base_name(out->path));
+  (is_static ? link_static : link_shared)(c, compiler, objects, linked, log);
   const Mapping contents = map_file_briefly(c, linked);
   write_output(c, out, contents.data, contents.size);
+  if (is_static || !system->import_extension) return;
+  b->descriptor.import_attribute = system->import_attribute;
+  const char *imports = with_extension(c, linked, system->import_extension);
+  if (out->draft && os_exists(imports))  // zig writes one, and other compilers if they are asked
+    copy_file(c, imports, with_extension(c, out->path, system->import_extension));
+}
+
+// Stops a compiler that would make code for some other system.
+static const char *system_check(Ctx *c, const Options *options, const OsSystem *system) {
+  if (!options->value[OPTION_PLATFORM]) return "";
+  return format(c, "#ifndef %s\n#error this compiler does not build for %s\n#endif\n",
+                system->macro, system->name);
 }
 
 void write_library(Build *b, const char *path, bool is_static, const char *weights) {
   Ctx *c = b->c;
   Descriptor *d = &b->descriptor;
-  const Compiler compiler = target_compiler(c, b->options, b->target);
+  const Compiler compiler = housed(b, target_compiler(c, b->options, b->target));
+  const OsSystem *system = b->target->platform->system;
   Output *library = begin_output(c, path), *image = NULL;
   double time = seconds_now();
   say(c, RX_LOG_PROGRESS, "compiling %d kernels", b->program.kernels.n);
@@ -179,14 +246,16 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
   // Static libraries share one namespace with each other, hidden symbols included.
   const char *runtime_prefix = is_static ? prefix_runtime(c, d->model.name) : "";
   Text preamble = {0};
-  put(c, &preamble, "%s%s", runtime_prefix,
+  put(c, &preamble, "%s%s%s", system_check(c, b->options, system), runtime_prefix,
       is_static ? prefix_kernels(c, &b->program, d->model.name) : "#define RT_SHARED\n");
   if (b->program.weight_bytes) {
     image = begin_output(c, weights ? weights : format(c, "%s/weights", b->work));
     d->weights_file = weights ? base_name(weights) : NULL;
     d->weights = weights ? NULL : format(c, "%s_linked_weights", d->model.name);
   }
-  if (d->weights) put(c, &preamble, "extern const char %s[] " OS_HIDDEN ";\n", d->weights);
+  if (d->weights)
+    b->program.host =
+        format(c, "extern const char %s[] RT_HIDDEN;\n%s", d->weights, b->program.host);
   RuntimeObject *runtime = start_runtime(b, compiler, runtime_prefix);
   Jobs jobs = start_model(b, compiler, text_of(&preamble));
 
@@ -194,7 +263,7 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
   if (image && d->weights)
     PUSH(c, &jobs,
          start_compiling(c, compiler, "", format(c, "%s/embedded", b->work),
-                         embedding(c, d->weights, image->draft)));
+                         embedding(c, system, d->weights, image->draft)));
   time = report_time(c, b->options, "preparing weights (while the C compiler runs)", time);
   Words objects = {0};
   for (int i = 0; i < jobs.n; i++) PUSH(c, &objects, finish_job(c, jobs.at[i]));
@@ -217,30 +286,45 @@ static bool weights_go_inside(const Build *b, int64_t most) {
   return option_is(b->options, OPTION_WEIGHTS, "inside");
 }
 
+static void export_folder(Build *b, void *path) {
+  begin_group(b->c, path);
+  write_c_folder(b, path, weights_go_inside(b, MOST_WEIGHTS_AS_C));
+  end_group(b->c);
+}
+
+static bool is_static_library(const Options *options, const char *path) {
+  if (options->value[OPTION_EMIT]) return option_is(options, OPTION_EMIT, "static");
+  return ends_with(path, OS_STATIC_EXTENSION) || ends_with(path, OS_WINDOWS_STATIC_EXTENSION);
+}
+
+static void export_library(Build *b, void *path) {
+  Ctx *c = b->c;
+  begin_group(c, folder_of(c, path));
+  write_library(
+      b, path, is_static_library(b->options, path),
+      weights_go_inside(b, MOST_LINKED_WEIGHTS) ? NULL : with_extension(c, path, ".weights"));
+  if (!os_exists(path) || file_stamp(c, path))  // a device has nothing beside it
+    write_text(c, with_extension(c, path, ".h"),
+               emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
+  end_group(c);
+}
+
 void export_module(Ctx *c, Ref module, const char *path, const Options *options) {
-  const Digest identity = build_identity(c, module, options);
   if (option_is(options, OPTION_EMIT, "c")) {
-    Build *b = begin_build(c, module, identity, "model", options);
-    begin_group(c, path);
-    write_c_folder(b, path, weights_go_inside(b, MOST_WEIGHTS_AS_C));
-    end_group(c);
+    const Subject subject = subject_of(c, module, "model", options);
+    run_build(c, &subject, options, export_folder, (void *)path);
     return;
   }
   if (options->value[OPTION_NO_HEAP]) fail(c, "--no-heap goes with --emit c");
   if (option_is(options, OPTION_TARGET, "wasm32")) fail(c, "--target wasm32 goes with --emit c");
-  const char *header = with_extension(c, path, ".h");
-  const char *weights = with_extension(c, path, ".weights");
-  if (same(header, path) || same(weights, path))
+  const char *imports = target_of(c, options)->platform->system->import_extension;
+  if (same(with_extension(c, path, ".h"), path) ||
+      same(with_extension(c, path, ".weights"), path) ||
+      (imports && ends_with(path, imports) && !is_static_library(options, path)))
     fail(c,
          "'%s' is the name of a file that goes beside the library; use " OS_SHARED_EXTENSION
          " or " OS_STATIC_EXTENSION,
          path);
-  const bool is_static = options->value[OPTION_EMIT] ? option_is(options, OPTION_EMIT, "static")
-                                                     : ends_with(path, OS_STATIC_EXTENSION);
-  Build *b = begin_build(c, module, identity, with_extension(c, base_name(path), ""), options);
-  begin_group(c, folder_of(c, path));
-  write_library(b, path, is_static, weights_go_inside(b, MOST_LINKED_WEIGHTS) ? NULL : weights);
-  if (!os_exists(path) || file_stamp(c, path))  // a device has nothing beside it
-    write_text(c, header, emit_header(c, &b->descriptor, embedded_text(c, "relaxc/model.h")));
-  end_group(c);
+  const Subject subject = subject_of(c, module, with_extension(c, base_name(path), ""), options);
+  run_build(c, &subject, options, export_library, (void *)path);
 }

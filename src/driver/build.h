@@ -28,10 +28,19 @@ typedef struct {
 
 // ---- build.c ----
 
+// What a build is of.
+typedef struct {
+  Ref module;
+  ModuleDigest digest;
+  const char *name;  // need not be an identifier
+} Subject;
+Subject subject_of(Ctx *c, Ref module, const char *name, const Options *options);
 // What decides a build's code and weights, apart from the C compiler.
-Digest build_identity(Ctx *c, Ref module, const Options *options);
-// Lowers the module and emits its program. `name` need not be an identifier.
-Build *begin_build(Ctx *c, Ref module, Digest identity, const char *name, const Options *options);
+Digest build_identity(Ctx *c, const Subject *subject, const Options *options);
+// Lowers the module, emits its program and has `finish` write it. If that fails while the cache is
+// full, all is done once more without the cache. Its temporary folders are then removed.
+void run_build(Ctx *c, const Subject *subject, const Options *options,
+               void (*finish)(Build *, void *), void *arg);
 bool has_system(const Build *b);  // whether the model may use threads and files
 // For a program that the build itself runs. `defines` is #define lines, or "". The model and the
 // instance last until the innermost protect() ends.
@@ -41,7 +50,7 @@ rx_instance *instantiate(Ctx *c, const rx_model *model, const rx_options *option
 // `weights` is the file that they go into, beside the library; NULL links them in.
 void write_library(Build *b, const char *path, bool is_static, const char *weights);
 // C that defines `symbol` as the contents of a file.
-const char *embedding(Ctx *c, const char *symbol, const char *path);
+const char *embedding(Ctx *c, const OsSystem *system, const char *symbol, const char *path);
 
 // Writes what `relaxc build` does: a library with its header, or a folder of C.
 void export_module(Ctx *c, Ref module, const char *path, const Options *options);

@@ -1,7 +1,6 @@
 // `--emit c`: the whole model, with its runtime, as one C file in which only the descriptor is
 // visible.
 #include "driver/build.h"
-#include "os/object.h"
 
 enum { BYTES_PER_LINE = 32, LINES_PER_WRITE = 1024 };
 
@@ -37,7 +36,8 @@ static const char *include_weights(Build *b, const char *stem, const char *image
 }
 
 static const char *libraries(const Build *b) {
-  return has_system(b) ? OS_MATH_LIBRARY " " OS_THREAD_LIBRARY : OS_MATH_LIBRARY;
+  const char *threads = has_system(b) ? b->target->platform->system->thread_library : NULL;
+  return threads ? format(b->c, OS_MATH_LIBRARY " %s", threads) : OS_MATH_LIBRARY;
 }
 
 static const char *cmake_lists(Build *b, const char *flags) {

@@ -10,7 +10,7 @@
 #define TALLY "relaxc-tally"
 enum {
   DEFAULT_LIMIT_MB = 4000,
-  LARGEST_READ = 4 << 20,  // a larger file is sealed by its size and time, and not its contents
+  LARGEST_READ = 4 << 20,  // a larger file is not read while its size and time are as sealed
   BLOCK_BYTES = 4096,
   ABANDONED_SECONDS = 6 * 3600,
 };
@@ -38,12 +38,26 @@ static bool attempt(Ctx *c, void (*body)(Ctx *, void *), const void *arg) {
 
 static void make_cache(Ctx *c, void *path) { make_folders(c, path); }
 
-const char *cache_folder(Ctx *c, const Options *options) {
+const char *cache_to_read(Ctx *c, const Options *options) {
   if (c->backends) return NULL;  // what those do is not part of any key
   const char *path = options->value[OPTION_NO_CACHE] ? NULL : cache_path(c);
-  if (!path || !attempt(c, make_cache, path) || !os_can_write(path)) return NULL;
+  if (!path || !attempt(c, make_cache, path)) return NULL;
   // Absolute, since a library finds its weights by this path after the process may have moved.
   return resolved_path(c, path);
+}
+
+const char *cache_folder(Ctx *c, const Options *options) {
+  const char *path = cache_to_read(c, options);
+  return path && os_can_write(path) ? path : NULL;
+}
+
+bool cache_lacks_room(Ctx *c, const char *cache, int64_t bytes) {
+  const char *path = format(c, "%s/.relaxc-room-%lld", cache, (long long)os_this_process());
+  const OsFile file = os_open(path, OS_UPDATE);
+  os_remove_file(path);
+  const bool fits = file != OS_NO_FILE && os_reserve(file, bytes);
+  os_close(file);
+  return !fits;
 }
 
 // ---- Listing. ----
@@ -165,7 +179,8 @@ static void count_bytes(Ctx *c, const char *cache, int64_t added) {
 
 // ---- Entries. ----
 
-static const char *seal_of(Ctx *c, const char *folder) {
+// A line of the seal. `by_time` spares the reading of large files.
+static const char *seal_of(Ctx *c, const char *folder, bool by_time) {
   const Items files = list_folder(c, folder);
   Digest sum = {{0}};  // a sum, since files are listed in any order
   for (int i = 0; i < files.n; i++) {
@@ -173,7 +188,7 @@ static const char *seal_of(Ctx *c, const char *folder) {
     if (same(base_name(file->path), SEAL)) continue;
     Digest digest = {{0}};
     digest_text(&digest, base_name(file->path));
-    if (file->info.size > LARGEST_READ) {
+    if (by_time && file->info.size > LARGEST_READ) {
       digest_bytes(&digest, &file->info.size, sizeof file->info.size);
       digest_bytes(&digest, &file->info.modified, sizeof file->info.modified);
     } else {
@@ -182,14 +197,29 @@ static const char *seal_of(Ctx *c, const char *folder) {
     }
     for (int word = 0; word < COUNT(sum.word); word++) sum.word[word] += digest.word[word];
   }
-  return format(c, FORMAT "\n%s\n", digest_hex(c, sum));
+  return format(c, "%s\n", digest_hex(c, sum));
 }
 
+// Its first line, the two digests, and a digest of those.
+enum { SEAL_HEAD = sizeof FORMAT, SEAL_LINE = DIGEST_DIGITS + 1 };
+static const char *whole_seal(Ctx *c, const char *by_time, const char *by_contents) {
+  const char *text = format(c, FORMAT "\n%.*s%.*s", SEAL_LINE, by_time, SEAL_LINE, by_contents);
+  Digest check = {{0}};
+  digest_text(&check, text);
+  return format(c, "%s%s\n", text, digest_hex(c, check));
+}
+
+// A copy, such as one in a container's image, has other times; then all its contents are read.
 static void check_seal(Ctx *c, void *folder) {
   const Mapping found = map_file_briefly(c, format(c, "%s/" SEAL, (const char *)folder));
-  const char *seal = seal_of(c, folder);
-  if (found.size != strlen(seal) || memcmp(found.data, seal, found.size) != 0)
-    fail(c, "a cache entry is damaged");
+  if (found.size == SEAL_HEAD + 3 * SEAL_LINE) {
+    const char *by_time = found.data + SEAL_HEAD, *by_contents = by_time + SEAL_LINE;
+    if (strncmp(found.data, whole_seal(c, by_time, by_contents), found.size) == 0 &&
+        (starts_with(by_time, seal_of(c, folder, true)) ||
+         starts_with(by_contents, seal_of(c, folder, false))))
+      return;
+  }
+  fail(c, "a cache entry is damaged");
 }
 
 // Whether the locked folder still has its name: it may have been evicted before the lock was won.
@@ -204,6 +234,7 @@ Entry *cache_find(Ctx *c, const char *cache, Digest key) {
   Entry *entry = locked(c, format(c, "%s/%s", cache, digest_hex(c, key)), OS_READ);
   if (!entry || !is_in_place(entry)) return NULL;
   if (!attempt(c, check_seal, entry->path)) {
+    if (!os_can_write(cache)) return NULL;
     // Moved aside in one step, so that a sound entry that takes its place is not harmed.
     const char *aside = temporary_folder(c, cache);
     if (is_in_place(entry) && !os_rename(entry->path, aside)) os_remove_file(entry->path);
@@ -216,7 +247,9 @@ Entry *cache_find(Ctx *c, const char *cache, Digest key) {
 Entry *cache_store(Ctx *c, const char *cache, Digest key, const char *draft) {
   Entry *entry = cache ? locked(c, draft, OS_READ) : NULL;
   if (!entry) return NULL;
-  write_text(c, format(c, "%s/" SEAL, draft), seal_of(c, draft));
+  write_text(c, format(c, "%s/" SEAL, draft),
+             whole_seal(c, seal_of(c, draft, true), seal_of(c, draft, false)));
+  os_copy_permissions(cache, draft);  // whoever may read the cache may use the entry
   entry->path = format(c, "%s/%s", cache, digest_hex(c, key));
   if (!os_rename(draft, entry->path)) return cache_find(c, cache, key);  // another build won
   count_bytes(c, cache, folder_bytes(c, entry->path));

@@ -16,7 +16,9 @@ typedef struct {
 
 // NULL if caching is off or has no writable folder. The other functions then find nothing.
 const char *cache_folder(Ctx *c, const Options *options);
-Entry *cache_find(Ctx *c, const char *cache, Digest key);  // NULL if absent or damaged
+const char *cache_to_read(Ctx *c, const Options *options);  // the same, but it may be read-only
+bool cache_lacks_room(Ctx *c, const char *cache, int64_t bytes);  // on its disk, or in the quota
+Entry *cache_find(Ctx *c, const char *cache, Digest key);         // NULL if absent or damaged
 // Makes an entry of `draft`, a temporary folder within the cache. Gives NULL, leaving the draft as
 // it was, if there is no cache or the entry cannot be made.
 Entry *cache_store(Ctx *c, const char *cache, Digest key, const char *draft);

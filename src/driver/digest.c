@@ -36,7 +36,7 @@ void digest_text(Digest *digest, const char *text) { digest_bytes(digest, text, 
 
 typedef struct {
   Ctx *c;
-  Digest digest;
+  Digest digest, files;
   Map order;  // node or source -> when it was first met
 } Digester;
 
@@ -52,7 +52,7 @@ static void digest_place(Digester *d, const Place *place) {
   digest_word(&d->digest, place->offset);
   digest_text(&d->digest, place->label ? place->label : "");
   if (!is_new(d, place->source)) return;
-  digest_text(&d->digest, place->source->path);
+  digest_text(&d->files, base_name(place->source->path));
   if (place->source->text) digest_bytes(&d->digest, place->source->text, place->source->size);
 }
 
@@ -72,12 +72,12 @@ static void digest_node(Digester *d, Ref e) {
   EACH (kid, e) digest_node(d, kid);
 }
 
-Digest digest_module(Ctx *c, Ref module) {
+ModuleDigest digest_module(Ctx *c, Ref module) {
   const Arena mark = c->scratch;
   Digester d = {.c = c};
   digest_node(&d, module);
   scratch_release(c, mark);
-  return d.digest;
+  return (ModuleDigest){d.digest, d.files};
 }
 
 const char *digest_hex(Ctx *c, Digest digest) {

@@ -11,8 +11,12 @@ typedef struct {
 
 void digest_bytes(Digest *digest, const void *data, size_t size);
 void digest_text(Digest *digest, const char *text);
-// Covers all that can reach generated code: names, source positions and every constant's bytes.
-Digest digest_module(Ctx *c, Ref module);
+// Together, all that can reach generated code.
+typedef struct {
+  Digest contents;  // names, source positions and every constant's bytes
+  Digest files;     // the names of the files that the positions are in, without their folders
+} ModuleDigest;
+ModuleDigest digest_module(Ctx *c, Ref module);
 const char *digest_hex(Ctx *c, Digest digest);
 enum { DIGEST_DIGITS = 32 };
 

@@ -5,6 +5,7 @@
 #include "formats/array.h"
 #include "passes/pass.h"
 #include "relaxc/relaxc.h"
+#include "target/target.h"
 
 // ---- Options (options.c). ----
 
@@ -17,6 +18,7 @@
   X(DATA_DIR, "data-dir", "FOLDER", NULL, true, "also let ONNX external data lie in this folder")  \
   X(MODULE, "module", "NAME", NULL, true, "choose among the modules of a script")                  \
   X(TARGET, "target", "NAME", "native", true, "native, a CPU such as x86-64-v3, opencl or cuda")   \
+  X(PLATFORM, "platform", "NAME", NULL, true, "linux[-musl|-glibc2.N], windows or macos")          \
   X(CUDA_ARCH, "cuda-arch", "LIST", "sm_75,sm_80,sm_90", true, "the GPUs to compile CUDA for")     \
   X(NO_WINOGRAD, "no-winograd", NULL, NULL, true, "compute all convolutions directly")             \
   X(PRECISION, "precision", "exact|fast", "exact", true, "fast: large products run in int16")      \
@@ -28,7 +30,7 @@
   X(NAME, "name", "NAME", NULL, true, "the model's name in C (default: the output's name)")        \
   X(WEIGHTS, "weights", "inside|beside", NULL, false, "where the weights go (default: by size)")   \
   X(NO_HEAP, "no-heap", NULL, NULL, false, "with --emit c: use no heap, threads or files")         \
-  X(CC, "cc", "COMMAND", NULL, true, "the C compiler (default: $CC, or else cc)")                  \
+  X(CC, "cc", "COMMAND", NULL, true, "the C compiler (default: $CC, cc or zig)")                   \
   X(CFLAGS, "cflags", "FLAGS", NULL, true, "more flags for it (default: $RELAXC_CFLAGS)")          \
   X(NO_CACHE, "no-cache", NULL, NULL, false, "neither read nor write the cache")                   \
   X(PRINT_AFTER_ALL, "print-after-all", NULL, NULL, false, "show the module after each pass")      \
@@ -43,7 +45,8 @@ typedef struct {
 } Options;
 
 Options parse_options(Ctx *c, const char *const *words);
-int find_option(const char *name);  // -1 if there is none
+int find_option(const char *name);                        // -1 if there is none
+const Target *target_of(Ctx *c, const Options *options);  // on its platform
 bool option_is(const Options *options, Option option, const char *value);
 const char *output_options(Ctx *c, const Options *options);  // those that can change a library
 const char *environment(const char *name);                   // NULL if unset or empty

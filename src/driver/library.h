@@ -10,8 +10,10 @@ struct rx_library {
   const rx_model *model;
   const char *weights_file;  // "" if there is none
   OsFile lock;               // on its cache entry, or OS_NO_FILE
-  OsProcess owner;           // the process that removes its folder; 0 if the folder stays
   char path[OS_PATH_BYTES];
+  OsProcess owner;                  // the process that removes the next two, if they are not empty
+  char own_folder[OS_PATH_BYTES];   // that of `path`, if it is in no cache
+  char copy_folder[OS_PATH_BYTES];  // holds what is loaded, if `path` is on a noexec mount
 };
 
 // The caller closes what these four give.

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "driver/driver.h"
-#include "target/target.h"
 
 #define AS_ROW(id, name, value, fallback, changes_output, summary) \
   {{name, value, summary}, fallback, changes_output},
@@ -66,6 +65,11 @@ static void check_choice(Ctx *c, const rx_entry *entry, const char *value) {
     fail(c, "--%s takes %s, not '%s'", entry->name, entry->arguments, value);
 }
 
+const Target *target_of(Ctx *c, const Options *options) {
+  const Target *target = find_target(c, options->value[OPTION_TARGET]);
+  return on_platform(c, target, options->value[OPTION_PLATFORM]);
+}
+
 Options parse_options(Ctx *c, const char *const *words) {
   Options options = {.shapes = empty_dict(c), .dims = empty_dict(c)};
   for (int i = 0; i < N_OPTIONS; i++) options.value[i] = rows[i].fallback;
@@ -83,7 +87,7 @@ Options parse_options(Ctx *c, const char *const *words) {
     if (option == OPTION_DIM) options.dims = with_sizes(c, options.dims, option, value);
   }
   // Its transforms pay in a CPU's cache, and would be round trips to a GPU's memory.
-  if (find_target(c, options.value[OPTION_TARGET])->device) options.value[OPTION_NO_WINOGRAD] = "";
+  if (target_of(c, &options)->device) options.value[OPTION_NO_WINOGRAD] = "";
   return options;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
 extern const EmbeddedFile embedded_files[];  // ends with a NULL name
 extern const char relaxc_identity[];         // a hash of all of relaxc's sources
 
-// The runtime compiled for this machine, by cmake/runtime.cmake; empty if relaxc was
+// The runtime compiled for this machine, by cmake/runtime.cmake; empty on macOS, or if relaxc was
 // cross-compiled.
 Bytes prebuilt_runtime(void);
 

@@ -73,7 +73,7 @@ int64_t measure_workspace(Build *b, const char *image) {
   descriptor.model.name = "measure";
   descriptor.weights = image ? "linked_weights" : NULL;
   const char *preamble = image ? format(c, "%sextern const char linked_weights[];\n",
-                                        embedding(c, descriptor.weights, image))
+                                        embedding(c, os_this_system(), descriptor.weights, image))
                                : "";
   Program program = b->program;
   program.host = format(c, "%s%s", preamble, program.host);

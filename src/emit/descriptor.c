@@ -1,7 +1,5 @@
 #include "emit/descriptor.h"
 
-#include "os/object.h"
-
 static int port_kind(Ref type) {
   switch (type->kind) {
     case K_TENSOR_TYPE:
@@ -204,25 +202,25 @@ const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d)
       program->has_workers ? "rt_warn_workers" : "0", d->weights ? d->weights : "0",
       d->weights_file ? file : "0", (unsigned long long)d->identity[0],
       (unsigned long long)d->identity[1]);
-  put(c, &out,
-      "#define RT_EXPORT " OS_EXPORTED
-      "\n"
-      "RT_EXPORT const rx_model " MODEL_SYMBOL_PREFIX
-      "%s = {\n"
+  const char *members = format(
+      c,
       "  .version = RX_MODEL_VERSION, .size = sizeof(rx_model), .name = \"%s\", .target = %s,\n"
       "  .n_functions = %d, .functions = descriptor_functions,\n"
       "  .n_kernels = %d, .kernels = descriptor_kernels,\n"
       "  .metadata = descriptor_metadata, .weight_bytes = %lld, .program = &descriptor_program,\n"
-      "  .create = rt_create, .destroy = rt_destroy, .call = rt_call, .error = rt_error};\n",
-      name, name, c_string(c, d->model.target), d->model.n_functions, program->kernels.n,
+      "  .create = rt_create, .destroy = rt_destroy, .call = rt_call, .error = rt_error",
+      name, c_string(c, d->model.target), d->model.n_functions, program->kernels.n,
       (long long)program->weight_bytes);
+  // A copy, since not every system lets a symbol have two names.
   put(c, &out,
+      "RT_EXPORT const rx_model " MODEL_SYMBOL_PREFIX
+      "%s = {\n%s};\n"
       "#ifdef RT_SHARED  // the names that the loader looks for\n"
-      "RT_EXPORT extern const rx_model " DESCRIPTOR_SYMBOL
-      " " OS_ALIAS_OF(MODEL_SYMBOL_PREFIX "%s") ";\n"
+      "RT_EXPORT const rx_model " DESCRIPTOR_SYMBOL
+      " = {\n%s};\n"
       "RT_EXPORT const char " WEIGHTS_FILE_SYMBOL
       "[] = %s;\n"
       "#endif\n",
-      name, file);
+      name, members, members, file);
   return text_of(&out);
 }

@@ -19,7 +19,8 @@ typedef struct {
   const char *weights;       // a C expression for the linked image, or NULL
   const char *weights_file;  // otherwise
   uint64_t identity[2];
-  int64_t workspace_bytes;  // for a model without a heap; else 0
+  int64_t workspace_bytes;       // for a model without a heap; else 0
+  const char *import_attribute;  // for the header's declaration, or NULL
 } Descriptor;
 
 // C that follows program->host.

@@ -79,7 +79,7 @@ const char *emit_header(Ctx *c, const Descriptor *descriptor, const char *api) {
   if (model->n_functions) put_functions(c, &out, model);
   put(c, &out,
       "#ifdef __cplusplus\nextern \"C\"\n#else\nextern\n#endif\n"
-      "const struct rx_model " MODEL_SYMBOL_PREFIX "%s;\n\n#endif\n\n%s",
-      name, api);
+      "%sconst struct rx_model " MODEL_SYMBOL_PREFIX "%s;\n\n#endif\n\n%s",
+      descriptor->import_attribute ? descriptor->import_attribute : "", name, api);
   return text_of(&out);
 }

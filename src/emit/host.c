@@ -1,6 +1,8 @@
 // Relax functions as C functions: calls, branches and bindings.
 #include "emit/host.h"
 
+#include "base/file.h"
+
 static void write_seq(Host *h, Ref seq, const char *target, bool last);
 
 static Home new_slot(Host *h, Ref type) {
@@ -250,7 +252,7 @@ static void write_seq(Host *h, Ref seq, const char *target, bool last) {
     const bool tail = last && i == bindings->n - 1 && binding && binding->kid[BIND_VAR] == result;
     if (binding && binding->pos && (binding->pos != c->pos || !i)) {
       c->pos = binding->pos;
-      line(&h->w, "place = %s;", c_string(c, describe_pos(c, c->pos)));
+      line(&h->w, "place = %s;", c_string(c, portable_pos(c, c->pos)));
     }
     if (tail && value->kind == K_CALL && value->kid[CALL_CALLEE] == NODE(c, K_GLOBAL, 0, h->name)) {
       write_restart(h, value->kid[CALL_ARGS]);

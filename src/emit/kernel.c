@@ -1,6 +1,7 @@
 // Kernels as C functions.
 #include "emit/kernel.h"
 
+#include "base/file.h"
 #include "ir/op/define.h"
 
 enum { STACK_BYTES = 8 << 10 };  // larger buffers come from the thread's scratch memory
@@ -315,7 +316,7 @@ int kernel_number(Emitter *e, Ref name) {
   Ref kernel = mod_get(e->mod, name);
   const Emitted entry = {.name = name_of(name),
                          .symbol = format(c, "k%d_%.48s", number, c_identifier(c, name_of(name))),
-                         .source = pos ? describe_pos(c, pos) : ""};
+                         .source = pos ? portable_pos(c, pos) : ""};
   PUSH(c, &e->program.kernels, entry);
   map_put_int(c, &e->kernel_numbers, name, number + 1);
   const char *code = write_kernel(e, kernel, entry.symbol);

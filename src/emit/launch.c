@@ -1,6 +1,7 @@
 // The parts of kernels that run on a device, and the calls that start them.
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "emit/kernel.h"
 #include "runtime/numeric.h"
 
@@ -23,7 +24,7 @@ int device_number(Emitter *e, Ref name) {
 int message_number(Writer *w, const char *text) {
   Ctx *c = w->c;
   Texts *messages = &w->launch->device->messages;
-  text = c->pos ? format(c, "%s: %s", describe_pos(c, c->pos), text) : text;
+  text = c->pos ? format(c, "%s: %s", portable_pos(c, c->pos), text) : text;
   if (!messages->n || !same(messages->at[messages->n - 1], text)) PUSH(c, messages, text);
   return messages->n;
 }

@@ -17,10 +17,13 @@ bool os_is_absolute(const char *path);
 bool os_resolve(const char *path, char resolved[static OS_PATH_BYTES]);
 bool os_exists(const char *path);
 bool os_can_write(const char *path);
+bool os_forbids_code(const char *path);  // whether its file system is mounted noexec
 // Whether it is a device, a pipe or a standard stream: what cannot be replaced, only written to.
 bool os_is_stream(const char *path);
 bool os_rename(const char *from, const char *to);  // in one step, replacing a file or empty folder
 bool os_remove_file(const char *path);
+bool os_link(const char *target, const char *path);
+void os_copy_permissions(const char *from, const char *to);  // but only the owner may write
 void os_touch(const char *path);
 
 typedef struct {
@@ -75,7 +78,7 @@ void os_unmap(const void *data, size_t size);
 // With those above it. On failure, `path` is cut short to the folder that could not be made.
 bool os_make_folders(char *path);
 bool os_make_unique_folder(char *pattern);  // replaces the XXXXXX at its end
-void os_remove_folder(const char *path);    // and the files directly in it, as far as it can
+void os_remove_folder(const char *path);    // and all that is in it, as far as it can
 const char *os_temporary_root(void);
 bool os_cache_root(char path[static OS_PATH_BYTES]);  // where the user's programs keep caches
 

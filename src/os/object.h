@@ -1,5 +1,5 @@
 // Object files and libraries: how they are named and recognised, and what the C compiler, the
-// assembler and the linker are told. These are the spellings of ELF and of GNU's tools.
+// assembler and the linker are told.
 #ifndef RELAXC_OS_OBJECT_H
 #define RELAXC_OS_OBJECT_H
 
@@ -8,6 +8,7 @@
 
 #define OS_SHARED_EXTENSION ".so"
 #define OS_STATIC_EXTENSION ".a"
+#define OS_WINDOWS_STATIC_EXTENSION ".lib"
 
 // Whether the name is one that any system gives a shared library: it ends in .so, .dylib or .dll,
 // in either case, or in .so and version numbers, as libm.so.6 does.
@@ -17,27 +18,34 @@ bool os_is_native_code(const void *data, size_t size);
 // Whether native code has all that its header promises. The loader crashes on any that has not.
 bool os_is_whole_library(const void *data, size_t size);
 
-// ---- In generated C. ----
+// ---- The systems that models are built for. ----
 
-#define OS_HIDDEN "__attribute__((visibility(\"hidden\")))"
-#define OS_EXPORTED "__attribute__((visibility(\"default\")))"
-#define OS_ALIAS_OF(symbol) "__attribute__((alias(\"" symbol "\")))"
-// Assembly that defines a hidden symbol as the contents of a file.
-#define OS_EMBEDDING(symbol, path)                                                   \
-  ".pushsection .rodata\n.balign 64\n.globl " symbol "\n.hidden " symbol "\n" symbol \
-  ":\n.incbin \"" path "\"\n.popsection"
+typedef struct {
+  const char *name;
+  const char *macro;   // which its C compilers define
+  const char *triple;  // as zig names it, after the architecture
+  const char *shared_flags, *shared_libraries;
+  // A library that holds its own name is linked under that name. This flag, or "", then precedes
+  // it. NULL for the others.
+  const char *name_flag;
+  // Programs link to a shared library through a second file, and must say what they import.
+  const char *import_extension, *import_attribute;
+  const char *thread_library;
+  const char *archiver_flags;
+  const char *embedding;  // assembly that defines the hidden symbol %1$s as the file %2$s
+} OsSystem;
+extern const OsSystem os_systems[];  // ends with a NULL name
+const OsSystem *os_this_system(void);
 
-// ---- On command lines. ----
+// Linux has a choice of C libraries.
+#define OS_GLIBC_TRIPLE "linux-gnu."  // before its version
+#define OS_MUSL_TRIPLE "linux-musl"
+enum { OS_OLDEST_GLIBC = 17 };  // of 2.17
 
 #define OS_OBJECT_FLAGS "-fPIC -fvisibility=hidden"
 #define OS_PRUNABLE_FLAGS "-ffunction-sections -fdata-sections"  // the linker drops what is unused
-// Without a build id, for which the linker would hash all the weights.
-#define OS_SHARED_FLAGS "-shared -pthread -Wl,--gc-sections,--as-needed,--build-id=none"
-#define OS_SHARED_LIBRARIES "-lm -ldl"
 #define OS_MATH_LIBRARY "-lm"
-#define OS_THREAD_LIBRARY "-pthread"
 #define OS_ARCHIVER "ar"
-#define OS_ARCHIVER_FLAGS "rcsD"
 #define OS_CROSS_COMPILER_SUFFIX "-linux-gnu-gcc"  // after the architecture's name
 
 #endif

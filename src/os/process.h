@@ -38,9 +38,10 @@ void os_unload_library(void *library);
 
 // Where os_start() would find the program.
 bool os_find_program(const char *name, char path[static OS_PATH_BYTES]);
-// `command` ends with NULL. The program reads `input`, or nothing for NULL. It writes to the file
-// `log`, or for NULL where we do. On failure gives 0 and sets errno.
-OsProcess os_start(const char *const *command, FILE *input, const char *log);
+// `command` ends with NULL. `variable` is a NAME=value to add to its environment, or NULL. The
+// program reads `input`, or nothing for NULL. It writes to the file `log`, or for NULL where we do.
+// On failure gives 0 and sets errno.
+OsProcess os_start(const char *const *command, const char *variable, FILE *input, const char *log);
 
 typedef struct {
   int status, signal;  // both 0 for success, or if the program around us discards such news

@@ -16,17 +16,18 @@ static bool rt_has_feature(const char *name, size_t length) {
   // `saved` are the registers that the system must preserve for the feature to be usable.
   static const struct {
     const char *name;
-    uint8_t leaf, subleaf, word, bit, saved;
+    unsigned leaf, subleaf, word, bit, saved;
   } features[] = {
-      {"ssse3", 1, 0, ECX, 9, 0},       {"sse4_1", 1, 0, ECX, 19, 0},
-      {"sse4_2", 1, 0, ECX, 20, 0},     {"popcnt", 1, 0, ECX, 23, 0},
-      {"avx", 1, 0, ECX, 28, YMM},      {"fma", 1, 0, ECX, 12, YMM},
-      {"f16c", 1, 0, ECX, 29, YMM},     {"bmi1", 7, 0, EBX, 3, 0},
-      {"bmi2", 7, 0, EBX, 8, 0},        {"avx2", 7, 0, EBX, 5, YMM},
-      {"avx512f", 7, 0, EBX, 16, ZMM},  {"avx512dq", 7, 0, EBX, 17, ZMM},
-      {"avx512cd", 7, 0, EBX, 28, ZMM}, {"avx512bw", 7, 0, EBX, 30, ZMM},
-      {"avx512vl", 7, 0, EBX, 31, ZMM}, {"avx512_vnni", 7, 0, ECX, 11, ZMM},
-      {"avx_vnni", 7, 1, EAX, 4, YMM},
+      {"ssse3", 1, 0, ECX, 9, 0},        {"sse4_1", 1, 0, ECX, 19, 0},
+      {"sse4_2", 1, 0, ECX, 20, 0},      {"popcnt", 1, 0, ECX, 23, 0},
+      {"avx", 1, 0, ECX, 28, YMM},       {"fma", 1, 0, ECX, 12, YMM},
+      {"f16c", 1, 0, ECX, 29, YMM},      {"bmi1", 7, 0, EBX, 3, 0},
+      {"bmi2", 7, 0, EBX, 8, 0},         {"avx2", 7, 0, EBX, 5, YMM},
+      {"avx512f", 7, 0, EBX, 16, ZMM},   {"avx512dq", 7, 0, EBX, 17, ZMM},
+      {"avx512cd", 7, 0, EBX, 28, ZMM},  {"avx512bw", 7, 0, EBX, 30, ZMM},
+      {"avx512vl", 7, 0, EBX, 31, ZMM},  {"avx512_vnni", 7, 0, ECX, 11, ZMM},
+      {"avx_vnni", 7, 1, EAX, 4, YMM},   {"movbe", 1, 0, ECX, 22, 0},
+      {"abm", 0x80000001, 0, ECX, 5, 0},
   };
   for (size_t i = 0; i < sizeof features / sizeof *features; i++) {
     if (!rt_is_word(features[i].name, name, length)) continue;
@@ -40,13 +41,13 @@ static bool rt_has_feature(const char *name, size_t length) {
   return false;
 }
 
-#elif defined(__aarch64__) && defined(__linux__) && !defined(RT_NO_OS)
+#elif defined(__aarch64__) && !defined(RT_NO_OS)
 
 static bool rt_has_feature(const char *name, size_t length) {
   static const struct {
     const char *name;
     int bit;
-  } features[] = {{"asimd", 1}, {"asimddp", 20}, {"i8mm", 32 + 13}};
+  } features[] = {{"asimd", RT_ASIMD}, {"asimddp", RT_DOTPROD}, {"i8mm", RT_I8MM}};
   for (size_t i = 0; i < sizeof features / sizeof *features; i++)
     if (rt_is_word(features[i].name, name, length))
       return rt_hardware_capabilities() >> features[i].bit & 1;

@@ -48,12 +48,12 @@ static void *rt_allocate_raw(rt_workspace *workspace, int64_t size) {
   // Tiles walk large tensors in strides that would each need another small page's translation.
   const size_t unit = size >= RT_HUGE_PAGE_BYTES / 2 ? RT_HUGE_PAGE_BYTES : RT_ALIGNMENT;
   const size_t rounded = ((size_t)size + unit - 1) & -unit;
-  void *memory = aligned_alloc(unit, rounded);
+  void *memory = RT_ALIGNED_ALLOC(unit, rounded);
   if (memory && unit == RT_HUGE_PAGE_BYTES) rt_prefer_huge_pages(memory, rounded);
   return memory;
 }
 
-RT_API void rt_free(void *memory) { free(memory); }
+RT_API void rt_free(void *memory) { RT_ALIGNED_FREE(memory); }
 
 #endif
 

@@ -3,6 +3,7 @@
 #define RELAXC_TARGET_TARGET_H
 
 #include "base/base.h"
+#include "os/object.h"
 
 typedef struct {
   const char *name;
@@ -12,11 +13,17 @@ typedef struct {
   int lanes;                 // float32 values in a vector
   int registers;             // vector registers
   int l2_bytes;
+  const char *zig_flags;  // since zig has its own names for processors
+  // If gcc 9 lacks these instructions, what "native" is for a compiler that does; else NULL.
+  const char *stand_in;
 } Isa;
 
 typedef struct {
   const char *name;
   bool has_system;  // threads, files and shared libraries
+  const OsSystem *system;
+  const char *triple;  // as zig names it, after the architecture
+  bool names_libc;     // whether it asks for another C library than the system compiler's
 } Platform;
 
 typedef struct {
@@ -29,5 +36,9 @@ typedef struct {
 // Takes the name of an instruction set or of a kind of device, or "native". Fails with a
 // suggestion.
 const Target *find_target(Ctx *c, const char *name);
+// The same target on a system such as "windows" or "linux-glibc2.28"; NULL leaves it as it is.
+const Target *on_platform(Ctx *c, const Target *target, const char *name);
+// The instruction sets that this processor can run, the best first; NULL after the last.
+const Isa *runnable_isa(int rank);
 
 #endif

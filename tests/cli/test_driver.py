@@ -85,8 +85,8 @@ def test_a_damaged_entry_is_rebuilt(cli, cache, pattern):
 def test_an_entry_of_another_version_or_a_damaged_alias_is_ignored(cli, cache):
     compiles(cli)
     compiles(cli)
-    (alias,) = cache.glob("*.alias")
-    alias.write_bytes(alias.read_bytes()[:40])
+    for alias in cache.glob("*.alias"):
+        alias.write_bytes(alias.read_bytes()[:40])
     assert not compiles(cli)
     (seal,) = [path.with_name("seal") for path in cache.glob("*/model.so")]
     assert seal.read_text().startswith("relaxc cache 1\n")

@@ -10,9 +10,23 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "os/runtime/system.h"
+
+#ifdef __APPLE__
+#include <sys/mount.h>
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#define O_PATH O_RDONLY
+
+static int posix_fallocate(int file, off_t start, off_t size) {
+  fstore_t room = {.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = size};
+  if (fcntl(file, F_PREALLOCATE, &room) != 0 && errno != ENOTSUP) return errno;
+  return ftruncate(file, start + size) == 0 ? 0 : errno;
+}
+#endif
 
 _Static_assert(OS_PATH_BYTES >= PATH_MAX, "realpath() may write PATH_MAX bytes");
 
@@ -32,6 +46,16 @@ bool os_resolve(const char *path, char resolved[static OS_PATH_BYTES]) {
 bool os_exists(const char *path) { return access(path, F_OK) == 0; }
 bool os_can_write(const char *path) { return access(path, W_OK) == 0; }
 
+bool os_forbids_code(const char *path) {
+#ifdef __APPLE__
+  struct statfs mount;
+  return statfs(path, &mount) == 0 && mount.f_flags & MNT_NOEXEC;
+#else
+  struct statvfs mount;
+  return statvfs(path, &mount) == 0 && mount.f_flag & ST_NOEXEC;
+#endif
+}
+
 // /dev/stdout is a link, which may lead to a regular file.
 bool os_is_stream(const char *path) {
   OsFileInfo info;
@@ -41,6 +65,13 @@ bool os_is_stream(const char *path) {
 
 bool os_rename(const char *from, const char *to) { return rename(from, to) == 0; }
 bool os_remove_file(const char *path) { return unlink(path) == 0; }
+bool os_link(const char *target, const char *path) { return symlink(target, path) == 0; }
+
+void os_copy_permissions(const char *from, const char *to) {
+  struct stat status;
+  if (stat(from, &status) == 0) chmod(to, status.st_mode & 0755);
+}
+
 void os_touch(const char *path) { utimensat(AT_FDCWD, path, NULL, 0); }
 
 // A time beyond the year 2262 wraps.
@@ -181,14 +212,22 @@ bool os_make_folders(char *path) {
 
 bool os_make_unique_folder(char *pattern) { return mkdtemp(pattern); }
 
-void os_remove_folder(const char *path) {
-  DIR *folder = opendir(path);
-  if (!folder) return;
-  for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
-    unlinkat(dirfd(folder), entry->d_name, 0);
+static void remove_folder_in(int parent, const char *name) {
+  const int inner = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  DIR *folder = inner < 0 ? NULL : fdopendir(inner);
+  if (!folder) {
+    os_close(inner);
+    return;
+  }
+  for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+    const bool own = strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+    if (own && unlinkat(inner, entry->d_name, 0) != 0) remove_folder_in(inner, entry->d_name);
+  }
   closedir(folder);
-  rmdir(path);
+  unlinkat(parent, name, AT_REMOVEDIR);
 }
+
+void os_remove_folder(const char *path) { remove_folder_in(AT_FDCWD, path); }
 
 const char *os_temporary_root(void) {
   const char *root = getenv("TMPDIR");

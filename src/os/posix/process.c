@@ -12,6 +12,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <sys/resource.h>
+#include <xlocale.h>
+#define environ (*_NSGetEnviron())
+#endif
+
 // ---- This process. ----
 
 OsProcess os_this_process(void) { return getpid(); }
@@ -23,6 +30,10 @@ int64_t os_calendar_time(void) {
 }
 
 int64_t os_peak_memory(void) {
+#ifdef __APPLE__
+  struct rusage usage;
+  return getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_maxrss : 0;
+#else
   char line[256];
   int64_t kilobytes = 0;
   FILE *file = fopen("/proc/self/status", "re");
@@ -30,6 +41,7 @@ int64_t os_peak_memory(void) {
     if (strncmp(line, "VmHWM:", 6) == 0) kilobytes = strtoll(line + 6, NULL, 10);
   if (file) (void)fclose(file);
   return kilobytes * 1024;
+#endif
 }
 
 void os_reset_peak_memory(void) {
@@ -89,7 +101,8 @@ void os_unload_library(void *library) { dlclose(library); }
 // ---- Other programs. ----
 
 bool os_find_program(const char *name, char path[static OS_PATH_BYTES]) {
-  if (strchr(name, '/')) return snprintf(path, OS_PATH_BYTES, "%s", name) < OS_PATH_BYTES;
+  if (strchr(name, '/'))
+    return snprintf(path, OS_PATH_BYTES, "%s", name) < OS_PATH_BYTES && access(path, X_OK) == 0;
   const char *folders = getenv("PATH");
   for (const char *at = folders && *folders ? folders : "/bin:/usr/bin"; *at;) {
     const int length = (int)strcspn(at, ":");
@@ -111,13 +124,28 @@ static int redirect(posix_spawn_file_actions_t *files, FILE *input, const char *
   return error ? error : posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, STDERR_FILENO);
 }
 
-OsProcess os_start(const char *const *command, FILE *input, const char *log) {
+// Ours, and one more. The caller frees it.
+static const char **environment_with(const char *variable) {
+  size_t count = 0;
+  while (environ && environ[count]) count++;
+  const char **all = (const char **)calloc(count + 2, sizeof *all);
+  if (!all) return NULL;
+  for (size_t i = 0; i < count; i++) all[i] = environ[i];
+  all[count] = variable;
+  return all;
+}
+
+OsProcess os_start(const char *const *command, const char *variable, FILE *input, const char *log) {
   posix_spawn_file_actions_t files;
   errno = posix_spawn_file_actions_init(&files);
   if (errno) return 0;
   pid_t pid = 0;
-  int error = redirect(&files, input, log);
-  if (!error) error = posix_spawnp(&pid, command[0], &files, NULL, (char *const *)command, environ);
+  const char **variables = environment_with(variable);
+  int error = variables ? redirect(&files, input, log) : ENOMEM;
+  if (!error)
+    error = posix_spawnp(&pid, command[0], &files, NULL, (char *const *)command,
+                         (char *const *)variables);
+  free((void *)variables);
   posix_spawn_file_actions_destroy(&files);
   errno = error;
   return error ? 0 : pid;

@@ -1,4 +1,4 @@
-// Every system call of a built model.
+// Every system call of a built model, on Linux and macOS.
 #include "os/runtime/system.h"
 
 #ifdef RT_NO_OS
@@ -10,7 +10,7 @@ RT_API int64_t rt_stack_left(rt_stack *stack) {
   return -1;
 }
 
-#else
+#elif !defined(_WIN32)
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -55,6 +55,10 @@ RT_API int64_t rt_stack_left(rt_stack *stack) {
     stack->high = (uintptr_t)low + size;
     stack->low = stack->high - (size < MOST ? size : MOST);
   }
+#elif defined(__APPLE__)
+  const size_t size = pthread_get_stacksize_np(pthread_self());
+  stack->high = (uintptr_t)pthread_get_stackaddr_np(pthread_self());
+  stack->low = stack->high - (size < MOST ? size : MOST);
 #endif
   const bool inside = here > stack->low && here < stack->high;
   return inside ? (int64_t)(here - stack->low) : -1;
@@ -135,6 +139,21 @@ static int rt_count_processors(bool by_core) {
   return CPU_COUNT(&counted);
 }
 
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+
+static int rt_system_number(const char *name) {
+  int value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(name, &value, &size, NULL, 0) == 0 ? value : 0;
+}
+
+// Of the cores, only the performance ones count: the others would hold up every loop.
+static int rt_count_processors(bool by_core) {
+  const int fast = by_core ? rt_system_number("hw.perflevel0.physicalcpu") : 0;
+  return fast ? fast : rt_system_number(by_core ? "hw.physicalcpu" : "hw.logicalcpu");
+}
+
 #else
 
 static int rt_count_processors(bool by_core) {
@@ -151,9 +170,17 @@ RT_API int rt_usable_cores(void) { return rt_at_least_one(rt_count_processors(tr
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 
-RT_API unsigned long rt_hardware_capabilities(void) {
+RT_API uint64_t rt_hardware_capabilities(void) {
   return (uint32_t)getauxval(AT_HWCAP) | getauxval(AT_HWCAP2) << 32;
 }
+#elif defined(__aarch64__) && defined(__APPLE__)
+RT_API uint64_t rt_hardware_capabilities(void) {
+  const uint64_t dotprod = rt_system_number("hw.optional.arm.FEAT_DotProd") != 0,
+                 i8mm = rt_system_number("hw.optional.arm.FEAT_I8MM") != 0;
+  return 1 << RT_ASIMD | dotprod << RT_DOTPROD | i8mm << RT_I8MM;
+}
+#elif defined(__aarch64__)
+RT_API uint64_t rt_hardware_capabilities(void) { return 1 << RT_ASIMD; }
 #endif
 
 // ---- Threads. ----
@@ -254,24 +281,7 @@ RT_API rt_map_result rt_map_file(const char *path, void **data, size_t *size) {
 
 RT_API void rt_unmap_file(void *data, size_t size) { munmap(data, size); }
 
-// Copies the first name of a list, and gives the rest; NULL if there is none.
-static const char *rt_next_name(const char *list, char name[static 64]) {
-  const int length = (int)strcspn(list, " ");
-  (void)snprintf(name, 64, "%.*s", length, list);
-  return length ? list + length + 1 : NULL;
-}
-
-RT_API bool rt_load_api(const char *libraries, const char *names, void *functions) {
-  char name[64];
-  while ((libraries = rt_next_name(libraries, name))) {
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL), *found = library, **next = functions;
-    for (const char *rest = names; found && (rest = rt_next_name(rest, name)); next++) {
-      found = dlsym(library, name);
-      memcpy((void *)next, (void *)&found, sizeof found);
-    }
-    if (found) return true;
-  }
-  return false;
-}
+RT_API void *rt_open_library(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
+RT_API void *rt_find_symbol(void *library, const char *name) { return dlsym(library, name); }
 
 #endif
