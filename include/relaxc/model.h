@@ -149,6 +149,9 @@ typedef struct {
   // Instances with the same counter, which starts at 0, divide their threads among the calls that
   // are running. If it is NULL and `threads` is 0, they share one with the rest of their library.
   int32_t *running_calls;
+  // If set, is asked before each kernel, on the caller's thread. Nonzero makes the call fail.
+  int (*should_stop)(void *user);
+  void *stop_user;
 } rx_options;
 
 typedef struct {
@@ -194,7 +197,8 @@ static inline void rx_destroy(rx_instance *instance) {
 
 // Calls model->functions[function]. If *output is empty (all zero) it receives the result, which
 // the caller releases; that may outlive the instance. Otherwise *output is a tensor, or a tuple of
-// them, that the result is written into.
+// them, that the result is written into. An empty field of that tuple receives its part of the
+// result, and the caller releases the field.
 static inline rx_status rx_call(rx_instance *instance, int32_t function, const rx_value *inputs,
                                 int32_t n_inputs, rx_value *output) {
   return rx_model_of(instance)->call(instance, function, inputs, n_inputs, output);

@@ -58,6 +58,11 @@ RX_API const rx_module *rx_load(rx_context *context, const char *path, const cha
 RX_API const rx_module *rx_parse(rx_context *context, const char *name, const void *data,
                                  size_t size, const rx_named_value *captured, int32_t n_captured,
                                  const char *const *options);
+// What an ONNX file declares, as JSON: its "inputs", the "initializers" that may be given as inputs
+// and its "outputs", each with a "name", a "type" and a "shape"; and its "metadata". The file is
+// `data`, unless that is NULL. Gives "null" for another kind of file.
+RX_API const char *rx_onnx_interface(rx_context *context, const char *path, const void *data,
+                                     size_t size);
 // The same module in this context, from any that no other thread is using. Weights are not copied.
 RX_API const rx_module *rx_copy(rx_context *context, const rx_module *module);
 // Lets later calls on its context free what only this module needs. Any thread may call it, at any
@@ -229,6 +234,9 @@ RX_API void rx_set_element(const rx_tensor *tensor, int64_t at, double value);
 
 RX_API rx_status rx_load_npy(rx_context *context, const char *path, rx_value *tensor);
 RX_API rx_status rx_save_npy(rx_context *context, const char *path, const rx_value *tensor);
+// Reads a .npy or .npz file, or ONNX's TensorProto if the name ends in .pb. An entry with a NULL
+// name follows the tensors; one that has no name gets "".
+RX_API const rx_named_value *rx_load_tensors(rx_context *context, const char *path);
 // Gives the tensors in the order of their data, followed by an entry with a NULL name.
 RX_API const rx_named_value *rx_load_safetensors(rx_context *context, const char *path);
 RX_API rx_status rx_save_safetensors(rx_context *context, const char *path,

@@ -45,6 +45,7 @@ bool to_value(Holder *holder, PyObject *object, const rx_port *port, rx_value *v
 rx_value *to_values(Holder *holder, PyObject *tuple, const rx_port *ports);
 // Arrays share the value's memory and keep `base` alive; with a NULL base they are copies.
 PyObject *from_value(const rx_value *value, PyObject *base);
+PyObject *tensor_at(PyObject *module, PyObject *args);
 PyObject *from_values(const rx_value *values, int64_t count, PyObject *base);
 // Copies into the ownerless tensors of `value` what has changed in the arrays of `copy`, which
 // from_value() made of it.

@@ -174,6 +174,8 @@ static PyObject *invoke(PyObject *args, const char *letters, Gives gives,
   X(load, "cpo", MODULE, rx_load(c, a->text, a->options))                                          \
   X(parse, "cpbno", MODULE,                                                                        \
     rx_parse(c, a->text, a->data, (size_t)a->size, a->named, a->count, a->options))                \
+  X(file_interface, "cp", TEXT, rx_onnx_interface(c, a->text, NULL, 0))                            \
+  X(bytes_interface, "cpb", TEXT, rx_onnx_interface(c, a->text, a->data, (size_t)a->size))         \
   X(copy, "cm", MODULE, rx_copy(c, a->handles[0]))                                                 \
   X(node_module, "ce", MODULE, rx_node_module(c, a->handles[0]))                                   \
   X(explain, "cmo", TEXT, rx_explain(c, a->handles[0], RX_JSON, a->options))                       \
@@ -235,7 +237,8 @@ static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
                                 {"forget_calls", forget_calls, METH_NOARGS, NULL},
                                 {"pass_at", pass_at, METH_O, NULL},
                                 {"node_functions", node_functions, METH_NOARGS, NULL},
-                                {"export_dlpack", export_dlpack, METH_O, NULL},
+                                {"tensor_at", tensor_at, METH_VARARGS, NULL},
+{"export_dlpack", export_dlpack, METH_O, NULL},
                                 FUNCTIONS(AS_METHOD){0}};
 
 PyMODINIT_FUNC PyInit__core(void) {

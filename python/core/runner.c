@@ -14,6 +14,7 @@ typedef struct {
   PyObject_HEAD const rx_model *model;
   PyObject *model_capsule;  // keeps the model's code loaded
   PyObject *arguments;      // the constructor's, which `options` points into
+  PyObject *on_kernel;      // one of them
   rx_options options;
   int may_mutate, n_seats;
   int32_t running_calls;  // counted apart from other models' if it was given a number of threads
@@ -86,6 +87,25 @@ static void print_line(void *function, const char *line) {
   PyGILState_Release(state);
 }
 
+static void tell_of_kernel(void *runner, int32_t number, int64_t start, int64_t end, double flops) {
+  const Runner *self = runner;
+  const rx_kernel *kernel = &self->model->kernels[number];
+  const PyGILState_STATE state = PyGILState_Ensure();
+  if (!PyErr_Occurred())
+    Py_XDECREF(PyObject_CallFunction(self->on_kernel, "NNLLd", decode(kernel->name),
+                                     decode(kernel->source), (long long)start, (long long)end,
+                                     flops));
+  PyGILState_Release(state);
+}
+
+// The byte that another thread may set to end this thread's call, or NULL.
+static _Thread_local const volatile char *stop_flag;
+
+static int should_stop(void *unused) {
+  (void)unused;
+  return stop_flag && *stop_flag;
+}
+
 // Raises relaxc.Error, caused by the pending exception if there is one.
 static PyObject *raise_call_error(const char *message) {
   if (!PyErr_Occurred()) return raise_error(message);
@@ -145,10 +165,11 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *args, PyObject *keywor
   if (!self) return NULL;
   PyObject *capsule = NULL, *pairs = NULL;
   self->arguments = Py_NewRef(args);
-  self->options = (rx_options){.size = sizeof(rx_options), .print = print_line};
-  if (PyArg_ParseTuple(args, "OizO!Op", &capsule, &self->options.threads,
+  self->options = (rx_options){.size = sizeof(rx_options), .print = print_line, .should_stop = should_stop, .kernel_user = self};
+  if (PyArg_ParseTuple(args, "OizO!OpO", &capsule, &self->options.threads,
                        &self->options.weights_path, &PyTuple_Type, &pairs,
-                       &self->options.print_user, &self->may_mutate)) {
+                       &self->options.print_user, &self->may_mutate, &self->on_kernel)) {
+    if (self->on_kernel != Py_None) self->options.on_kernel = tell_of_kernel;
     self->model_capsule = Py_NewRef(capsule);
     self->model = PyCapsule_GetPointer(capsule, MODEL_CAPSULE);
     if (self->model && set_host_functions(self, pairs) && find_seat(self) == 0)
@@ -194,6 +215,24 @@ static PyObject *adopt_result(const Runner *self, rx_value *result) {
   return object;
 }
 
+// The output that was supplied, with the results that the model allocated in place of each None.
+static PyObject *with_gaps_filled(const Runner *self, PyObject *given, const rx_value *output) {
+  const Py_ssize_t count = output->kind == RX_VALUE_TUPLE ? PySequence_Size(given) : 0;
+  PyObject *filled = NULL;
+  for (Py_ssize_t i = 0; i < count; i++) {
+    rx_value field = output->as.tuple.fields[i];
+    if (!field.owner) continue;
+    if (!filled && !PyErr_Occurred()) filled = PySequence_List(given);
+    if (PyErr_Occurred())
+      rx_release(&field);
+    else
+      PyList_SetItem(filled, i, adopt_result(self, &field));
+  }
+  PyObject *result = PyErr_Occurred() ? NULL : filled ? PyList_AsTuple(filled) : Py_NewRef(given);
+  Py_XDECREF(filled);
+  return result;
+}
+
 static bool call_model(Runner *self, int32_t function, const rx_value *inputs, int32_t n_inputs,
                        rx_value *output) {
   const int seat = find_seat(self);
@@ -208,7 +247,8 @@ static bool call_model(Runner *self, int32_t function, const rx_value *inputs, i
   return !PyErr_Occurred();
 }
 
-// call(function number, tuple of inputs[, output]). The number -1 calls a closure.
+// call(function number, tuple of inputs[, output[, a bytearray whose first byte stops the call]]).
+// The number -1 calls a closure.
 static PyObject *runner_call(PyObject *object, PyObject *const *args, Py_ssize_t n_args) {
   Runner *self = (Runner *)object;
   const long number = n_args >= 2 && PyTuple_Check(args[1]) ? PyLong_AsLong(args[0]) : -2;
@@ -217,6 +257,8 @@ static PyObject *runner_call(PyObject *object, PyObject *const *args, Py_ssize_t
   const rx_function *function = number < 0 ? NULL : &self->model->functions[number];
   const int32_t n_inputs = (int32_t)PyTuple_Size(args[1]);
   const bool supplied = n_args > 2 && args[2] != Py_None;
+  const volatile char *const outer_flag = stop_flag;
+  stop_flag = n_args > 3 && PyByteArray_Check(args[3]) ? PyByteArray_AsString(args[3]) : NULL;
 
   Holder holder;
   open_holder(&holder);
@@ -228,10 +270,11 @@ static PyObject *runner_call(PyObject *object, PyObject *const *args, Py_ssize_t
   PyObject *result = NULL;
   if (inputs && (!supplied || to_value(&holder, args[2], NULL, &output)) &&
       call_model(self, (int32_t)number, inputs, n_inputs, &output))
-    result = supplied ? Py_NewRef(args[2]) : adopt_result(self, &output);
+    result = supplied ? with_gaps_filled(self, args[2], &output) : adopt_result(self, &output);
   else
     rx_release(&output);
   close_holder(&holder);
+  stop_flag = outer_flag;
   return result;
 }
 

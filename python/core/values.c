@@ -82,10 +82,15 @@ static bool view_array(Holder *holder, const Array *array, rx_value *value) {
   return true;
 }
 
+// DLPack's codes for the CPU's memory when a GPU's driver has pinned it.
+enum { CUDA_PINNED = 3, ROCM_PINNED = 11 };
+
 // The capsule is left unconsumed, so that it frees the tensor.
 static bool view_dlpack(PyObject *capsule, rx_value *value) {
   value->kind = RX_VALUE_TENSOR;
   value->as.tensor = *(const rx_tensor *)PyCapsule_GetPointer(capsule, "dltensor");
+  rx_device *device = &value->as.tensor.device;
+  if (device->type == CUDA_PINNED || device->type == ROCM_PINNED) *device = (rx_device){RX_CPU, 0};
   const int bits = value->as.tensor.dtype.bits;
   if (bits % 8 == 0) return true;
   PyErr_Format(error_type,
@@ -230,6 +235,29 @@ static PyObject *as_capsule(const rx_value *value, PyObject *base) {
                            : NULL;
   if (capsule) PyCapsule_SetContext(capsule, Py_NewRef(pair));
   Py_XDECREF(pair);
+  return capsule;
+}
+
+// tensor_at(address, shape, dtype's key, device's type, its number), for memory on a device.
+PyObject *tensor_at(PyObject *module, PyObject *args) {
+  (void)module;
+  unsigned long long address = 0;
+  PyObject *shape = NULL, *key = NULL;
+  rx_device device = {0};
+  if (!PyArg_ParseTuple(args, "KO!Oii", &address, &PyTuple_Type, &shape, &key, &device.type,
+                        &device.id))
+    return NULL;
+  const Py_ssize_t ndim = PyTuple_Size(shape);
+  PyObject *memory = PyByteArray_FromStringAndSize(NULL, ndim * (Py_ssize_t)sizeof(int64_t));
+  if (!memory) return NULL;
+  int64_t *dims = (void *)PyByteArray_AsString(memory);
+  for (Py_ssize_t i = 0; i < ndim; i++) dims[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
+  const rx_dtype dtype = dtype_from_key(key);
+  void *data = (void *)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
+  rx_value value = rx_tensor_value(data, dtype.code, dtype.bits, (int32_t)ndim, dims);
+  value.as.tensor.device = device;
+  PyObject *capsule = PyErr_Occurred() ? NULL : as_capsule(&value, memory);
+  Py_DECREF(memory);
   return capsule;
 }
 

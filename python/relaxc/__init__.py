@@ -6,16 +6,16 @@ from ._from_torch import from_torch
 from ._model import Function, Model, Port, build, interpret, load_library
 from ._module import Module, assert_structural_equal, diff, load, parse, structural_equal
 from ._providers import get_all_providers, get_available_providers, get_device
-from ._session import (
+from ._session import InferenceSession, set_default_logger_severity
+from ._session_interface import ModelMetadata, NodeArg
+from ._session_options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
-    InferenceSession,
-    ModelMetadata,
-    NodeArg,
     RunOptions,
     SessionOptions,
-    set_default_logger_severity,
 )
+from ._session_values import IOBinding, OrtValue
 from ._values import DeviceTensor, Shape
 
 __version__ = _core.version
@@ -23,13 +23,16 @@ __all__ = [
     "DeviceTensor",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "Function",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "Model",
     "ModelMetadata",
     "Module",
     "NodeArg",
+    "OrtValue",
     "Port",
     "RunOptions",
     "SessionOptions",

@@ -13,7 +13,7 @@ import numpy as np
 from ._core import Error
 
 EDGE_KEY = "relaxc.edge"
-Call = Callable[[int, tuple[Any, ...]], Any]
+Call = Callable[..., Any]  # as a Runner's
 
 
 class _Codes:
@@ -81,14 +81,14 @@ def with_edge(
         for names, forms in [(inputs, edge["inputs"]), (outputs, edge["outputs"])]
     )
 
-    def converting(function: int, args: tuple[Any, ...]) -> Any:
+    def converting(function: int, args: tuple[Any, ...], *rest: Any) -> Any:
         codes, values = _Codes(strings, known), list(args)
         for at, form in taken:
             try:
                 values[at] = _to_tensor(form, values[at], codes)
             except (TypeError, ValueError, OverflowError) as error:
                 raise Error(f"input '{inputs[at]}': {error}") from None
-        result = call(function, tuple(values))
+        result = call(function, tuple(values), *rest)
         several = type(result) is tuple
         values = list(result) if several else [result]
         for at, form in given:

@@ -77,6 +77,8 @@ class Settings:
     host_functions: HostFunctions | None = None
     on_print: Printer = _print
     weights: str | None = None
+    # Is told each kernel's name, source, start and end in nanoseconds, and operations.
+    on_kernel: Callable[[str, str, int, int, float], object] | None = None
 
 
 class Model(Mapping[str, Function]):
@@ -101,6 +103,7 @@ class Model(Mapping[str, Function]):
             lambda line, _=folder: settings.on_print(line),  # type: ignore[misc]
             # Read-only arrays are copied, but for ONNX, which never writes to an input.
             "producer_name" not in self.metadata,
+            settings.on_kernel,
         )
         call = _locked(runner.call, origin._context) if isinstance(origin, Module) else runner.call
         self._call = call

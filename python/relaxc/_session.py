@@ -1,124 +1,45 @@
-"""ONNX Runtime's interface, so that `import relaxc as ort` is enough."""
+"""ONNX Runtime's InferenceSession."""
 
-import enum
-import functools
-import operator
+import copy
+import logging
+import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from . import _session_errors as errors
 from ._context import FilePath
 from ._core import Error
-from ._edge import EDGE_KEY, with_edge
-from ._model import Model, Port, Settings, compile_library
-from ._module import Module, parse
+from ._model import Model, Settings
 from ._providers import CPU, CUDA, ProviderOptions, Providers, choose_target, or_on_the_cpu
+from ._session_interface import Interface, ModelMetadata, NodeArg
+from ._session_options import RunOptions, SessionOptions
+from ._session_source import LOG, Source
+from ._session_trace import Trace
+from ._session_values import IOBinding, OrtValue
+from ._session_variants import Feed, Variant, Variants, shape_of
+
+ERRORS_ONLY = 3  # ONNX Runtime's severity
 
 
-class GraphOptimizationLevel(enum.IntEnum):
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_LAYOUT = 3
-    ORT_ENABLE_ALL = 99
+def _by_name(sizes: Mapping[str, Any] | str | None) -> dict[str, Any]:
+    """Sizes may also be spelt as on the command line, as in "x=1,3"."""
+    if not isinstance(sizes, str):
+        return dict(sizes or {})
+    name, _, text = sizes.rpartition("=")
+    return {name: text}
 
 
-class ExecutionMode(enum.IntEnum):
-    ORT_SEQUENTIAL = 0
-    ORT_PARALLEL = 1
-
-
-@dataclass(slots=True)
-class SessionOptions:
-    """The first three fields take effect. The others tune ONNX Runtime alone, and are ignored."""
-
-    intra_op_num_threads: int = 0
-    free_dimensions: dict[str, int] = field(default_factory=dict)
-    build_options: dict[str, Any] = field(default_factory=dict)
-
-    inter_op_num_threads: int = 0
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
-    execution_order: int = 0
-    enable_cpu_mem_arena: bool = True
-    enable_mem_pattern: bool = True
-    enable_mem_reuse: bool = True
-    enable_profiling: bool = False
-    profile_file_prefix: str = "onnxruntime_profile_"
-    optimized_model_filepath: str = ""
-    use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    logid: str = ""
-    config_entries: dict[str, str] = field(default_factory=dict)
-
-    def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
-        self.free_dimensions[name] = value
-
-    def add_session_config_entry(self, key: str, value: str) -> None:
-        self.config_entries[key] = value
-
-    def get_session_config_entry(self, key: str) -> str:
-        if key not in self.config_entries:
-            raise Error(f"the session options have no entry '{key}'")
-        return self.config_entries[key]
-
-
-@dataclass(slots=True)
-class RunOptions:
-    """Accepted by `InferenceSession.run`, and ignored."""
-
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    logid: str = ""
-    only_execute_path_to_fetches: bool = False
-
-    def add_run_config_entry(self, key: str, value: str) -> None:
-        pass
-
-
-@dataclass
-class NodeArg:
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-@dataclass
-class ModelMetadata:
-    producer_name: str
-    graph_name: str
-    domain: str
-    description: str
-    graph_description: str
-    version: int
-    custom_metadata_map: dict[str, str]
-
-
-def _node_arg(port: Port) -> NodeArg:
-    dtype = port.dtype or "undefined"
-    element = {"float32": "float", "float64": "double"}.get(dtype, dtype.replace("_", ""))
-    tensor = f"tensor({element})"
-    return NodeArg(
-        port.name, tensor if port.kind == "tensor" else f"seq({tensor})", list(port.shape or ())
-    )
-
-
-def _as_lists(value: Any) -> Any:
-    return [_as_lists(item) for item in value] if type(value) is tuple else value
-
-
-def _read_bytes(data: bytes, options: SessionOptions) -> Module:
-    read = functools.partial(parse, data, filename="<bytes>")
-    try:
-        return read(**{"dim": options.free_dimensions, **options.build_options})
-    except Error:
-        if not options.free_dimensions:
-            raise
-    # ONNX Runtime passes over the override of a dimension that the model lacks, and the reader
-    # does not. The build then fixes those that are there.
-    return read(**options.build_options)
+def _build_options(
+    options: SessionOptions, target: str, declared: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    dims = options.free_dimensions
+    if declared:  # ONNX Runtime passes over the override of a dimension that the model lacks
+        names = {dim for arg in declared["inputs"] for dim in arg["shape"] or ()}
+        dims = {name: size for name, size in dims.items() if name in names}
+    given = {"target": target, "dim": dims, **options.build_options}
+    return given | {name: _by_name(given.get(name)) for name in ("shape", "dim")}
 
 
 class InferenceSession:
@@ -132,104 +53,192 @@ class InferenceSession:
         provider_options: ProviderOptions = None,
         **ignored: Any,
     ) -> None:
-        self._source = path_or_bytes
-        self._compile(sess_options or SessionOptions(), choose_target(providers, provider_options))
+        options = self._options = sess_options or SessionOptions()
+        self._trace = Trace(options.profile_file_prefix) if options.enable_profiling else None
+        source = Source(path_or_bytes)
+        self._model_path = None if isinstance(path_or_bytes, bytes) else source.name
+        self._compile(source, choose_target(providers, provider_options))
+        if options.optimized_model_filepath:  # programs go on to load this file
+            Path(options.optimized_model_filepath).write_bytes(source.contents())
+        if trace := self._trace:
+            trace.add("Session", "session_initialization", trace.start, time.monotonic_ns())
 
-    def _compile(self, options: SessionOptions, target: str) -> None:
-        or_on_the_cpu(lambda target: self._compile_for(options, target), target)
+    def _compile(self, source: Source, target: str) -> None:
+        or_on_the_cpu(lambda target: self._compile_for(source, target), target)
 
-    def _compile_for(self, options: SessionOptions, target: str) -> None:
-        path_or_bytes = self._source
-        build_options = {"target": target, "dim": options.free_dimensions, **options.build_options}
-        source: Module | FilePath
-        if isinstance(path_or_bytes, bytes):
-            source = _read_bytes(path_or_bytes, options)
+    def _compile_for(self, source: Source, target: str) -> None:
+        options = self._options
+        declared = source.declarations()
+        build_options = _build_options(options, target, declared)
+        on_kernel = self._trace.add_kernel if self._trace else None
+        settings = Settings(max(options.intra_op_num_threads, 0), on_kernel=on_kernel)
+        is_quiet = options.log_severity_level >= ERRORS_ONLY
+        variants = Variants(source, build_options, settings, is_quiet)
+        try:
+            variants.build_first(is_onnx=bool(declared))
+        except errors.Fail as error:
+            raise error if declared else errors.InvalidProtobuf(str(error)) from None
+        first = variants.first
+        if declared:
+            interface = Interface.of_file(declared, build_options)
+            interface = interface.refined_by(first.model) if first else interface
         else:
-            source = path_or_bytes
-        library = compile_library(source, build_options)
-        model = Model(library, Settings(max(options.intra_op_num_threads, 0)))
-        self.__setstate__((model, options))
+            assert first
+            interface = Interface.of_model(first.model)
+        self._adopt(interface, first, variants, first.model.target if first else target)
 
-    def __getstate__(self) -> tuple[Model, SessionOptions]:
-        return self._model, self._options
+    def _adopt(
+        self, interface: Interface, first: Variant | None, variants: Variants | None, target: str
+    ) -> None:
+        self._interface, self._variants, self._target = interface, variants, target
+        self._latest = first  # which the next run tries first
+        self._positions = {arg.name: at for at, arg in enumerate(interface.outputs)}
 
-    def __setstate__(self, state: tuple[Model, SessionOptions]) -> None:
-        self._model, self._options = state
-        main = self._model["main"]
-        self._call, self._number = main._call, main._number
-        self._inputs = main.inputs
-        self._several = main.output.kind == "tuple"
-        self._outputs = main.output.fields if self._several else (main.output,)
-        self._positions = {port.name: at for at, port in enumerate(self._outputs)}
-        self._only_tensors = all(port.kind == "tensor" for port in self._outputs)
-        names = [port.name for port in self._inputs]
-        self._pick: Callable[[Mapping[str, Any]], tuple[Any, ...]]
-        self._call = with_edge(self._call, self._model.metadata, names, list(self._positions))
-        if len(names) > 1:
-            self._pick = operator.itemgetter(*names)
-        else:
-            self._pick = (lambda feed: (feed[names[0]],)) if names else (lambda feed: ())
+    def __getstate__(self) -> dict[str, Any]:
+        """The model's file travels only if it declares that further builds may be needed."""
+        variants = copy.copy(self._variants)
+        if variants and variants.first and not self._interface.initializers:
+            variants.source = None
+        return {**vars(self), "_variants": variants}
+
+    def __setstate__(self, state: dict[str, Any] | tuple[Model, SessionOptions]) -> None:
+        if isinstance(state, dict):
+            vars(self).update(state)
+            return
+        model, self._options = state
+        self._trace = self._model_path = None
+        self._adopt(Interface.of_model(model), Variant(model), None, model.target)
+
+    # Running.
 
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, Any],
+        input_feed: Feed,
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Gives the named outputs, or all of them for None."""
-        try:
-            args = self._pick(input_feed)
-        except KeyError:
-            args = self._checked_inputs(input_feed)
-        if len(args) != len(input_feed):
-            args = self._checked_inputs(input_feed)
-        result = self._call(self._number, args)
-        outputs = list(result) if self._several else [result]
-        if not self._only_tensors:
-            outputs = [_as_lists(output) for output in outputs]
-        if not output_names:
-            return outputs
-        try:
-            return [outputs[self._positions[name]] for name in output_names]
-        except KeyError as error:
-            raise Error(f"there is no output {error}; there are {list(self._positions)}") from None
+        outputs = self._run(input_feed, None, run_options)
+        return [outputs[self._position(name)] for name in output_names] if output_names else outputs
 
-    def _checked_inputs(self, feed: Mapping[str, Any]) -> tuple[Any, ...]:
-        names = [port.name for port in self._inputs]
-        # An optional input, whose kind is not known, may be left out.
-        missing = [p.name for p in self._inputs if p.name not in feed and p.kind != "any"]
-        if missing:
-            raise _BadFeed(f"the inputs {missing} are missing from the feed {list(feed)}")
-        for name in feed:
-            if name not in names:
-                raise _BadFeed(f"there is no input '{name}'; there are {names}")
-        return tuple(feed.get(name) for name in names)
+    def _position(self, output: str) -> int:
+        if output not in self._positions:
+            known = list(self._positions)
+            raise errors.InvalidArgument(f"there is no output '{output}'; there are {known}")
+        return self._positions[output]
+
+    def _run(
+        self, feed: Feed, places: tuple[Any, ...] | None, options: RunOptions | None
+    ) -> list[Any]:
+        stop = options._stop if options else None
+        if stop and stop[0]:
+            raise errors.Fail("the call was told to terminate")
+        start = time.monotonic_ns() if self._trace else 0
+        variant = self._latest or self._variant_for(feed)
+        while True:
+            try:
+                outputs = variant.run(feed, places, stop)
+                break
+            except Error as error:
+                # A build checks its inputs before it does anything, so another may take over.
+                tried, variant = variant, self._variant_for(feed)
+                if variant is tried:
+                    raise errors.of_running(error) from error.__cause__
+        self._latest = variant
+        if self._trace:
+            self._trace.add("Session", "model_run", start, time.monotonic_ns())
+        return outputs
+
+    def _variant_for(self, feed: Feed) -> Variant:
+        interface = self._interface
+        required = [arg.name for arg in interface.inputs if not arg.type.startswith("optional")]
+        if missing := [name for name in required if name not in feed]:
+            message = f"the inputs {missing} are missing from the feed {list(feed)}"
+            raise errors.BadFeed(message) from None
+        args = {arg.name: arg for arg in interface.inputs + interface.initializers}
+        for name, value in feed.items():
+            if name not in args:
+                raise errors.BadFeed(f"there is no input '{name}'; there are {list(args)}") from None
+            declared = args[name].shape
+            shape = shape_of(value) if declared else None
+            if shape is not None and len(shape) != len(declared):
+                message = f"'{name}' must have the shape {declared}, but has {list(shape)}"
+                raise errors.InvalidArgument(message) from None
+        if self._variants:
+            return self._variants.for_feed(interface, feed)
+        assert self._latest
+        return self._latest
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feed,
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a thread of its own, which then calls `callback(outputs, user_data, error)`."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Error as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work, name="relaxc run_async").start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        if iobinding._session is not self:
+            raise ValueError("this IOBinding belongs to another session")
+        bound = iobinding._places
+        if not bound:
+            raise errors.InvalidArgument("no output is bound")
+        places = tuple(bound.get(arg.name) for arg in self._interface.outputs)
+        is_supplied = any(place is not None for place in places)
+        outputs = self._run(iobinding._feed, places if is_supplied else None, run_options)
+        iobinding._outputs = {name: outputs[self._positions[name]] for name in bound}
+
+    # Facts about the model and the session.
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self._inputs]
+        return _copies(self._interface.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self._outputs]
+        return _copies(self._interface.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """Always empty: initializers are compiled in."""
-        return []
+        return _copies(self._interface.initializers)
 
     def get_modelmeta(self) -> ModelMetadata:
-        custom = dict(self._model.metadata)
-        custom.pop(EDGE_KEY, None)
-        texts = ["producer_name", "graph_name", "domain", "description", "graph_description"]
-        return ModelMetadata(
-            **{name: custom.pop(name, "") for name in texts},
-            version=int(custom.pop("version", 2**63 - 1)),
-            custom_metadata_map=custom,
-        )
+        return self._interface.model_metadata()
 
     def get_session_options(self) -> SessionOptions:
         return self._options
 
+    def end_profiling(self) -> str:
+        """Writes the trace, and gives the file's name; "" unless the session is profiling."""
+        return self._trace.finish() if self._trace else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._trace.wall_start if self._trace else 0
+
+    # Providers.
+
     def get_providers(self) -> list[str]:
-        return [CUDA, CPU] if self._model.target == "cuda" else [CPU]
+        return [CUDA, CPU] if self._target == "cuda" else [CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {name: {} for name in self.get_providers()}
@@ -242,14 +251,20 @@ class InferenceSession:
         target = choose_target(providers, provider_options)
         if (target == "cuda") == (CUDA in self.get_providers()):
             return
-        if not hasattr(self, "_source"):
+        if not self._variants or not self._variants.source:
             raise Error("a session that was unpickled cannot change its providers")
-        self._compile(self._options, target)
+        self._compile(self._variants.source, target)
+
+    def enable_fallback(self) -> None:
+        """Does nothing: a run that fails is never tried on another provider."""
+
+    disable_fallback = enable_fallback
 
 
-class _BadFeed(Error, ValueError):
-    """Also a ValueError, which is what ONNX Runtime raises."""
+def _copies(args: Sequence[NodeArg]) -> list[NodeArg]:
+    return [NodeArg(arg.name, arg.type, list(arg.shape)) for arg in args]
 
 
 def set_default_logger_severity(severity: int) -> None:
-    """Does nothing: relaxc reports through exceptions and Python's warnings."""
+    """Sets the level of the logger "relaxc", from 0 (verbose) to 4 (fatal)."""
+    LOG.setLevel(logging.DEBUG + 10 * severity)

@@ -39,6 +39,13 @@ class DeviceTensor:
         return f"<relaxc.DeviceTensor {self.dtype}{list(self.shape)} on cuda:{self._device[1]}>"
 
 
+class Boxed:
+    """Stands for its contents when it is passed to a model."""
+
+    def __init__(self, contents: Any) -> None:
+        self._contents = contents
+
+
 class Kind(enum.IntEnum):
     """The C API's rx_value_kind."""
 
@@ -126,6 +133,10 @@ def _lend(tensor: Any) -> Any:
 
 def _adapt(value: Any, kind: int, key: int, name: str | None, is_output: bool) -> Any:
     name = name or "a value"
+    if isinstance(value, Boxed):
+        value = value._contents
+        if value is None:
+            return None
     try:
         if kind == Kind.SHAPE:
             return Shape(map(operator.index, value))

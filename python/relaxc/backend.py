@@ -10,7 +10,8 @@ from onnx.backend import base
 from ._core import Error
 from ._model import interpret as interpreted_model
 from ._module import parse
-from ._session import InferenceSession, SessionOptions
+from ._session import InferenceSession
+from ._session_options import SessionOptions
 
 
 class BackendRep(base.BackendRep):

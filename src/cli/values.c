@@ -103,15 +103,17 @@ static rx_value converted(const rx_port *port, const rx_value *given) {
   return (rx_value){.kind = RX_VALUE_SHAPE, .as.shape = {dims, count}};
 }
 
-// A .npy file, or a number for a scalar.
+// The only tensor of a file, or else the one that has the input's name; or a number for a scalar.
 static rx_value read_input(const rx_port *port, const char *word) {
   rx_value value = {.kind = port->kind};
   char *end = NULL;
   if (port->kind == RX_VALUE_INT) value.as.integer = strtoll(word, &end, 10);
   if (port->kind == RX_VALUE_FLOAT) value.as.real = strtod(word, &end);
   if (end && end > word && !*end) return value;
-  check(rx_load_npy(held.context, word, &value));
-  return converted(port, &value);
+  const rx_named_value *tensors = checked(rx_load_tensors(held.context, word));
+  for (const rx_named_value *at = tensors; at->name; at++)
+    if (!tensors[1].name || same(at->name, port->name)) return converted(port, &at->value);
+  die(BAD_INPUT, "'%s' holds no tensor named '%s'", word, port->name);
 }
 
 static const char *after_name(const char *word, const char *name) {
@@ -139,8 +141,10 @@ static const int64_t *made_up_dims(const Arguments *a, const rx_port *port, int 
     char *end = NULL;
     const char *name = shape ? NULL : port->dim_names[*ndim];
     const char *given = shape ? shape : size_option(a, "dim", name);
-    dims[*ndim] = given ? strtoll(given, &end, 10) : port->dims[*ndim];
-    if (shape) shape = end + (*end != '\0');
+    const bool open = !given || *given == '?';
+    dims[*ndim] = !open ? strtoll(given, &end, 10) : *ndim < port->count ? port->dims[*ndim] : -1;
+    if (shape) shape = open ? shape + 1 : end;
+    if (shape && *shape) shape++;
     if (dims[*ndim] >= 0) continue;
     dims[*ndim] = unknown_dim;
     note("dimension %d (%s) of '%s' is taken as %d; set it with --dim or --shape", *ndim,
@@ -179,10 +183,38 @@ static const char *input_names(const Slot *slots) {
   return names;
 }
 
+static Slot *slot_named(Slot *slots, const char *name) {
+  while (slots->port && !same(name, slots->port->name)) slots++;
+  return slots->port ? slots : NULL;
+}
+
+// A .npz or .pb file may name its tensors. Those that have no input's name fill the rest in order,
+// if the name cannot be a mistake: numpy.savez made it up, or the file holds just one.
+static void take_file(const char *path, Slot *slots, bool named) {
+  const rx_named_value *tensors = checked(rx_load_tensors(held.context, path));
+  for (const rx_named_value *at = tensors; at->name; at++) {
+    Slot *slot = slot_named(slots, at->name);
+    if (!slot && tensors[1].name && strncmp(at->name, "arr_", 4) != 0)
+      die(BAD_INPUT, "'%s' holds '%s', which is no input; the inputs are: %s", path, at->name,
+          input_names(slots));
+    if (named != (slot != NULL)) continue;
+    if (named && slot->value->kind != RX_VALUE_NONE)
+      die(BAD_USAGE, "the input '%s' is given twice", at->name);
+    if (!named) slot = first_empty(slots);
+    if (!slot)
+      die(BAD_INPUT, "'%s' is one input too many; the inputs are: %s", path, input_names(slots));
+    *slot->value = converted(slot->port, &at->value);
+  }
+}
+
 static void take_operands(const Arguments *a, Slot *slots, bool named) {
   for (const char **word = a->operands + 1; *word; word++) {
     Slot *slot = slots;
     while (slot->port && !after_name(*word, slot->port->name)) slot++;
+    if (!slot->port && (has_suffix(*word, ".npz") || has_suffix(*word, ".pb")) && os_exists(*word)) {
+      take_file(*word, slots, named);
+      continue;
+    }
     if (named != (slot->port != NULL)) continue;
     if (!named && strchr(*word, '=') && !os_exists(*word))
       die(BAD_INPUT, "there is no input '%.*s'; the inputs are: %s", (int)strcspn(*word, "="),
@@ -199,9 +231,8 @@ static void take_operands(const Arguments *a, Slot *slots, bool named) {
 // Tensors go to the inputs of their names. Those that `run -o` wrote fill the rest in order.
 static void take_params(const rx_named_value *params, Slot *slots, bool named) {
   for (; params && params->name; params++) {
-    Slot *slot = slots;
-    while (slot->port && !same(params->name, slot->port->name)) slot++;
-    if (named != (slot->port != NULL) || (!named && strncmp(params->name, "output", 6) != 0))
+    Slot *slot = slot_named(slots, params->name);
+    if (named != (slot != NULL) || (!named && strncmp(params->name, "output", 6) != 0))
       continue;
     if (!named) slot = first_empty(slots);
     if (!slot) die(BAD_INPUT, "--params holds more results than the function has inputs left");

@@ -21,6 +21,7 @@ static Ref dims_of_param(Ctx *c, Ref dims, Ref param, Ref sizes) {
          show(c, type_of(c, param)));
   EACH (dim, shape) {
     const Ref size = sizes->kid[dim_at];
+    if (size == NONE) continue;
     const Ref known = dim->kind == K_SYM ? dict_get(dims, name_of(dim)) : dim;
     if (known && known->kind == K_INT && known->i != size->i)
       fail(c, "--shape makes dimension %d of '%s' %lld, but it is %lld", dim_at, name_of(param),
@@ -55,6 +56,8 @@ static Ref with_fixed_dims(Ctx *c, Ref module, const Options *options) {
   if (!shapes->n && !dims->n) return module;
   verify(c, module);
   c->pos = 0;
+  EACH (size, dims)
+    if (size == NONE) fail(c, "--dim NAME=? is only for ONNX files");
   for (int i = 0; i < shapes->n; i += 2)
     dims = dims_of_input(c, dims, module, str_of(shapes->kid[i]), shapes->kid[i + 1]);
   return apply_spelling(c, module, "BindSymbolicVars($0)", LIST(c, dims), options);
@@ -67,7 +70,7 @@ Ref with_open_dims_fixed(Ctx *c, Ref module, const Options *options) {
     if (func->kind != K_FUNC || !is_public(func)) continue;
     EACH (symbol, find_all(c, func->kid[FUNC_PARAMS], K_SYM)) {
       const Ref size = dict_get(options->dims, name_of(symbol));
-      if (size) dims = dict_set(c, dims, name_of(symbol), size);
+      if (size && size != NONE) dims = dict_set(c, dims, name_of(symbol), size);
     }
     EACH (param, func->kid[FUNC_PARAMS]) {
       const Ref sizes = dict_get(options->shapes, name_of(param));

@@ -27,18 +27,19 @@ const char *environment(const char *name) {
   return value && *value ? value : NULL;
 }
 
-// Adds "name=1,2,3" to a dict. The name may itself hold an equals sign.
+// Adds "name=1,2,3" to a dict, with NONE for a size of "?". The name may itself hold an equals sign.
 static Ref with_sizes(Ctx *c, Ref dict, Option option, const char *text) {
   const char *equals = strrchr(text, '=');
   const char *at = equals ? equals + 1 : "";
   Refs sizes = {0};
-  while (*at >= '0' && *at <= '9') {
+  while ((*at >= '0' && *at <= '9') || *at == '?') {
     char *end = NULL;
     errno = 0;
-    const int64_t size = strtoll(at, &end, 10);
+    const int64_t size = *at == '?' ? 0 : strtoll(at, &end, 10);
     if (errno) break;
-    PUSH(c, &sizes, i64(c, size));
-    at = end + (*end == ',' || *end == 'x');
+    PUSH(c, &sizes, end ? i64(c, size) : NONE);
+    at = end ? end : at + 1;
+    at += *at == ',' || *at == 'x';
   }
   const rx_entry *entry = &rows[option].entry;
   if (!equals || *at || (option == OPTION_DIM && sizes.n != 1))

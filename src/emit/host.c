@@ -68,7 +68,7 @@ static Home write_kernel_call(Host *h, Ref name, Ref args) {
     put(c, &text, ", &%s", variable);
   }
   const int number = kernel_number(e, name);
-  line(&h->w, "start = rt_watch(t);");
+  line(&h->w, "if ((start = rt_watch(t)) < 0) goto fail;");
   TRY(h, "%s(t%s)", e->program.kernels.at[number].symbol, text_of(&text));
   line(&h->w, "if (start) rt_report(t, %d, start, %s);", number, c_expr(&h->w, extras->kid[0]));
   return home_of(h, result);

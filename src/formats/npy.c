@@ -66,8 +66,7 @@ static const void *rearranged(Ctx *c, const Array *array, bool swap, bool fortra
   return to;
 }
 
-Array read_npy(Ctx *c, const char *path) {
-  const Mapping file = map_file(c, path);
+Array parse_npy(Ctx *c, const char *path, Mapping file) {
   if (file.size < 12 || memcmp(file.data, MAGIC, MAGIC_BYTES) != 0)
     damaged(c, path, "it does not start as one (write it with numpy.save)");
   const int version = (unsigned char)file.data[MAGIC_BYTES];
@@ -90,6 +89,8 @@ Array read_npy(Ctx *c, const char *path) {
   if (fortran || descr[1] == '>') array.data = rearranged(c, &array, descr[1] == '>', fortran);
   return array;
 }
+
+Array read_npy(Ctx *c, const char *path) { return parse_npy(c, path, map_file(c, path)); }
 
 static Array widened(Ctx *c, Array array) {
   const size_t width = (array.dtype.bits + 7) / 8, count = array.size / width;

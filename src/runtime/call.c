@@ -260,6 +260,7 @@ static int64_t rt_count_overlaps(rt_span span, const rx_value *value) {
 
 static int rt_check_output(rt_thread *t, const rx_value *output, int depth) {
   if (output->kind == RX_VALUE_TENSOR) return rt_check_tensor(t, &output->as.tensor, "the output");
+  if (output->kind == RX_VALUE_NONE && depth == 1) return 0;
   if (output->kind != RX_VALUE_TUPLE || depth > RT_MAX_RANK ||
       (output->as.tuple.count && !output->as.tuple.fields))
     return rt_fail(t, "the output must be empty, a tensor or a tuple of them");
@@ -277,13 +278,14 @@ static bool rt_is_direct(const rx_value *part, const rx_value *output, const rx_
            rt_is_dense(tensor) && !rt_count_overlaps(span, args) &&
            (part == output || rt_count_overlaps(span, output) < 2);
   }
-  for (int64_t i = 0; i < part->as.tuple.count; i++)
+  for (int64_t i = 0; part->kind == RX_VALUE_TUPLE && i < part->as.tuple.count; i++)
     if (!rt_is_direct(&part->as.tuple.fields[i], output, args)) return false;
   return true;
 }
 
 static int rt_deliver(rt_thread *t, const rx_value *result, const rx_value *output) {
   const rx_tensor *tensor = &output->as.tensor;
+  if (output->kind == RX_VALUE_NONE) return 0;  // left to rt_fill_gaps()
   if (result->kind == RX_VALUE_TENSOR && output->kind == RX_VALUE_TENSOR &&
       rt_has_type(&result->as.tensor, tensor->dtype, tensor->ndim, tensor->shape)) {
     if (tensor->device.type != RX_CPU) return rt_copy_elements(t, tensor, &result->as.tensor);
@@ -304,6 +306,29 @@ static int rt_deliver(rt_thread *t, const rx_value *result, const rx_value *outp
   rt_put(&text, "the output must be ");
   rt_put_type(&text, result);
   return rt_misfit(t, rule, output);
+}
+
+// Each empty field of the caller's tuple receives that part of the result, for the caller to own.
+static int rt_fill_gaps(rt_thread *t, rx_value *result, const rx_value *output) {
+  const int64_t count = output->kind == RX_VALUE_TUPLE ? output->as.tuple.count : 0;
+  int64_t first = 0;
+  while (first < count && output->as.tuple.fields[first].kind != RX_VALUE_NONE) first++;
+  if (first == count) return 0;
+  rx_value parts = {0}, *fields = (rx_value *)output->as.tuple.fields;
+  rx_value *part = rt_blank_tuple(t, count, &parts);
+  int status = !part;
+  for (int64_t i = first; i < count && !status; i++)
+    if (fields[i].kind == RX_VALUE_NONE)
+      status = rt_identity(t, &result->as.tuple.fields[i], &part[i]);
+  rx_release(result);  // so that the parts stand alone, and need no copy
+  status = status || rt_export(t, &parts) || rt_finish_devices(t);
+  for (int64_t i = first; i < count && !status; i++) {
+    if (fields[i].kind != RX_VALUE_NONE) continue;
+    fields[i] = part[i];
+    part[i].owner = NULL;
+  }
+  rx_release(&parts);
+  return status;
 }
 
 // ---- The call. ----
@@ -341,7 +366,7 @@ static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_
   for (int32_t i = 0; i < n_inputs; i++) rt_write_back(&inputs[i], &fields[i]);
   if (program->n_devices && rt_send_home(t, result, supplied ? output : args)) return 1;
   if (!direct && rt_export(t, result)) return 1;
-  if (supplied) return rt_deliver(t, result, output) || rt_finish_devices(t);
+  if (supplied) return rt_deliver(t, result, output) || rt_finish_devices(t) || rt_fill_gaps(t, result, output);
   if (rt_finish_devices(t)) return 1;
   *output = *result;
   result->owner = NULL;

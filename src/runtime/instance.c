@@ -52,8 +52,11 @@ RT_API void rt_leave(rt_thread *t, int64_t frame_bytes) {
 
 RT_API const char *rt_weights(const rt_thread *t) { return t->instance->weights; }
 
-RT_API int64_t rt_watch(const rt_thread *t) {
-  return t->instance->options.on_kernel ? rt_now() : 0;
+RT_API int64_t rt_watch(rt_thread *t) {
+  const rx_options *options = &t->instance->options;
+  if (options->should_stop && options->should_stop(options->stop_user))
+    return rt_fail(t, "the call was told to terminate"), -1;
+  return options->on_kernel ? rt_now() : 0;
 }
 
 RT_API void rt_report(rt_thread *t, int32_t kernel, int64_t start, double flops) {

@@ -62,8 +62,9 @@ RT_API int rt_enter(rt_thread *t, int64_t frame_bytes);
 RT_API void rt_leave(rt_thread *t, int64_t frame_bytes);
 // Puts "place: " before the message of the error that has just been recorded, once. Gives 1.
 RT_API int rt_locate(rt_thread *t, const char *place) __attribute__((cold));
-// Profiling: the time now if kernels are being watched, else 0; and the report of one kernel.
-RT_API int64_t rt_watch(const rt_thread *t);
+// Before a kernel: the time now if kernels are being watched, else 0; negative if the call must
+// stop. After it, its report.
+RT_API int64_t rt_watch(rt_thread *t);
 RT_API void rt_report(rt_thread *t, int32_t kernel, int64_t start, double flops);
 
 // ---- Values. Memory comes from the instance's pool, aligned to 64 bytes. ----

@@ -49,8 +49,6 @@ static Ref read_attribute(Importer *im, Bytes message) {
     if (f.number == A_TYPE) type = wire_int(c, &f);
     if (f.number == A_INT) single = i64(c, wire_int(c, &f));
     if (f.number == A_STRING) single = wire_string(c, &f);
-    if (f.number == A_TENSOR) single = import_tensor(im, wire_bytes(c, &f));
-    if (f.number == A_SPARSE) single = read_onnx_sparse_tensor(c, &im->external, wire_bytes(c, &f));
     if (f.number == A_TYPE_PROTO) single = str(c, "a type");
     if (f.number == A_STRINGS) PUSH(c, &items, wire_string(c, &f));
     while (f.number == A_FLOAT && next_wire_number(c, &f, WIRE_FIXED32, &bits))
@@ -60,6 +58,9 @@ static Ref read_attribute(Importer *im, Bytes message) {
     while (f.number == A_INTS && next_wire_number(c, &f, WIRE_VARINT, &bits))
       PUSH(c, &items, i64(c, (int64_t)bits));
   }
+  const Bytes dense = wire_message(c, message, A_TENSOR), sparse = wire_message(c, message, A_SPARSE);
+  if (dense.data) return import_tensor(im, dense);
+  if (sparse.data) return read_onnx_sparse_tensor(c, &im->external, sparse);
   if (items.n || type == IS_FLOATS || type == IS_INTS || type == IS_STRINGS)
     return list_of(c, &items);
   if (single) return single;
@@ -239,6 +240,8 @@ static void find_missing(Importer *im, const OnnxGraph *graph, Missing *missing,
 
 static const char *why_missing(const OnnxNode *node) {
   const char *domain = str_of(node->domain), *type = str_of(node->type);
+  if (starts_with(domain, "com.microsoft.nchwc") || starts_with(domain, "com.ms.internal"))
+    return "; ONNX Runtime optimized this file for one kind of CPU, so use the original";
   if (ends_with(domain, ".training")) return "; training is out of scope";
   if (starts_with(type, "String") || same(type, "RegexFullMatch") || same(type, "Tokenizer"))
     return "; text processing is out of scope";
@@ -278,9 +281,9 @@ static bool is_proper_name(const char *name) {
 static Ref input_dim(Ctx *c, Inputs *inputs, Ref input, int axis, Ref dim) {
   if (dim->kind == K_INT) return i64(c, dim->i);
   if (dim->kind == K_STR) {
-    PUSH(c, &inputs->dim_names, dim);
     Ref fixed = inputs->options->dims ? dict_get(inputs->options->dims, str_of(dim)) : NULL;
-    if (fixed) return cast(c, I64, fixed);
+    if (fixed && fixed != NONE) return cast(c, I64, fixed);
+    if (fixed) dim = NONE;
   }
   if (dim->kind != K_STR || !is_proper_name(str_of(dim)))
     return new_sym(c, format(c, "%s_dim%d", str_of(input), axis), I64);
@@ -294,7 +297,9 @@ static Ref import_input(Importer *im, Inputs *inputs, const OnnxPort *port, Ref 
   const OnnxType type = parse_onnx_type(c, port->type);
   if (type.key) return import_map_input(im, port->name, type);
   const DType dtype = input_dtype(im, port->name, type);
-  if (shape && type.dims && shape->n != type.dims->n)
+  // Old converters write a scalar's shape where they know none.
+  const Ref declared_dims = shape && type.dims && !type.dims->n ? NULL : type.dims;
+  if (shape && declared_dims && shape->n != declared_dims->n)
     fail(c, "it has %d dimensions, but the shape given for it has %d", type.dims->n, shape->n);
   if (!shape) shape = type.dims;
   if (type.sequence || type.optional) {
@@ -302,12 +307,13 @@ static Ref import_input(Importer *im, Inputs *inputs, const OnnxPort *port, Ref 
     return with_contents(
         im, var, (Contents){tensor_type_ranked(c, dtype, shape ? shape->n : -1), type.sequence});
   }
-  if (!shape) fail(c, "the file does not give its shape; supply one with --shape %s=...", name);
+  if (!shape) fail(c, "the file does not give its shape; supply one with --shape %s=..., where ? stands for any size", name);
   Refs dims = {0};
   EACH (dim, shape) {
-    PUSH(c, &dims, input_dim(c, inputs, port->name, dim_at, dim));
+    Ref declared = declared_dims ? declared_dims->kid[dim_at] : NONE;
+    PUSH(c, &dims, input_dim(c, inputs, port->name, dim_at, dim == NONE ? declared : dim));
     // Fixing one input fixes the dimensions that it shares with others.
-    Ref declared = type.dims ? type.dims->kid[dim_at] : NONE;
+    if (declared->kind == K_STR) PUSH(c, &inputs->dim_names, declared);
     if (dim->kind == K_INT && declared->kind == K_STR && !map_get(&inputs->symbols, declared))
       map_put(c, &inputs->symbols, declared, dims.at[dim_at]);
   }
@@ -329,11 +335,7 @@ static Ref import_inputs(Importer *im, const OnnxOptions *options, Names *names)
   const OnnxGraph *graph = &im->model->graph;
   const Pos file = c->pos;
   Inputs inputs = {.options = options};
-  Map initialized = {0};
-  for (int i = 0; i < graph->initializers.n; i++)
-    map_put_int(c, &initialized, onnx_tensor_name(c, graph->initializers.at[i], false), 1);
-  for (int i = 0; i < graph->sparse_initializers.n; i++)
-    map_put_int(c, &initialized, onnx_tensor_name(c, graph->sparse_initializers.at[i], true), 1);
+  const Map initialized = onnx_initializer_names(c, graph);
   // Those with a given shape go first, since they settle dimensions of the others.
   for (int round = 0; round < 2; round++)
     for (int i = 0; i < graph->inputs.n; i++) {
@@ -374,6 +376,29 @@ Ref relax_value(Importer *im, Ref value) {
   return value == NONE ? emit_op(im->b, "null_value", 0, NULL) : value;
 }
 
+typedef struct {
+  Importer *im;
+  Names *names;
+} MainGraph;
+
+static void import_main(Ctx *c, void *arg) {
+  (void)c;
+  const MainGraph *main = arg;
+  import_graph(main->im, &main->im->model->graph, main->names);
+}
+
+// If all inputs are scalars, the likely cause of a failure is that their shapes were not known.
+static void import_main_graph(Importer *im, Ref params, Names *names) {
+  Ctx *c = im->c;
+  MainGraph main = {im, names};
+  if (protect(c, import_main, &main)) return;
+  if (c->out_of_memory || !params->n) fail_again(c);
+  EACH (param, params)
+    if (!is_tensor(param) || rank_of(param)) fail_again(c);
+  fail(c, "%s; if '%s' is not a scalar, as the file says, give its shape with --shape", c->cause,
+       name_of(params->kid[0]));
+}
+
 Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
   Importer im = {.c = c, .external = {.model_path = options->path, .folder = options->data_dir}};
   im.source = new_source(c, options->path ? options->path : "<onnx model>", NULL, 0);
@@ -393,7 +418,7 @@ Ref read_onnx(Ctx *c, Bytes file, const OnnxOptions *options) {
   Builder b = begin_function(m, params);
   b.dataflow = true;
   im.b = &b;
-  import_graph(&im, &model.graph, &names);
+  import_main_graph(&im, params, &names);
 
   Refs results = {0}, result_names = {0};
   for (int i = 0; i < model.graph.outputs.n; i++) {

@@ -1,14 +1,10 @@
 // Reads models, graphs and nodes, and puts the nodes in an order in which they can run.
 #include "import/onnx/wire/proto.h"
 
-#include <ctype.h>
-
-#include "import/onnx/onnx.h"
-
 enum { MAX_GRAPH_DEPTH = 32 };
 
 // Field numbers, from onnx.proto.
-enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum { MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
 enum { MODEL_PRODUCER = 2, MODEL_DOMAIN = 4, MODEL_VERSION, MODEL_DOC, MODEL_PROPERTY = 14 };
 enum { PROPERTY_KEY = 1, PROPERTY_VALUE, GRAPH_NAME = 2, GRAPH_DOC = 10 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION };
@@ -44,7 +40,7 @@ static OnnxAttribute parse_attribute(Ctx *c, Bytes message, int depth) {
   OnnxAttribute attribute = {.name = string_field(c, message, ATTRIBUTE_NAME), .message = message};
   Ref reference = string_field(c, message, ATTRIBUTE_REFERENCE);
   if (reference->bytes->size) attribute.reference = reference;
-  const Bytes body = wire_find(c, message, ATTRIBUTE_GRAPH);
+  const Bytes body = wire_message(c, message, ATTRIBUTE_GRAPH);
   if (body.data) {
     OnnxGraph *graph = NEW(c, OnnxGraph, 1);
     *graph = parse_graph(c, body, depth + 1);
@@ -163,21 +159,36 @@ static void sort_nodes(Ctx *c, OnnxGraph *graph) {
 // ---- Graphs, functions and models. ----
 
 static OnnxPort parse_port(Ctx *c, Bytes message) {
-  return (OnnxPort){string_field(c, message, PORT_NAME), wire_find(c, message, PORT_TYPE)};
+  return (OnnxPort){string_field(c, message, PORT_NAME), wire_message(c, message, PORT_TYPE)};
 }
 
-static OnnxGraph parse_graph(Ctx *c, Bytes message, int depth) {
-  if (depth > MAX_GRAPH_DEPTH) fail(c, "graphs are nested more than %d deep", MAX_GRAPH_DEPTH);
+static OnnxGraph parse_graph_outline(Ctx *c, Bytes message) {
   OnnxGraph graph = {0};
   EACH_FIELD (c, f, message) {
-    if (f.number == GRAPH_NODE) PUSH(c, &graph.nodes, parse_node(c, wire_bytes(c, &f), depth));
     if (f.number == GRAPH_INITIALIZER) PUSH(c, &graph.initializers, wire_bytes(c, &f));
     if (f.number == GRAPH_SPARSE) PUSH(c, &graph.sparse_initializers, wire_bytes(c, &f));
     if (f.number == GRAPH_INPUT) PUSH(c, &graph.inputs, parse_port(c, wire_bytes(c, &f)));
     if (f.number == GRAPH_OUTPUT) PUSH(c, &graph.outputs, parse_port(c, wire_bytes(c, &f)));
   }
+  return graph;
+}
+
+static OnnxGraph parse_graph(Ctx *c, Bytes message, int depth) {
+  if (depth > MAX_GRAPH_DEPTH) fail(c, "graphs are nested more than %d deep", MAX_GRAPH_DEPTH);
+  OnnxGraph graph = parse_graph_outline(c, message);
+  EACH_FIELD (c, f, message)
+    if (f.number == GRAPH_NODE) PUSH(c, &graph.nodes, parse_node(c, wire_bytes(c, &f), depth));
   sort_nodes(c, &graph);
   return graph;
+}
+
+Map onnx_initializer_names(Ctx *c, const OnnxGraph *graph) {
+  Map names = {0};
+  for (int i = 0; i < graph->initializers.n; i++)
+    map_put_int(c, &names, onnx_tensor_name(c, graph->initializers.at[i], false), 1);
+  for (int i = 0; i < graph->sparse_initializers.n; i++)
+    map_put_int(c, &names, onnx_tensor_name(c, graph->sparse_initializers.at[i], true), 1);
+  return names;
 }
 
 static OnnxFunction parse_function(Ctx *c, Bytes message) {
@@ -199,11 +210,20 @@ static OnnxFunction parse_function(Ctx *c, Bytes message) {
   return function;
 }
 
+// A key of the user's gets a prefix if it could be taken for one of the file's own fields.
+static Ref custom_key(Ctx *c, Ref key) {
+  const char *name = str_of(key);
+  const bool is_taken =
+      strstr("|version|producer_name|domain|description|graph_name|graph_description|",
+             format(c, "|%s|", name));
+  return is_taken || starts_with(name, "custom:") ? str(c, format(c, "custom:%s", name)) : key;
+}
+
 static Ref parse_metadata(Ctx *c, Bytes model, Bytes graph) {
   Refs pairs = {0};
   EACH_FIELD (c, f, model) {
     if (f.number == MODEL_PROPERTY) {
-      PUSH(c, &pairs, string_field(c, wire_bytes(c, &f), PROPERTY_KEY));
+      PUSH(c, &pairs, custom_key(c, string_field(c, wire_bytes(c, &f), PROPERTY_KEY)));
       PUSH(c, &pairs, string_field(c, wire_bytes(c, &f), PROPERTY_VALUE));
     } else if (f.number == MODEL_VERSION) {
       push_all(c, &pairs, LIST(c, str(c, "version"), str(c, show(c, i64(c, wire_int(c, &f))))));
@@ -218,46 +238,26 @@ static Ref parse_metadata(Ctx *c, Bytes model, Bytes graph) {
   return dict_of(c, &pairs);
 }
 
-static bool begins_with(Bytes file, const char *prefix) {
-  for (size_t i = 0; prefix[i]; i++)
-    if (i == file.size || tolower((unsigned char)file.data[i]) != tolower((unsigned char)prefix[i]))
-      return false;
-  return true;
-}
-
-// What people get in place of a model when a download goes wrong; NULL for anything else.
-static const char *impostor(Bytes file) {
-  if (begins_with(file, "version https://git-lfs"))
-    return "a Git LFS pointer, not the model itself; fetch the model with `git lfs pull`";
-  if (begins_with(file, "PK\3\4"))
-    return "a zip archive, such as a PyTorch checkpoint, not an ONNX model";
-  while (file.size && *file.data && strchr(" \t\r\n", *file.data))
-    file = (Bytes){file.data + 1, file.size - 1};
-  if (begins_with(file, "<!doctype html") || begins_with(file, "<html"))
-    return "an HTML page, not a model; download the raw file, not the page that shows it";
-  return NULL;
-}
-
-// Writers put ir_version first, and no text starts with its key.
-bool looks_like_onnx(Bytes file) {
-  return (file.size && *file.data == MODEL_IR_VERSION << 3) || impostor(file);
-}
-
-OnnxModel parse_onnx_model(Ctx *c, Bytes file) {
+static OnnxModel parse_model(Ctx *c, Bytes file, bool with_nodes) {
   if (!file.size) fail(c, "the file is empty");
-  if (impostor(file)) fail(c, "this is %s", impostor(file));
+  if (other_kind_of_file(file)) fail(c, "this is %s", other_kind_of_file(file));
   OnnxModel model = {0};
-  const Bytes graph = wire_find(c, file, MODEL_GRAPH);
+  const Bytes graph = wire_message(c, file, MODEL_GRAPH);
   if (!graph.data) fail(c, "the file has no graph; it may be cut off, or not an ONNX model");
-  model.graph = parse_graph(c, graph, 0);
+  model.graph = with_nodes ? parse_graph(c, graph, 0) : parse_graph_outline(c, graph);
   model.metadata = parse_metadata(c, file, graph);
   EACH_FIELD (c, f, file) {
+    if (f.number == MODEL_IR_VERSION) model.ir_version = wire_int(c, &f);
     if (f.number == MODEL_OPSET) parse_opset(c, wire_bytes(c, &f), &model.opsets);
-    if (f.number == MODEL_FUNCTION) PUSH(c, &model.functions, parse_function(c, wire_bytes(c, &f)));
+    if (f.number == MODEL_FUNCTION && with_nodes)
+      PUSH(c, &model.functions, parse_function(c, wire_bytes(c, &f)));
   }
   if (!model.opsets.n) fail(c, "the file names no operator set; it may be cut off");
   return model;
 }
+
+OnnxModel parse_onnx_model(Ctx *c, Bytes file) { return parse_model(c, file, true); }
+OnnxModel parse_onnx_outline(Ctx *c, Bytes file) { return parse_model(c, file, false); }
 
 // ---- Types. ----
 
@@ -277,9 +277,16 @@ static Ref parse_shape(Ctx *c, Bytes message) {
 }
 
 static bool unwrap_type(Ctx *c, Bytes *message, int wrapper) {
-  const Bytes inner = wire_find(c, *message, wrapper);
-  if (inner.data) *message = wire_find(c, inner, OF_ELEMENT);
+  const Bytes inner = wire_message(c, *message, wrapper);
+  if (inner.data) *message = wire_message(c, inner, OF_ELEMENT);
   return inner.data != NULL;
+}
+
+static void parse_tensor_type(Ctx *c, Bytes message, OnnxType *type) {
+  EACH_FIELD (c, f, message)
+    if (f.number == OF_ELEMENT) type->element = wire_int(c, &f);
+  const Bytes shape = wire_message(c, message, OF_SHAPE);
+  if (shape.data) type->dims = parse_shape(c, shape);
 }
 
 OnnxType parse_onnx_type(Ctx *c, Bytes message) {
@@ -294,9 +301,31 @@ OnnxType parse_onnx_type(Ctx *c, Bytes message) {
     if (f.number == OF_MAP || f.number == OF_SPARSE || f.number == OF_SEQUENCE ||
         f.number == OF_OPTIONAL)
       fail(c, "sparse values, and nested sequences and maps, are not supported");
-  EACH_FIELD (c, f, wire_find(c, message, OF_TENSOR)) {
-    if (f.number == OF_ELEMENT) type.element = wire_int(c, &f);
-    if (f.number == OF_SHAPE) type.dims = parse_shape(c, wire_bytes(c, &f));
-  }
+  parse_tensor_type(c, wire_message(c, message, OF_TENSOR), &type);
   return type;
+}
+
+static const char *spell_type(Ctx *c, Bytes message, Ref *dims, int depth) {
+  if (depth > MAX_GRAPH_DEPTH) fail(c, "a type is nested more than %d deep", MAX_GRAPH_DEPTH);
+  Ref unused = NULL;
+  if (unwrap_type(c, &message, OF_OPTIONAL))
+    return format(c, "optional(%s)", spell_type(c, message, dims, depth + 1));
+  if (unwrap_type(c, &message, OF_SEQUENCE))
+    return format(c, "seq(%s)", spell_type(c, message, &unused, depth + 1));
+  const Bytes map = wire_message(c, message, OF_MAP), sparse = wire_message(c, message, OF_SPARSE);
+  if (map.data) {
+    int64_t key = 0;
+    EACH_FIELD (c, f, map)
+      if (f.number == MAP_KEY) key = wire_int(c, &f);
+    return format(c, "map(%s,%s)", onnx_element_name(key),
+                  spell_type(c, wire_message(c, map, MAP_VALUE), &unused, depth + 1));
+  }
+  OnnxType type = {0};
+  parse_tensor_type(c, sparse.data ? sparse : wire_message(c, message, OF_TENSOR), &type);
+  *dims = type.dims;
+  return format(c, "%stensor(%s)", sparse.data ? "sparse_" : "", onnx_element_name(type.element));
+}
+
+const char *spell_onnx_type(Ctx *c, Bytes message, Ref *dims) {
+  return spell_type(c, message, dims, 0);
 }

@@ -22,8 +22,15 @@ Bytes wire_bytes(Ctx *c, const WireField *field);
 int64_t wire_int(Ctx *c, const WireField *field);
 Ref wire_string(Ctx *c, const WireField *field);
 Bytes wire_find(Ctx *c, Bytes message, int number);  // the last such field; NULL data if absent
+// The same for a field that is a message, which may come in parts that add up.
+Bytes wire_message(Ctx *c, Bytes message, int number);
 // Steps through one occurrence of a repeated number, packed or not, and uses the field up.
 bool next_wire_number(Ctx *c, WireField *field, WireType wire, uint64_t *value);
+
+// ---- Telling models from other files (recognize.c). ----
+
+enum { MODEL_IR_VERSION = 1 };  // the field's number
+const char *other_kind_of_file(Bytes file);  // what it is, and what to do; NULL if it is not known
 
 // ---- Models (proto.c). ----
 
@@ -62,6 +69,7 @@ typedef struct {
 } OnnxFunction;
 
 typedef struct {
+  int64_t ir_version;
   OnnxGraph graph;
   Map opsets;  // domain -> version; the standard domain is ""
   VEC(OnnxFunction) functions;
@@ -69,6 +77,8 @@ typedef struct {
 } OnnxModel;
 
 OnnxModel parse_onnx_model(Ctx *c, Bytes file);
+OnnxModel parse_onnx_outline(Ctx *c, Bytes file);  // without nodes and functions
+Map onnx_initializer_names(Ctx *c, const OnnxGraph *graph);  // as a set
 const char *onnx_node_label(Ctx *c, const OnnxNode *node);
 
 // What a TypeProto says. A sequence, an optional or a map describes its element.
@@ -79,6 +89,8 @@ typedef struct {
   Ref dims;         // a list of integers, names and NONE; NULL if there is no shape
 } OnnxType;
 OnnxType parse_onnx_type(Ctx *c, Bytes message);
+// Any type, as in "seq(tensor(float))". Sets *dims if it is a tensor, even an optional one.
+const char *spell_onnx_type(Ctx *c, Bytes message, Ref *dims);
 
 // ---- Tensors (tensor.c, external.c). ----
 
@@ -89,6 +101,7 @@ typedef struct {
 } ExternalData;
 
 DType onnx_dtype(Ctx *c, int64_t code);
+const char *onnx_element_name(int64_t code);
 Ref onnx_tensor_name(Ctx *c, Bytes message, bool sparse);
 Ref onnx_tensor_dims(Ctx *c, Bytes message, int64_t *count);
 Ref read_onnx_tensor(Ctx *c, ExternalData *external, Bytes message);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "import/onnx/onnx.h"
 #include "import/onnx/wire/proto.h"
 
 // Field numbers, from onnx.proto.
@@ -14,51 +15,55 @@ enum { SPARSE_VALUES = 1, SPARSE_INDICES, SPARSE_DIMS, ENTRY_KEY = 1, ENTRY_VALU
 
 // By ONNX's code.
 static const struct {
+  const char *name;
   DType dtype;
-  int field;            // where its elements are, if not in raw_data
-  const char *refused;  // its name, if it is not supported
+  int field;  // where its elements are, if not in raw_data; 0 if it is not supported
 } element_types[] = {
-    [0] = {.refused = "undefined"},
-    [1] = {F32, FLOAT_DATA, NULL},
-    [2] = {U8, INT32_DATA, NULL},
-    [3] = {I8, INT32_DATA, NULL},
-    [4] = {U16, INT32_DATA, NULL},
-    [5] = {I16, INT32_DATA, NULL},
-    [6] = {I32, INT32_DATA, NULL},
-    [7] = {I64, INT64_DATA, NULL},
-    [8] = {.refused = "string"},
-    [9] = {BOOL, INT32_DATA, NULL},
-    [10] = {F16, INT32_DATA, NULL},
-    [11] = {F64, DOUBLE_DATA, NULL},
-    [12] = {U32, UINT64_DATA, NULL},
-    [13] = {U64, UINT64_DATA, NULL},
-    [14] = {.refused = "complex64"},
-    [15] = {.refused = "complex128"},
-    [16] = {BF16, INT32_DATA, NULL},
-    [17] = {DTYPE(RX_FLOAT8_E4M3FN, 8), INT32_DATA, NULL},
-    [18] = {DTYPE(RX_FLOAT8_E4M3FNUZ, 8), INT32_DATA, NULL},
-    [19] = {DTYPE(RX_FLOAT8_E5M2, 8), INT32_DATA, NULL},
-    [20] = {DTYPE(RX_FLOAT8_E5M2FNUZ, 8), INT32_DATA, NULL},
-    [21] = {DTYPE(RX_UINT, 4), INT32_DATA, NULL},
-    [22] = {DTYPE(RX_INT, 4), INT32_DATA, NULL},
-    [23] = {DTYPE(RX_FLOAT4_E2M1FN, 4), INT32_DATA, NULL},
-    [24] = {DTYPE(RX_FLOAT8_E8M0FNU, 8), INT32_DATA, NULL},
-    [25] = {DTYPE(RX_UINT, 2), INT32_DATA, NULL},
-    [26] = {DTYPE(RX_INT, 2), INT32_DATA, NULL},
-    [27] = {.refused = "float6e2m3"},
-    [28] = {.refused = "float6e3m2"},
+    [0] = {.name = "undefined"},
+    [1] = {"float", F32, FLOAT_DATA},
+    [2] = {"uint8", U8, INT32_DATA},
+    [3] = {"int8", I8, INT32_DATA},
+    [4] = {"uint16", U16, INT32_DATA},
+    [5] = {"int16", I16, INT32_DATA},
+    [6] = {"int32", I32, INT32_DATA},
+    [7] = {"int64", I64, INT64_DATA},
+    [8] = {.name = "string"},
+    [9] = {"bool", BOOL, INT32_DATA},
+    [10] = {"float16", F16, INT32_DATA},
+    [11] = {"double", F64, DOUBLE_DATA},
+    [12] = {"uint32", U32, UINT64_DATA},
+    [13] = {"uint64", U64, UINT64_DATA},
+    [14] = {.name = "complex64"},
+    [15] = {.name = "complex128"},
+    [16] = {"bfloat16", BF16, INT32_DATA},
+    [17] = {"float8e4m3fn", DTYPE(RX_FLOAT8_E4M3FN, 8), INT32_DATA},
+    [18] = {"float8e4m3fnuz", DTYPE(RX_FLOAT8_E4M3FNUZ, 8), INT32_DATA},
+    [19] = {"float8e5m2", DTYPE(RX_FLOAT8_E5M2, 8), INT32_DATA},
+    [20] = {"float8e5m2fnuz", DTYPE(RX_FLOAT8_E5M2FNUZ, 8), INT32_DATA},
+    [21] = {"uint4", DTYPE(RX_UINT, 4), INT32_DATA},
+    [22] = {"int4", DTYPE(RX_INT, 4), INT32_DATA},
+    [23] = {"float4e2m1", DTYPE(RX_FLOAT4_E2M1FN, 4), INT32_DATA},
+    [24] = {"float8e8m0", DTYPE(RX_FLOAT8_E8M0FNU, 8), INT32_DATA},
+    [25] = {"uint2", DTYPE(RX_UINT, 2), INT32_DATA},
+    [26] = {"int2", DTYPE(RX_INT, 2), INT32_DATA},
+    [27] = {.name = "float6e2m3"},
+    [28] = {.name = "float6e3m2"},
 };
 
 DType onnx_dtype(Ctx *c, int64_t code) {
   if (code < 0 || code >= COUNT(element_types))
     fail(c, "%lld is not an element type that relaxc knows", (long long)code);
-  if (element_types[code].refused)
-    fail(c, "tensors of type %s are not supported", element_types[code].refused);
+  if (!element_types[code].field)
+    fail(c, "tensors of type %s are not supported", element_types[code].name);
   return element_types[code].dtype;
 }
 
+const char *onnx_element_name(int64_t code) {
+  return element_types[code < 0 || code >= COUNT(element_types) ? 0 : code].name;
+}
+
 Ref onnx_tensor_name(Ctx *c, Bytes message, bool sparse) {
-  const Bytes name = wire_find(c, sparse ? wire_find(c, message, SPARSE_VALUES) : message, NAME);
+  const Bytes name = wire_find(c, sparse ? wire_message(c, message, SPARSE_VALUES) : message, NAME);
   return str_sized(c, name.data ? name.data : "", name.size);
 }
 
@@ -127,6 +132,7 @@ static Bytes read_external_data(Ctx *c, ExternalData *external, Bytes message, u
       fail(c, "the external data has the unknown key '%s'", key);
   }
   if (!location) fail(c, "the external data has no location");
+  if (!length) length = size;  // some writers leave it at 0
   const Bytes file = map_external_data(c, external, location);
   if (offset > file.size || length > file.size - offset)
     fail(c, "'%s' is cut off: it has %zu bytes, and the tensor is %llu bytes at offset %llu",
@@ -176,11 +182,17 @@ Ref read_onnx_tensor(Ctx *c, ExternalData *external, Bytes message) {
   return constant(c, dtype, dims, data.data);
 }
 
+Ref read_onnx_tensor_file(Ctx *c, const char *path, Bytes file, const char **name) {
+  c->pos = pos_at(c, new_source(c, path, NULL, 0), 0);
+  *name = str_of(onnx_tensor_name(c, file, false));
+  return read_onnx_tensor(c, &(ExternalData){.model_path = path}, file);
+}
+
 Ref read_onnx_sparse_tensor(Ctx *c, ExternalData *external, Bytes message) {
   int64_t count = 0;
   Ref dims = read_dims(c, message, SPARSE_DIMS, &count);
-  Ref values = read_onnx_tensor(c, external, wire_find(c, message, SPARSE_VALUES));
-  Ref indices = read_onnx_tensor(c, external, wire_find(c, message, SPARSE_INDICES));
+  Ref values = read_onnx_tensor(c, external, wire_message(c, message, SPARSE_VALUES));
+  Ref indices = read_onnx_tensor(c, external, wire_message(c, message, SPARSE_INDICES));
   const int64_t n = element_count(c, dims_of(values)), width = dtype_bytes(dtype_of(values));
   // Each value has one position in the flattened tensor, or an index for each axis.
   Ref extents = rank_of(indices) == 1 ? INTS(c, count) : dims;

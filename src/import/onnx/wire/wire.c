@@ -67,6 +67,19 @@ Bytes wire_find(Ctx *c, Bytes message, int number) {
   return found;
 }
 
+// To merge messages is to join their bytes.
+Bytes wire_message(Ctx *c, Bytes message, int number) {
+  Bytes last = {0};
+  size_t size = 0;
+  EACH_FIELD (c, f, message)
+    if (f.number == number) size += (last = wire_bytes(c, &f)).size;
+  if (size == last.size) return last;
+  char *joined = alloc_kept(c, size, 1), *at = joined;
+  EACH_FIELD (c, f, message)
+    if (f.number == number) at = (char *)memcpy(at, f.bytes.data, f.bytes.size) + f.bytes.size;
+  return (Bytes){joined, size};
+}
+
 bool next_wire_number(Ctx *c, WireField *field, WireType wire, uint64_t *value) {
   if (field->wire == WIRE_BYTES) {
     if (!field->bytes.size) return false;
