@@ -238,7 +238,7 @@ static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
                                 {"pass_at", pass_at, METH_O, NULL},
                                 {"node_functions", node_functions, METH_NOARGS, NULL},
                                 {"tensor_at", tensor_at, METH_VARARGS, NULL},
-{"export_dlpack", export_dlpack, METH_O, NULL},
+                                {"export_dlpack", export_dlpack, METH_O, NULL},
                                 FUNCTIONS(AS_METHOD){0}};
 
 PyMODINIT_FUNC PyInit__core(void) {

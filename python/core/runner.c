@@ -165,7 +165,10 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *args, PyObject *keywor
   if (!self) return NULL;
   PyObject *capsule = NULL, *pairs = NULL;
   self->arguments = Py_NewRef(args);
-  self->options = (rx_options){.size = sizeof(rx_options), .print = print_line, .should_stop = should_stop, .kernel_user = self};
+  self->options = (rx_options){.size = sizeof(rx_options),
+                               .print = print_line,
+                               .should_stop = should_stop,
+                               .kernel_user = self};
   if (PyArg_ParseTuple(args, "OizO!OpO", &capsule, &self->options.threads,
                        &self->options.weights_path, &PyTuple_Type, &pairs,
                        &self->options.print_user, &self->may_mutate, &self->on_kernel)) {

@@ -158,7 +158,9 @@ class InferenceSession:
         args = {arg.name: arg for arg in interface.inputs + interface.initializers}
         for name, value in feed.items():
             if name not in args:
-                raise errors.BadFeed(f"there is no input '{name}'; there are {list(args)}") from None
+                raise errors.BadFeed(
+                    f"there is no input '{name}'; there are {list(args)}"
+                ) from None
             declared = args[name].shape
             shape = shape_of(value) if declared else None
             if shape is not None and len(shape) != len(declared):
@@ -200,7 +202,9 @@ class InferenceSession:
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
-    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
         if iobinding._session is not self:
             raise ValueError("this IOBinding belongs to another session")
         bound = iobinding._places

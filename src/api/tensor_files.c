@@ -53,7 +53,7 @@ static Array onnx_array(Ctx *c, const char *path, Mapping file) {
                  .data = copy_kept(c, tensor->bytes->data, tensor->bytes->size)};
 }
 
-static void load_tensors(Ctx *c, void *arg) {
+static void load_any_tensors(Ctx *c, void *arg) {
   Request *r = arg;
   const Mapping file = map_file(c, r->text);
   Arrays arrays = {0};
@@ -65,7 +65,7 @@ static void load_tensors(Ctx *c, void *arg) {
 }
 
 const rx_named_value *rx_load_tensors(rx_context *context, const char *path) {
-  return ask(context, load_tensors, (Request){.text = path});
+  return ask(context, load_any_tensors, (Request){.text = path});
 }
 
 static void load_safetensors(Ctx *c, void *arg) {

@@ -69,6 +69,18 @@ rx_status try_call(int function, const rx_value *inputs) {
   return rx_call(held.instance, function, inputs, n_inputs, &held.result);
 }
 
+static bool is_from_onnx(const rx_model *model) {
+  for (const char *const *pair = model->metadata; pair && *pair; pair += 2)
+    if (same(*pair, "producer_name")) return true;
+  return false;
+}
+
 void call_model(int function, const rx_value *inputs) {
-  if (try_call(function, inputs) != RX_OK) die_of(rx_error(held.instance));
+  if (try_call(function, inputs) == RX_OK) return;
+  const char *message = rx_error(held.instance);
+  char name[64] = "", sign = 0;
+  if (is_from_onnx(rx_model_of(held.instance)) &&
+      sscanf(message, "dimension %*s of %*s must be %63s %c", name, &sign) == 2 && sign == '=')
+    die(BAD_INPUT, "%s; if its uses may differ, build with --dim '%s=?'", message, name);
+  die_of(message);
 }

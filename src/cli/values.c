@@ -188,15 +188,19 @@ static Slot *slot_named(Slot *slots, const char *name) {
   return slots->port ? slots : NULL;
 }
 
+static _Noreturn void no_such_input(const Arguments *a, const char *what, const Slot *slots) {
+  die(BAD_INPUT, "%s; the inputs are: %s%s", what, input_names(slots),
+      has_suffix(a->operands[0], ".onnx") ? "; an initializer is one only if given a --shape" : "");
+}
+
 // A .npz or .pb file may name its tensors. Those that have no input's name fill the rest in order,
 // if the name cannot be a mistake: numpy.savez made it up, or the file holds just one.
-static void take_file(const char *path, Slot *slots, bool named) {
+static void take_file(const Arguments *a, const char *path, Slot *slots, bool named) {
   const rx_named_value *tensors = checked(rx_load_tensors(held.context, path));
   for (const rx_named_value *at = tensors; at->name; at++) {
     Slot *slot = slot_named(slots, at->name);
     if (!slot && tensors[1].name && strncmp(at->name, "arr_", 4) != 0)
-      die(BAD_INPUT, "'%s' holds '%s', which is no input; the inputs are: %s", path, at->name,
-          input_names(slots));
+      no_such_input(a, text("'%s' holds '%s', which is no input", path, at->name), slots);
     if (named != (slot != NULL)) continue;
     if (named && slot->value->kind != RX_VALUE_NONE)
       die(BAD_USAGE, "the input '%s' is given twice", at->name);
@@ -211,14 +215,14 @@ static void take_operands(const Arguments *a, Slot *slots, bool named) {
   for (const char **word = a->operands + 1; *word; word++) {
     Slot *slot = slots;
     while (slot->port && !after_name(*word, slot->port->name)) slot++;
-    if (!slot->port && (has_suffix(*word, ".npz") || has_suffix(*word, ".pb")) && os_exists(*word)) {
-      take_file(*word, slots, named);
+    if (!slot->port && (has_suffix(*word, ".npz") || has_suffix(*word, ".pb")) &&
+        os_exists(*word)) {
+      take_file(a, *word, slots, named);
       continue;
     }
     if (named != (slot->port != NULL)) continue;
     if (!named && strchr(*word, '=') && !os_exists(*word))
-      die(BAD_INPUT, "there is no input '%.*s'; the inputs are: %s", (int)strcspn(*word, "="),
-          *word, input_names(slots));
+      no_such_input(a, text("there is no input '%.*s'", (int)strcspn(*word, "="), *word), slots);
     if (named && slot->value->kind != RX_VALUE_NONE)
       die(BAD_USAGE, "the input '%s' is given twice", slot->port->name);
     if (!named) slot = first_empty(slots);
@@ -232,8 +236,7 @@ static void take_operands(const Arguments *a, Slot *slots, bool named) {
 static void take_params(const rx_named_value *params, Slot *slots, bool named) {
   for (; params && params->name; params++) {
     Slot *slot = slot_named(slots, params->name);
-    if (named != (slot != NULL) || (!named && strncmp(params->name, "output", 6) != 0))
-      continue;
+    if (named != (slot != NULL) || (!named && strncmp(params->name, "output", 6) != 0)) continue;
     if (!named) slot = first_empty(slots);
     if (!slot) die(BAD_INPUT, "--params holds more results than the function has inputs left");
     if (slot->value->kind == RX_VALUE_NONE) *slot->value = converted(slot->port, &params->value);

@@ -27,7 +27,8 @@ const char *environment(const char *name) {
   return value && *value ? value : NULL;
 }
 
-// Adds "name=1,2,3" to a dict, with NONE for a size of "?". The name may itself hold an equals sign.
+// Adds "name=1,2,3" to a dict, with NONE for a size of "?". The name may itself hold an equals
+// sign.
 static Ref with_sizes(Ctx *c, Ref dict, Option option, const char *text) {
   const char *equals = strrchr(text, '=');
   const char *at = equals ? equals + 1 : "";

@@ -74,8 +74,8 @@ static Array read_entry(const Archive *a, uint64_t entry) {
   if (method != STORED && method != DEFLATED) damaged(a, "its compression is not NumPy's");
   const Mapping member = part(a, entry + ENTRY_BYTES, number(a, entry + 28, 2));
   char *name = copy_kept(a->c, member.data, member.size);
-  const Mapping data =
-      part(a, header + HEADER_BYTES + number(a, header + 26, 2) + number(a, header + 28, 2), packed);
+  const Mapping data = part(
+      a, header + HEADER_BYTES + number(a, header + 26, 2) + number(a, header + 28, 2), packed);
   Array array = parse_npy(a->c, format(a->c, "%s/%s", a->path, name),
                           method == DEFLATED ? inflated(a, data, size) : data);
   if (ends_with(name, ".npy")) name[strlen(name) - 4] = '\0';

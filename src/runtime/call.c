@@ -366,7 +366,8 @@ static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_
   for (int32_t i = 0; i < n_inputs; i++) rt_write_back(&inputs[i], &fields[i]);
   if (program->n_devices && rt_send_home(t, result, supplied ? output : args)) return 1;
   if (!direct && rt_export(t, result)) return 1;
-  if (supplied) return rt_deliver(t, result, output) || rt_finish_devices(t) || rt_fill_gaps(t, result, output);
+  if (supplied)
+    return rt_deliver(t, result, output) || rt_finish_devices(t) || rt_fill_gaps(t, result, output);
   if (rt_finish_devices(t)) return 1;
   *output = *result;
   result->owner = NULL;

@@ -28,7 +28,9 @@ class _OnnxRuntime(StandIn):
         if root == package_name and parts and parts[0] in _TOOLS:
             finder = importlib.machinery.PathFinder
             if real := finder.find_spec(root):
-                return finder.find_spec(name, path if parts[1:] else real.submodule_search_locations)
+                return finder.find_spec(
+                    name, path if parts[1:] else real.submodule_search_locations
+                )
         return super().find_spec(name, path, target)
 
     def find_distributions(self, context: Any = None) -> Iterator[_Distribution]:

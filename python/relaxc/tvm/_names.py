@@ -6,5 +6,5 @@ __all__ = ["absent", "alias", "install"]
 
 
 def install() -> None:
-    """Makes `import tvm` and `import tvm_ffi` give this package, in this process and its workers."""
+    """Makes `import tvm` and `import tvm_ffi` give this package, here and in spawned workers."""
     StandIn({"tvm": "relaxc.tvm", "tvm_ffi": "relaxc.tvm.ffi"}, "TVM").install()

@@ -13,10 +13,19 @@ from ..._session_errors import (
     NotImplemented,
 )
 
-__all__ = ["Fail", "InvalidArgument", "InvalidGraph", "InvalidProtobuf", "NoSuchFile", "NotImplemented"]
+__all__ = [
+    "Fail",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "NoSuchFile",
+    "NotImplemented",
+]
 
 # Programs may catch these, but relaxc never raises them.
-for _name in """DeviceReset EPFail EngineError ModelLoadCanceled ModelLoaded ModelRequiresCompilation
+for (
+    _name
+) in """DeviceReset EPFail EngineError ModelLoadCanceled ModelLoaded ModelRequiresCompilation
 NoModel NotFound RuntimeException""".split():
     globals()[_name] = type(_name, (Error,), {"__module__": __name__})
     __all__.append(_name)
@@ -25,4 +34,6 @@ NoModel NotFound RuntimeException""".split():
 def __getattr__(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
-    return getattr(sys.modules["relaxc.onnxruntime"], "InferenceSession" if name == "Session" else name)
+    return getattr(
+        sys.modules["relaxc.onnxruntime"], "InferenceSession" if name == "Session" else name
+    )

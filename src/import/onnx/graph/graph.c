@@ -58,7 +58,8 @@ static Ref read_attribute(Importer *im, Bytes message) {
     while (f.number == A_INTS && next_wire_number(c, &f, WIRE_VARINT, &bits))
       PUSH(c, &items, i64(c, (int64_t)bits));
   }
-  const Bytes dense = wire_message(c, message, A_TENSOR), sparse = wire_message(c, message, A_SPARSE);
+  const Bytes dense = wire_message(c, message, A_TENSOR),
+              sparse = wire_message(c, message, A_SPARSE);
   if (dense.data) return import_tensor(im, dense);
   if (sparse.data) return read_onnx_sparse_tensor(c, &im->external, sparse);
   if (items.n || type == IS_FLOATS || type == IS_INTS || type == IS_STRINGS)
@@ -307,7 +308,11 @@ static Ref import_input(Importer *im, Inputs *inputs, const OnnxPort *port, Ref 
     return with_contents(
         im, var, (Contents){tensor_type_ranked(c, dtype, shape ? shape->n : -1), type.sequence});
   }
-  if (!shape) fail(c, "the file does not give its shape; supply one with --shape %s=..., where ? stands for any size", name);
+  if (!shape)
+    fail(c,
+         "the file does not give its shape; supply one with --shape %s=..., where ? stands for any "
+         "size",
+         name);
   Refs dims = {0};
   EACH (dim, shape) {
     Ref declared = declared_dims ? declared_dims->kid[dim_at] : NONE;

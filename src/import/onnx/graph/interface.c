@@ -35,7 +35,11 @@ const char *onnx_interface(Ctx *c, const char *path, Bytes file) {
   }
   for (int i = 0; i < graph->outputs.n; i++) put_port(c, &outputs, &graph->outputs.at[i]);
   EACH (text, model.metadata)
-    put(c, &metadata, "%s%s", text_at % 2 ? ": " : text_at ? ", " : "", json_string(c, str_of(text)));
+    put(c, &metadata, "%s%s",
+        text_at % 2 ? ": "
+        : text_at   ? ", "
+                    : "",
+        json_string(c, str_of(text)));
   return format(c,
                 "{\"inputs\": [%s], \"initializers\": [%s], \"outputs\": [%s], \"metadata\": {%s}}",
                 text_of(&inputs), text_of(&defaults), text_of(&outputs), text_of(&metadata));

@@ -29,7 +29,7 @@ bool next_wire_number(Ctx *c, WireField *field, WireType wire, uint64_t *value);
 
 // ---- Telling models from other files (recognize.c). ----
 
-enum { MODEL_IR_VERSION = 1 };  // the field's number
+enum { MODEL_IR_VERSION = 1 };               // the field's number
 const char *other_kind_of_file(Bytes file);  // what it is, and what to do; NULL if it is not known
 
 // ---- Models (proto.c). ----
@@ -77,7 +77,7 @@ typedef struct {
 } OnnxModel;
 
 OnnxModel parse_onnx_model(Ctx *c, Bytes file);
-OnnxModel parse_onnx_outline(Ctx *c, Bytes file);  // without nodes and functions
+OnnxModel parse_onnx_outline(Ctx *c, Bytes file);            // without nodes and functions
 Map onnx_initializer_names(Ctx *c, const OnnxGraph *graph);  // as a set
 const char *onnx_node_label(Ctx *c, const OnnxNode *node);
 

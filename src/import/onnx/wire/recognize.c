@@ -4,7 +4,7 @@
 #include "import/onnx/onnx.h"
 #include "import/onnx/wire/proto.h"
 
-#define AS_TEXT(format)                                                            \
+#define AS_TEXT(format)                                                                \
   "an ONNX model written as text; convert it with onnx.save(onnx.load(FILE, \"" format \
   "\"), \"model.onnx\")"
 
@@ -15,7 +15,8 @@ static const struct {
 } other_files[] = {
     {0, "version https://git-lfs",
      "a Git LFS pointer, not the model itself; fetch the model with `git lfs pull`"},
-    {0, " <!doctype html", "an HTML page, not a model; download the raw file, not the page that shows it"},
+    {0, " <!doctype html",
+     "an HTML page, not a model; download the raw file, not the page that shows it"},
     {0, " <html", "an HTML page, not a model; download the raw file, not the page that shows it"},
     {0, "PK\3\4", "a zip archive, such as a PyTorch checkpoint, not an ONNX model"},
     {0, "\x1f\x8b", "a gzip file; unpack it with gunzip"},
