@@ -77,10 +77,10 @@ static bool is_from_onnx(const rx_model *model) {
 
 void call_model(int function, const rx_value *inputs) {
   if (try_call(function, inputs) == RX_OK) return;
-  const char *message = rx_error(held.instance);
+  const char *message = rx_error(held.instance), *misfit = strstr(message, "dimension ");
   char name[64] = "", sign = 0;
-  if (is_from_onnx(rx_model_of(held.instance)) &&
-      sscanf(message, "dimension %*s of %*s must be %63s %c", name, &sign) == 2 && sign == '=')
+  if (misfit && is_from_onnx(rx_model_of(held.instance)) &&
+      sscanf(misfit, "dimension %*s of %*s must be %63s %c", name, &sign) == 2 && sign == '=')
     die(BAD_INPUT, "%s; if its uses may differ, build with --dim '%s=?'", message, name);
   die_of(message);
 }

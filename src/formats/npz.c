@@ -73,6 +73,8 @@ static Array read_entry(const Archive *a, uint64_t entry) {
     fail(a->c, "'%s' is over 2 GB; give its arrays as .npy files", a->path);
   if (method != STORED && method != DEFLATED) damaged(a, "its compression is not NumPy's");
   const Mapping member = part(a, entry + ENTRY_BYTES, number(a, entry + 28, 2));
+  if (memcmp(part(a, header + HEADER_BYTES, member.size).data, member.data, member.size) != 0)
+    damaged(a, "its directory does not match its contents");
   char *name = copy_kept(a->c, member.data, member.size);
   const Mapping data = part(
       a, header + HEADER_BYTES + number(a, header + 26, 2) + number(a, header + 28, 2), packed);

@@ -65,7 +65,9 @@ def test_onnx_runtimes_own_files_are_named(tmp_path):
     onnxruntime.InferenceSession(PLAIN, options)
     with pytest.raises(relaxc.Error, match="ONNX Runtime's own .ort format"):
         relaxc.InferenceSession(tmp_path / "model.ort")
-    blocked = parse_model("g (float[2] x) => (float[2] y) { y = com.microsoft.nchwc.ReorderInput(x) }")
+    blocked = parse_model(
+        "g (float[2] x) => (float[2] y) { y = com.microsoft.nchwc.ReorderInput(x) }"
+    )
     with pytest.raises(relaxc.Error, match="optimized this file for one kind of CPU"):
         relaxc.parse(blocked.SerializeToString())
 
@@ -84,7 +86,14 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize(
     "inputs",
-    ["named.npz", "packed.npz", "ordered.npz", "z.pb x.pb", "nameless.pb z=named.npz", "z.pb x=x.pb"],
+    [
+        "named.npz",
+        "packed.npz",
+        "ordered.npz",
+        "z.pb x.pb",
+        "nameless.pb z=named.npz",
+        "z.pb x=x.pb",
+    ],
 )
 def test_inputs_in_npz_and_pb_files(cli, folder, inputs):
     cli("run", "model.onnx", *inputs.split(), "--interpret", "-o", "out", cwd=folder)
@@ -96,7 +105,10 @@ def test_inputs_in_npz_and_pb_files(cli, folder, inputs):
     [("misspelt.npz", "'zz', which is no input"), ("x.pb z=ordered.npz", "no tensor named 'z'")],
 )
 def test_inputs_with_wrong_names(cli, folder, inputs, said):
-    assert said in cli("run", "model.onnx", *inputs.split(), "--interpret", cwd=folder, status=1).stderr
+    assert (
+        said
+        in cli("run", "model.onnx", *inputs.split(), "--interpret", cwd=folder, status=1).stderr
+    )
 
 
 @pytest.mark.parametrize("name", ["packed.npz", "named.npz", "x.pb"])

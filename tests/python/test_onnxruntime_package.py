@@ -51,7 +51,9 @@ def test_each_public_name_is_offered_or_listed_as_absent():
     for name in names - missing - {"import_capi_exception"}:
         if inspect.isclass(real := getattr(theirs, name)):
             offered = getattr(ours, name)
-            members = public(offered) | set(getattr(offered, "__annotations__", ()))
+            members = public(offered).union(
+                *(getattr(offered, key, ()) for key in ("__annotations__", "__members__"))
+            )
             missing |= public(real) - members - {"name", "value"}
     assert missing == absent_names()
     assert ours.__version__ == ours.get_version_string() == theirs.__version__
@@ -73,7 +75,9 @@ def quiet(ort, model=MODEL):
 
 
 UNKNOWN = parse_model("g (float[2] x) => (float[2] y) { y = Foo(x) }").SerializeToString()
-ADDED = parse_model("g (float[a] x, float[b] z) => (float[c] y) { y = Add(x, z) }").SerializeToString()
+ADDED = parse_model(
+    "g (float[a] x, float[b] z) => (float[c] y) { y = Add(x, z) }"
+).SerializeToString()
 FAILURES = {
     "no file": lambda ort: quiet(ort, "missing.onnx"),
     "no model": lambda ort: quiet(ort, b"not a model"),

@@ -10,7 +10,9 @@ from onnx_support import assert_same, normal, parse_model
 import relaxc
 from relaxc._session_source import Source
 
-SCALED = "g (float[2] x, float[n] gain) => (float[2] y) <float[2] gain = {3, 3}> { y = Mul(x, gain) }"
+SCALED = (
+    "g (float[2] x, float[n] gain) => (float[2] y) <float[2] gain = {3, 3}> { y = Mul(x, gain) }"
+)
 SCORES = "g (float[seq, 4] q, float[seq, 4] k) => (float[?, ?] y) { y = Gemm<transB = 1>(q, k) }"
 SHAPELESS = "g (float[] x) => (float[] y) { y = Softmax(x) }"
 POOLED = "g (float x) => (float[] y) { y = MaxPool<kernel_shape = [2]>(x) }"
@@ -37,7 +39,9 @@ def builds(monkeypatch):
 def agree(text, *feeds):
     ours, theirs = (engine.InferenceSession(data(text)) for engine in (relaxc, onnxruntime))
     for listing in ("get_inputs", "get_overridable_initializers"):
-        listed = [[(a.name, a.type, a.shape) for a in getattr(s, listing)()] for s in (ours, theirs)]
+        listed = [
+            [(a.name, a.type, a.shape) for a in getattr(s, listing)()] for s in (ours, theirs)
+        ]
         assert listed[0] == listed[1]
     for shapes in feeds:
         feed = {name: normal(*shape) for name, shape in shapes.items()}
@@ -71,7 +75,9 @@ def test_old_files_list_every_initializer_and_offer_none():
 
 
 def test_one_name_on_two_sizes(builds):
-    agree(SCORES, {"q": (2, 4), "k": (2, 4)}, {"q": (1, 4), "k": (6, 4)}, {"q": (5, 4), "k": (3, 4)})
+    agree(
+        SCORES, {"q": (2, 4), "k": (2, 4)}, {"q": (1, 4), "k": (6, 4)}, {"q": (5, 4), "k": (3, 4)}
+    )
     assert builds == [{}, {"seq": "?"}]
 
 
