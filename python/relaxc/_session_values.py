@@ -19,8 +19,8 @@ Array = np.ndarray[Any, Any]
 DLPACK_CUDA = 2
 
 # In the order of ONNX's codes, from 1. A dash is a type that relaxc lacks.
-_ONNX_TYPES = """float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64 - -
-bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn
+_ONNX_TYPES = """float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64
+- - bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn
 float8_e8m0fnu uint2 int2""".split()
 
 

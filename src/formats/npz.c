@@ -48,7 +48,7 @@ static Mapping inflated(const Archive *a, Mapping packed, uint64_t size) {
     int (*inflate)(ZStream *, int flush);
     int (*end)(ZStream *);
   } zlib;
-  if (!rt_load_api("libz.so.1 libz.1.dylib ", "inflateInit2_ inflate inflateEnd ", &zlib))
+  if (!rt_load_api(RT_ZLIB_LIBRARIES, "inflateInit2_ inflate inflateEnd ", &zlib))
     fail(a->c, "'%s' is compressed, and zlib is not installed; write it with numpy.savez", a->path);
   if (size / MOST_DEFLATE_RATIO > packed.size) damaged(a, "an array's size is impossible");
   char *data = alloc_kept(a->c, (size_t)size + 1, 1);

@@ -124,6 +124,7 @@ RT_API bool rt_load_api(const char *libraries, const char *names, void *function
 #define RT_BLAS_LIBRARIES RT_BLAS_LIBRARY " libopenblas.so "
 #define RT_OPENCL_LIBRARIES RT_OPENCL_LIBRARY " libOpenCL.so "
 #define RT_CUDA_LIBRARIES RT_CUDA_LIBRARY " "
+#define RT_ZLIB_LIBRARIES "libz.so.1 libz.1.dylib zlib1.dll "
 #define RT_CUBLAS_LIBRARIES \
   "libcublas.so.13 libcublas.so.12 libcublas.so.11 cublas64_13.dll cublas64_12.dll "
 
