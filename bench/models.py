@@ -264,6 +264,65 @@ def unet(path: Path, inputs: Inputs) -> None:
     export(network, path, inputs)
 
 
+def ssdlite(path: Path, inputs: Inputs) -> None:
+    """With the decoding of boxes and the suppression in each of 90 classes."""
+    from torchvision.models import detection
+
+    make = partial(detection.ssdlite320_mobilenet_v3_large, weights_backbone=None)
+    network = with_random_weights(make, inputs)
+    # Scores that nearly tie may come in either order, so the boxes' own order is not compared.
+    export(network, path, inputs, lambda network, x: network(list(x))[0]["scores"])
+
+
+def diffusion_unet(path: Path, inputs: Inputs) -> None:
+    """One step of a latent diffusion model: group norms, SiLU, and attention at the coarsest size."""
+    import torch
+    from torch import nn
+
+    def normed(before: int, after: int) -> Any:
+        layers = nn.GroupNorm(32, before), nn.SiLU(), nn.Conv2d(before, after, 3, padding=1)
+        return nn.Sequential(*layers)
+
+    class Block(nn.Module):  # type: ignore[misc,unused-ignore]
+        def __init__(self, before: int, after: int) -> None:
+            super().__init__()
+            self.first, self.second = normed(before, after), normed(after, after)
+            self.time = nn.Sequential(nn.SiLU(), nn.Linear(256, after))
+            self.skip = nn.Conv2d(before, after, 1) if before != after else nn.Identity()
+
+        def forward(self, x: Any, time: Any) -> Any:
+            return self.skip(x) + self.second(self.first(x) + self.time(time)[:, :, None, None])
+
+    class Attention(nn.Module):  # type: ignore[misc,unused-ignore]
+        def __init__(self, width: int) -> None:
+            super().__init__()
+            self.norm = nn.GroupNorm(32, width)
+            self.heads = nn.MultiheadAttention(width, 4, batch_first=True)
+
+        def forward(self, x: Any, _: Any) -> Any:
+            tokens = self.norm(x).flatten(2).transpose(1, 2)
+            return x + self.heads(tokens, tokens, tokens.clone())[0].transpose(1, 2).reshape(x.shape)
+
+    class Level(nn.Module):  # type: ignore[misc,unused-ignore]
+        def __init__(self, width: int) -> None:
+            super().__init__()
+            self.down, self.up = Block(width, width), Block(3 * width, width)
+            self.shrink = nn.Conv2d(width, 2 * width, 3, 2, 1)
+            self.inner = Level(2 * width) if width < 128 else Attention(2 * width)
+            self.grow = nn.Upsample(scale_factor=2)
+
+        def forward(self, x: Any, time: Any) -> Any:
+            x = self.down(x, time)
+            return self.up(torch.cat([self.grow(self.inner(self.shrink(x), time)), x], 1), time)
+
+    def call(network: Any, x: Any, time: Any) -> Any:
+        return network[2](network[1](network[0](x), time))
+
+    torch.manual_seed(0)
+    network = nn.ModuleList([nn.Conv2d(4, 64, 3, padding=1), Level(64), normed(64, 4)])
+    export(network, path, inputs, call, ANY_PICTURE)
+
+
 def minilm_quantized(path: Path, _: Inputs) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
@@ -332,6 +391,10 @@ MODELS: dict[str, Model] = {
     "resnext50": Model(partial(random_timm, "resnext50_32x4d"), image),
     "inception_v3": Model(partial(random_timm, "inception_v3"), partial(image, 299)),
     "unet": Model(unet, partial(image, 256)),
+    "diffusion_unet": Model(
+        diffusion_unet, lambda: {"x": normal(1, 4, 64, 64), "time": normal(1, 256)}
+    ),
+    "ssdlite": Model(ssdlite, partial(image, 320)),
     "resnet18_any_size": Model(
         partial(pretrained_timm, "resnet18.a1_in1k", dynamic=ANY_PICTURE), image
     ),

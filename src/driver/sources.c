@@ -47,6 +47,7 @@ static void add_prototypes(CFile *file, const Program *program) {
 void add_kernels(CFile *file, const Program *program, const int *share, int which) {
   add_prototypes(file, program);
   add_embedded(file, "runtime/integers.h");
+  add_embedded(file, "runtime/functions.h");
   add_text(file, program->helpers);
   for (int i = 0; i < program->kernels.n; i++)
     if (!share || share[i] == which) add_text(file, program->kernels.at[i].code);

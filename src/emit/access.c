@@ -41,6 +41,42 @@ static bool has_masked_bytes(Ref mask, DType dtype) {
   return mask != NONE && is_integer(dtype) && dtype_bits(dtype) == 8 && has_fast_width(dtype);
 }
 
+// Lanes that lie a few elements apart are picked from whole vectors. The last of those ends at the
+// last lane, so nothing beyond is read. NULL for any other load.
+static const char *c_interleaved_load(Writer *w, Ref e, Ref buffer, Ref indices) {
+  enum { FARTHEST = 4 };
+  Ctx *c = w->c;
+  Ref index = last_of(indices), stride = index->kind == K_RAMP ? index->kid[RAMP_STRIDE] : NONE;
+  if (stride->kind != K_INT || stride->i < 2 || stride->i > FARTHEST || e->kid[LOAD_MASK] != NONE ||
+      !has_fast_width(e->dtype) || computed_as(e->dtype) != e->dtype || dtype_bits(e->dtype) > 32)
+    return NULL;
+  const char *run =
+      run_address(w, buffer,
+                  with_kid(c, indices, indices->n - 1,
+                           with_kid(c, index, RAMP_STRIDE, int_of(c, stride->dtype, 1))));
+  if (!run) return NULL;
+  const int lanes = lanes_of(e), step = (int)stride->i;
+  const char *type = type_for(w, e), *from = new_name(w, "from");
+  const char *picker = stored_type(
+      w->emitter, with_lanes(DTYPE(RX_INT, 8 * dtype_bytes(element_of(e->dtype))), lanes));
+  const char *value = format(c, "*(const %s_at *)%s", type, from);
+  for (int part = 1; part < step; part++) {
+    const int start = MIN(part * lanes, (lanes - 1) * (step - 1));
+    Text order = {0};
+    for (int lane = 0; lane < lanes; lane++) {
+      const int at = lane * step - start;
+      put(c, &order, ", %d",
+          at >= 0 && at < lanes ? lanes + at
+          : part == 1 && at < 0 ? lane * step
+                                : lane);
+    }
+    value = format(c, "RT_SHUFFLE(%s, %s, *(const %s_at *)(%s + %d)%s)", picker, value, type, from,
+                   start, text_of(&order));
+  }
+  return format(c, "({ const %s *%s = %s; %s; })", stored_type(w->emitter, element_of(e->dtype)),
+                from, run, value);
+}
+
 const char *c_load(Writer *w, Ref e) {
   Ctx *c = w->c;
   Ref buffer = e->kid[LOAD_BUFFER], indices = e->kid[LOAD_INDICES], mask = e->kid[LOAD_MASK];
@@ -52,6 +88,8 @@ const char *c_load(Writer *w, Ref e) {
     return mask == NONE ? value : format(c, "(%s ? %s : 0)", c_expr(w, mask), value);
   }
   as_scalar_buffer(w, &buffer, &indices);
+  const char *picked = c_interleaved_load(w, e, buffer, indices);
+  if (picked) return picked;
   const char *run = run_address(w, buffer, indices), *type = type_for(w, e);
   if (run && has_fast_mask(mask, e->dtype))
     return format(c, "((%s)rt_load_masked_x%d(%s, %s))", type, lanes_of(e), run, c_expr(w, mask));
@@ -69,7 +107,10 @@ const char *c_load(Writer *w, Ref e) {
   if (!run || mask != NONE || is_narrow_float(e->dtype))
     return lane_by_lane(w, load_masked(c, buffer, indices, mask));
   const char *value = format(c, "(*(const %s_at *)%s)", stored_type(w->emitter, e->dtype), run);
-  return is_bool(e->dtype) ? format(c, "__builtin_convertvector(%s != 0, %s)", value, type) : value;
+  if (!is_bool(e->dtype)) return value;
+  return has_fast_width(e->dtype)
+             ? format(c, "(rt_words_from_uint8_x%d(%s) != 0)", lanes_of(e), value)
+             : format(c, "__builtin_convertvector(%s != 0, %s)", value, type);
 }
 
 void write_store(Writer *w, Ref s) {
@@ -85,7 +126,8 @@ void write_store(Writer *w, Ref s) {
     return;
   }
   as_scalar_buffer(w, &buffer, &indices);
-  const char *run = is_narrow_float(t) ? NULL : run_address(w, buffer, indices);
+  const bool halves = element_of(t) == F16 && has_fast_width(t) && mask == NONE;
+  const char *run = is_narrow_float(t) && !halves ? NULL : run_address(w, buffer, indices);
   const char *type = stored_type(w->emitter, t);
   if (run && has_fast_mask(mask, t)) {
     const char *kept = c_expr(w, mask);
@@ -95,6 +137,13 @@ void write_store(Writer *w, Ref s) {
     const char *kept = c_expr(w, mask);
     line(w, "rt_store_masked_bytes_x%d(%s, (rt_uint8x%d)%s, %s);", dtype_lanes(t), run,
          dtype_lanes(t), c_expr(w, value), kept);
+  } else if (run && halves) {
+    const bool rounds = value->kind == K_CAST && is_fast_vector(value->kid[CAST_VALUE]->dtype);
+    line(w, "rt_store_halves_x%d(%s, %s);", dtype_lanes(t), run,
+         c_expr(w, rounds ? value->kid[CAST_VALUE] : value));
+  } else if (run && mask == NONE && is_bool(t) && has_fast_width(t)) {
+    line(w, "*(%s_at *)%s = rt_uint8_from_words_x%d(-%s);", type, run, dtype_lanes(t),
+         c_expr(w, value));
   } else if (run && mask == NONE) {
     const char *code = c_expr(w, value);
     line(w, "*(%s_at *)%s = %s;", type, run,

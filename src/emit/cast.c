@@ -48,6 +48,20 @@ static const char *c_words(Writer *w, Ref e) {
                             (long long)lowest(c, t)->i, (long long)highest(c, t)->i);
 }
 
+// Floats that become int64 nearly always fit in words.
+static const char *c_longs(Writer *w, Ref e) {
+  Ctx *c = w->c;
+  const int lanes = lanes_of(e);
+  Ref real = new_sym(c, "real", e->kid[CAST_VALUE]->dtype);
+  const char *value = c_expr(w, e->kid[CAST_VALUE]), *name = name_variable(w, real);
+  const char *any = lane_by_lane(w, with_kid(c, e, CAST_VALUE, real));
+  return format(c,
+                "({ const %s %s = %s; rt_any_x%d(rt_fabs_x%d(%s) >= 0x1p31F) ? %s : "
+                "__builtin_convertvector(rt_to_words_x%d(%s), %s); })",
+                type_for(w, real), name, value, lanes, lanes, name, any, lanes, name,
+                type_for(w, e));
+}
+
 // NULL for a conversion that does not go through words.
 static const char *c_stepped_cast(Writer *w, Ref e) {
   Ctx *c = w->c;
@@ -59,6 +73,9 @@ static const char *c_stepped_cast(Writer *w, Ref e) {
     return format(c, "RT_SHORTS_x%d(%s, \"vpmov%cxbw\", %s)", lanes, type_for(w, e),
                   is_signed(from) ? 's' : 'z', c_expr(w, x));
   if (!has_fast_width(to)) return NULL;
+  if (is_fast_vector(from) && element_of(to) == F16)
+    return format(c, "rt_as_halves_x%d(%s)", lanes, c_expr(w, x));
+  if (is_fast_vector(from) && element_of(to) == I64) return c_longs(w, e);
   if (is_fast_vector(from) && to == words)
     return format(c, "rt_to_words_x%d(%s)", lanes, c_expr(w, x));
   if (is_short_integer(to) && is_fast_vector(from))

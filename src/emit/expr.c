@@ -62,8 +62,12 @@ static const char *c_vector_binary(Writer *w, Ref e) {
   if (extreme && is_integer(t))
     return c_expr(w, select_of(c, false, binary(c, e->kind == K_MIN ? K_LT : K_GT, left, right),
                                left, right));
+  if (e->kind == K_DIV && element_of(t) == I32 && has_fast_width(t)) {
+    const char *dividend = c_expr(w, left);
+    return format(c, "rt_div_words_x%d(%s, %s)", lanes_of(e), dividend, c_expr(w, right));
+  }
   const bool direct =
-      logical || (has_trait(e, COMPARE) && !is_bool(t)) ||
+      logical || (has_trait(e, COMPARE) && !(is_bool(t) && has_trait(e, ORDERS))) ||
       (computed_as(t) == t && (has_trait(e, POLYNOMIAL) || (e->kind == K_DIV && is_float(t))));
   if (!direct && !(extreme && is_fast_vector(t))) return lane_by_lane(w, e);
   const char *a = c_expr(w, left), *b = c_expr(w, right);

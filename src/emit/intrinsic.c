@@ -59,8 +59,10 @@ static const char *c_lane_reduction(Writer *w, Ref e) {
 
 static const char *c_vector_intrinsic(Writer *w, Ref e) {
   static const bool fast[N_INTRINSICS] = {
-      [I_EXP] = true,  [I_ERF] = true,   [I_TANH] = true, [I_SIGMOID] = true,
-      [I_SQRT] = true, [I_RSQRT] = true, [I_FABS] = true, [I_ROUND] = true};
+      [I_EXP] = true,   [I_ERF] = true,  [I_TANH] = true,  [I_SIGMOID] = true, [I_SQRT] = true,
+      [I_RSQRT] = true, [I_FABS] = true, [I_ROUND] = true, [I_FLOOR] = true,   [I_CEIL] = true,
+      [I_TRUNC] = true, [I_LOG] = true,  [I_LOG1P] = true, [I_EXPM1] = true,   [I_SIN] = true,
+      [I_COS] = true,   [I_TAN] = true,  [I_ASIN] = true,  [I_ACOS] = true,    [I_ATAN] = true};
   if (e->i == I_ISNAN) return c_expr(w, binary(w->c, K_NE, e->kid[0], e->kid[0]));
   // C shifts as the IR does if the count is below the width.
   Ref count = last_of(e)->kind == K_BROADCAST ? last_of(e)->kid[BROADCAST_VALUE] : NONE;

@@ -32,7 +32,11 @@ const char *lane_by_lane(Writer *w, Ref e) {
   const char *value =
       c_expr(w, e->kind == K_RAMP ? lane_of(w, &text, e, lane)
                                   : node(c, e->kind, element_of(e->dtype), e->i, kids.n, kids.at));
-  return format(c, "({ %s%s %s = {0}; for (int %s = 0; %s < %d; %s++) %s[%s] = %s%s; %s; })",
-                text_of(&text), type_for(w, e), result, lane, lane, lanes_of(e), lane, result, lane,
-                is_bool(e->dtype) ? "-(int)" : "", value, result);
+  // Unrolled, a gather goes straight into a register. A loop would store the lanes one by one, and
+  // the load of all of them would wait for that.
+  const bool gathers = e->kind == K_LOAD && e->kid[LOAD_MASK] == NONE && !is_narrow_float(e->dtype);
+  return format(c, "({ %s%s %s = {0}; %sfor (int %s = 0; %s < %d; %s++) %s[%s] = %s%s; %s; })",
+                text_of(&text), type_for(w, e), result,
+                gathers ? "_Pragma(\"GCC unroll 16\") " : "", lane, lane, lanes_of(e), lane, result,
+                lane, is_bool(e->dtype) ? "-(int)" : "", value, result);
 }

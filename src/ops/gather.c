@@ -23,6 +23,12 @@ static Ref lower_take(Call *k) {
                : mode == CLIP
                    ? data_index(&s, EXPR(c, "max(min($0, $1 - 1), 0)", index, extent), extent)
                    : data_index(&s, index, extent);
+  // Every row takes the same columns, which are checked once.
+  if (axis > 0 && axis == dims->n - 1 && after > axis && mode != NAN_OUTSIDE) {
+    Ref point = list_slice(c, s.at, axis, after);
+    Stage columns = stage(k, "columns", dims_of(indices));
+    chosen = load(c, yield(&columns, substitute_all(c, chosen, point, columns.at)), point);
+  }
   Ref rest = list_join(c, list_slice(c, s.at, 0, axis), list_slice(c, s.at, after, s.at->n));
   Ref value = load(c, x, list_insert(c, rest, axis, chosen));
   if (mode == NAN_OUTSIDE) {

@@ -115,6 +115,19 @@ static Taps resize_taps(const Call *k, int n, Ref position, Ref extent) {
   return taps;
 }
 
+// Puts taps that depend only on the variables `at` in tables of that shape, so that they are worked
+// out once for all the other axes.
+static Taps tabled_taps(Call *k, Taps taps, Ref at, Ref shape) {
+  Ctx *c = k->c;
+  for (int i = 0; i < 2 * taps.n; i++) {
+    Ref *entry = i < taps.n ? &taps.index[i] : &taps.weight[i - taps.n];
+    if (!*entry) continue;
+    Stage s = stage(k, i < taps.n ? "index" : "weight", shape);
+    *entry = load(c, yield(&s, substitute_all(c, *entry, at, s.at)), at);
+  }
+  return taps;
+}
+
 // One number stands for a square, or a cube.
 static void complete_size(Call *k) {
   Ref size = arg(k, "size");
@@ -153,9 +166,10 @@ static Ref resize(Call *k, int n_spatial) {
         inside = both(c, inside, EXPR(c, "0 <= $0 and $0 <= cast($1 - 1, $0)", position, extent));
       if (axis_at < first || axis_at >= last) continue;
       require(k, EXPR(c, "$0 > 0 or $1 == 0", extent, size), "cannot resize an empty image");
-      taps[axis_at - first] =
+      const Taps own_taps =
           n_taps > 1 ? resize_taps(k, n_taps, position, extent)
                      : (Taps){1, .index = {nearest_index(k, position, at, size, extent)}};
+      taps[axis_at - first] = tabled_taps(k, own_taps, LIST(c, at), LIST(c, size));
     }
     Ref value = interpolate(c, x, s.at, own, taps, n_taps > 1 ? real : dtype_of(x));
     x = yield(&s, first ? value
@@ -201,7 +215,6 @@ static Taps grid_taps(Call *k, Ref at, int coordinate, Ref extent, int n_taps) {
   return taps;
 }
 
-// Each point of the grid is located once for all the channels, in tables of indices and weights.
 static Ref lower_grid_sample(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0), grid = input(k, 1);
@@ -218,18 +231,10 @@ static Ref lower_grid_sample(Call *k) {
   Taps taps[3] = {{0}};
   EACH (axis, axes) {
     Ref extent = dim_at(x, (int)axis->i);
+    const Taps located = grid_taps(k, point, n_spatial - 1 - axis_at, extent, n_taps);
     Taps *t = &taps[axis_at];
-    t->n = n_taps;
-    for (int i = 0; i < n_taps; i++) {
-      Stage s = stage(k, "index", points);
-      Ref index = grid_taps(k, s.at, n_spatial - 1 - axis_at, extent, n_taps).index[i];
-      t->index[i] = load(c, yield(&s, index), point);
-      t->inside[i] = index_inside(c, t->index[i], extent);
-      if (n_taps == 1) continue;
-      s = stage(k, "weight", points);
-      Ref weight = grid_taps(k, s.at, n_spatial - 1 - axis_at, extent, n_taps).weight[i];
-      t->weight[i] = load(c, yield(&s, weight), point);
-    }
+    *t = tabled_taps(k, located, point, points);
+    for (int i = 0; i < n_taps; i++) t->inside[i] = index_inside(c, t->index[i], extent);
   }
   return yield(&result,
                cast(c, dtype_of(x), interpolate(c, x, result.at, axes, taps, real_dtype(x))));

@@ -63,7 +63,12 @@ static Ref position_of(Call *k, Kind combiner) {
   Stage s = over_axes(k, "position", axes, &at);
   Ref value = load(c, x, at), found = arith(c, K_EQ, value, load_partial(&s, best));
   if (is_float(value->dtype)) found = either(c, found, INTRIN(c, I_ISNAN, value));
-  return reduce(&s, K_MIN, choose(c, found, ravel(c, extents, list_pick(c, at, axes)), count));
+  // Twice as many words fit in a vector.
+  const DType narrow = count->kind == K_INT && count->i <= INT32_MAX ? I32 : I64;
+  Ref position = cast(c, narrow, ravel(c, extents, list_pick(c, at, axes)));
+  Ref first = reduce(&s, K_MIN, choose(c, found, position, cast(c, narrow, count)));
+  s = stage(k, "widened", dims_of(first));
+  return yield(&s, cast(c, I64, load_partial(&s, first)));
 }
 
 static Ref lower_argmax(Call *k) { return position_of(k, K_MAX); }
@@ -78,13 +83,24 @@ static Ref scan(Call *k, Kind combiner) {
   const bool exclusive = has_arg(k, "exclusive") && arg_int(k, "exclusive");
   combiner = combiner_for(combiner, work);
   Ref result = temporary(k, k->op->name, out, dims_of(x));
-  Stage s = stage(k, k->op->name, list_drop(c, dims_of(x), axis));
+  // Lines that lie side by side advance together, each with a total of its own.
+  Ref dims = dims_of(x), start = identity_of(c, combiner, work);
+  const bool together = axis < dims->n - 1 && !is_int(last_of(dims), 1);
+  Ref totals = together ? fill_stage(k, "totals", list_drop(c, dims, axis), start) : NULL;
+  Stage s = stage(k, k->op->name, list_drop(c, list_slice(c, dims, 0, dims->n - together), axis));
   Code code = {.c = c};
-  Ref total = code_variable(&code, "total", identity_of(c, combiner, work));
-  Ref at = list_insert(c, s.at, axis, code_for(&code, dim_at(x, axis)));
-  if (exclusive) code_set(&code, load(c, result, at), total);
-  code_set(&code, total, arith(c, combiner, total, cast(c, work, load(c, x, at))));
-  if (!exclusive) code_set(&code, load(c, result, at), total);
+  Ref total = together ? NULL : code_variable(&code, "total", start);
+  Ref step = code_for(&code, dims->kid[axis]);
+  for (int turn = 0; turn < 2; turn++) {
+    Ref line = together ? list_insert(c, s.at, s.at->n, code_for(&code, last_of(dims))) : s.at;
+    Ref at = list_insert(c, line, axis, step);
+    if (together) total = load(c, totals, line);
+    if (turn == exclusive)
+      code_set(&code, total, arith(c, combiner, total, cast(c, work, load(c, x, at))));
+    else
+      code_set(&code, load(c, result, at), total);
+    if (together) code_end(&code);
+  }
   yield_code(&s, &code);
   return result;
 }

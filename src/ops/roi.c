@@ -120,8 +120,18 @@ static Ref lower_roi_align(Call *k) {
   }
   Ref value = mode == GREATEST_TERM ? greatest_term(c, x, &r, taps)
                                     : interpolate(c, x, r.point, r.axes, taps, dtype_of(x));
-  value = choose(c, code_let(&r.code, "inside", inside), value, number(c, dtype_of(x), 0));
-  if (combiner == K_ADD) value = EXPR(c, "$0 / cast($1 * $2, $0)", value, counts[0], counts[1]);
+  // A sample outside the image is 0.
+  inside = code_let(&r.code, "inside", inside);
+  if (combiner == K_ADD) {
+    value = mul(
+        c, value,
+        code_let(&r.code, "share", EXPR(c, "1 / cast($1 * $2, $0)", value, counts[0], counts[1])));
+  } else {
+    code_if(&r.code, negate(c, inside));
+    set_each_channel(&r, EXPR(c, "max($0, 0)", r.total));
+    code_end(&r.code);
+  }
+  code_if(&r.code, inside);
   return close_samples(&r, combiner, value);
 }
 

@@ -256,6 +256,24 @@ static Ref lower_slice_scatter(Call *k) {
   return yield(&s, load(c, part, s.at));
 }
 
+// Writes the margins of the last axis apart from its middle, which is then a plain copy of rows.
+static Ref pad_rows_in_parts(const Stage *whole, Ref source, Ref before, Ref after) {
+  Call *k = whole->k;
+  Ctx *c = k->c;
+  Ref x = input(k, 0), result = temporary(k, "pad", dtype_of(x), whole->shape), start = i64(c, 0);
+  const int last = rank_of(x) - 1;
+  EACH (length, LIST(c, before, dim_at(x, last), after)) {
+    Stage s = stage(k, "pad", with_kid(c, whole->shape, last, length));
+    s.target = result;
+    s.target_at = with_kid(c, s.at, last, add(c, start, last_of(s.at)));
+    Ref from = substitute_all(c, source, whole->at, s.target_at);
+    if (!is_int(length, 0))
+      yield(&s, load(c, x, length_at == 1 ? with_kid(c, from, last, last_of(s.at)) : from));
+    start = add(c, start, length);
+  }
+  return result;
+}
+
 static Ref lower_pad(Call *k) {
   enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };
   Ctx *c = k->c;
@@ -287,6 +305,10 @@ static Ref lower_pad(Call *k) {
     }
     PUSH(c, &source, at);
   }
+  Ref before = rank_of(x) ? widths->kid[widths->n - 2] : NULL;
+  if (mode != CONSTANT && before && before->i >= 0 && last_of(widths)->i >= 0 &&
+      before->i + last_of(widths)->i > 0)
+    return pad_rows_in_parts(&s, list_of(c, &source), before, last_of(widths));
   return yield(&s, if_then_else(c, inside, load(c, x, list_of(c, &source)),
                                 number(c, dtype_of(x), arg_float(k, "pad_value"))));
 }

@@ -37,6 +37,11 @@ RT_VECTOR_TYPES(16)
   RT_INLINE rt_f32x##n rt_at_most_x##n(rt_f32x##n x, rt_f32x##n limit) {  \
     return rt_blend_x##n(limit < x, limit, x);                            \
   }                                                                       \
+  RT_INLINE bool rt_any_x##n(rt_i32x##n mask) {                           \
+    int32_t any = 0;                                                      \
+    for (int i = 0; i < (n); i++) any |= mask[i];                         \
+    return any;                                                           \
+  }                                                                       \
   RT_INLINE rt_f32x##n rt_sqrt_x##n(rt_f32x##n x) {                       \
     for (int i = 0; i < (n); i++) x[i] = sqrtf(x[i]);                     \
     return x;                                                             \
@@ -52,6 +57,9 @@ RT_VECTOR_TYPES(16)
   RT_INLINE void rt_store_masked_x##n(void *to, rt_f32x##n x, rt_i32x##n mask) { \
     for (int i = 0; i < (n); i++)                                                \
       if (mask[i]) ((float *)to)[i] = x[i];                                      \
+  }                                                                              \
+  RT_INLINE void rt_store_halves_x##n(uint16_t *to, rt_f32x##n x) {              \
+    for (int i = 0; i < (n); i++) to[i] = (uint16_t)rt_narrow(RX_FLOAT, x[i]);   \
   }                                                                              \
   RT_INLINE rt_f32x##n rt_load_halves_x##n(const uint16_t *from) {               \
     rt_f32x##n x = {0};                                                          \
@@ -73,6 +81,9 @@ RT_VECTOR_TYPES(16)
     __asm__("vsqrtps %1, %0" : "=v"(x) : "v"(x));                             \
     return x;                                                                 \
   }                                                                           \
+  RT_INLINE void rt_store_halves_x##n(uint16_t *to, rt_f32x##n x) {           \
+    __asm__("vcvtps2ph $0, %1, %0" : "=m"(*(uint16_t(*)[n])to) : "v"(x));     \
+  }                                                                           \
   RT_INLINE rt_f32x##n rt_load_halves_x##n(const uint16_t *from) {            \
     rt_f32x##n x;                                                             \
     __asm__("vcvtph2ps %1, %0" : "=v"(x) : "m"(*(const uint16_t(*)[n])from)); \
@@ -87,6 +98,7 @@ RT_VECTOR_TYPES(16)
   }
 RT_NEON_EXTREME(at_least, "fmax")
 RT_NEON_EXTREME(at_most, "fmin")
+RT_INLINE bool rt_any_x4(rt_i32x4 mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
 RT_INLINE rt_f32x4 rt_sqrt_x4(rt_f32x4 x) {
   __asm__("fsqrt %0.4s, %1.4s" : "=w"(x) : "w"(x));
   return x;
@@ -98,6 +110,7 @@ RT_PORTABLE_MEMORY(4)
 
 #if defined(__AVX2__) && defined(__F16C__)
 RT_X86(8)
+RT_INLINE bool rt_any_x8(rt_i32x8 mask) { return __builtin_ia32_movmskps256((rt_f32x8)mask); }
 RT_INLINE rt_f32x8 rt_load_masked_x8(const void *from, rt_i32x8 mask) {
   return __builtin_ia32_maskloadps256((const rt_f32x8 *)from, mask);
 }
@@ -111,6 +124,7 @@ RT_PORTABLE_MEMORY(8)
 
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
 RT_X86(16)
+RT_INLINE bool rt_any_x16(rt_i32x16 mask) { return __builtin_ia32_cvtd2mask512(mask); }
 RT_INLINE rt_f32x16 rt_load_masked_x16(const void *from, rt_i32x16 mask) {
   return __builtin_ia32_loadups512_mask((const float *)from, (rt_f32x16){0},
                                         __builtin_ia32_cvtd2mask512(mask));
@@ -141,6 +155,19 @@ RT_PORTABLE_MEMORY(16)
   }                                                                                              \
   RT_INLINE I rt_to_words_x##n(V x) {                                                            \
     return rt_to_int_x##n(x, -0x1p31F, 0x1p31F - 128) | ((x >= 0x1p31F) & 127);                  \
+  }                                                                                              \
+  RT_INLINE V rt_as_halves_x##n(V x) {                                                           \
+    uint16_t halves[n];                                                                          \
+    rt_store_halves_x##n(halves, x);                                                             \
+    return rt_load_halves_x##n(halves);                                                          \
+  }                                                                                              \
+  /* A float64 holds the quotient of two words closely enough to be cut to the exact one. */     \
+  RT_INLINE I rt_div_words_x##n(I a, I b) {                                                      \
+    typedef double wide __attribute__((vector_size(8 * (n))));                                   \
+    const I plain = (b != 0) & (b != -1);                                                        \
+    const wide by = __builtin_convertvector((b & plain) | (~plain & 1), wide);                   \
+    const I whole = __builtin_convertvector(__builtin_convertvector(a, wide) / by, I);           \
+    return (whole & plain) | (-a & (b == -1));                                                   \
   }                                                                                              \
   /* Adding 2^23 leaves no room for a fraction. */                                               \
   RT_INLINE V rt_round_x##n(V x) {                                                               \

@@ -10,7 +10,7 @@
 // A result is stored only if it is at most so many times the size of the constants it comes from.
 // An operator that grows more is a broadcast, which costs nothing once fused. A kernel that packs
 // weights may pad a narrow matrix to a whole tile.
-enum { OPERATOR_GROWTH = 8, KERNEL_GROWTH = 128, ALWAYS_SMALL = 1024 };
+enum { OPERATOR_GROWTH = 8, KERNEL_GROWTH = 128, ALWAYS_SMALL = 1024, LARGEST_TABLE = 4 << 20 };
 
 typedef struct {
   Ref twin;
@@ -63,6 +63,12 @@ static void measure_sources(const Hoister *s, Ref value, Ahead *ahead) {
     ahead->source_bytes += input->source_bytes;
     ahead->growth = MAX(ahead->growth, input->growth);
   }
+}
+
+// A table of sines, such as a Fourier transform's or a position's, is worth storing whatever it
+// comes from.
+static bool is_costly_table(Ref value, double bytes) {
+  return op_of(value) && word_in("sin cos", op_of(value)->name) && bytes <= LARGEST_TABLE;
 }
 
 static bool is_expanded(const Hoister *s, Ref value, Ref type) {
@@ -118,6 +124,7 @@ static void consider(Hoister *s, Ref binding, bool certain) {
     if (op_of(value) && !is_self_contained(s->m, value)) return;
     if (!certain && may_fail(s->m, value) && !try_out(s, to_twins(c, value, s), 0)) return;
     measure_sources(s, value, &ahead);
+    if (is_costly_table(value, bytes)) ahead.source_bytes = fmax(ahead.source_bytes, bytes);
     ahead.twin = emit_shared(s, to_twins(c, value, s), name_of(var));
     const bool storable = computes && is_tensor(var) && ahead.source_bytes > 0 &&
                           type_of(c, ahead.twin) == type_of(c, var);

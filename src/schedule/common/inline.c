@@ -78,7 +78,31 @@ static bool widens_vectors(Ctx *c, const Nest *p, const Nest *reader) {
   return true;
 }
 
-static bool is_worth_inlining(Ctx *c, const Nest *p, const Nest *reader, int n_readers) {
+// Whether the producer blends rows that data picks, and the reader goes across those rows. Together
+// they would have no axis to put in vectors.
+static bool crosses_picked_rows(Ctx *c, const Nest *p, const Nest *reader) {
+  const int own = p->statement ? -1 : contiguous_axis(c, p), axis = contiguous_axis(c, reader);
+  int picked = 0, runs = 0, jumps = 0;
+  EACH (access, own < 0 || axis < 0 ? NONE : nest_loads(c, p, NULL))
+    picked += (access->kid[LOAD_INDICES]->flags & HAS_LOAD) &&
+              has_unit_stride(c, load_position(c, access), p->vars->kid[own]);
+  if (picked > 1)
+    count_strides(c, nest_loads(c, reader, p->buffer), reader->vars->kid[axis], &runs, &jumps);
+  return jumps > 0;
+}
+
+// Coordinates that are worked out in floats, as a resize's are. A GPU has the arithmetic to spare.
+static bool is_coordinate_table(const Scheduler *s, const Nest *p) {
+  EACH (quotient,
+        s->device || (p->value->flags & HAS_LOAD) ? NONE : find_all(s->c, p->value, K_DIV))
+    if (is_float(quotient->dtype)) return true;
+  return false;
+}
+
+static bool is_worth_inlining(const Scheduler *s, const Nest *p, const Nest *reader,
+                              int n_readers) {
+  Ctx *c = s->c;
+  if (crosses_picked_rows(c, p, reader)) return false;
   Ref loads = nest_loads(c, reader, p->buffer);
   const int cost = cost_of(c, p->value);
   if (p->value->height + nest_parts(c, reader)->height > MAX_INLINED_HEIGHT) return false;
@@ -91,6 +115,7 @@ static bool is_worth_inlining(Ctx *c, const Nest *p, const Nest *reader, int n_r
   const bool reused = loads->n > 1 || estimate(c, product(c, reader->extents)) >
                                           estimate(c, product(c, p->extents));
   if (!reused) return n_readers == 1 || cost <= CHEAP_OPERATIONS;
+  if (is_coordinate_table(s, p)) return false;
   const int axis = contiguous_axis(c, reader);
   if (is_sum_of_products(reader) && axis >= 0 && n_readers == 1)  // the packed side is read once
     for (int side = LEFT; side <= RIGHT; side++) {
@@ -126,7 +151,7 @@ static bool inline_forward(Scheduler *s, int at) {
   if (readers.n && !is_unchanged_by(c, p->value, p + 1, readers.at[readers.n - 1] + 1))
     return false;
   for (int i = 0; i < readers.n; i++)
-    if (!is_worth_inlining(c, p, readers.at[i], readers.n) || !fit_one_launch(s, p, readers.at[i]))
+    if (!is_worth_inlining(s, p, readers.at[i], readers.n) || !fit_one_launch(s, p, readers.at[i]))
       return false;
   for (int i = 0; i < readers.n; i++) {
     set_nest_parts(readers.at[i], rewrite(c, nest_parts(c, readers.at[i]), put_producer, p));
@@ -168,7 +193,7 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
     if (i != at && reads_buffer(c, &n, buffer)) return false;
     if (n.buffer == buffer &&
         (!is_unchanged_by(c, nest_parts(c, &n), s->k.nests.at + i + 1, s->k.nests.at + at + 1) ||
-         !fit_one_launch(s, &n, &consumer) || !append_consumer(c, &n, &consumer, access)))
+         !fit_one_launch(s, &n, &consumer) || crosses_picked_rows(c, &n, &consumer) || !append_consumer(c, &n, &consumer, access)))
       return false;
     if (s->k.nests.at[i].buffer == buffer)
       PUSH(c, &moved, n);

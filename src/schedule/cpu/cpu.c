@@ -1,14 +1,6 @@
 // Choosing a schedule for each nest of a kernel that runs on the CPU.
 #include "schedule/cpu/cpu.h"
 
-// Loops that no schedule understands run as they were written, on threads where that is safe.
-static void schedule_as_written(Scheduler *s, Refs *out, const Nest *n) {
-  Ref statement = parallelize(s->c, n->statement, PARALLEL_WORK / 8.0);
-  PUSH(s->c, out, statement);
-  begin_note(s, n, "as written");
-  EACH (loop, find_all(s->c, statement, K_FOR)) note_threads(s, boolean(s->c, loop->i == PARALLEL));
-}
-
 static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
   if (n->pos) s->c->pos = n->pos;
   if (n->statement)
@@ -17,13 +9,31 @@ static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel)
     (n->product ? schedule_product : schedule_loops)(s, out, *n, parallel);
 }
 
+// Tables are the nests that are far smaller than the last, and come from the kernel's operands or
+// from other tables. A band that took one in could be sliced only along the table's few axes.
+static bool *find_tables(Scheduler *s) {
+  enum { READS_OF_TABLE = 64 };
+  Ctx *c = s->c;
+  const Nest *nests = s->k.nests.at;
+  bool *tables = NEW(c, bool, s->k.nests.n);
+  for (int i = 0, last = s->k.nests.n - 1; i < last && !nests[last].statement; i++) {
+    tables[i] =
+        !nests[i].statement && READS_OF_TABLE * estimate(c, product(c, nests[i].extents)) <=
+                                   estimate(c, product(c, spatial_extents(c, &nests[last])));
+    for (int j = 0; j < i && tables[i]; j++)
+      tables[i] =
+          tables[j] || (!nests[j].statement && !reads_buffer(c, &nests[i], nests[j].buffer));
+  }
+  return tables;
+}
+
 // From the end, since a band is named by its last nest.
 void schedule_nests(Scheduler *s, Refs *out, Allowed allowed) {
   Ctx *c = s->c;
   Ref code = empty_list(c), notes = empty_list(c);
-  bool *taken = NEW(c, bool, s->k.nests.n);
+  bool *taken = find_tables(s), *tables = find_tables(s);
   for (int i = s->k.nests.n - 1; i >= 0; i--) {
-    if (taken[i]) continue;
+    if (taken[i] && !tables[i]) continue;
     Refs part = {0};
     s->notes = (Refs){0};
     if (!(allowed.bands_with_products &&

@@ -36,6 +36,7 @@ Ref vectorize_marked_loops(Scheduler *s, Ref body);
 void pack_operands(Scheduler *s);
 void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel);
 void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel);  // any other nest
+void schedule_as_written(Scheduler *s, Refs *out, const Nest *n);        // one with a `statement`
 
 // Appends the nests that end at `last` and are computed together, a few rows at a time, and marks
 // them in `taken`. Does nothing and gives false if `last` stands alone.

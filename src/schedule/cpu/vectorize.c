@@ -86,6 +86,22 @@ static Ref bound_as_mask(const Vectorizer *v, Ref e) {
   return stride->i < 0 ? lane_mask(c, &first) : negate(c, lane_mask(c, &first));
 }
 
+static bool is_axis_run(Ctx *c, Ref e, Ref var) {
+  return e->dtype == I64 && !(e->flags & HAS_LOAD) && has_unit_stride(c, e, var);
+}
+
+// Likewise, the axis equals a value that all lanes share in at most one of them. Else NULL.
+static Ref match_as_mask(Vectorizer *v, Ref e) {
+  Ctx *c = v->s->c;
+  if (e->kind != K_EQ || v->guarded) return NULL;
+  const int side = mentions(c, e->kid[RIGHT], v->lanes.var), lanes = v->lanes.lanes;
+  Ref moving = e->kid[side], fixed = e->kid[!side];
+  if (mentions(c, fixed, v->lanes.var) || !is_axis_run(c, moving, v->lanes.var)) return NULL;
+  Ref lane = EXPR(c, "int32(min(max($0 - $1, -1), $2))", fixed, at_start(v, moving), i64(c, lanes));
+  return binary(c, K_EQ, ramp(c, int_of(c, I32, 0), int_of(c, I32, 1), lanes),
+                broadcast(c, lane, lanes));
+}
+
 // Whether a test that holds for a vector's first and last lanes holds for those between.
 static bool is_convex(const Vectorizer *v, Ref test) {
   if (test->kind == K_AND) return is_convex(v, test->kid[LEFT]) && is_convex(v, test->kid[RIGHT]);
@@ -121,16 +137,20 @@ static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer) {
   if (e == l->var) {
     result = ramp(c, l->start, i64(c, 1), l->lanes);
   } else if (e->kind == K_LOAD) {
-    Ref index = last_of(e->kid[LOAD_INDICES]), stride = stride_of(c, index, l->var);
+    Ref indices = e->kid[LOAD_INDICES], index = last_of(indices),
+        stride = stride_of(c, index, l->var);
+    indices = with_kid(c, indices, indices->n - 1, ramp(c, at_start(v, index), stride, l->lanes));
     result = is_int(stride, 0) && !v->guarded
                  ? e
-                 : load_masked(c, e->kid[LOAD_BUFFER],
-                               LIST(c, ramp(c, at_start(v, index), stride, l->lanes)), v->mask);
+                 : load_masked(c, e->kid[LOAD_BUFFER], indices, v->mask);
   } else if (e->kind == K_SELECT && mentions(c, e, l->var)) {
     result = vectorize_select(v, e);
   } else if (e->kind == K_SYM) {
     result = e;
-  } else if (!has_trait(e, COMPARE) || !(result = bound_as_mask(v, e))) {
+  } else if (e->kind == K_CAST && e->dtype == I32 && is_axis_run(c, e->kid[CAST_VALUE], l->var)) {
+    result = ramp(c, cast(c, I32, at_start(v, e->kid[CAST_VALUE])), int_of(c, I32, 1), l->lanes);
+  } else if (!has_trait(e, COMPARE) ||
+             !((result = bound_as_mask(v, e)) || (result = match_as_mask(v, e)))) {
     Ref kids[3] = {0};
     bool varies = false;
     for (int i = 0; i < e->n; i++)

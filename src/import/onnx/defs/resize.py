@@ -97,7 +97,7 @@ def Resize(
             return x
         at = source_coordinates(mapping, n, size, factor, low, high)
         if radius:
-            shrink = R.minimum(to_float32(factor), 1) if antialias else None
+            shrink = number_if_constant(R.minimum(to_float32(factor), 1)) if antialias else None
             y = interpolate(x, axis, at, radius, shrink, cubic_coeff_a, exclude_outside)
         else:
             y = R.take(
@@ -189,7 +189,11 @@ def interpolate(x, axis, at, radius, shrink, a, exclude_outside):
 
     `a` is the cubic's coefficient. To antialias, the filter is stretched by 1 / `shrink`.
     """
-    reach = as_dim(integer(R.astype(R.ceil(radius / shrink), int64))) if shrink else radius
+    reach = radius
+    if is_static(shrink):
+        reach = exact_integer(-(-radius // shrink))
+    elif shrink:
+        reach = as_dim(integer(R.astype(R.ceil(radius / shrink), int64)))
     at = R.reshape(at, at.shape + [1])
     taps = R.floor(at) + (arange(2 * reach, float32) - (reach - 1))
     t = multiply_given(R.abs(taps - at), shrink)
@@ -206,7 +210,14 @@ def interpolate(x, axis, at, radius, shrink, a, exclude_outside):
     if exclude_outside or shrink:
         w = w / R.sum(w, [1], True)
     w = R.reshape(as_tensor(w, x), w.shape + [1] * (x.ndim - axis - 1))
-    return R.sum(R.take(x, R.astype(taps, int64), axis, "clip") * w, [axis + 1])
+    taps = R.astype(taps, int64)
+    if not provably(reach <= 8):
+        return R.sum(R.take(x, taps, axis, "clip") * w, [axis + 1])
+    terms = [
+        R.take(x, index_axis(taps, 1, i), axis, "clip") * index_axis(w, 1, i)
+        for i in range(2 * reach)
+    ]
+    return Sum(*terms)
 
 
 @operator(16)
@@ -226,15 +237,15 @@ def GridSample(X, grid, *, mode="linear", padding_mode="zeros", align_corners=0)
 def AffineGrid(theta, size, *, align_corners=0):
     dims = as_dims(size)[2:]
     n = len(dims)
-    lines = [
-        vector_on_axis(unit_line(dims[n - 1 - i], theta, align_corners), n - 1 - i, n + 1)
-        for i in range(n)
-    ]
-    points = Concat(*[R.broadcast_to(x, dims + [1]) for x in lines + [as_tensor(1, theta)]], axis=n)
-    return R.reshape(
-        R.reshape(points, [prod(dims), n + 1]) @ matrix_transpose(theta),
-        theta.shape[:1] + dims + [n],
-    )
+
+    def column(i):
+        return R.reshape(index_axis(theta, 2, i), theta.shape[:1] + [1] * n + [n])
+
+    y = column(n)
+    for i, count in enumerate(dims):
+        line = vector_on_axis(unit_line(count, widen(theta), align_corners), 1 + i, n + 2)
+        y = widen(y) + line * widen(column(n - 1 - i))
+    return as_tensor(y, theta)
 
 
 def unit_line(count, like, align_corners):

@@ -46,7 +46,16 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   }
   Ref results = vectorize(s, list_of(c, &values), lanes);
   results = substitute_all(c, results, vectorize(s, list_of(c, &marks), lanes), totals);
-  EACH (place, vectorize(s, list_of(c, &places), lanes)) {
+  Ref targets = vectorize(s, list_of(c, &places), lanes);
+  if (p->interleaves && !lanes->count) {
+    results = interleave_vectors(s, &work, results);
+    Ref first = targets->kid[0]->kid[LOAD_INDICES]->kid[0]->kid[RAMP_BASE];
+    EACH (place, targets) {
+      Ref run = ramp(c, add(c, first, i64(c, (int64_t)place_at * p->lanes)), i64(c, 1), p->lanes);
+      targets = with_kid(c, targets, place_at, with_kid(c, place, LOAD_INDICES, LIST(c, run)));
+    }
+  }
+  EACH (place, targets) {
     Ref cond = one_guard ? boolean(c, true) : p->copies->kid[place_at]->kid[PART_WHERE];
     Ref statement = assign(c, place, results->kid[place_at]);
     if (!is_int(cond, 0)) PUSH(c, &stores, is_int(cond, 1) ? statement : when(c, cond, statement));
@@ -61,6 +70,15 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
 
 // ---- The loops around it. ----
 
+static Ref innermost_axis(const LoopPlan *p) {
+  return p->across ? NULL : p->vector ? p->vector : p->row;
+}
+
+static bool is_inner_axis(const LoopPlan *p, Ref var) {
+  return var == p->vector || var == p->row || var == p->inner || var == p->strip ||
+         refs_find(&p->unrolled, var) >= 0;
+}
+
 static Ref copies_along(Scheduler *s, Ref copies, Ref var, Ref start, int64_t count) {
   Refs all = {0};
   for (int64_t i = 0; i < count; i++)
@@ -70,8 +88,27 @@ static Ref copies_along(Scheduler *s, Ref copies, Ref var, Ref start, int64_t co
   return list_of(s->c, &all);
 }
 
+// Appends the steps that take several vectors, and gives the number of points that they cover.
+static Ref emit_wide_steps(Scheduler *s, Refs *out, LoopPlan p, Ref start, Ref length) {
+  Ctx *c = s->c;
+  Refs copies = {0}, body = {0};
+  for (int64_t i = 0; i < p.width; i++)
+    push_all(c, &copies,
+             substitute_one(c, p.copies, p.vector, add(c, p.vector, i64(c, i * p.lanes))));
+  p.copies = list_of(c, &copies);
+  Ref size = i64(c, (int64_t)p.width * p.lanes), count = floordiv(c, length, size);
+  Ref step = new_counter(s, "columns", count);
+  emit_step(s, &body, &(Lanes){p.vector, add(c, start, mul(c, step, size)), NULL, p.lanes}, &p);
+  emit_for(s, out, SERIAL, step, count, &body);
+  return simplify(c, &s->facts, mul(c, count, size));
+}
+
 static void emit_vectors(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref length) {
   Ctx *c = s->c;
+  if (p->width > 1) {
+    start = add(c, start, emit_wide_steps(s, out, *p, start, length));
+    length = simplify(c, &s->facts, floormod(c, length, i64(c, (int64_t)p->width * p->lanes)));
+  }
   const VectorBody step = p->transposes ? emit_transpose : emit_step;
   if (!p->overlaps || length->kind != K_INT || length->i < p->lanes || length->i % p->lanes == 0) {
     emit_vector_loop(s, out, p->vector, start, length, p->lanes, step, p);
@@ -87,7 +124,53 @@ static void emit_vectors(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref le
   emit_for(s, out, SERIAL, vector, count, &body);
 }
 
-// The strip and the vector axis, for the `length` points of that from `start`.
+// The C compiler would leave such a division in the innermost loop, since it can trap.
+static bool is_slow_division(Ref e) {
+  return (e->kind == K_FLOORDIV || e->kind == K_FLOORMOD) && e->dtype == I64 &&
+         e->kid[RIGHT]->kind != K_INT;
+}
+
+typedef struct {
+  Scheduler *s;
+  Refs *out;
+  Ref moving;  // the variables that change within the loop
+  Map named;
+} RowIndices;
+
+static bool name_row_index(Ctx *c, Ref e, void *row_indices) {
+  RowIndices *r = row_indices;
+  if (has_trait(e, VARIABLE)) return false;
+  bool fixed = is_slow_division(e) || (e->kind == K_INTRIN && e->i == I_CHECKED);
+  EACH (var, fixed ? r->moving : NONE) fixed &= !mentions(c, e, var);
+  if (fixed) {
+    if (!map_get(&r->named, e)) map_put(c, &r->named, e, emit_let(r->s, r->out, "index", e));
+    return false;
+  }
+  const bool lazy = (e->kind == K_SELECT && e->i) || e->kind == K_AND || e->kind == K_OR;
+  if (lazy) walk(c, e->kid[0], name_row_index, r);
+  return !lazy;
+}
+
+// Lets the divisions and the checks of indices that are the same all along the innermost loop.
+// Right if that has a turn: they are those that each of its points evaluates, and no point reads
+// what another writes.
+static void name_row_indices(Scheduler *s, Refs *out, LoopPlan *p, Ref var) {
+  Ctx *c = s->c;
+  if (!is_int(p->n.where, 1) || p->inner) return;
+  RowIndices r = {s, out, LIST(c, var, p->n.combiner ? p->n.total : var), {0}};
+  walk(c, part_of_each(c, p->copies, PART_VALUE), name_row_index, &r);
+  p->copies = substitute(c, p->copies, &r.named);
+}
+
+static void emit_row(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref length) {
+  Refs body = {0};
+  Ref step = new_counter(s, name_of(p->row), length);
+  PUSH(s->c, &body, let(s->c, p->row, add(s->c, start, step)));
+  emit_step(s, &body, &(Lanes){.lanes = 1}, p);
+  emit_for(s, out, SERIAL, step, length, &body);
+}
+
+// The strip and the vector axis or row, for the `length` points of that from `start`.
 static void emit_innermost(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref length) {
   Ctx *c = s->c;
   Refs body = {0};
@@ -104,27 +187,35 @@ static void emit_innermost(Scheduler *s, Refs *out, LoopPlan *p, Ref start, Ref 
       assume_bounds(c, &s->facts, p->first, i64(c, 0), sub(c, extent, size));
     p->copies = copies_along(s, p->copies, p->strip, p->first, p->strip_size);
   }
-  if (p->vector && !p->across)
-    emit_vectors(s, &body, p, start, length);
-  else
+  if (innermost_axis(p)) {
+    Refs row = {0};
+    name_row_indices(s, &row, p, innermost_axis(p));
+    Ref runs = row.n ? EXPR(c, "$0 > 0", length) : boolean(c, true);
+    (p->row ? emit_row : emit_vectors)(s, &row, p, start, length);
+    emit_if(s, &body, runs, &row);
+  } else {
     emit_step(s, &body, &(Lanes){.lanes = 1}, p);
+  }
   if (step)
     emit_for(s, out, SERIAL, step, steps, &body);
   else
     push_all(c, out, list_of(c, &body));
 }
 
-// An extent that turns out too short for a strip goes point by point.
+// An extent that turns out too short for a strip, or for a transpose's block, goes point by point.
 static void emit_strips(Scheduler *s, Refs *out, LoopPlan p, Ref start, Ref length) {
   Ctx *c = s->c;
-  Ref fits = p.strip ? simplify(c, &s->facts,
-                                arith(c, K_GE, extent_of(&p.n, p.strip), i64(c, p.strip_size)))
-                     : boolean(c, true);
+  Ref fits = boolean(c, true);
+  if (p.strip) fits = arith(c, K_GE, extent_of(&p.n, p.strip), i64(c, p.strip_size));
+  if (p.transposes && extent_of(&p.n, p.inner)->kind != K_INT)
+    fits = arith(c, K_GE, extent_of(&p.n, p.inner), i64(c, p.lanes));
+  fits = simplify(c, &s->facts, fits);
   Refs strips = {0}, points = {0};
   emit_innermost(s, &strips, &p, start, length);
   emit_if(s, out, fits, &strips);
   if (is_int(fits, 1)) return;
   p.strip_size = 1;
+  p.transposes = false;
   emit_innermost(s, &points, &p, start, length);
   Ref own = clone_bound(c, list_of(c, &points), &(Map){0});
   emit_if(s, out, negate(c, fits), &(Refs){(Ref *)own->kid, own->n, own->n});
@@ -145,11 +236,8 @@ static int64_t likely_least(Ref extent) {
 // The nest's condition, if the innermost loops do not change it: it is then tested outside them.
 static Ref take_outer_condition(Ctx *c, LoopPlan *p) {
   Ref where = p->n.where;
-  EACH (var, p->n.vars) {
-    const bool innermost =
-        var == p->vector || var == p->inner || var == p->strip || refs_find(&p->unrolled, var) >= 0;
-    if (innermost && mentions(c, where, var)) return boolean(c, true);
-  }
+  EACH (var, p->n.vars)
+    if (is_inner_axis(p, var) && mentions(c, where, var)) return boolean(c, true);
   p->n.where = boolean(c, true);
   return where;
 }
@@ -159,12 +247,6 @@ static Refs under(Scheduler *s, Ref *pending, Refs body) {
   emit_if(s, &guarded, *pending, &body);
   *pending = boolean(s->c, true);
   return guarded;
-}
-
-// The C compiler would leave such a division in the innermost loop, since it can trap.
-static bool is_slow_division(Ref e) {
-  return (e->kind == K_FLOORDIV || e->kind == K_FLOORMOD) && e->dtype == I64 &&
-         e->kid[RIGHT]->kind != K_INT;
 }
 
 void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
@@ -190,16 +272,15 @@ void schedule_loops(Scheduler *s, Refs *out, Nest nest, bool parallel) {
   int64_t tasks = 1;
   for (int i = 0; i < n->n_spatial; i++) {
     Ref var = n->vars->kid[i], extent = n->extents->kid[i];
-    if (var == p.vector || var == p.inner || var == p.strip || refs_find(&p.unrolled, var) >= 0)
-      continue;
+    if (is_inner_axis(&p, var)) continue;
     PUSH(c, parallel && tasks < ENOUGH_TASKS ? &shared : &serial, var);
     if (shared.n == sizes.n) continue;
     PUSH(c, &sizes, extent);
     tasks *= likely_least(extent);
   }
-  Ref start = i64(c, 0), length = p.vector ? extent_of(n, p.vector) : NULL;
-  if (parallel && p.vector && !p.across && tasks < ENOUGH_TASKS / 4) {
-    Ref chunk = i64(c, n->combiner || p.inner ? 2 * p.lanes : CHUNK);
+  Ref start = i64(c, 0), length = innermost_axis(&p) ? extent_of(n, innermost_axis(&p)) : NULL;
+  if (parallel && length && tasks < ENOUGH_TASKS / 4) {
+    Ref chunk = i64(c, !n->combiner && !p.inner ? CHUNK : p.row ? 1 : MAX(p.width, 2) * p.lanes);
     PUSH(c, &sizes, simplify(c, &s->facts, ceildiv(c, length, chunk)));
     PUSH(c, &shared, new_counter(s, "chunk", sizes.at[sizes.n - 1]));
     start = mul(c, shared.at[shared.n - 1], chunk);

@@ -4,6 +4,7 @@
 enum {
   MAX_TINY = 4,  // an innermost axis this short is unrolled if it is not in vectors
   MAX_COPIES = 64,
+  LONG_COLUMN = 32,
   MOST_LANES = 16,  // that the runtime has fast conversions for
   // The terms that one float32 accumulator takes. Its error grows with their count, to about 4e-6
   // here if all have one sign.
@@ -34,6 +35,17 @@ static void suit_small_integers(Scheduler *s, LoopPlan *p) {
     p->lanes *= 2;
 }
 
+// gcc compares vectors that are wider than a register lane by lane, so a nest that compares 64-bit
+// data takes half as many.
+static void suit_wide_comparisons(Scheduler *s, LoopPlan *p) {
+  Ctx *c = s->c;
+  static const Kind kinds[] = {K_EQ, K_NE, K_LT, K_LE, K_GT, K_GE, K_MIN, K_MAX};
+  for (int i = 0; p->vector && i < COUNT(kinds); i++)
+    EACH (test, find_all(c, nest_parts(c, &p->n), kinds[i]))
+      EACH (access, dtype_bits(test->kid[LEFT]->dtype) == 64 ? find_all(c, test, K_LOAD) : NONE)
+        if (mentions(c, access, p->vector)) p->lanes = lanes_for(s->isa, I64);
+}
+
 static void choose_vector(Scheduler *s, LoopPlan *p) {
   Ctx *c = s->c;
   Nest *n = &p->n;
@@ -49,7 +61,7 @@ static void choose_vector(Scheduler *s, LoopPlan *p) {
   if (reorders && n->n_spatial < n->vars->n && (!possible || jumps || length < lanes / 2)) {
     int along = 0, across = 0;
     count_strides(c, n->term, last_of(n->vars), &along, &across);
-    p->across = along && !across && estimate(c, last_of(n->extents)) >= lanes / 2 &&
+    p->across = along && !across && estimate(c, last_of(n->extents)) >= MAX(lanes / 2, MAX_TINY) &&
                 can_vectorize(c, n->term, last_of(n->vars));
   }
   if (p->across || (possible && length >= (jumps ? lanes : 3))) {
@@ -62,6 +74,28 @@ static void choose_vector(Scheduler *s, LoopPlan *p) {
     int along = 0, across = 0;
     count_strides(c, n->value, n->vars->kid[i], &along, &across);
     if (along) p->inner = n->vars->kid[i];
+  }
+}
+
+// A tiny contiguous axis fills no vector. If its runs lie end to end along another axis, the
+// vectors go along that, one for each position of the tiny axis, and are shuffled into order.
+static void choose_interleaving(Scheduler *s, LoopPlan *p) {
+  Ctx *c = s->c;
+  const Nest *n = &p->n;
+  const int axis = contiguous_axis(c, n), lanes = lanes_for(s->isa, F32);
+  Ref tiny = axis < 0 ? NONE : n->extents->kid[axis];
+  if (n->combiner || tiny->kind != K_INT || tiny->i > MAX_TINY || n->value->dtype != F32 ||
+      !is_int(n->where, 1))
+    return;
+  EACH (var, n->vars) {
+    int runs = 0, jumps = 0;
+    count_strides(c, n->value, var, &runs, &jumps);
+    if (stride_of(c, n->at->kid[0], var) != tiny || jumps ||
+        estimate(c, extent_of(n, var)) < lanes || !can_vectorize(c, n->value, var))
+      continue;
+    *p = (LoopPlan){.n = *n, .lanes = lanes, .vector = var, .width = 1, .interleaves = true};
+    PUSH(c, &p->unrolled, p->n.vars->kid[axis]);
+    return;
   }
 }
 
@@ -90,6 +124,18 @@ static void choose_unrolling(Scheduler *s, LoopPlan *p) {
   const int64_t steps = (length + MAX_STRIP - 1) / MAX_STRIP;
   p->strip = var;
   p->strip_size = (int)((length + steps - 1) / steps);
+}
+
+// A long reduction down the columns of a matrix takes several vectors from each row that it visits,
+// and so whole cache lines.
+static void choose_width(Scheduler *s, LoopPlan *p) {
+  Ctx *c = s->c;
+  const Nest *n = &p->n;
+  if (!n->combiner || p->across || !p->vector || p->strip || p->unrolled.n || p->overlaps ||
+      estimate(c, product(c, reduction_extents(c, n))) < LONG_COLUMN)
+    return;
+  while (p->width < MAX_STRIP && estimate(c, extent_of(n, p->vector)) >= 2L * p->width * p->lanes)
+    p->width *= 2;
 }
 
 typedef struct {
@@ -121,9 +167,14 @@ static bool is_plain_transpose(Ctx *c, const LoopPlan *p) {
   Ref extent = p->inner ? extent_of(n, p->inner) : NONE;
   const Guarded g = peel_guard(c, n->value);
   Ref guard = g.guard, source = g.value;
+  // Loads that skip only a few elements are shuffled as they come.
+  Ref stride =
+      p->inner && source->kind == K_LOAD ? stride_of(c, load_position(c, source), p->vector) : NULL;
+  if (stride && stride->kind == K_INT && stride->i > 0 && stride->i <= MAX_TINY && is_int(guard, 1))
+    return false;
   // Bytes are so slow to gather that blocks pay even if they are masked.
   const bool bytes = is_byte_code(source->dtype);
-  return extent->kind == K_INT && extent->i >= p->lanes / (bytes ? 4 : 1) &&
+  return p->inner && (extent->kind != K_INT || extent->i >= p->lanes / (bytes ? 4 : 1)) &&
          source->kind == K_LOAD &&
          (bytes || (source->dtype == F32 && !mentions(c, guard, p->inner))) && !p->unrolled.n &&
          is_int(n->where, 1) && !(source->kid[LOAD_INDICES]->flags & HAS_LOAD) &&
@@ -148,16 +199,23 @@ static void choose_runs(LoopPlan *p) {
 }
 
 LoopPlan plan_loops(Scheduler *s, Nest nest) {
-  LoopPlan p = {.n = nest, .lanes = 1};
+  LoopPlan p = {.n = nest, .lanes = 1, .width = 1};
   choose_vector(s, &p);
+  choose_interleaving(s, &p);
+  suit_wide_comparisons(s, &p);
   suit_small_integers(s, &p);
-  choose_unrolling(s, &p);
+  if (!p.interleaves) choose_unrolling(s, &p);
+  choose_width(s, &p);
+  for (int i = 0; i < p.n.n_spatial && !p.vector; i++)
+    if (refs_find(&p.unrolled, p.n.vars->kid[i]) < 0) p.row = p.n.vars->kid[i];
   guard_copies(s->c, &p);
   p.transposes = is_plain_transpose(s->c, &p);
   choose_runs(&p);
   begin_note(s, &nest, p.transposes ? "transpose" : "loops");
   if (p.vector)
     add_note(s, "vectors", "%d lanes%s", p.lanes, p.across ? ", along the reduction" : "");
+  if (p.interleaves) add_note(s, "stores", "interleaved");
+  if (p.width > 1) add_note(s, "width", "%d vectors", p.width);
   if (p.strip) add_note(s, "strip", "%d points", p.strip_size);
   if (p.cut_axis >= 0) add_note(s, "sum", "in runs, which are added in float64");
   return p;

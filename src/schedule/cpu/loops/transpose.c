@@ -55,6 +55,28 @@ static void transpose_vectors(Scheduler *s, Refs *out, Refs *rows) {
   }
 }
 
+Ref interleave_vectors(Scheduler *s, Refs *out, Ref vectors) {
+  Ctx *c = s->c;
+  const int n = vectors->n, lanes = dtype_lanes(vectors->kid[0]->dtype);
+  Refs sources = {0}, results = {0};
+  EACH (vector, emit_shared(s, out, vectors)) PUSH(c, &sources, emit_let(s, out, "part", vector));
+  for (int i = 0; i < n; i++) {
+    Ref mixed = sources.at[0];
+    for (int next = 1; next < n; next++) {
+      Refs order = {0};
+      for (int lane = 0; lane < lanes; lane++) {
+        const int source = (i * lanes + lane) % n, at = (i * lanes + lane) / n;
+        PUSH(c, &order, int_of(c, I32, source == next ? lanes + at : next == 1 ? at : lane));
+      }
+      Ref pair = LIST(c, mixed, sources.at[next]);
+      mixed = emit_let(s, out, "mixed",
+                       node(c, K_SHUFFLE, mixed->dtype, 0, REFS(pair, list_of(c, &order))));
+    }
+    PUSH(c, &results, mixed);
+  }
+  return list_of(c, &results);
+}
+
 void emit_transpose(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   Ctx *c = s->c;
   const LoopPlan *p = plan;
@@ -64,7 +86,8 @@ void emit_transpose(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   Ref steps = ceildiv(c, extent, size), step = new_counter(s, "block", steps);
   Ref first =
       emit_let(s, &body, "first", EXPR(c, "max(min($0 * $1, $2 - $1), 0)", step, size, extent));
-  const Lanes block = {p->inner, first, extent->i < p->lanes ? extent : NULL, p->lanes};
+  const bool is_short = extent->kind == K_INT && extent->i < p->lanes;
+  const Lanes block = {p->inner, first, is_short ? extent : NULL, p->lanes};
   const bool widens = n->value->dtype != F32;
   const DType floats = with_lanes(F32, p->lanes), words = with_lanes(I32, p->lanes);
   for (int i = 0; i < p->lanes; i++) {
@@ -77,7 +100,7 @@ void emit_transpose(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
     PUSH(c, &rows, emit_let(s, &body, "row", row));
   }
   transpose_vectors(s, &body, &rows);
-  for (int i = 0; i < MIN(p->lanes, extent->i); i++) {
+  for (int i = 0; i < (is_short ? extent->i : p->lanes); i++) {
     Ref column = rows.at[i];
     if (widens)
       column = cast(c, with_lanes(n->value->dtype, p->lanes),
