@@ -301,7 +301,9 @@ def diffusion_unet(path: Path, inputs: Inputs) -> None:
 
         def forward(self, x: Any, _: Any) -> Any:
             tokens = self.norm(x).flatten(2).transpose(1, 2)
-            return x + self.heads(tokens, tokens, tokens.clone())[0].transpose(1, 2).reshape(x.shape)
+            return x + self.heads(tokens, tokens, tokens.clone())[0].transpose(1, 2).reshape(
+                x.shape
+            )
 
     class Level(nn.Module):  # type: ignore[misc,unused-ignore]
         def __init__(self, width: int) -> None:

@@ -16,7 +16,7 @@ def graph(body, **inputs):
     params = []
     for name, given in inputs.items():
         spelt = (*given.shape, given.dtype.name) if name in weights else given
-        typed = str(spelt[-1]).startswith(("float", "int", "uint"))
+        typed = str(spelt[-1]).startswith(("float", "int", "uint", "bool"))
         shape, dtype = (spelt[:-1], spelt[-1]) if typed else (spelt, "float32")
         params.append(f'{name}: R.Tensor({shape!r}, "{dtype}")')
     *statements, result = body.split("; ")

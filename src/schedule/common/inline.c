@@ -193,7 +193,8 @@ static bool inline_backward_through(Scheduler *s, int at, Ref access) {
     if (i != at && reads_buffer(c, &n, buffer)) return false;
     if (n.buffer == buffer &&
         (!is_unchanged_by(c, nest_parts(c, &n), s->k.nests.at + i + 1, s->k.nests.at + at + 1) ||
-         !fit_one_launch(s, &n, &consumer) || crosses_picked_rows(c, &n, &consumer) || !append_consumer(c, &n, &consumer, access)))
+         !fit_one_launch(s, &n, &consumer) || crosses_picked_rows(c, &n, &consumer) ||
+         !append_consumer(c, &n, &consumer, access)))
       return false;
     if (s->k.nests.at[i].buffer == buffer)
       PUSH(c, &moved, n);
