@@ -99,6 +99,22 @@ def test_a_quantized_model_runs_from_c_as_in_python(tmp_path, quantize, error):
     run(program, 1, 260, status=1)
 
 
+@pytest.mark.full
+@pytest.mark.skipif(bool(build_flags()), reason="instrumentation takes memory")
+def test_a_build_does_not_hold_the_checkpoint(tmp_path):
+    sizes = {"hidden_size": 512, "intermediate_size": 4096, "num_hidden_layers": 16}
+    checkpoint = write_model(tmp_path, **sizes) / "model.safetensors"
+    script = """
+import re, sys, relaxc.llm, relaxc.llm._decoder
+peak = lambda: int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0])
+before = peak()
+relaxc.llm.load(sys.argv[1], "int4")
+print((peak() - before) * 1024)
+"""
+    # The built weights are 28% of it.
+    assert int(run(sys.executable, "-c", script, tmp_path)) < 0.6 * checkpoint.stat().st_size
+
+
 # ---- Generating ----
 
 
@@ -197,6 +213,11 @@ def test_the_command_answers_each_line(folder, model, monkeypatch, capsys):
 
 
 # ---- Refusals ----
+
+
+def test_the_built_function_checks_its_caches_length(model):
+    with pytest.raises(relaxc.Error):
+        model._main(np.array([TEXT[:3]]), relaxc.Shape([6]), model._new_caches(8))
 
 
 def test_a_full_context_changes_nothing(folder):

@@ -24,10 +24,10 @@ def _slice(x: Any, axis: int, start: Any, end: Any) -> Any:
 
 def _waves(rotary: Rotary, position: Any, count: Any, context: Any) -> list[Any]:
     """Gives the cosines and the sines, as [count, pairs]."""
-    frequencies = Tensor.from_const(np.float32(rotary.frequencies))
+    frequencies = Tensor.from_const(np.array(rotary.frequencies, np.float32))
     if rotary.short_length:
         is_long = op.arange(context, context + 1, dtype="int64") > rotary.short_length
-        long = Tensor.from_const(np.float32(rotary.long_frequencies))
+        long = Tensor.from_const(np.array(rotary.long_frequencies, np.float32))
         frequencies = op.where(is_long, long, frequencies)
     positions = op.arange(position, position + count, dtype="int64").astype("float32")
     angles = positions.reshape(count, 1) * frequencies
@@ -112,6 +112,10 @@ class Decoder(nn.Module):
             y = self.norm(x, f"{name}.input_layernorm")
             y, cache = self.attention(y, at, waves[layer.rotary], cache, position)
             updated += cache
+            if at == len(config.layers) - 1:  # from here on, no other position matters
+                x, y = (
+                    _slice(each, 1, count - 1, count).reshape(1, config.width) for each in (x, y)
+                )
             if config.has_output_norms:
                 x = x + self.norm(y, f"{name}.post_attention_layernorm")
                 y = self.norm(x, f"{name}.pre_feedforward_layernorm")
@@ -121,7 +125,7 @@ class Decoder(nn.Module):
                 x = x + y
                 y = self.norm(x, f"{name}.post_attention_layernorm")
                 x = x + self.feed_forward(y, f"{name}.mlp")
-        x = self.norm(_slice(x, 1, count - 1, count).reshape(1, config.width), "model.norm")
+        x = self.norm(x, "model.norm")
         logits = self.linear(x, _EMBEDDING if config.is_tied else "lm_head", config.vocabulary)
         return _capped(logits, config.logit_cap), updated
 
