@@ -48,7 +48,7 @@ def from_lightgbm(trees: int, x: np.ndarray, y: np.ndarray) -> Any:
 
 def from_random_forest(trees: int, x: np.ndarray, y: np.ndarray) -> Any:
     model = RandomForestClassifier(trees, max_samples=0.25, random_state=0).fit(x, y > 0)
-    return skl2onnx.to_onnx(model, initial_types=None, X=x[:1], options={"zipmap": False})
+    return skl2onnx.to_onnx(model, x[:1], options={"zipmap": False})
 
 
 MODELS: dict[str, Callable[[int, np.ndarray, np.ndarray], Any]] = {

@@ -39,7 +39,7 @@ class _Codes:
         strings = self._strings
         if self._new:
             strings = np.concatenate([strings, np.array(list(self._new), object)])
-        return strings[codes.ravel()].reshape(codes.shape)
+        return strings.take(codes.ravel().view(np.int64)).reshape(codes.shape)
 
 
 def _to_tensor(form: Mapping[str, Any], value: Any, codes: _Codes) -> np.ndarray:

@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import onnx.parser
@@ -11,6 +12,7 @@ from onnx import helper, numpy_helper
 from onnx_support import assert_agrees, assert_same, ints, make_model, normal, reference
 
 import relaxc
+from relaxc._edge import with_edge
 
 TRANSFORMS = ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO", "PROBIT"]
 MODES = [f"BRANCH_{test}" for test in "LEQ LT GTE GT EQ NEQ".split()]
@@ -385,3 +387,17 @@ def test_misused_strings_are_refused(node, message):
     model = pipeline(f"g (string[n] x) => (float[] y) {{ y = {node} }}")
     with pytest.raises(relaxc.Error, match=message):
         relaxc.backend.prepare(model, interpret=True).run({"x": words("a")})
+
+
+def test_the_stored_description_of_strings_and_maps_is_still_understood():
+    model = relaxc.build(relaxc.load(Path(__file__).parents[1] / "stored/v1/edge.py"))
+    call = with_edge(lambda _, args: model["main"](*args), model.metadata, "xp", ["same", "maps"])
+    same, maps = call(0, (words("d"), np.float32([[0.25, 0.75]])))
+    assert (same.tolist(), maps) == (["c", "d"], [{"no": 0.25, "yes": 0.75}])
+
+
+def test_blocks_of_rows_go_to_threads():
+    model, _ = model_of("TreeEnsembleRegressor", rows, n_targets=1, **trees("target", 9, 4, first))
+    kernels = relaxc.parse(model.SerializeToString()).explain()["kernels"]
+    steps = [step for k in kernels if "forest" in k["operators"] for step in k["steps"]]
+    assert [step["threads"] for step in steps] == ["yes"]

@@ -369,6 +369,30 @@ for held in 0, 2, 4:
     caches = *normal(2, 2, 2, 5, 2), np.int32([held])
     ms("MultiHeadAttention", *normal(3, 2, 1, 4), None, None, None, *caches, num_heads=2, outputs=3)
 
+# ---- The recurrent and gated layers of language models.
+steps = (
+    *normal(3, 2, 3, 8) / 3,
+    normal(2, 2, 4, 4),
+    -(normal(2, 3, 2) ** 2),
+    np.cos(normal(2, 3, 2)) ** 2,
+)
+ms("LinearAttention", *steps, q_num_heads=2, kv_num_heads=2, outputs=2)
+ms("LinearAttentionGate", x234, *normal(2, 4), x234 + 1, outputs=2, free=(0, 1))
+ms(
+    "CausalConvWithState",
+    x234,
+    normal(3, 1, 3),
+    normal(3),
+    normal(2, 3, 2),
+    activation="silu",
+    outputs=2,
+)
+for options in {}, {"activation": "sigmoid", "epsilon": 0.1}:
+    ms("GatedRMSNorm", x234 / 300, normal(2), x234 + 1, free=(0, 1), **options)
+ms("GatedAdd", x234, x234 + 1, normal(2, 3, 1))
+ms("ScaledSiLU", x234, alpha=0.5)
+ms("ScaledSiLU", x234, np.float32(3))
+
 # ---- Retired operators, and those of com.microsoft that exporters write.
 for op in "Affine", "ScaledTanh", "ParametricSoftplus":
     case(op, x234, opset=8, alpha=1.5, beta=-0.5)
