@@ -42,6 +42,11 @@ def _build_options(
     return given | {name: _by_name(given.get(name)) for name in ("shape", "dim")}
 
 
+def _has_open_shape(declared: Mapping[str, Any]) -> bool:
+    shapes = [arg["shape"] or [None] for arg in declared["inputs"]]
+    return any(not isinstance(dim, int) for shape in shapes for dim in shape)
+
+
 class InferenceSession:
     """A compiled model. One session serves any number of threads, survives fork and pickles."""
 
@@ -75,7 +80,7 @@ class InferenceSession:
         is_quiet = options.log_severity_level >= ERRORS_ONLY
         variants = Variants(source, build_options, settings, is_quiet)
         try:
-            variants.build_first(is_onnx=bool(declared))
+            variants.build_first(declared is not None and _has_open_shape(declared))
         except errors.Fail as error:
             raise error if declared else errors.InvalidProtobuf(str(error)) from None
         first = variants.first

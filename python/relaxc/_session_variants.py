@@ -98,11 +98,11 @@ class Variants:
         self._lock = threading.Lock()
         self.first: Variant | None = None
 
-    def build_first(self, is_onnx: bool) -> None:
+    def build_first(self, may_wait_for_feed: bool) -> None:
         try:
             self.first = self._build({}, {})
         except Error as error:
-            if not (is_onnx and _names_its_mend(error)):
+            if not (may_wait_for_feed and _names_its_mend(error)):
                 raise
 
     def __getstate__(self) -> dict[str, Any]:

@@ -184,6 +184,15 @@ def check_tensors_on_the_device(folder, since):
     gc.collect()
     assert since("live_buffers") == [2]  # a result outlives its model
 
+    session = relaxc.InferenceSession(folder / "product.onnx", providers=["CUDAExecutionProvider"])
+    binding, ends = session.io_binding(), [ForeignTensor(since.driver, x) for _ in range(2)]
+    (given,), (taken,) = session.get_inputs(), session.get_outputs()
+    binding.bind_input(given.name, "cuda", 0, np.float32, x.shape, ends[0].address.value)
+    binding.bind_output(taken.name, "cuda", 0, np.float32, x.shape, ends[1].address.value)
+    session.run_with_iobinding(binding)
+    back = session._latest.model["main"](ends[1], out=np.empty_like(x))
+    assert_close(back, x @ weight @ weight)
+
     # DLPack would pack these, so only a model can take them.
     casts = relaxc.build(relaxc.parse(NARROW_CASTS), "cuda")
     narrow = casts["narrow"](ForeignTensor(since.driver, np.array([[0.5, -3, 6]], "float32")))
