@@ -159,6 +159,18 @@ def test_a_lookup_reads_panels_only_of_its_own_table(tmp_path, result, expected,
     )
 
 
+def test_a_table_that_is_passed_in_is_not_transposed_for_its_lookup():
+    module = relaxc.parse(f"""
+@I.ir_module
+class Module:
+    @R.function
+    def main({IDS}, {rows_of(64)}, w: R.Tensor((300, 64), "float32")):
+        R.func_attr({{"num_input": 2}})
+        return {TIED.format(w="w")}
+""")
+    relaxc.assert_structural_equal(module.apply("TieLookups"), module)
+
+
 @both_widths
 def test_a_tied_table_may_end_within_a_block(dtype):
     w, x = normal(300, 75), normal(2, 75)
