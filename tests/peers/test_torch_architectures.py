@@ -138,3 +138,18 @@ def test_model_matches_eager(name):
         main = relaxc.build(relaxc.from_torch(export(model, args)))["main"]
         assert_matches(run(main, args), wanted)
         assert_matches(torch.compile(model, backend="relaxc")(*args), wanted)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name, dtype", [("bert", torch.float32), ("llama", torch.bfloat16)])
+def test_text_of_any_length(name, dtype):
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    model, args = MODELS[name]()
+    model, sizes = model.to(dtype), {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    main = relaxc.build(relaxc.from_torch(export(model, args, [(sizes, sizes)])))["main"]
+    fast = torch.compile(model, backend="relaxc", dynamic=True)
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.filterwarnings("error", "relaxc leaves")
+        for each in (args, [x.repeat(2, 2)[:3, :13].contiguous() for x in args]):
+            assert_matches([run(main, each), fast(*each)], [model(*each)] * 2)

@@ -143,6 +143,16 @@ def test_branches_and_autocast():
     assert_matches([fast(x), fast(-x)], [function(x), function(-x)])
 
 
+@pytest.mark.parametrize("norm_first, activation", [(False, "relu"), (True, "gelu")])
+def test_the_fused_encoder_layer(builds, norm_first, activation):
+    options = {"activation": activation, "norm_first": norm_first, "batch_first": True}
+    layer, x = nn.TransformerEncoderLayer(8, 2, 16, **options).eval(), torch.randn(2, 3, 8)
+    padding = torch.tensor([[False, False, True], [False] * 3])
+    masks = [torch.ones(3, 3).triu(1).bool() if norm_first else None, padding]
+    assert_matches(compiled(layer)(x, *masks), layer(x, *masks))
+    assert "matmul" in builds[0].script()
+
+
 def test_options_reach_the_build():
     layer, x = nn.Linear(256, 64), torch.randn(4, 256)
     error = (compiled(layer, options={"quantize": "int8"})(x) - layer(x)).abs().max()

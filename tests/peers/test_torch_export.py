@@ -1,5 +1,9 @@
 """`relaxc.from_torch` and TVM's spelling of it: signatures, sizes, branches, state and refusals."""
 
+import re
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -116,6 +120,14 @@ def test_options_of_tvm():
     y = relaxc.interpret(module)["main"](x)
     assert isinstance(y, np.ndarray)
     assert_matches(y, model(x))
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "from-pytorch.md").read_text()
+    (tmp_path / "page.py").write_text("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)))
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("page.py")
+    assert relaxc.load_library("model.so")["main"](torch.randn(1, 8)).shape == (1, 4)
 
 
 class Layers(nn.Module):

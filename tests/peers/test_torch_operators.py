@@ -45,7 +45,7 @@ def assigned(x, key, value):
 
 # fmt: off
 CASES = {
-    "unary": lambda x, i: each("abs acos asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log1p log2 log10 neg reciprocal round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc", x) + each("acosh sqrt floor sign abs", i),
+    "unary": lambda x, i: each("abs acos asin asinh atan atanh ceil cos cosh erf exp exp2 expm1 floor log log1p log2 log10 neg reciprocal round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc", x) + each("acosh sqrt floor sign abs", i),
     "special values": lambda special: each("isnan isinf isfinite sign relu nan_to_num amax argmax argmin logical_not", special) + [special.clamp(-1, 1), special ** 0.5, special.sort().values],
     "activations": lambda x, v: [f(x) for f in (F.relu6, F.silu, F.mish, F.hardswish, F.hardsigmoid, F.gelu, F.elu, F.selu, F.softplus, F.leaky_relu, F.logsigmoid, F.glu)] + [F.gelu(x, approximate="tanh"), F.celu(x, 2.0), F.prelu(x, v)],
     "binary": lambda x, v, i, j: each("add sub mul div atan2 maximum minimum fmod remainder floor_divide", x, v) + each("add div fmod remainder floor_divide pow bitwise_and bitwise_xor bitwise_left_shift", i, j) + [i.div(j, rounding_mode="trunc"), x.add(i, alpha=3), 2 - x, 2 ** x, i * 0.5, i >> 1, x ** 3],

@@ -37,6 +37,7 @@ def _receiver(example: Any) -> Run:
     if not isinstance(example, torch.Tensor):
         return lambda array: None if example is None else array.item()
     order = memory_order(example)
+    order = None if order == sorted(order or []) else order
 
     def receive(array: Any) -> Any:
         if example.dtype == torch.bfloat16:

@@ -7,17 +7,16 @@ import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
 from ..table import ROWS
-from . import indexing, layers, pointwise, recurrent, reductions, shapes, windows
+from . import encoder_layer, indexing, layers, pointwise, recurrent, reductions, shapes, windows
 
 __all__ = ["indexing", "layers", "pointwise", "recurrent", "reductions", "shapes", "windows"]
 
 # PyTorch can decompose these too, but does so only on request.
 _ALSO_DECOMPOSED = """
-    _adaptive_avg_pool2d_backward _batch_norm_no_update _batch_norm_with_update_functional
-    _euclidean_dist _native_batch_norm_legit _native_batch_norm_legit_functional _unsafe_index_put
-    adaptive_max_pool2d addbmm addmv copysign diagonal dist erfc exp2 hypot linalg_vector_norm
-    log_sigmoid_forward logaddexp logaddexp2 max_pool2d_with_indices_backward narrow_copy
-    native_batch_norm permute_copy pixel_shuffle pixel_unshuffle signbit std std_mean var_mean
+    _batch_norm_no_update _batch_norm_with_update_functional _euclidean_dist
+    _native_batch_norm_legit _native_batch_norm_legit_functional adaptive_max_pool2d addmv diagonal
+    dist linalg_vector_norm log_sigmoid_forward logaddexp narrow_copy native_batch_norm permute_copy
+    pixel_shuffle pixel_unshuffle std std_mean var_mean
 """
 
 
@@ -29,6 +28,7 @@ def without_rows(table: Any) -> dict[Any, Any]:
 def decompositions() -> dict[Any, Any]:
     """For the operators that tracing does not take apart by itself."""
     more = get_decompositions([getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED.split()])
+    more[torch.ops.aten._transformer_encoder_layer_fwd.default] = encoder_layer.decompose
     return without_rows({**_core_aten_decompositions_post_autograd(), **more})
 
 

@@ -32,6 +32,7 @@ _SAME_NAME = "acos acosh asin asinh atan atanh cos cosh erf exp log rsqrt sigmoi
 _PROMOTED: dict[str, Row] = {
     **{name: getattr(R, name) for name in [*_SAME_NAME.split(), "tanh", "abs"]},
     **{name: rounding(getattr(R, name)) for name in ["ceil", "floor", "round", "trunc"]},
+    "exp2": lambda x: R.power(like(x, 2), x),
     "expm1": R.relaxc.expm1,
     "log1p": R.relaxc.log1p,
     "log2": lambda x: R.divide(R.log(x), like(x, math.log(2))),

@@ -124,7 +124,14 @@ class Module(Callables):
         self._model = model
 
     def __getitem__(self, name: str) -> Function:
+        if name == "stats" and name not in self._model:
+            return self.stats
         return functools.partial(call, self._model[name], _CPU)
+
+    def stats(self) -> str:
+        """Describes the library. TVM's executables answer to this name as to a function's."""
+        functions = "".join(f"\n  {function}" for function in self._model.values())
+        return f"A relaxc library for {self._model.target}, with these functions:{functions}"
 
     def get_function(self, name: str, query_imports: bool = False) -> Function:
         return self[name]
