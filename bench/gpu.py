@@ -75,11 +75,35 @@ def minilm() -> nn.Module:
     return nn.Sequential(nn.Embedding(30522, 384), *(Layer() for _ in range(6)))
 
 
+class Attention(nn.Module):  # type: ignore[misc]
+    def forward(self, x: Any) -> Any:
+        return nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+
+class Nucleus(nn.Module):  # type: ignore[misc]
+    """What top-p sampling needs: the running total of the sorted probabilities."""
+
+    def forward(self, x: Any) -> Any:
+        return torch.sort(x.softmax(-1), descending=True)[0].cumsum(-1)
+
+
+class Scatter(nn.Module):  # type: ignore[misc]
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("targets", torch.randint(rows, (rows, width)))
+
+    def forward(self, x: Any) -> Any:
+        return x.scatter_add(0, self.targets, x)
+
+
 def cases(batches: list[int]) -> Iterator[tuple[str, nn.Module, Any, dict[int, str]]]:
     for batch in batches:
         yield f"resnet18, batch {batch}", resnet18(), torch.randn(batch, 3, 224, 224), {}
         tokens = torch.randint(30522, (batch, 128))
         yield f"minilm, dynamic, batch {batch}", minilm(), tokens, {0: "batch", 1: "length"}
+    yield "attention, 8 heads of 1024 x 64", Attention(), torch.randn(1, 8, 1024, 64), {}
+    yield "sort and scan, 50,257 logits", Nucleus(), torch.randn(1, 50257), {}
+    yield "scatter, 128,000 updates", Scatter(1000, 128), torch.randn(1000, 128), {}
 
 
 def measure(path: Path, model: nn.Module, x: Any, target: str, rounds: int) -> tuple[float, ...]:
@@ -102,7 +126,7 @@ def measure(path: Path, model: nn.Module, x: Any, target: str, rounds: int) -> t
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", default="cuda")
-    parser.add_argument("--batches", type=int, nargs="+", default=[1, 8, 32])
+    parser.add_argument("--batches", type=int, nargs="*", default=[1, 8, 32])
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     if options.target == "cuda" and not torch.cuda.is_available():

@@ -45,6 +45,7 @@ static const Step steps[] = {
     {.spelling = "HoistConstants"},
     {.spelling = "GroupAttention"},
     // From operators to fused, scheduled kernels.
+    {.spelling = "LegalizeForGpu(<target>)"},
     {.spelling = "LegalizeOps"},
     {.spelling = "FuseTIR"},
     {.spelling = "CanonicalizeBindings"},

@@ -65,6 +65,7 @@
   X(topological_sort_pass)                  \
   X(update_param_type_pass)                 \
   X(update_vdevice_pass)                    \
+  X(legalize_for_gpu_pass)                  \
   X(narrow_products_pass)                   \
   X(winograd_pass)
 

@@ -1,6 +1,6 @@
 // Operators that read or write at indices which come from data.
-#include "ops/code.h"
 #include "ops/gradient/gradient.h"
+#include "ops/parallel.h"
 
 static Ref lower_take(Call *k) {
   enum { FAST, RAISE, WRAP, CLIP, NAN_OUTSIDE };
@@ -144,6 +144,21 @@ static void scatter(Stage *s, Code *code, Ref place, Ref update, Kind combiner) 
   yield_code(s, code);
 }
 
+// The same for a GPU. Each point of `each` updates the slice of `result` that starts with `row`.
+static Ref scatter_at_once(Stage each, Ref row, Ref result, Kind combiner) {
+  Call *k = each.k;
+  Ctx *c = k->c;
+  Ref dims = dims_of(result), updates = input(k, 2);
+  require_same_dtype(k, result, updates);
+  const Stage inner = stage(k, "slice", list_slice(c, dims, row->n, dims->n));
+  Ref at = broadcast_indices(c, dims_of(updates), list_join(c, each.shape, inner.shape),
+                             list_join(c, each.at, inner.at));
+  scatter_sorted(
+      k, (Scatter){each, inner, ravel(c, list_slice(c, dims, 0, row->n), row),
+                   load(c, result, list_join(c, row, inner.at)), load(c, updates, at), combiner});
+  return result;
+}
+
 static Kind scatter_combiner(const Call *k) {
   static const Kind kinds[] = {K_NONE, K_ADD, K_MUL, K_MIN, K_MAX, K_ADD};
   return kinds[arg_choice(k, "reduction", "update|add|mul|min|max|mean")];
@@ -157,6 +172,11 @@ static Ref lower_scatter_elements(Call *k) {
   require_rank(k, indices, rank_of(x), "indices");
   require_shape(k, dims_of(updates), dims_of(indices), "updates");
   Ref result = copy_stage(k, x);
+  if (k->mod->for_gpu && !mean) {
+    const Stage each = stage(k, "updates", dims_of(indices));
+    return scatter_at_once(each, element_point(&each, x, indices, each.at, axis), result,
+                           scatter_combiner(k));
+  }
   Ref counts = mean ? fill_stage(k, "counts", dims_of(x), number(c, dtype_of(x), 1)) : NULL;
   Stage s = stage(k, "scatter", list_drop(c, dims_of(indices), axis));
   Code code = {.c = c};
@@ -182,6 +202,11 @@ static Ref lower_scatter_nd(Call *k) {
   Ref rest = list_slice(c, dims, depth, dims->n);
   require_shape(k, dims_of(updates), list_join(c, lead, rest), "updates");
   Ref result = copy_stage(k, x);
+  if (k->mod->for_gpu) {
+    const Stage each = stage(k, "updates", lead);
+    return scatter_at_once(each, index_row(&each, indices, each.at, list_slice(c, dims, 0, depth)),
+                           result, scatter_combiner(k));
+  }
   Stage s = stage(k, "scatter", empty_list(c));
   Code code = {.c = c};
   Ref at = code_grid(&code, lead),
@@ -200,13 +225,18 @@ static Ref lower_index_put(Call *k) {
   Ref full = list_join(c, shape, list_slice(c, dims_of(x), indices->n, rank_of(x)));
   require_shape(k, broadcast_shapes(k, full, dims_of(values)), full, "values");
   Ref result = copy_stage(k, x);
+  const Kind combiner = arg_int(k, "accumulate") ? K_ADD : K_NONE;
+  if (k->mod->for_gpu) {
+    const Stage each = stage(k, "updates", shape);
+    return scatter_at_once(each, advanced_point(&each, x, indices, shape, each.at), result,
+                           combiner);
+  }
   Stage s = stage(k, "index_put", empty_list(c));
   Code code = {.c = c};
   Ref at = code_grid(&code, full);
   Ref point = advanced_point(VISITING(full), x, indices, shape, list_slice(c, at, 0, shape->n));
   scatter(&s, &code, load(c, result, list_join(c, point, list_slice(c, at, shape->n, at->n))),
-          load(c, values, broadcast_indices(c, dims_of(values), full, at)),
-          arg_int(k, "accumulate") ? K_ADD : K_NONE);
+          load(c, values, broadcast_indices(c, dims_of(values), full, at)), combiner);
   return result;
 }
 

@@ -57,7 +57,7 @@ void put_item(Code *code, const Heap *heap, Ref slot, Item item) {
   code_set(code, along(code->c, heap, heap->positions, slot), item.position);
 }
 
-static Ref key_below(Ctx *c, Ref a, Ref b) {
+Ref key_below(Ctx *c, Ref a, Ref b) {
   return EXPR(c, "$0 < $1 or (isnan($1) and not isnan($0))", a, b);
 }
 

@@ -23,6 +23,7 @@ typedef struct {
 // A stage over the lines of `shape` along the axis, which is the number of slots.
 Stage heap_stage(Call *k, const char *name, Heap *heap, Ref shape);
 Ref key_at(Ctx *c, const Heap *heap, Ref position);
+Ref key_below(Ctx *c, Ref a, Ref b);
 Item item_at(Code *code, const Heap *heap, Ref position);
 Item item_in(Code *code, const Heap *heap, Ref slot);
 void put_item(Code *code, const Heap *heap, Ref slot, Item item);

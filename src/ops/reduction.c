@@ -1,6 +1,6 @@
 // Reductions and scans.
-#include "ops/code.h"
 #include "ops/gradient/gradient.h"
+#include "ops/parallel.h"
 
 static Stage over_axes(Call *k, const char *name, Ref axes, Ref *source) {
   return reduction_stage(k, name, dims_of(input(k, 0)), axes, arg_int(k, "keepdims"), source);
@@ -83,6 +83,7 @@ static Ref scan(Call *k, Kind combiner) {
   const bool exclusive = has_arg(k, "exclusive") && arg_int(k, "exclusive");
   combiner = combiner_for(combiner, work);
   Ref result = temporary(k, k->op->name, out, dims_of(x));
+  if (k->mod->for_gpu) return scan_in_parts(k, x, result, axis, combiner, work, exclusive), result;
   // Lines that lie side by side advance together, each with a total of its own.
   Ref dims = dims_of(x), start = identity_of(c, combiner, work);
   const bool together = axis < dims->n - 1 && !is_int(last_of(dims), 1);

@@ -2,6 +2,7 @@
 #include "ops/sort.h"
 
 #include "ops/heap.h"
+#include "ops/parallel.h"
 
 // Replaces the heap's top by each later key that precedes it. Few do, and most are ruled out by one
 // comparison with the top's key. NaN passes that on either side, and so goes on to the exact test.
@@ -38,6 +39,7 @@ static Ref heap_sort(Call *k, Heap *heap, Ref shape, Ref count) {
 }
 
 Ref sorted_positions(Call *k, Ref keys, int axis, bool descending, Ref count) {
+  if (k->mod->for_gpu) return merge_sorted(k, keys, axis, descending, count);
   return heap_sort(k, &(Heap){keys, .axis = axis, .descending = descending}, dims_of(keys), count);
 }
 

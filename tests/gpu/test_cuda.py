@@ -24,6 +24,7 @@ from native import (
     save_matmul,
 )
 from operator_cases import module
+from test_gpu_algorithms import attention
 from test_operators import ONE_PER_OPERATOR
 
 import relaxc
@@ -60,6 +61,13 @@ def test_nvcc_compiles_whole_models(tmp_path, cli, name):
     else:
         gpu_modules.MODELS[name]().save(path)
     cli("build", path, "--target=cuda", "--cuda-arch=sm_75,sm_90", "-o", tmp_path / "model.so")
+
+
+@needs("nvcc")
+@pytest.mark.full
+def test_nvcc_compiles_long_attention_and_sorts(tmp_path, cli):
+    attention(1024, 1024, "R.cumsum(R.sort(R.nn.attention(q, k, v)))").save(tmp_path / "m.py")
+    cli("build", tmp_path / "m.py", "--target=cuda", "--cuda-arch=sm_75", "-o", tmp_path / "m.so")
 
 
 @needs("nvcc")

@@ -103,7 +103,11 @@ def test_values(library):
     [
         ("fail", "but worker 1 has failed ("),
         ("leave", "but worker 1 has exited"),
-        ("differ", "shape (1,), but worker 1 sums a tensor of float32 with shape (2,)"),
+        pytest.param(
+            "differ",
+            "shape (1,), but worker 1 sums a tensor of float32 with shape (2,)",
+            marks=pytest.mark.full,
+        ),
     ],
 )
 def test_a_worker_that_falls_out_ends_the_job(library, how, message):

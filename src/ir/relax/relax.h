@@ -85,6 +85,7 @@ typedef struct {
   Ref attrs, infos;
   Refs names;  // in order of arrival; those of removed functions stay
   Map functions, by_hash, suffixes, precedents;
+  bool for_gpu;  // whether operators are being given the kernels of ops/parallel.h
 } Mod;
 
 Mod *mod_open(Ctx *c, Ref module);  // NULL opens an empty one

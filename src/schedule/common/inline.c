@@ -136,6 +136,11 @@ static Ref put_producer(Ctx *c, Ref e, void *producer) {
   return substitute(c, p->value, &indices);
 }
 
+void inline_into(Ctx *c, Nest *reader, const Nest *producer) {
+  set_nest_parts(reader, rewrite(c, nest_parts(c, reader), put_producer, (void *)producer));
+  simplify_nest(c, reader);
+}
+
 // Right if the producer alone writes each element, once, and what it reads has not changed by the
 // time that the last reader ends.
 static bool inline_forward(Scheduler *s, int at) {
@@ -153,10 +158,7 @@ static bool inline_forward(Scheduler *s, int at) {
   for (int i = 0; i < readers.n; i++)
     if (!is_worth_inlining(s, p, readers.at[i], readers.n) || !fit_one_launch(s, p, readers.at[i]))
       return false;
-  for (int i = 0; i < readers.n; i++) {
-    set_nest_parts(readers.at[i], rewrite(c, nest_parts(c, readers.at[i]), put_producer, p));
-    simplify_nest(c, readers.at[i]);
-  }
+  for (int i = 0; i < readers.n; i++) inline_into(c, readers.at[i], p);
   remove_nest(&s->k.nests, at);
   return true;
 }

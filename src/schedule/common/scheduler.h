@@ -27,6 +27,8 @@ enum { CACHE_LINE = 64 };
 
 // Merges nests that compute element by element into the nests that read or feed them.
 void inline_nests(Scheduler *s);
+// One such step, unchecked: the producer has no reduction, and is indexed by its axes.
+void inline_into(Ctx *c, Nest *reader, const Nest *producer);
 // Roughly, the instructions that an expression takes beside its loads.
 int cost_of(Ctx *c, Ref e);
 // Whether a buffer is the kernel's own, and is written by plain nests before any reads it.

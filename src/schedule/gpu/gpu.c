@@ -28,16 +28,20 @@ Ref at_position(Scheduler *s, Refs *out, const Nest *n, Ref axes, Ref position, 
   return simplify(c, &s->facts, substitute_all(c, e, list_pick(c, n->vars, axes), point));
 }
 
+Ref point_value(Ctx *c, const Nest *n, Ref parts, Ref terms) {
+  Ref value = parts->kid[PART_VALUE], init = parts->kid[PART_INIT];
+  if (!n->combiner) return value;
+  return substitute_one(c, value, n->total,
+                        !terms ? init
+                        : init == identity_of(c, n->combiner, init->dtype)
+                            ? terms
+                            : binary(c, n->combiner, init, terms));
+}
+
 void emit_result(Scheduler *s, Refs *out, const Nest *n, Ref parts, Ref terms) {
   Ctx *c = s->c;
-  Ref value = parts->kid[PART_VALUE], init = parts->kid[PART_INIT];
-  if (n->combiner)
-    value = substitute_one(c, value, n->total,
-                           !terms ? init
-                           : init == identity_of(c, n->combiner, init->dtype)
-                               ? terms
-                               : binary(c, n->combiner, init, terms));
-  emit_shared(s, out, LIST(c, store(c, n->buffer, parts->kid[PART_AT], value)));
+  emit_shared(s, out,
+              LIST(c, store(c, n->buffer, parts->kid[PART_AT], point_value(c, n, parts, terms))));
 }
 
 static void emit_update(Scheduler *s, Refs *out, const Nest *n, Ref total, Ref term) {
@@ -244,18 +248,17 @@ static void launch_points(Scheduler *s, Refs *out, Nest n, Teams teams) {
   PUSH(c, out, bound_loop(c, BLOCK_X, block, blocks, &body));
 }
 
-void schedule_launches(Scheduler *s, Refs *out) {
+void launch_nests(Scheduler *s, Refs *out, const Nest *first, const Nest *last) {
   Ctx *c = s->c;
   NestList nests = {0};
-  for (int i = 0; i < s->k.nests.n; i++) {
-    Nest n = s->k.nests.at[i], rest = {0};
+  for (const Nest *given = first; given < last; given++) {
+    Nest n = *given, rest = {0};
     if (!n.statement && list_find(spatial_extents(c, &n), i64(c, 0)) >= 0) continue;
     if (is_sum_of_products(&n)) split_divided_axes(c, &n);
     const bool splits = !n.statement && split_reduction(s, &n, &rest);
     PUSH(c, &nests, n);
     if (splits) PUSH(c, &nests, rest);
   }
-  Refs code = {0};
   for (const Nest *n = nests.at, *end = NULL; n && n < nests.at + nests.n; n = end) {
     if (n->pos) c->pos = n->pos;
     end = n + 1;
@@ -266,18 +269,38 @@ void schedule_launches(Scheduler *s, Refs *out) {
                : teams.points > 1     ? "gpu points"
                                       : "gpu rows");
     if (n->statement) {
-      push_all(c, &code, launch_as_written(s, LIST(c, n->statement)));
+      push_all(c, out, launch_as_written(s, LIST(c, n->statement)));
     } else if (product_blocks(s, n)) {
-      launch_product(s, &code, *n);
+      launch_product(s, out, *n);
     } else if (teams.points > 1) {
-      launch_points(s, &code, *n, teams);
+      launch_points(s, out, *n, teams);
     } else {
       while (end < nests.at + nests.n && joins_rows(s, n, end)) end++;
       add_note(s, "joins", "%d nests", (int)(end - n));
-      launch_rows(s, &code, n, end, teams);
+      launch_rows(s, out, n, end, teams);
     }
   }
+}
+
+static Ref with_temps(Scheduler *s, Refs launches) {
+  Ctx *c = s->c;
   // Nests share their axes' variables here and there, and each launch needs its own.
-  for (int i = 0; i < code.n; i++) code.at[i] = clone_bound(c, code.at[i], &(Map){0});
-  emit_with_temps(s, out, list_of(c, &code));
+  for (int i = 0; i < launches.n; i++) launches.at[i] = clone_bound(c, launches.at[i], &(Map){0});
+  Refs code = {0};
+  emit_with_temps(s, &code, list_of(c, &launches));
+  return list_of(c, &code);
+}
+
+void schedule_launches(Scheduler *s, Refs *out) {
+  Ctx *c = s->c;
+  Refs streaming = {0}, storing = {0};
+  Ref large = launch_streamed(s, &streaming);
+  Ref code = is_int(large, 0) ? NULL : with_temps(s, streaming);
+  if (!is_int(large, 1)) {
+    launch_nests(s, &storing, s->k.nests.at, s->k.nests.at + s->k.nests.n);
+    Ref stored = with_temps(s, storing);
+    code =
+        code ? LIST(c, NODE(c, K_IF, 0, large, clone_bound(c, code, &(Map){0}), stored)) : stored;
+  }
+  push_all(c, out, code);
 }

@@ -17,10 +17,13 @@ static inline int block_threads(const Scheduler *s) { return block_side(s) * blo
 // ---- gpu.c ----
 
 void schedule_launches(Scheduler *s, Refs *out);  // for all of s->k's nests
+void launch_nests(Scheduler *s, Refs *out, const Nest *first, const Nest *last);  // without that
 Ref bound_loop(Ctx *c, int axis, Ref var, Ref extent, const Refs *body);
 // `e` at the point that has this position among the nest's `axes`, a list of their numbers.
 Ref at_position(Scheduler *s, Refs *out, const Nest *n, Ref axes, Ref position, Ref e);
-// Stores a point's value. `parts` is the nest's at that point, and `terms` combines its terms.
+// A point's value, and its store. `parts` is the nest's at that point, and `terms` combines its
+// terms.
+Ref point_value(Ctx *c, const Nest *n, Ref parts, Ref terms);
 void emit_result(Scheduler *s, Refs *out, const Nest *n, Ref parts, Ref terms);
 
 // ---- product.c ----
@@ -28,6 +31,12 @@ void emit_result(Scheduler *s, Refs *out, const Nest *n, Ref parts, Ref terms);
 // The blocks that the nest would take as a matrix product; 0 if it is none.
 int64_t product_blocks(const Scheduler *s, const Nest *n);
 void launch_product(Scheduler *s, Refs *out, Nest nest);
+
+// ---- streamed.c ----
+
+// Appends launches for all of s->k's nests that never store one product's result, and gives the
+// condition under which they pay. If that is False, it has appended nothing.
+Ref launch_streamed(Scheduler *s, Refs *out);
 
 // ---- written.c ----
 

@@ -12,38 +12,38 @@
 //         all threads copy rows[depth, width] and columns[depth, width] to shared memory
 //         for k in depth: sums[each, each] += rows[k, own rows] * columns[k, own columns]
 //       result[own rows, own columns] = value(sums)
-#include "schedule/gpu/gpu.h"
+#include "schedule/gpu/product.h"
 
 enum { FEWEST = 8, SHALLOWEST = 4, DEPTH = 16, SHORTEST_PART = 256 };
 
-typedef struct {
-  Contraction k;
-  Ref count[2];     // of rows and columns
-  int side;         // of the square of threads
-  int each, depth;  // rows and columns for each thread; terms in a slab
-  Ref grid;         // of blocks: batches, rows, columns
-} Tiling;
+void size_tiles(Ctx *c, const Nest *n, Tiling *t, int each, int depth) {
+  t->each = each;
+  t->depth = depth;
+  for (int side = ROWS; side <= COLUMNS; side++)
+    t->count[side] = count_points(c, n, t->k.axes[side]);
+  Ref size = i64(c, (int64_t)each * t->side);
+  t->grid =
+      simplify_dim(c, LIST(c, count_points(c, n, t->k.batch), ceildiv(c, t->count[ROWS], size),
+                           ceildiv(c, t->count[COLUMNS], size)));
+}
 
 static bool plan(const Scheduler *s, const Nest *n, Tiling *t) {
   Ctx *c = s->c;
   if (!is_sum_of_products(n) || !may_reorder_terms(n) || !is_int(n->where, 1)) return false;
   *t = (Tiling){contraction_of(c, n), .side = block_side(s)};
   int64_t least = INT64_MAX;
-  for (int side = ROWS; side <= COLUMNS; side++) {
-    t->count[side] = count_points(c, n, t->k.axes[side]);
-    least = MIN(least, estimate(c, t->count[side]));
-  }
+  for (int side = ROWS; side <= COLUMNS; side++)
+    least = MIN(least, estimate(c, count_points(c, n, t->k.axes[side])));
   const int64_t terms = estimate(c, count_points(c, n, t->k.reduced));
   // The largest tile that is mostly filled and, unless the sum can be split, gives enough blocks.
-  for (t->each = 8; t->each; t->each /= 2) {
-    Ref size = i64(c, (int64_t)t->each * t->side);
-    t->grid =
-        simplify_dim(c, LIST(c, count_points(c, n, t->k.batch), ceildiv(c, t->count[ROWS], size),
-                             ceildiv(c, t->count[COLUMNS], size)));
-    t->depth = t->each > 4 ? DEPTH / 2 : t->each > 2 || terms <= DEPTH ? DEPTH : 2 * DEPTH;
-    const int64_t parts = t->each > 4 ? 1 : MAX(terms / SHORTEST_PART, 1);
-    if (t->each == 1 ||
-        (3 * size->i <= 4 * least && estimate(c, product(c, t->grid)) * parts >= ENOUGH_BLOCKS / 2))
+  for (int each = 8; each; each /= 2) {
+    size_tiles(c, n, t, each,
+               each > 4                     ? DEPTH / 2
+               : each > 2 || terms <= DEPTH ? DEPTH
+                                            : 2 * DEPTH);
+    const int64_t parts = each > 4 ? 1 : MAX(terms / SHORTEST_PART, 1);
+    if (3L * each * t->side <= 4 * least &&
+        estimate(c, product(c, t->grid)) * parts >= ENOUGH_BLOCKS / 2)
       break;
   }
   return least >= FEWEST && terms >= SHALLOWEST;
@@ -110,17 +110,14 @@ static Ref place_in_tile(Ctx *c, const Tiling *t, const Square *q, Ref thread, i
                       : EXPR(c, "thread % threads + index * threads", thread, threads, index);
 }
 
-void launch_product(Scheduler *s, Refs *out, Nest n) {
+void emit_tile(Scheduler *s, Refs *out, Tile tile) {
   Ctx *c = s->c;
-  Tiling t;
-  flatten_accesses(s, &n);
-  plan(s, &n, &t);
+  const Tiling t = *tile.tiling;
+  Nest n = tile.nest;
   n.term = binary(c, K_MUL, t.k.factor[ROWS], t.k.factor[COLUMNS]);
-  add_note(s, "tile", "%dx%d %s", t.each * t.side, t.each * t.side, dtype_name(c, n.total->dtype));
-  Refs body = {0}, work = {0}, per_slab = {0}, per_term = {0};
-  Ref blocks = product(c, t.grid), block = new_counter(s, "block", blocks);
-  Ref tile = emit_coordinates(s, &body, t.grid, block), slabs[2], start[2];
-  set_nest_parts(&n, at_position(s, &body, &n, t.k.batch, tile->kid[0], nest_parts(c, &n)));
+  Refs work = {0}, per_slab = {0}, per_term = {0};
+  Ref slabs[2];
+  set_nest_parts(&n, at_position(s, out, &n, t.k.batch, tile.batch, nest_parts(c, &n)));
   const DType dtype = n.total->dtype;
   const int64_t width = (int64_t)t.each * t.side;
   Ref depth = i64(c, t.depth),
@@ -131,9 +128,11 @@ void launch_product(Scheduler *s, Refs *out, Nest n) {
     // The odd row length spreads a column over the banks, and still aligns vectors of rows.
     slabs[side] =
         new_buffer(c, "slab", dtype, INTS(c, t.depth, width + (side == ROWS ? 4 : 1)), "shared");
-    start[side] = mul(c, tile->kid[1 + side], i64(c, width));
-    PUSH(c, &body, allocate(c, ALLOC_PLAIN, slabs[side]));
-    emit_fetch(s, &per_slab, &n, &t, side, slabs[side], start[side], mul(c, round, depth));
+    PUSH(c, out, allocate(c, ALLOC_PLAIN, slabs[side]));
+    if (side == ROWS && tile.compute_rows)
+      tile.compute_rows(s, &per_slab, &tile, slabs[side], mul(c, round, depth));
+    else
+      emit_fetch(s, &per_slab, &n, &t, side, slabs[side], tile.start[side], mul(c, round, depth));
   }
   Ref sums = new_buffer(c, "sums", dtype, INTS(c, t.each, t.each), "local");
   PUSH(c, &work, allocate(c, ALLOC_PLAIN, sums));
@@ -152,15 +151,45 @@ void launch_product(Scheduler *s, Refs *out, Nest n) {
 
   q = begin_square(s, sums);
   Refs finish = {0}, guarded = {0};
-  Ref parts = nest_parts(c, &n), inside = boolean(c, true);
+  TilePoint point = {thread, .parts = nest_parts(c, &n), .sum = q.sum};
+  Ref inside = boolean(c, true);
   for (int side = ROWS; side <= COLUMNS; side++) {
-    Ref position = add(c, start[side], place_in_tile(c, &t, &q, thread, side));
-    parts = at_position(s, &finish, &n, t.k.axes[side], position, parts);
+    point.place[side] = place_in_tile(c, &t, &q, thread, side);
+    Ref position = add(c, tile.start[side], point.place[side]);
+    point.parts = at_position(s, &finish, &n, t.k.axes[side], position, point.parts);
     inside = both(c, inside, arith(c, K_LT, position, t.count[side]));
   }
-  emit_result(s, &finish, &n, parts, q.sum);
+  if (tile.padded)
+    PUSH(c, &guarded,
+         store(c, tile.padded, LIST(c, point.place[COLUMNS], point.place[ROWS]),
+               number(c, dtype, 0)));
+  if (tile.finish)
+    tile.finish(s, &finish, &tile, &point);
+  else
+    emit_result(s, &finish, &n, point.parts, q.sum);
   emit_if(s, &guarded, inside, &finish);
   end_square(s, &work, &q, &guarded);
-  PUSH(c, &body, bound_loop(c, THREAD_X, thread, i64(c, block_threads(s)), &work));
+  PUSH(c, out, bound_loop(c, THREAD_X, thread, i64(c, block_threads(s)), &work));
+}
+
+void launch_tiles(Scheduler *s, Refs *out, Tile tile) {
+  Ctx *c = s->c;
+  const Tiling *t = tile.tiling;
+  const int width = t->each * t->side;
+  add_note(s, "tile", "%dx%d %s", width, width, dtype_name(c, tile.nest.total->dtype));
+  Refs body = {0};
+  Ref blocks = product(c, t->grid), block = new_counter(s, "block", blocks);
+  Ref where = emit_coordinates(s, &body, t->grid, block);
+  tile.batch = where->kid[0];
+  for (int side = ROWS; side <= COLUMNS; side++)
+    tile.start[side] = mul(c, where->kid[1 + side], i64(c, width));
+  emit_tile(s, &body, tile);
   PUSH(c, out, bound_loop(c, BLOCK_X, block, blocks, &body));
+}
+
+void launch_product(Scheduler *s, Refs *out, Nest n) {
+  Tiling t;
+  flatten_accesses(s, &n);
+  plan(s, &n, &t);
+  launch_tiles(s, out, (Tile){n, .tiling = &t});
 }

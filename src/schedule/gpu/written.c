@@ -13,11 +13,21 @@ static bool is_small(Ctx *c, Ref buffer) {
 
 static bool is_body(Ref e) { return e->kind == K_LIST && e->n && has_trait(e->kid[0], STATEMENT); }
 
+// Whether a loop's turns must go in order, and hold loops whose turns need not.
+static bool repeats_parallel_loops(Ctx *c, Ref s) {
+  if (s->kind != K_FOR || s->i != SERIAL || find_all(c, s, K_BREAK)->n ||
+      find_all(c, s, K_CONTINUE)->n)
+    return false;
+  EACH (inner, s->kid[FOR_BODY])
+    if (inner->kind != K_FOR || inner->i != PARALLEL) return false;
+  return s->kid[FOR_BODY]->n && !has_independent_turns(c, s);
+}
+
 // Whether the host can run a statement, but for the statements in it.
 static bool stays_on_host(Ctx *c, Ref s) {
   if (s->kind == K_ALLOC || s->kind == K_LET || s->kind == K_ASSERT || s->kind == K_VIEW)
     return !(s->flags & HAS_LOAD);
-  if (grid_axis(s) >= 0 || !grid_loops(c, s)->n ||
+  if (grid_axis(s) >= 0 || (!grid_loops(c, s)->n && !repeats_parallel_loops(c, s)) ||
       (s->kind == K_BLOCK && s->kid[BLOCK_INIT] != NONE))
     return false;
   EACH (part, s)
