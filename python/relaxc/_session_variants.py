@@ -15,7 +15,7 @@ from ._edge import with_edge
 from ._model import Model, Settings
 from ._session_interface import Interface, NodeArg, output_ports
 from ._session_source import Source
-from ._values import Boxed
+from ._values import Boxed, is_on_gpu
 
 ANY = "?"  # as a size in the options "shape" and "dim"
 MOST_VARIANTS = 32
@@ -32,7 +32,7 @@ def shape_of(value: Any) -> tuple[int, ...] | None:
     value = value._contents if isinstance(value, Boxed) else value
     try:
         if hasattr(value, "__dlpack__") and not hasattr(value, "shape"):
-            value = np.from_dlpack(value)
+            value = None if is_on_gpu(value) else np.from_dlpack(value)
         return None if value is None else tuple(np.shape(value))
     except (ValueError, TypeError, BufferError):
         return None

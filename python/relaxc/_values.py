@@ -124,11 +124,14 @@ def _adapt_array(array: np.ndarray[Any, Any], name: str, is_output: bool) -> Any
     return np.array(array, dtype, order="C")
 
 
+def is_on_gpu(tensor: Any) -> bool:
+    cuda, managed = 2, 13
+    return hasattr(tensor, "__dlpack_device__") and tensor.__dlpack_device__()[0] in (cuda, managed)
+
+
 def _lend(tensor: Any) -> Any:
     """A GPU's tensor is to be ready on CUDA's default stream, which is numbered 1."""
-    cuda, managed = 2, 13
-    kind = tensor.__dlpack_device__()[0] if hasattr(tensor, "__dlpack_device__") else None
-    return tensor.__dlpack__(stream=1) if kind in (cuda, managed) else tensor.__dlpack__()
+    return tensor.__dlpack__(stream=1) if is_on_gpu(tensor) else tensor.__dlpack__()
 
 
 def _adapt(value: Any, kind: int, key: int, name: str | None, is_output: bool) -> Any:

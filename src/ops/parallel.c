@@ -51,6 +51,18 @@ void scan_in_parts(Call *k, Ref x, Ref result, int axis, Kind combiner, DType wo
   append_code(k, &code);
 }
 
+void list_by_scan(Call *k, Ref mask, Ref result) {
+  Ctx *c = k->c;
+  Ref flat = flat_stage(k, mask), earlier = temporary(k, "earlier", I64, dims_of(flat));
+  scan_in_parts(k, flat, earlier, 0, K_ADD, I64, true);
+  Code code = {.c = c};
+  Ref at = code_each_point(&code, dims_of(mask));
+  Ref column = code_let(&code, "column", load(c, earlier, LIST(c, ravel(c, dims_of(mask), at))));
+  code_if(&code, EXPR(c, "$0 and $1 < $2", load(c, mask, at), column, dim_at(result, 1)));
+  EACH (index, at) code_set(&code, load(c, result, LIST(c, i64(c, index_at), column)), index);
+  append_code(k, &code);
+}
+
 // Each round merges pairs of sorted runs, from one of two copies of the order into the other. An
 // element finds its new place by itself, by counting those of the other run that precede it.
 Ref merge_sorted(Call *k, Ref keys, int axis, bool descending, Ref count) {

@@ -8,6 +8,9 @@
 // Fills `result` with the running totals of `x`, which are kept in the type `work`.
 void scan_in_parts(Call *k, Ref x, Ref result, int axis, Kind combiner, DType work, bool exclusive);
 
+// Writes the coordinates of the mask's true elements into the columns of `result`, while they last.
+void list_by_scan(Call *k, Ref mask, Ref result);
+
 // What sorted_positions() gives, by merge sort.
 Ref merge_sorted(Call *k, Ref keys, int axis, bool descending, Ref count);
 

@@ -213,6 +213,7 @@ static Ref lower_true_positions(Call *k) {
   Ctx *c = k->c;
   Ref mask = input(k, 0), count = as_index(k, arg(k, "count"));
   Ref result = fill_stage(k, "positions", LIST(c, i64(c, MAX(rank_of(mask), 1)), count), i64(c, 0));
+  if (k->mod->for_gpu) return list_by_scan(k, mask, result), result;
   Stage s = stage(k, "nonzero", empty_list(c));
   Code code = {.c = c};
   Ref found = code_variable(&code, "found", i64(c, 0)), at = code_grid(&code, dims_of(mask));

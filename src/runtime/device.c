@@ -128,7 +128,7 @@ static int rt_upload_weights(rt_thread *t, rt_device *device) {
       return 1;
     link = &(*link)->next;
   }
-  return 0;
+  return device->driver->finish(t, device);  // other instances' work is not ordered after ours
 }
 
 // Only a resident that is whole is listed for others to find.

@@ -15,6 +15,7 @@ import relaxc
 from relaxc import transform
 
 PARALLEL = {
+    "nonzero",
     "cumsum",
     "cumprod",
     "sort",
@@ -63,9 +64,9 @@ def test_scans_and_sorts(tmp_path, cli):
         expected = i.cumsum(0) - i, x.cumsum(1), x.argsort(kind="stable"), i.argmax(0)[None]
         for got, want in zip(main(x, i), expected, strict=True):
             np.testing.assert_array_equal(got, want)
-    line = function('x: R.Tensor((50257,), "float32")', "R.cumsum(R.sort(x))")
+    line = function('x: R.Tensor((50257,), "float32")', "R.nonzero(R.cumsum(R.sort(x)))")
     assert not has_a_lone_thread(host_code(cli, line, tmp_path)[0])
-    serial = function('x: R.Tensor((50257,), "bool")', "R.relaxc.true_positions(x, 5)")
+    serial = function('x: R.Tensor((50257,), "bool")', "R.unique(x)")
     assert has_a_lone_thread(host_code(cli, serial, tmp_path)[0])
 
 
@@ -97,7 +98,7 @@ def test_the_parallel_forms_mean_the_same():
     for case in cases:
         for form in case.forms:
             parsed = relaxc.parse(module_of([case], form))
-            lowered = transform.LegalizeForGpu("opencl")(parsed)
+            lowered = transform.LegalizeForGpu("opencl")(transform.ExpandOps()(parsed))
             check(relaxc.interpret(relaxc.parse(lowered.script()))["f0"], case)
     relaxc.assert_structural_equal(transform.LegalizeForGpu("x86-64-v3")(parsed), parsed)
 

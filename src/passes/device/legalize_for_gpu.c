@@ -8,7 +8,8 @@
 static Ref legalize(Builder *b, Ref binding, Ref value, void *target) {
   Ctx *c = b->c;
   if (!op_of(value) ||
-      !word_in("cumsum cumprod sort argsort topk relaxc.first_positions scatter_elements "
+      !word_in("cumsum cumprod sort argsort topk relaxc.first_positions relaxc.true_positions "
+               "scatter_elements "
                "scatter_nd index_put",
                op_of(value)->name) ||
       !device_for(c, LIST(c, bound_var(binding), value), ((const Target *)target)->device))
