@@ -143,6 +143,7 @@ def test_branches_and_autocast():
     assert_matches([fast(x), fast(-x)], [function(x), function(-x)])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("norm_first, activation", [(False, "relu"), (True, "gelu")])
 def test_the_fused_encoder_layer(builds, norm_first, activation):
     options = {"activation": activation, "norm_first": norm_first, "batch_first": True}

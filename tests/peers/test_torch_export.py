@@ -42,6 +42,7 @@ def test_one_module_serves_all_sizes_in_range():
         run(main, inputs(6, 2))
 
 
+@pytest.mark.full
 def test_images_of_any_size():
     model = nn.Sequential(nn.Conv2d(2, 2, 3, 2, 1), nn.MaxPool2d(2), nn.Upsample(scale_factor=2))
     main = interpreted(

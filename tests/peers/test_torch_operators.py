@@ -72,7 +72,12 @@ CASES = {
 # fmt: on
 
 
-@pytest.mark.parametrize("name", CASES)
+SLOW = ["bags", "losses", "resizing", "scattering"]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in CASES]
+)
 def test_operators_match_eager(name):
     function = CASES[name]
     args = [INPUTS[key] for key in inspect.signature(function).parameters]

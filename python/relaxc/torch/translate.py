@@ -156,7 +156,8 @@ class Translator:
             elif node.op == "call_function":
                 try:
                     self.env[node] = self._translate_node(node)
-                except Error as error:
+                # A row that wants a number raises Python's errors if it gets a symbol or a tensor.
+                except (Error, TypeError, ValueError, LookupError) as error:
                     self._failures[node] = str(error).partition("\n")[0]
                     self.env[node] = self._stand_in(node.meta.get("val"))
         given = graph_module.graph.output_node().args[0]

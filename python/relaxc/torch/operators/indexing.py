@@ -74,7 +74,8 @@ def _scatter_reduce(
 
 def indexed_axes(indices: list[Any]) -> dict[int, Any]:
     """The positions along each axis that is indexed. A mask indexes as many axes as it has."""
-    found, axis = {}, 0
+    found: dict[int, Any] = {}
+    axis = 0
     for index in indices:
         if index is not None and index.ty.dtype in ("bool", "uint8"):
             places = D.NonZero(index)
