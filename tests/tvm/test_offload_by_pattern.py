@@ -127,5 +127,6 @@ def test_a_value_that_stays_within_its_arm_does_not_leak():
 
 
 def test_partitioning_for_cublas():
+    assert tvm.get_global_func("relax.ext.cublas", True)
     regions = with_attribute(partition_for_cublas(Layers), "Codegen")
     assert [region.attrs["Codegen"] for region in regions] == ["cublas", "cublas"]

@@ -228,6 +228,7 @@ static Ref constant_attribute(Reader *r, Val v) {
 Ref read_arguments(Ctx *c, const Source *source, const Syntax *call, Ref captured) {
   const Pos pos = c->pos;
   Reader r = begin_reading(c, source, captured);
+  r.nests = true;
   locate(&r, call);
   const Arguments args = eval_arguments(&r, call);
   Refs nodes = {0};
