@@ -152,6 +152,9 @@ typedef struct {
   // If set, is asked before each kernel, on the caller's thread. Nonzero makes the call fail.
   int (*should_stop)(void *user);
   void *stop_user;
+  // If `seeded` is not 0, random operators give the same run of numbers in each new instance.
+  int32_t seeded;
+  uint64_t seed;
 } rx_options;
 
 typedef struct {

@@ -139,6 +139,7 @@ static int find_seat(Runner *self) {
   self->seats = seats;
   rx_options options = self->options;
   options.running_calls = options.threads ? &self->running_calls : &running_calls;
+  options.seed += (uint64_t)self->n_seats << 32;  // or it would repeat the first one's numbers
   char error[1024];
   seats[self->n_seats] = (Seat){rx_create(self->model, &options, error, sizeof error), false};
   if (!seats[self->n_seats].instance) return raise_error(error), -1;
@@ -164,14 +165,16 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *args, PyObject *keywor
   Runner *self = (Runner *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
   PyObject *capsule = NULL, *pairs = NULL;
+  unsigned long long seed = 0;
   self->arguments = Py_NewRef(args);
   self->options = (rx_options){.size = sizeof(rx_options),
                                .print = print_line,
                                .should_stop = should_stop,
                                .kernel_user = self};
-  if (PyArg_ParseTuple(args, "OizO!OpO", &capsule, &self->options.threads,
+  if (PyArg_ParseTuple(args, "OizO!OpOpK", &capsule, &self->options.threads,
                        &self->options.weights_path, &PyTuple_Type, &pairs,
-                       &self->options.print_user, &self->may_mutate, &self->on_kernel)) {
+                       &self->options.print_user, &self->may_mutate, &self->on_kernel, &self->options.seeded, &seed)) {
+    self->options.seed = seed;
     if (self->on_kernel != Py_None) self->options.on_kernel = tell_of_kernel;
     self->model_capsule = Py_NewRef(capsule);
     self->model = PyCapsule_GetPointer(capsule, MODEL_CAPSULE);

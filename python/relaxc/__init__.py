@@ -6,7 +6,7 @@ from ._from_torch import from_torch
 from ._model import Function, Model, Port, build, interpret, load_library
 from ._module import Module, assert_structural_equal, diff, load, parse, structural_equal
 from ._providers import get_all_providers, get_available_providers, get_device
-from ._session import InferenceSession, set_default_logger_severity
+from ._session import InferenceSession, set_default_logger_severity, set_seed
 from ._session_interface import ModelMetadata, NodeArg
 from ._session_options import (
     ExecutionMode,
@@ -50,6 +50,7 @@ __all__ = [
     "parse",
     "script",
     "set_default_logger_severity",
+    "set_seed",
     "structural_equal",
     "transform",
 ]

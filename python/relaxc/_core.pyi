@@ -19,6 +19,8 @@ class Runner:
         print: Callable[[str], object],
         may_mutate: bool,
         on_kernel: Callable[[str, str, int, int, float], object] | None,
+        seeded: bool,
+        seed: int,
         /,
     ) -> Runner: ...
     def call(

@@ -1,5 +1,6 @@
 """Models that can be called: built, loaded from a library, or interpreted."""
 
+import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -79,6 +80,7 @@ class Settings:
     weights: str | None = None
     # Is told each kernel's name, source, start and end in nanoseconds, and operations.
     on_kernel: Callable[[str, str, int, int, float], object] | None = None
+    seed: int | None = None
 
 
 class Model(Mapping[str, Function]):
@@ -104,6 +106,8 @@ class Model(Mapping[str, Function]):
             # Read-only arrays are copied, but for ONNX, which never writes to an input.
             "producer_name" not in self.metadata,
             settings.on_kernel,
+            settings.seed is not None,
+            operator.index(settings.seed or 0),
         )
         call = _locked(runner.call, origin._context) if isinstance(origin, Module) else runner.call
         self._call = call
@@ -168,11 +172,12 @@ def build(
     threads: int = 0,
     host_functions: HostFunctions | None = None,
     on_print: Printer = _print,
+    seed: int | None = None,
     **options: Any,
 ) -> Model:
     """Compiles a module or a file, or finds it in the cache. `options` are `relaxc build`'s."""
     library = compile_library(source, {"target": target, **options})
-    return Model(library, Settings(threads, host_functions, on_print))
+    return Model(library, Settings(threads, host_functions, on_print, seed=seed))
 
 
 def load_library(
@@ -182,15 +187,20 @@ def load_library(
     host_functions: HostFunctions | None = None,
     on_print: Printer = _print,
     weights: FilePath | None = None,
+    seed: int | None = None,
 ) -> Model:
     """Loads a built library. `weights` names its weights file, if that is not beside it."""
     weights_path = None if weights is None else os.path.abspath(weights)
-    settings = Settings(threads, host_functions, on_print, weights_path)
+    settings = Settings(threads, host_functions, on_print, weights_path, seed=seed)
     return Model(Context().call(_core.open_library, path), settings)
 
 
 def interpret(
-    module: Module, *, host_functions: HostFunctions | None = None, on_print: Printer = _print
+    module: Module,
+    *,
+    host_functions: HostFunctions | None = None,
+    on_print: Printer = _print,
+    seed: int | None = None,
 ) -> Model:
     """Gives a model that runs in the reference interpreter, and so needs no C compiler."""
-    return Model(module._in_own_context(), Settings(1, host_functions, on_print))
+    return Model(module._in_own_context(), Settings(1, host_functions, on_print, seed=seed))

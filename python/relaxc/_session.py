@@ -76,7 +76,7 @@ class InferenceSession:
         declared = source.declarations()
         build_options = _build_options(options, target, declared)
         on_kernel = self._trace.add_kernel if self._trace else None
-        settings = Settings(max(options.intra_op_num_threads, 0), on_kernel=on_kernel)
+        settings = Settings(max(options.intra_op_num_threads, 0), on_kernel=on_kernel, seed=_seed)
         is_quiet = options.log_severity_level >= ERRORS_ONLY
         variants = Variants(source, build_options, settings, is_quiet)
         try:
@@ -277,3 +277,12 @@ def _copies(args: Sequence[NodeArg]) -> list[NodeArg]:
 def set_default_logger_severity(severity: int) -> None:
     """Sets the level of the logger "relaxc", from 0 (verbose) to 4 (fatal)."""
     LOG.setLevel(logging.DEBUG + 10 * severity)
+
+
+_seed: int | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Makes the random operators of the sessions that are created from now on repeat."""
+    global _seed
+    _seed = seed

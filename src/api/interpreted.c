@@ -10,12 +10,13 @@
 typedef struct {
   rx_instance_head head;
   rx_options options;
+  uint64_t draws;
   char error[sizeof((Ctx *)NULL)->message];
   rx_host_function host_functions[];  // followed by their names
 } Instance;
 
 typedef struct {
-  const Instance *instance;
+  Instance *instance;
   int function, n_inputs;
   const rx_value *inputs;
   rx_value *output;
@@ -54,7 +55,8 @@ static void invoke(Ctx *c, void *arg) {
   if (call->function < 0 || call->function >= model->n_functions)
     fail(c, "the model has no function number %d", call->function);
   interpret(c, ((const rx_module *)model->program)->root, model->functions[call->function].name,
-            &call->instance->options, call->inputs, call->n_inputs, call->output);
+            &call->instance->options, &call->instance->draws, call->inputs, call->n_inputs,
+            call->output);
 }
 
 static rx_status call_function(rx_instance *handle, int32_t function, const rx_value *inputs,

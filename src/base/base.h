@@ -144,6 +144,9 @@ void mark_pos(Ctx *c, Pos pos);
 void sweep_places(Ctx *c);  // before sweep_memory()
 // "file:line:col", or "file: label".
 const char *describe_pos(Ctx *c, Pos pos);
+// Whether c->pos is a node or an input of a model file. Its user has seen no script, so a message
+// about it leaves out the script's spellings.
+bool is_at_named_place(const Ctx *c);
 
 // ---- Errors jump to the nearest protect(). ----
 

@@ -68,6 +68,10 @@ const char *describe_pos(Ctx *c, Pos pos) {
   return format(c, "%s", where);
 }
 
+bool is_at_named_place(const Ctx *c) {
+  return c->pos > 0 && c->pos <= (Pos)c->places.n && c->places.at[c->pos - 1].label;
+}
+
 void set_error(Ctx *c, Pos pos, const char *cause) {
   c->wrong_type = c->next_is_wrong_type;
   c->next_is_wrong_type = false;

@@ -32,6 +32,7 @@ enum { BAD_INPUT = 1, BAD_USAGE = 2 };
   X(PARAMS, "params", 0, "FILE", "run bench verify", "take more inputs from a safetensors file")   \
   X(THREADS, "threads", 0, "N", "build run bench verify",                                          \
     "threads to run on (default: $RELAXC_THREADS, or one per CPU)")                                \
+  X(SEED, "seed", 0, "N", "run bench verify", "make random operators repeat from run to run") \
   X(DYNAMIC, "dynamic", 0, NULL, "bench verify", "use --shape and --dim only to make up inputs")   \
   X(RUNS, "runs", 0, "N", "bench", "how many calls to time (default: a second's worth)")           \
   X(PROFILE, "profile", 0, NULL, "bench", "show each kernel's time and GFLOP/s")                   \

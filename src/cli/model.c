@@ -49,9 +49,19 @@ int choose_function(const Arguments *a, const rx_model *model) {
 
 static void print_line(void *user, const char *line) { fprintf(user, "%s\n", line); }
 
+static uint64_t seed_flag(const Arguments *a) {
+  const char *given = a->flag[FLAG_SEED];
+  if (!given) return 0;
+  if (!*given || given[strspn(given, "0123456789")] || strlen(given) > 19)
+    die(BAD_USAGE, "--seed takes a whole number of at most 19 digits, not '%s'", given);
+  return strtoull(given, NULL, 10);
+}
+
 rx_options instance_options(const Arguments *a) {
   return (rx_options){.size = sizeof(rx_options),
                       .threads = (int32_t)count_flag(a, FLAG_THREADS, "threads"),
+                      .seeded = a->flag[FLAG_SEED] != NULL,
+                      .seed = seed_flag(a),
                       .print = print_line,
                       .print_user = stdout};
 }

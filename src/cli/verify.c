@@ -73,6 +73,7 @@ static void record_drift(void *check, const char *line) {
 // Each run gets its own inputs, since it may change them.
 static rx_status run_model(Check *k, const rx_model *model) {
   rx_options options = instance_options(k->arguments);
+  options.seeded = true;  // the runs that are compared must draw the same numbers
   options.print = record_drift;
   options.print_user = k;
   create_instance(model, &options);

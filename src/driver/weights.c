@@ -164,7 +164,7 @@ void write_weights(Build *b, Output *out) {
     EACH (value, preparer->constants)
       inputs[value_at] = tensor_at(c, value->kid[CONST_TYPE], value->bytes->data);
     if (!instance)
-      interpret(c, p.module, str_of(preparer->name), NULL, inputs, n, &output);
+      interpret(c, p.module, str_of(preparer->name), NULL, NULL, inputs, n, &output);
     else if (rx_call(instance, i, inputs, n, &output) != RX_OK)
       fail(c, "cannot prepare the weights: %s", rx_error(instance));
   }

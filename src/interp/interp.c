@@ -133,6 +133,7 @@ typedef struct {
   Routine *routine;
   const char *name;
   const rx_options *options;
+  uint64_t *draws;
   const rx_value *inputs;
   int n_inputs;
   rx_value *output;
@@ -158,17 +159,20 @@ static void serve(Ctx *c, void *arg) {
   instance->closure_mark = instance->pool;
   instance->callee = &r->routine->code;
   m->t = &instance->caller;
-  check_runtime(m, rt_call(instance, 0, r->inputs, r->n_inputs, r->output));
+  if (r->draws) instance->draws = *r->draws;
+  const int status = rt_call(instance, 0, r->inputs, r->n_inputs, r->output);
+  if (r->draws) *r->draws = instance->draws;
+  check_runtime(m, status);
 }
 
-void interpret(Ctx *c, Ref module, const char *function, const rx_options *options,
+void interpret(Ctx *c, Ref module, const char *function, const rx_options *options, uint64_t *draws,
                const rx_value *inputs, int n_inputs, rx_value *output) {
   const Pos pos = c->pos;
   Machine *m = new_machine(mod_open(c, module), INT64_MAX);
   Ref name = global(c, function);
   infer(&m->mod, name);  // which reports a misspelling
   if (mod_get(&m->mod, name)->kind == K_EXTERN) fail(c, "'%s' is an external function", function);
-  Request request = {global_routine(m, name), function, options, inputs, n_inputs, output};
+  Request request = {global_routine(m, name), function, options, draws, inputs, n_inputs, output};
   c->pos = request.routine->node->pos;
   if (!protect(c, serve, &request)) fail_again(c);
   c->pos = pos;

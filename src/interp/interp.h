@@ -6,9 +6,10 @@
 
 // Runs a Relax function of a verified module as rx_call() would: an empty *output receives a result
 // that the caller releases and that may outlive the context, and any other is written into. A
-// kernel may be named too; it writes to its arguments. `options` may be NULL. Errors fail() at the
-// place in the module where they arose.
-void interpret(Ctx *c, Ref module, const char *function, const rx_options *options,
+// kernel may be named too; it writes to its arguments. `draws` carries the count of random draws
+// from call to call. It and `options` may be NULL. Errors fail() at the place in the module where
+// they arose.
+void interpret(Ctx *c, Ref module, const char *function, const rx_options *options, uint64_t *draws,
                const rx_value *inputs, int n_inputs, rx_value *output);
 
 // Computes a value (a call of an operator, say) that mentions no variables. Gives a constant, a

@@ -93,6 +93,7 @@ static Ref expand_call_tir_dyn(Call *k) {
 
 static Ref infer_any(Call *k) { return any_type(k->c); }
 static Ref infer_nothing(Call *k) { return tuple_type(k->c, 0, NULL); }
+static Ref infer_key(Call *k) { return tensor_type(k->c, U64, empty_list(k->c)); }
 static Ref infer_unchanged(Call *k) { return type_of(k->c, input(k, 0)); }
 
 static Ref infer_assert(Call *k) {
@@ -207,6 +208,9 @@ static const Op rows[] = {
     {"print", "*values: value, format: value = ''", RUNS(rt_print, nothing), .flags = IMPURE},
     {"assert_op", "condition: value, format_args: tuple = (), format: value = ''",
      RUNS(rt_assert, assert), .flags = IMPURE},
+    {"relaxc.require", "condition: value, message: str", RUNS(rt_require, assert), .flags = IMPURE},
+    // A key for relaxc.uniform. It is another each time.
+    {"relaxc.next_key", "seed: int = None", RUNS(rt_next_key, key), .flags = IMPURE},
     {"null_value", "", RUNS(rt_null_value, any)},
     {"shape_of", "expr: tensor", RUNS(rt_shape_of, shape_of)},
     {"tensor_to_shape", "expr: tensor", RUNS(rt_tensor_to_shape, tensor_to_shape)},

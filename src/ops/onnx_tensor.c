@@ -68,8 +68,11 @@ static Ref lower_uniform(Call *k) {
   static const uint64_t factors[] = {0xBF58476D1CE4E5B9, 0x94D049BB133111EB};
   static const int shifts[] = {30, 27};
   Stage s = stage(k, "uniform", as_sizes(k, dims_of(input(k, 0))));
-  Ref x = EXPR(c, "(uint64($0) + $1 * $2) * $2", ravel(c, s.shape, s.at),
-               int_of(c, U64, arg_int(k, "seed")), int_of(c, U64, (int64_t)0x9E3779B97F4A7C15));
+  Ref stream = int_of(c, U64, arg_int(k, "seed"));
+  if (has_arg(k, "key"))
+    stream = add(c, stream, cast(c, U64, load(c, arg(k, "key"), empty_list(c))));
+  Ref x = EXPR(c, "(uint64($0) + $1 * $2) * $2", ravel(c, s.shape, s.at), stream,
+               int_of(c, U64, (int64_t)0x9E3779B97F4A7C15));
   for (int i = 0; i < COUNT(factors); i++)
     x = EXPR(c, "bitwise_xor($0, shift_right($0, $1)) * $2", x, int_of(c, U64, shifts[i]),
              int_of(c, U64, (int64_t)factors[i]));
@@ -210,7 +213,8 @@ static const Op rows[] = {
     // Padding by any amounts: `x` at `offsets` within `shape`.
     {"relaxc.place", "x: tensor, offsets: prims, shape: shape, filler: tensor[0]",
      .lower = lower_place, .gradient = place_gradient, .flags = MOVES, .order = PER_AXIS},
-    {"relaxc.uniform", "shape: shape, seed: int", .lower = lower_uniform},
+    {"relaxc.uniform", "shape: shape, seed: int = 0, key: integer[0] = None",
+     .lower = lower_uniform},
     // Along the middle axis.
     {"relaxc.log_cumsum_exp", "x: floating[3]", .lower = lower_log_cumsum_exp},
     {"relaxc.determinant", "x: floating", .lower = lower_determinant},

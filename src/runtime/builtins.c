@@ -161,6 +161,37 @@ RT_API int rt_assert(rt_thread *t, const rx_value *args, rx_value *out) {
          rt_fail(t, "assertion failed%s%s", *buffer ? ": " : "", buffer);
 }
 
+RT_API int rt_require(rt_thread *t, const rx_value *args, rx_value *out) {
+  bool holds = false;
+  if (rt_truth(t, args, &holds)) return 1;
+  return holds ? rt_nothing(t, args, out) : rt_fail(t, "%s", args[1].as.string);
+}
+
+// ---- Random numbers. ----
+
+// A step of SplitMix64.
+static uint64_t rt_stir(uint64_t key, uint64_t word) {
+  key = (key ^ word) + 0x9E3779B97F4A7C15;
+  key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9;
+  key = (key ^ key >> 27) * 0x94D049BB133111EB;
+  return key ^ key >> 31;
+}
+
+// (the operator's own seed, or None). With no seed at all the clock and the instance's address go
+// in, so that neither instances nor forked processes repeat each other.
+RT_API int rt_next_key(rt_thread *t, const rx_value *args, rx_value *out) {
+  rx_instance *instance = t->instance;
+  uint64_t key = rt_stir(0, instance->draws++);
+  if (args->kind == RX_VALUE_INT) key = rt_stir(key, (uint64_t)args->as.integer);
+  if (instance->options.seeded)
+    key = rt_stir(key, instance->options.seed);
+  else if (args->kind != RX_VALUE_INT)
+    key = rt_stir(rt_stir(key, (uint64_t)rt_now()), (uintptr_t)instance);
+  if (rt_new_tensor(t, (rx_dtype){RX_UINT, 64, 1}, 0, NULL, out)) return 1;
+  *(uint64_t *)out->as.tensor.data = key;
+  return 0;
+}
+
 // ---- Closures. Both operators take a closure and a tuple. ----
 
 RT_API int rt_make_closure(rt_thread *t, const rx_value *args, rx_value *out) {

@@ -11,7 +11,7 @@
   X(rt_ndim) X(rt_dim) X(rt_stride) X(rt_offset) X(rt_blas_matmul) X(rt_sequence_length) X(rt_sequence_at)           \
   X(rt_sequence_insert) X(rt_sequence_erase) X(rt_sequence_concat) X(rt_has_value) \
   X(rt_workers_sum) X(rt_workers_stack) X(rt_workers_broadcast) X(rt_workers_scatter)              \
-  X(rt_on_device) X(rt_copy_back)
+  X(rt_require) X(rt_next_key) X(rt_on_device) X(rt_copy_back)
 // clang-format on
 
 #define RT_DECLARE_BUILTIN(name) RT_API int name(rt_thread *t, const rx_value *args, rx_value *out);

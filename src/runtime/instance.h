@@ -158,7 +158,8 @@ struct rx_instance {
   // Ends each closure, to tell those that this instance can call from those of other models.
   const void *closure_mark;
   const rt_code
-      *callee;  // of the closure being called, since the interpreter has one `run` for all
+      *callee;     // of the closure being called, since the interpreter has one `run` for all
+  uint64_t draws;  // how often random operators have run
   int64_t frame_bytes;
   rt_stack stack;
   atomic_bool busy, failed;

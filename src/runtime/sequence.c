@@ -67,9 +67,13 @@ RT_API int rt_sequence_concat(rt_thread *t, const rx_value *args, rx_value *out)
   if (rt_expect_sequence(t, args)) return 1;
   const rx_value *parts = args[0].as.tuple.fields;
   const int64_t count = args[0].as.tuple.count, axis = args[1].as.integer;
-  const int added = args[2].as.integer != 0, rank = (int)args[3].as.shape.ndim;
+  const int added = args[2].as.integer != 0;
+  int rank = (int)args[3].as.shape.ndim;
   const rx_dtype dtype = args[4].as.dtype;
   if (!count) return rt_new_tensor(t, dtype, rank, args[3].as.shape.dims, out);
+  if (args[5].as.integer && parts->kind == RX_VALUE_TENSOR) rank = parts->as.tensor.ndim + added;
+  if (axis >= rank || rank > RT_MAX_RANK)
+    return rt_misfit(t, "the parts must have a rank that suits the axis", parts);
   int64_t shape[RT_MAX_RANK] = {0}, rows = 1;
   for (int64_t i = 0; i < count; i++) {
     if (rt_expect(t, &parts[i], RX_VALUE_TENSOR, dtype, rank - added, "each part of a sequence"))

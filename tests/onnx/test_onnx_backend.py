@@ -112,7 +112,7 @@ def check(cases, interpret):
     surprises = []
     for case in cases:
         excuse = excuse_for(case)
-        refused = excuse == "refused" or (excuse == "unbuilt" and not interpret)
+        refused = excuse == "refused"
         try:
             run_case(case, interpret, excuse)
             assert not refused, "it is listed as refused, but passes"
@@ -140,7 +140,7 @@ def test_sample_interpreted():
 
 def test_excused_values_stay_within_their_own_bounds():
     check(
-        [case for case in all_cases() if excuse_for(case) not in ("", "refused", "unbuilt")],
+        [case for case in all_cases() if excuse_for(case) not in ("", "refused")],
         interpret=True,
     )
 

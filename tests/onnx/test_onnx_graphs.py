@@ -78,8 +78,11 @@ def test_dimensions_that_may_be_one_broadcast(agrees):
 def test_a_mask_as_long_as_a_cache_keeps_the_shape(agrees):
     text = """
     g (float[2, past] old, float[2, n] new, float[1, total] mask) => (float[] y) {
-      all = Concat<axis = 1>(old, new)
-      y = Add(all, mask)
+      keys = Concat<axis = 1>(old, new)
+      query = Constant<value = float[1, 2] {1, 2}>()
+      scores = MatMul(query, keys)
+      scaled = Neg(scores)
+      y = Add(scaled, mask)
     }"""
     assert "ndim" not in script(text)
     sizes = [(3, 1, 4), (0, 1, 1), (2, 2, 1)]
@@ -373,19 +376,6 @@ def test_bad_run_time_operands_are_errors(node, operand):
     model = parse_model(f"g (float[2, 3] x, int64[2] i) => (float[] y) {{ y = {node} }}")
     with pytest.raises(relaxc.Error):
         relaxc.backend.prepare(model).run([normal(2, 3), ints(*operand)])
-
-
-def test_random_numbers_have_their_distribution():
-    text = """
-    g () => (float[] u, float[] n) {
-      u = RandomUniform<shape = [20000], low = 1.0, high = 3.0>()
-      n = RandomNormalLike<mean = 5.0, scale = 2.0>(u)
-    }"""
-    with pytest.warns(match="same numbers on every call"):
-        u, n = relaxc.backend.prepare(parse_model(text)).run([])
-    assert 1 <= u.min() < 1.01 and 2.99 < u.max() <= 3
-    np.testing.assert_allclose([u.mean(), n.mean(), n.std()], [2, 5, 2], atol=0.05)
-    assert abs(np.corrcoef(u, n)[0, 1]) < 0.03
 
 
 @pytest.mark.parametrize("target", ["native", "generic"])

@@ -1,7 +1,7 @@
 """ONNX Runtime's Python package, on relaxc. `install()` makes `import onnxruntime` give it."""
 
 from .._providers import get_all_providers, get_available_providers, get_device
-from .._session import InferenceSession, set_default_logger_severity
+from .._session import InferenceSession, set_default_logger_severity, set_seed
 from .._session_interface import ModelMetadata, NodeArg
 from .._session_options import (
     ExecutionMode,

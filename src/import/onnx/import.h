@@ -44,19 +44,23 @@ typedef struct {
   const OnnxModel *model;
   ExternalData external;
   Edge edge;
-  Map functions;     // the model's own, by domain, name and overload
-  Map definitions;   // name -> its latest Definition
-  Map parsed;        // the set of the files of definitions that have been read
-  Map known;         // small tensor -> the list of its elements; dimension -> a list of its symbol
-  Map contents;      // variable of type Any -> its Contents
-  Map data_symbols;  // the set of those that hold integers read from tensors
-  Map wide;          // tensor of 16-bit floats -> the same in float32, perhaps unrounded
+  Map functions;    // the model's own, by domain, name and overload
+  Map definitions;  // name -> its latest Definition
+  Map parsed;       // the set of the files of definitions that have been read
+  // What holds on the present path. Small tensor -> the list of its elements; expression -> a list
+  // of its symbol or its value; a list that starts with a tensor -> something read from that.
+  Map known;
+  Map contents;       // variable of type Any, or of no fixed rank -> its Contents
+  Map input_sizes;    // the set of the symbols in the shapes of the inputs
+  Map data_symbols;   // the set of those that hold integers read from tensors
+  Map wide;           // tensor of 16-bit floats -> the same in float32, perhaps unrounded
+  struct Path *path;  // the one that is being imported
+  bool over_limit;    // whether the last error is one that no path may put off until it is taken
   Refs demands;
   VEC(Subgraph) subgraphs;
   VEC(Callee) callees;
   int depth;
   int64_t n_nodes;
-  bool warned_of_random;
 } Importer;
 
 // ---- Graphs (graph/graph.c). ----
@@ -75,13 +79,23 @@ Ref fold_call(Importer *im, Ref call);  // the result, if it can be known; else 
 // into new symbols when the model runs.
 Ref integers_of(Importer *im, Ref value);
 bool depends_on_data(Importer *im, Ref e);  // whether it mentions such a symbol
+// Puts in the symbols that name_dims() has made, and the answers that decide() has given.
+Ref with_names(Importer *im, Ref e);
 // The same dimensions, with a new symbol for each that is too intricate to reason about.
 Ref name_dims(Importer *im, Ref dims);
 
-// ---- Branches and loops (graph/control.c). ----
+// ---- What only the running model knows (graph/paths.c). ----
 
-// Both give the list of results.
-Ref emit_branch(Importer *im, Ref cond, Ref then_graph, Ref else_graph);
+// The greatest rank, or length of a list of sizes or axes, that may be left to the call.
+enum { MAX_OPEN_RANK = 8 };
+// Whether a condition holds: a scalar expression, or a tensor of one boolean. If only the running
+// model can tell, the node and what follows it are imported once for each answer. The node
+// is run again for that, and must then ask about the very same symbols or tensor.
+bool decide(Importer *im, Ref cond);
+Ref with_known_rank(Importer *im, Ref value);  // decides the rank of a tensor that has several
+
+// ---- Loops (graph/control.c). ----
+
 typedef struct {
   Ref count;         // of iterations, at most; NONE for no limit
   Ref state;         // a list of the initial values
@@ -92,14 +106,32 @@ typedef struct {
 } OnnxLoop;
 Ref emit_loop(Importer *im, const OnnxLoop *loop);
 
+// ---- Values that come by more than one path (graph/common.c). ----
+
 // What is known about a sequence or an optional, or (if it is one) a tensor.
 typedef struct {
   Ref tensors;  // their type, with no symbols in it; NULL if there are none
   bool sequence;
+  uint64_t ranks;  // if that type has no rank: a bit for each that can occur, or 0 for any
 } Contents;
+uint64_t possible_ranks(Contents contents);  // a bit for each
 Contents contents_of(Importer *im, Ref value);
 Contents joined_contents(Ctx *c, Contents a, Contents b);
 Ref with_contents(Importer *im, Ref var, Contents contents);  // gives `var`
+
+// What holds on every path. `dims` has NONE for each dimension that varies.
+typedef struct {
+  bool tensor;
+  Ref dims;  // NULL if even the rank varies
+  Contents contents;
+} Common;
+// `symbols` is the set of those that are in scope where the paths meet.
+Common common_of(Importer *im, Ref value, const Map *symbols);
+Common joined_commons(Ctx *c, Common a, Common b);
+Ref loose_type(Ctx *c, Common common);
+Ref exact_type(Ctx *c, Common common);  // with a new symbol for each dimension that varies
+Ref cast_to_common(Importer *im, Ref value, Common common);
+Ref relax_values(Importer *im, Ref values);  // the tuple of each one's relax_value()
 
 // ---- 16-bit floats (graph/half.c). ----
 

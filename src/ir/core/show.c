@@ -50,8 +50,23 @@ static void write_tensor_type(Ctx *c, Text *out, Ref e) {
   put(c, out, ")");
 }
 
+// Types and shapes in ONNX's words, such as float32[n, 3]. Returns false for anything else.
+static bool write_plainly(Ctx *c, Text *out, Ref e) {
+  if (e->kind == K_TENSOR_TYPE) {
+    put(c, out, "%s", e->dtype ? dtype_name(c, e->dtype) : "a tensor");
+    if (e->kid[TENSOR_SHAPE]->kind == K_LIST) write_node(c, out, e->kid[TENSOR_SHAPE]);
+  } else if (e->kind == K_SHAPE || (e->kind == K_SHAPE_TYPE && dims_of(e))) {
+    write_node(c, out, e->kid[0]);
+  } else if (e->kind == K_TUPLE_TYPE || e->kind == K_ANY_TYPE) {
+    put(c, out, e->kind == K_ANY_TYPE ? "a sequence or an optional" : "a sequence");
+  } else {
+    return false;
+  }
+  return true;
+}
+
 static void write_node(Ctx *c, Text *out, Ref e) {
-  if (out->n > LONGEST) return;
+  if (out->n > LONGEST || (is_at_named_place(c) && write_plainly(c, out, e))) return;
   switch (e->kind) {
     // clang-format off
     case K_NONE: put(c, out, "None"); break;

@@ -3,7 +3,7 @@
 
 static const char *prefixed(const Call *k, const char *fmt, va_list args) {
   Text text = {0};
-  put(k->c, &text, "R.%s: ", k->op->name);
+  if (!is_at_named_place(k->c)) put(k->c, &text, "R.%s: ", k->op->name);
   put_va(k->c, &text, fmt, args);
   return text_of(&text);
 }
@@ -38,8 +38,8 @@ void require_same_dtype(const Call *k, Ref a, Ref b) {
   if (dtype_of(a) && dtype_of(b) && dtype_of(a) != dtype_of(b))
     WRONG_TYPE(
         k->c,
-        refuse(k, "the operands must have one dtype, not %s and %s; convert one with R.astype",
-               dtype_name(k->c, dtype_of(a)), dtype_name(k->c, dtype_of(b))));
+        refuse(k, "the operands must have one dtype, not %s and %s%s",
+               dtype_name(k->c, dtype_of(a)), dtype_name(k->c, dtype_of(b)), is_at_named_place(k->c) ? "" : "; convert one with R.astype"));
 }
 
 Ref input(const Call *k, int at) { return k->args->kid[at]; }

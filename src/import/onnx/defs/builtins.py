@@ -33,11 +33,6 @@ def option_index(value, *choices):
     """The position of an attribute's value among the choices. Any other value is an error."""
 
 
-@builtin
-def warn(message):
-    """Shows a warning."""
-
-
 # ---- Numbers, which may be symbolic.
 
 
@@ -69,6 +64,16 @@ def provably_unless_empty(condition, x=None):
 @builtin
 def is_static(value):
     """Whether a number, or each one in a list, is known before the model runs."""
+
+
+@builtin
+def is_input_size(dim):
+    """Whether this is a symbol in the shape of one of the model's inputs."""
+
+
+@builtin
+def symbols_in(value):
+    """The list of the symbols in a number or a list."""
 
 
 @builtin
@@ -125,8 +130,8 @@ def rounded(x):
 
 
 @builtin
-def random_stream(seed):
-    """Numbers the stream of a random operator. Without a seed, each node has its own."""
+def seed_bits(seed):
+    """An integer for a seed, which may be a float. None stays None."""
 
 
 # ---- Element types. Each of these takes a dtype, a tensor or one of ONNX's codes.

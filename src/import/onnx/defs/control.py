@@ -15,10 +15,25 @@ def run_loop(step, count, state, conditional=False):
     """
 
 
-@operator(1)
 @builtin
+def count_outputs(graph):
+    """The number of the outputs of a graph attribute."""
+
+
+@builtin
+def holds(cond):
+    """Whether a tensor of one boolean is true. If that depends on the call, both are imported."""
+
+
+@operator(1)
 def If(cond, *, then_branch, else_branch):
-    """Imports only one branch if the condition is known."""
+    """An operator that gives a graph stands for that graph."""
+    assert cond.dtype == bool, "the condition must be boolean"
+    assert prod(cond.shape) == 1, "the condition must have one element"
+    assert count_outputs(then_branch) == count_outputs(else_branch), (
+        "the branches have different numbers of outputs"
+    )
+    return then_branch if holds(cond) else else_branch
 
 
 @operator(1)
@@ -136,9 +151,27 @@ def ConcatFromSequence(sequence, *, axis, new_axis=0):
     return Concat(*[Unsqueeze(x, [axis]) if new_axis else x for x in items], axis=axis)
 
 
+def split_in_loop(x, axis, sizes):
+    """The sequence of the parts of `x`, for a vector of sizes of any length."""
+    sizes = as_tensor(sizes)
+    ends = R.cumsum(sizes, 0)
+    R.relaxc.require(
+        (R.sum(R.abs(sizes)) == x.shape[axis]) & (R.sum(sizes) == x.shape[axis]),
+        "the sizes do not add up to the length of the axis",
+    )
+
+    def append_part(t, state):
+        size, end = integer(index_axis(sizes, 0, t)), integer(index_axis(ends, 0, t))
+        return [SequenceInsert(state[0], slice_axis(x, axis, end - size, size))]
+
+    return run_loop(append_part, sizes.shape[0], [SequenceConstruct()])[0]
+
+
 @operator(11)
 def SplitToSequence(X, split=None, *, axis=0, keepdims=1):
     extent = X.shape[axis]
+    if split and not is_static(split.shape):
+        return split_in_loop(X, axis, split)
     if split and split.ndim:
         return SequenceConstruct(*split_by_sizes(X, axis, as_dims(split)))
     size = as_dim(integer(split)) if split else 1

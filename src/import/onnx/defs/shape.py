@@ -55,14 +55,25 @@ def Size(data):
     return as_tensor(prod(data.shape))
 
 
+def is_foreign_size(d, x):
+    """Whether `d` uses a size on which the shape of `x` certainly does not depend."""
+    own = symbols_in(x.shape)
+    if [s for s in own if not is_input_size(s)]:
+        return False
+    return len([s for s in symbols_in(d) if not [t for t in own if t is s]]) > 0
+
+
 @operator(1)
 def Reshape(data, shape, *, allowzero=0):
-    """A dimension worked out from sizes is taken at its word; any other may be 0 or -1."""
+    """A dimension worked out from the data's sizes is taken at its word, as it is 0 only if the
+    data is empty. One from other sizes may be 0, and any other may also be -1.
+    """
     dims = integers(shape)
     assert sum([1 if provably(d == -1) else 0 for d in dims]) <= 1, "only one dimension can be -1"
     from_sizes = [not is_static(d) and provably_unless_empty(d >= 0) for d in dims]
+    own = [from_sizes[i] and not is_foreign_size(d, data) for i, d in enumerate(dims)]
     dims = [
-        d if from_sizes[i] or allowzero or i >= data.ndim else data.shape[i] if d == 0 else d
+        d if own[i] or allowzero or i >= data.ndim else data.shape[i] if d == 0 else d
         for i, d in enumerate(dims)
     ]
     inferred = [not from_sizes[i] and d == -1 for i, d in enumerate(dims)]
@@ -85,7 +96,9 @@ def axes_after_removal(rank, axes):
 
 @operator(1)
 def Squeeze(data, axes=None):
-    axes = axes_of(integers(axes) or unit_axes(data), data.ndim)
+    if not integers(axes):
+        return squeeze_all(data)
+    axes = axes_of(axes, data.ndim)
     for a in axes:
         assert lookup(a, range(data.ndim), data.shape, 1) == 1, (
             "only axes of length 1 can be squeezed"
@@ -94,10 +107,17 @@ def Squeeze(data, axes=None):
     return R.reshape(data, [lookup(i, places, data.shape, 1) for i in range(data.ndim - len(axes))])
 
 
-def unit_axes(data):
-    if not is_static(data.shape):
-        warn("no axes are given, so symbolic dimensions are kept, even when they turn out to be 1")
-    return [i for i, d in enumerate(data.shape) if provably(d == 1)]
+def squeeze_all(data):
+    """Each symbolic dimension that may be 1 doubles the cases, so many are told apart by count."""
+    unsure = [d for d in data.shape if not provably(d == 1) and not provably(d != 1)]
+    if len(unsure) <= 2:
+        return R.reshape(data, [d for d in data.shape if d != 1])
+    kept = [0 if d == 1 else 1 for d in data.shape]
+    places = [-1 if d == 1 else sum(kept[:i]) for i, d in enumerate(data.shape)]
+    most = len([d for d in data.shape if not provably(d == 1)])
+    for rank in range(most - len(unsure), most + 1):
+        if rank == most or sum(kept) == rank:
+            return R.reshape(data, [lookup(i, places, data.shape, 1) for i in range(rank)])
 
 
 @operator(1)
@@ -146,7 +166,33 @@ def Concat(*inputs, axis=1):
 def Concat(*inputs, axis):
     """An empty operand may have any shape."""
     used = [x for x in inputs if not provably(x.shape[axis] == 0)] or inputs[:1]
-    return used[0] if len(used) == 1 else R.concat(used, axis)
+    if len(used) == 1:
+        return used[0]
+    axis = axis_of(axis, used[0].ndim)
+    for x in used:
+        assert x.ndim == used[0].ndim, "the inputs must have one rank"
+    for i in range(used[0].ndim):
+        if i != axis:
+            used = with_common_dim(used, i)
+    return R.concat(used, axis)
+
+
+def with_common_dim(parts, axis):
+    """Gives an input whose size on this axis is its own the size of the other parts.
+
+    The reshape is an error unless the two are equal or the input is empty, as a cache is at first.
+    """
+    sizes = [x.shape[axis] for x in parts]
+    if not [d for d in sizes if d is not sizes[0]]:
+        return parts
+    size = sizes[-1]
+    for x, d in zip(parts, sizes):
+        size = d if prod(x.shape) > 0 else size
+    size = as_dim(([d for d in sizes if not is_input_size(d)] or [size])[0])
+    return [
+        R.reshape(x, with_item(x.shape, axis, size)) if is_input_size(d) else x
+        for x, d in zip(parts, sizes)
+    ]
 
 
 @operator(1)

@@ -167,14 +167,14 @@ def MelWeightMatrix(bins, length, rate, lowest_hz, highest_hz, *, output_datatyp
     )
 
 
-def uniform(shape, seed, draw=0):
-    """Numbers from [0, 1). Each `draw` gives others."""
-    return R.relaxc.uniform(shape, random_stream(seed) + draw)
+def uniform(shape, seed):
+    """Numbers from [0, 1), which are others each time that the model comes here."""
+    return R.relaxc.uniform(shape, key=R.relaxc.next_key(seed_bits(seed)))
 
 
 def standard_normal(shape, seed):
     """By the Box-Muller transform."""
-    return R.sqrt(-2 * R.log(1 - uniform(shape, seed))) * R.cos(2 * pi * uniform(shape, seed, 1))
+    return R.sqrt(-2 * R.log(1 - uniform(shape, seed))) * R.cos(2 * pi * uniform(shape, seed))
 
 
 @operator(1)

@@ -83,13 +83,36 @@ static bool is_sum(Ref dim) {
          !(dim->kid[RIGHT]->kind == K_INT && dim->kid[RIGHT]->i < 0);
 }
 
-// What two dimensions broadcast to. A sum of sizes, such as a cache's length plus a step's, is
-// taken not to be the one that is stretched; the model checks that as it runs.
-static Ref shared_dim(Importer *im, Ref a, Ref b) {
+// Whether the last dimension of `x` is `dim`, and comes from a product by elementwise steps.
+static bool counts_columns(Importer *im, Ref x, Ref dim, int steps) {
+  if (!is_tensor_value(x) || rank_of(x) < 1 || !dims_of(x) || last_of(dims_of(x)) != dim)
+    return false;
+  Ref call = value_of(im->b, x);
+  if (is_call(call, "matmul") || is_call(call, "einsum")) return true;
+  if (!steps || !op_of(call)) return false;
+  if (!op_of(call)->scalar && !has_op_flag(call, ELEMENTWISE | MOVES)) return false;
+  EACH (from, call->kid[CALL_ARGS])
+    if (counts_columns(im, from, dim, steps - 1)) return true;
+  return false;
+}
+
+// Attention's scores have a column for each key: a cache's length plus a step's. Were they
+// stretched to a mask, they would no longer fit the values. So such a dimension is taken not to be
+// the one that is stretched, and the model checks that as it runs.
+static bool counts_keys(Importer *im, Ref operands, Ref dim) {
+  enum { MAX_STEPS = 12 };
+  EACH (x, operands)
+    if (is_sum(dim) && counts_columns(im, x, dim, MAX_STEPS)) return true;
+  return false;
+}
+
+// What two dimensions of the operands broadcast to.
+static Ref shared_dim(Importer *im, Ref operands, Ref a, Ref b) {
   Ctx *c = im->c;
   if (is_int(a, 1) || is_int(b, 1) || a == b) return is_int(a, 1) ? b : a;
   const bool plain = is_literal(a) || is_literal(b) || presumed_dim(c, a, b);
-  if (!plain && is_sum(a) != is_sum(b)) return is_sum(a) ? a : b;
+  if (!plain && is_sum(a) != is_sum(b) && counts_keys(im, operands, is_sum(a) ? a : b))
+    return is_sum(a) ? a : b;
   return name_dims(im, LIST(c, broadcast_dim(c, a, b)))->kid[0];
 }
 
@@ -107,7 +130,7 @@ static Ref aligned_operands(Importer *im, Ref args, int skipped) {
   EACH (x, args) rank = MAX(rank, is_tensor_value(x) ? rank_of(x) : 0);
   for (int back = rank; back > skipped; back--) {
     Ref dim = i64(c, 1);
-    EACH (x, args) dim = shared_dim(im, dim, dim_from_back(c, x, back));
+    EACH (x, args) dim = shared_dim(im, args, dim, dim_from_back(c, x, back));
     PUSH(c, &shared, dim);
   }
   EACH (x, args) {

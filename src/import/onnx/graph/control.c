@@ -1,90 +1,5 @@
-// Branches, and loops as private functions that call themselves last.
+// Loops, as private functions that call themselves last.
 #include "import/onnx/import.h"
-
-// ---- Sequences and optionals. ----
-
-Contents joined_contents(Ctx *c, Contents a, Contents b) {
-  if (a.tensors && b.tensors) a.tensors = common_type(c, a.tensors, b.tensors);
-  return (Contents){a.tensors ? a.tensors : b.tensors, a.sequence || b.sequence};
-}
-
-Contents contents_of(Importer *im, Ref value) {
-  Ctx *c = im->c;
-  if (is_tensor_value(value)) {
-    const bool fixed = is_static(dims_of(value));
-    return (Contents){.tensors = fixed ? type_of(c, value)
-                                       : tensor_type_ranked(c, dtype_of(value), rank_of(value))};
-  }
-  const Contents *known = map_get(&im->contents, value);
-  if (known) return *known;
-  Contents contents = {.sequence = value->kind == K_TUPLE};
-  if (contents.sequence) {
-    EACH (x, value) contents = joined_contents(c, contents, contents_of(im, x));
-  }
-  return contents;
-}
-
-Ref with_contents(Importer *im, Ref var, Contents contents) {
-  Contents *kept = NEW(im->c, Contents, 1);
-  *kept = contents;
-  map_put(im->c, &im->contents, var, kept);
-  return var;
-}
-
-// ---- Values that come by more than one path. ----
-
-// What holds on every path. `dims` has NONE for each dimension that varies.
-typedef struct {
-  bool tensor;
-  Ref dims;  // NULL if even the rank varies
-  Contents contents;
-} Common;
-
-// `symbols` is the set of those that are in scope where the paths meet.
-static Common common_of(Importer *im, Ref value, const Map *symbols) {
-  Common common = {is_tensor_value(value), NULL, contents_of(im, value)};
-  if (!common.tensor || !dims_of(value)) return common;
-  common.dims = dims_of(value);
-  EACH (dim, dims_of(value))
-    if (!is_in_scope(im->c, symbols, dim)) common.dims = with_kid(im->c, common.dims, dim_at, NONE);
-  return common;
-}
-
-static Common joined(Ctx *c, Common a, Common b) {
-  Common both = {a.tensor && b.tensor, NULL, joined_contents(c, a.contents, b.contents)};
-  if (both.tensor && !dtype_of(both.contents.tensors))
-    fail(c, "a value is %s on one path and %s on another", show(c, a.contents.tensors),
-         show(c, b.contents.tensors));
-  if (!both.tensor || !a.dims || !b.dims || a.dims->n != b.dims->n) return both;
-  both.dims = a.dims;
-  EACH (dim, a.dims) {
-    Ref other = b.dims->kid[dim_at];
-    if (dim == NONE || other == NONE || dims_equal(c, dim, other) != YES)
-      both.dims = with_kid(c, both.dims, dim_at, NONE);
-  }
-  return both;
-}
-
-static Ref loose_type(Ctx *c, Common common) {
-  if (!common.tensor) return any_type(c);
-  const DType dtype = dtype_of(common.contents.tensors);
-  if (common.dims && list_find(common.dims, NONE) < 0) return tensor_type(c, dtype, common.dims);
-  return tensor_type_ranked(c, dtype, common.dims ? common.dims->n : -1);
-}
-
-// With a new symbol for each dimension that varies.
-static Ref exact_type(Ctx *c, Common common) {
-  if (!common.dims) return loose_type(c, common);
-  Refs dims = {0};
-  EACH (dim, common.dims) PUSH(c, &dims, dim == NONE ? new_sym(c, "size", I64) : dim);
-  return tensor_type(c, dtype_of(common.contents.tensors), list_of(c, &dims));
-}
-
-static Ref cast_to_common(Importer *im, Ref value, Common common) {
-  Ref type = exact_type(im->c, common);
-  if (type != type_of(im->c, value)) value = emit(im->b, match_cast(im->c, value, type), NULL);
-  return common.tensor ? value : with_contents(im, value, common.contents);
-}
 
 // ---- Nested scopes. What the importer learns inside one does not hold outside it. ----
 
@@ -105,37 +20,6 @@ static Ref leave(Importer *im, Nested *nested, Ref result) {
   im->known = nested->known;
   im->wide = nested->wide;
   return end_seq(&nested->b, result);
-}
-
-static Ref relax_values(Importer *im, Ref values) {
-  Refs converted = {0};
-  EACH (value, values) PUSH(im->c, &converted, relax_value(im, value));
-  return tuple(im->c, converted.n, converted.at);
-}
-
-Ref emit_branch(Importer *im, Ref cond, Ref then_graph, Ref else_graph) {
-  Ctx *c = im->c;
-  const int n = subgraph_of(im, then_graph)->outputs.n;
-  if (subgraph_of(im, else_graph)->outputs.n != n)
-    fail(c, "the branches have different numbers of outputs");
-  const Map symbols = map_copy(c, &im->b->scope->symbols);
-  Common *commons = NEW(c, Common, n);
-  Ref arms[2];
-  for (int arm = 0; arm < 2; arm++) {
-    Nested nested;
-    enter(im, &nested, NULL);
-    Ref values = import_subgraph(im, arm ? else_graph : then_graph, empty_list(c));
-    EACH (value, values) {
-      const Common common = common_of(im, value, &symbols);
-      commons[value_at] = arm ? joined(c, commons[value_at], common) : common;
-    }
-    arms[arm] = leave(im, &nested, relax_values(im, values));
-  }
-  Ref result = emit(im->b, NODE(c, K_BRANCH, 0, cond, arms[0], arms[1]), NULL);
-  Refs results = {0};
-  for (int i = 0; i < n; i++)
-    PUSH(c, &results, cast_to_common(im, emit_item(im->b, result, i), commons[i]));
-  return list_of(c, &results);
 }
 
 // ---- Loops. ----
@@ -164,8 +48,7 @@ static bool try_body(Looping *l) {
   Refs params = {0};
   for (int i = 0; i < l->loop->state->n; i++) {
     Ref param = new_var(c, "state", exact_type(c, l->commons[i]));
-    PUSH(c, &params,
-         l->commons[i].tensor ? param : with_contents(im, param, l->commons[i].contents));
+    PUSH(c, &params, l->commons[i].dims ? param : with_contents(im, param, l->commons[i].contents));
   }
   Ref state = l->state = list_of(c, &params);
   enter(im, &l->body, list_insert(c, state, 0, l->index));
@@ -178,8 +61,9 @@ static bool try_body(Looping *l) {
   for (int i = 0; i < state->n; i++) {
     const Common was = l->commons[i];
     const Common is = l->commons[i] =
-        joined(c, was, common_of(im, l->results->kid[i], &l->symbols));
+        joined_commons(c, was, common_of(im, l->results->kid[i], &l->symbols));
     settled &= is.tensor == was.tensor && is.dims == was.dims &&
+               possible_ranks(is.contents) == possible_ranks(was.contents) &&
                (is.tensor || is.contents.tensors == was.contents.tensors);
   }
   if (!settled) leave(im, &l->body, NONE);
@@ -231,6 +115,7 @@ static Ref finish_loop(Looping *l) {
       captures_of(l, LIST(c, list_of(c, &im->b->bindings), own, onward, l->loop->count), own);
   Ref params = list_join(c, captures, own), type = tuple_type(c, types.n, types.at);
   Ref name = mod_add(m, "loop", NONE), rest = new_var(c, "rest", type);
+  const bool pure = is_pure(m, NODE(c, K_SEQ, 0, list_of(c, &im->b->bindings), rest));
   emit_as(im->b, rest, call(c, name, list_join(c, captures, onward)), PLAIN);
   Ref again = leave(im, &l->body, rest);
   Ref done = NODE(c, K_SEQ, 0, empty_list(c), tuple(c, carried.n, carried.at));
@@ -238,7 +123,7 @@ static Ref finish_loop(Looping *l) {
   Builder b = begin_function(m, params);
   Ref cond = emit_condition(l, &b), result = new_var(c, "result", type);
   emit_as(&b, result, NODE(c, K_BRANCH, 0, cond, again, done), PLAIN);
-  Ref function = NODE(c, K_FUNC, true, params, empty_dict(c), end_seq(&b, result), type);
+  Ref function = NODE(c, K_FUNC, pure, params, empty_dict(c), end_seq(&b, result), type);
   mod_set(m, name, function);
   mod_set(m, name, drop_dead_bindings(m, function));
 
@@ -249,9 +134,21 @@ static Ref finish_loop(Looping *l) {
   return call(c, name, list_of(c, &first));
 }
 
+// The steps of one call must agree on the rank, but another call may give another.
+static Ref emit_stacked_of_any_rank(Importer *im, Ref sequence, Ref element) {
+  Ctx *c = im->c;
+  Contents contents = contents_of(im, element);
+  contents.ranks = (possible_ranks(contents) | 1) << 1;  // no steps give an empty vector
+  Ref stacked = OP(im->b, "relaxc.sequence_concat", sequence, i64(c, 0), boolean(c, true),
+                   shape_value(c, INTS(c, 0)), dtype_node(c, dtype_of(element)), boolean(c, true));
+  return with_contents(im, stacked, contents);
+}
+
 static Ref emit_stacked(const Looping *l, Ref sequence, Ref element) {
   Importer *im = l->im;
   Ctx *c = im->c;
+  if (is_tensor_value(element) && !dims_of(element))
+    return emit_stacked_of_any_rank(im, sequence, element);
   Common common = common_of(im, shaped_tensor(im, element, "a scan output"), &l->symbols);
   Ref none = list_insert(c, common.dims, 0, NONE), count = l->loop->count;
   EACH (dim, none)

@@ -25,9 +25,8 @@ static Ref use_name(Ctx *c, Ref e, void *known) {
   return name ? name->kid[0] : e;
 }
 
-// Puts in the symbols that name_dims() has made, so that sizes computed apart from a tensor agree
-// with its dimensions.
-static Ref with_names(Importer *im, Ref e) {
+// Sizes that are computed apart from a tensor then agree with its dimensions.
+Ref with_names(Importer *im, Ref e) {
   return e->flags & HAS_VAR ? rewrite(im->c, e, use_name, &im->known) : e;
 }
 
@@ -282,6 +281,8 @@ static Ref new_sizes(Importer *im, Ref shape, int count) {
 static Ref read_integers(Importer *im, Ref tensor, int count) {
   Ctx *c = im->c;
   if (!count) return empty_list(c);
+  Ref key = LIST(c, tensor, i64(c, count));
+  if (map_get(&im->known, key)) return map_get(&im->known, key);
   Ref zero = i64(c, 0), flat = APPLY(im, "reshape", tensor, INTS(c, count));
   flat = APPLY(im, "astype", flat, dtype_node(c, I64));
   flat = APPLY(im, "maximum", flat, i64(c, -HUGE_INTEGER));
@@ -292,7 +293,16 @@ static Ref read_integers(Importer *im, Ref tensor, int count) {
   EACH (size, above) map_put(c, &im->data_symbols, size, size);
   Refs integers = {0};
   EACH (size, above) PUSH(c, &integers, sub(c, size, below->kid[size_at]));
-  return list_of(c, &integers);
+  return map_put(c, &im->known, key, list_of(c, &integers));
+}
+
+static int decide_length(Importer *im, Ref length) {
+  for (int n = 0; n <= MAX_OPEN_RANK; n++)
+    if (decide(im, arith(im->c, K_EQ, length, i64(im->c, n)))) return n;
+  fail(im->c,
+       "a list of over %d sizes or axes must have a length that is known before the model runs; "
+       "fix it with --shape or --dim",
+       MAX_OPEN_RANK);
 }
 
 Ref integers_of(Importer *im, Ref value) {
@@ -309,11 +319,9 @@ Ref integers_of(Importer *im, Ref value) {
   if (value->kind == K_CONST && element_count(c, dims) <= UINT16_MAX)
     return elements_of_constant(c, value);
   if (known_elements(im, value)) return with_names(im, known_elements(im, value));
-  if (!is_static(dims) || element_count(c, dims) > MAX_RANK)
-    fail(c,
-         "a list of sizes or axes has the shape %s, but its length must be small and known "
-         "before the model runs",
-         show(c, dims));
+  if (!is_static(dims)) return read_integers(im, value, decide_length(im, product(c, dims)));
+  if (element_count(c, dims) > MAX_RANK)
+    fail(c, "a list of sizes or axes has the shape %s, which is too long", show(c, dims));
   return read_integers(im, value, (int)element_count(c, dims));
 }
 

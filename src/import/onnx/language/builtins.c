@@ -40,11 +40,6 @@ static Ref builtin_operator_named(Use *u) {
   return function_value(u->im, (Callee){.definition = op});
 }
 
-static Ref builtin_warn(Use *u) {
-  warn(u->c, "%s", given_string(u, "message"));
-  return NONE;
-}
-
 static Ref builtin_option_index(Use *u) {
   Ref value = given(u, "value"), choices = given_list(u, "choices");
   if (list_find(choices, value) < 0)
@@ -92,6 +87,12 @@ static Ref builtin_is_static(Use *u) {
   return boolean(u->c, fixed);
 }
 
+static Ref builtin_is_input_size(Use *u) {
+  return boolean(u->c, map_get(&u->im->input_sizes, given(u, "dim")) != NULL);
+}
+
+static Ref builtin_symbols_in(Use *u) { return used_vars(u->c, given(u, "value")); }
+
 static Ref widened(Ctx *c, Ref literal) {
   return cast(c, is_float(literal->dtype) ? F64 : I64, literal);
 }
@@ -128,6 +129,7 @@ static Ref builtin_axes_of(Use *u) {
   Refs axes = {0};
   if (rank > MAX_RANK) fail(u->c, "a tensor would have more than %d dimensions", MAX_RANK);
   EACH (value, integers_of(u->im, given(u, "axes"))) {
+    if (value_at >= rank && value->kind != K_INT) fail(u->c, "there are more axes than dimensions");
     Ref axis = checked_axis(u->im, value, rank);
     for (int i = 0; i < axes.n; i++)
       demand(u->im, arith(u->c, K_NE, axis, axes.at[i]), "an axis is given twice");
@@ -185,13 +187,11 @@ static Ref builtin_as_tensor(Use *u) {
 
 static Ref builtin_rounded(Use *u) { return forget_unrounded(u->im, given(u, "x")); }
 
-static Ref builtin_random_stream(Use *u) {
+static Ref builtin_seed_bits(Use *u) {
   Ref seed = given(u, "seed");
-  if (seed != NONE && !is_literal(seed)) fail(u->c, "the seed must be a number");
-  const double value = seed == NONE ? (double)u->im->n_nodes + 0.5 : number_of(seed);
-  if (!u->im->warned_of_random)
-    warn(u->c, "random operators give the same numbers on every call, and in every step of a loop");
-  u->im->warned_of_random = true;
+  if (seed == NONE) return NONE;
+  if (!is_literal(seed)) fail(u->c, "the seed must be a number");
+  const double value = number_of(seed);
   return i64(u->c, (int64_t)(hash_bytes(0, &value, sizeof value) >> 2));
 }
 
@@ -201,7 +201,6 @@ const Builtin onnx_builtins[] = {
     {"zip", builtin_zip},
     {"record", builtin_record},
     {"operator_named", builtin_operator_named},
-    {"warn", builtin_warn},
     {"option_index", builtin_option_index},
     {"min", builtin_min},
     {"max", builtin_max},
@@ -209,6 +208,8 @@ const Builtin onnx_builtins[] = {
     {"provably", builtin_provably},
     {"provably_unless_empty", builtin_provably_unless_empty},
     {"is_static", builtin_is_static},
+    {"is_input_size", builtin_is_input_size},
+    {"symbols_in", builtin_symbols_in},
     {"number_if_constant", builtin_number_if_constant},
     {"constant_numbers", builtin_constant_numbers},
     {"exact_integer", builtin_exact_integer},
@@ -225,6 +226,6 @@ const Builtin onnx_builtins[] = {
     {"largest_finite", builtin_largest_finite},
     {"as_tensor", builtin_as_tensor},
     {"rounded", builtin_rounded},
-    {"random_stream", builtin_random_stream},
+    {"seed_bits", builtin_seed_bits},
     {NULL, NULL},
 };

@@ -5,15 +5,10 @@ static Ref builtin_run_graph(Use *u) {
   return import_subgraph(u->im, given(u, "body"), given_list(u, "inputs"));
 }
 
-static Ref import_if(Use *u) {
-  Ref cond = APPLY(u->im, "reshape", given(u, "cond"), empty_list(u->c));
-  Ref known = known_elements(u->im, cond);
-  if (dtype_of(cond) != BOOL) fail(u->c, "the condition must be boolean");
-  if (!known || !is_literal(known->kid[0]))
-    return emit_branch(u->im, known ? known->kid[0] : cond, given(u, "then_branch"),
-                       given(u, "else_branch"));
-  Ref taken = given(u, known->kid[0]->i ? "then_branch" : "else_branch");
-  return import_subgraph(u->im, taken, empty_list(u->c));
+static Ref builtin_holds(Use *u) { return boolean(u->c, decide(u->im, given_tensor(u, "cond"))); }
+
+static Ref builtin_count_outputs(Use *u) {
+  return i64(u->c, subgraph_of(u->im, given(u, "graph"))->outputs.n);
 }
 
 static Ref call_step(void *use, Ref values) {
@@ -139,7 +134,8 @@ static Ref import_optional_get_element(Use *u) {
 
 const Builtin onnx_control_builtins[] = {
     {"run_graph", builtin_run_graph},
-    {"If", import_if},
+    {"holds", builtin_holds},
+    {"count_outputs", builtin_count_outputs},
     {"run_loop", builtin_run_loop},
     {"SequenceConstruct", import_sequence_construct},
     {"known_items", builtin_known_items},

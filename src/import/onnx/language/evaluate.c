@@ -82,15 +82,9 @@ static void assign(Use *u, const Syntax *target, Ref value) {
 
 // ---- Expressions. ----
 
-static _Noreturn void must_know(const Use *u, Ref cond) {
-  fail(u->c, "%s must know before the model runs whether %s; fix the sizes with --shape or --dim",
-       operator_name(u), show(u->c, cond));
-}
-
 static bool evaluate_known_condition(Use *u, const Syntax *e) {
   Ref cond = as_condition(u->c, evaluate(u, e));
-  if (!is_literal(cond)) must_know(u, cond);
-  return cond->i != 0;
+  return is_literal(cond) ? cond->i != 0 : decide(u->im, cond);
 }
 
 static Ref evaluate_binary(Use *u, const Syntax *e) {
@@ -113,7 +107,7 @@ static Ref evaluate_choice(Use *u, const Syntax *e) {
   if (is_literal(cond)) return evaluate(u, e->kid[cond->i ? 1 : 2]);
   Ref then = evaluate(u, e->kid[1]);
   Ref otherwise = evaluate(u, e->kid[2]);
-  if (!is_number(then) || !is_number(otherwise)) must_know(u, cond);
+  if (!is_number(then) || !is_number(otherwise)) return decide(u->im, cond) ? then : otherwise;
   promote(c, &then, &otherwise);
   return simplify_dim(c, choose(c, cond, then, otherwise));
 }
