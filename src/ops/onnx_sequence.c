@@ -22,9 +22,11 @@ static const Op rows[] = {
      .builtin = "rt_sequence_insert", .infer = infer_any, .flags = ALIASES},
     {"relaxc.sequence_erase", "sequence: value, position: prim = None",
      .builtin = "rt_sequence_erase", .infer = infer_any, .flags = ALIASES},
-    // `empty` is the shape of the result when the sequence has no tensors. Unless `any_rank` is set, it gives the rank in any case.
+    // `empty` is the shape of the result when the sequence has no tensors. Unless `any_rank` is
+    // set, it gives the rank in any case.
     {"relaxc.sequence_concat",
-     "sequence: value, axis: int, new_axis: bool, empty: shape, dtype: dtype, any_rank: bool = False",
+     "sequence: value, axis: int, new_axis: bool, empty: shape, dtype: dtype, any_rank: bool = "
+     "False",
      .builtin = "rt_sequence_concat", .infer = infer_concat},
     {"relaxc.has_value", "optional: value", .builtin = "rt_has_value", .infer = infer_truth},
 };

@@ -147,7 +147,9 @@ def test_sample_compiled(name):
 
 
 def test_cases_meet_again_when_their_ranks_agree():
-    text = script(graph("float[n, m] x", squeeze("x", "z") + " r = Relu(z) f = Flatten(r) y = Exp(f)"))
+    text = script(
+        graph("float[n, m] x", squeeze("x", "z") + " r = Relu(z) f = Flatten(r) y = Exp(f)")
+    )
     assert (text.count("R.nn.relu"), text.count("R.exp(")) == (2, 1)
 
 

@@ -36,10 +36,9 @@ void require_equal(Call *k, Ref a, Ref b, const char *what) {
 
 void require_same_dtype(const Call *k, Ref a, Ref b) {
   if (dtype_of(a) && dtype_of(b) && dtype_of(a) != dtype_of(b))
-    WRONG_TYPE(
-        k->c,
-        refuse(k, "the operands must have one dtype, not %s and %s%s",
-               dtype_name(k->c, dtype_of(a)), dtype_name(k->c, dtype_of(b)), is_at_named_place(k->c) ? "" : "; convert one with R.astype"));
+    WRONG_TYPE(k->c, refuse(k, "the operands must have one dtype, not %s and %s%s",
+                            dtype_name(k->c, dtype_of(a)), dtype_name(k->c, dtype_of(b)),
+                            is_at_named_place(k->c) ? "" : "; convert one with R.astype"));
 }
 
 Ref input(const Call *k, int at) { return k->args->kid[at]; }
