@@ -173,7 +173,8 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *args, PyObject *keywor
                                .kernel_user = self};
   if (PyArg_ParseTuple(args, "OizO!OpOpK", &capsule, &self->options.threads,
                        &self->options.weights_path, &PyTuple_Type, &pairs,
-                       &self->options.print_user, &self->may_mutate, &self->on_kernel, &self->options.seeded, &seed)) {
+                       &self->options.print_user, &self->may_mutate, &self->on_kernel,
+                       &self->options.seeded, &seed)) {
     self->options.seed = seed;
     if (self->on_kernel != Py_None) self->options.on_kernel = tell_of_kernel;
     self->model_capsule = Py_NewRef(capsule);
