@@ -50,20 +50,23 @@ def has_a_lone_thread(code):
 
 
 @unsanitized
-def test_scans_and_sorts(tmp_path, cli):
+def test_scans_and_sorts(full):
     module = function(
         'x: R.Tensor((2, "n"), "float32"), i: R.Tensor(("n", 3), "int32")',
         """(R.cumsum(i, 0, exclusive=True), R.cumsum(x, 1), R.argsort(x),
             R.topk(i, 1, axis=0, ret_type="indices"))""",
     )
     main = relaxc.build(module, "opencl")["main"]
-    for n in 1, 2, 65, 9001:
+    for n in [1, 2, 65, 9001] if full else [331]:
         x = np.round(random(2, n, seed=n) * 50)  # with ties, and exact sums
         x[1, 1::7] = np.nan
         i = np.random.default_rng(n).integers(-99, 99, (n, 3), "int32")
         expected = i.cumsum(0) - i, x.cumsum(1), x.argsort(kind="stable"), i.argmax(0)[None]
         for got, want in zip(main(x, i), expected, strict=True):
             np.testing.assert_array_equal(got, want)
+
+
+def test_no_launch_has_one_thread(tmp_path, cli):
     line = function('x: R.Tensor((50257,), "float32")', "R.nonzero(R.cumsum(R.sort(x)))")
     assert not has_a_lone_thread(host_code(cli, line, tmp_path)[0])
     serial = function('x: R.Tensor((50257,), "bool")', "R.unique(x)")
@@ -145,7 +148,6 @@ def test_only_large_scores_are_not_stored(tmp_path, cli):
     assert "gpu streamed" not in host_code(cli, across, tmp_path)[1]
 
 
-@unsanitized
 def test_quantized_weights_stay_packed(tmp_path, cli):
     weight = random(512, 256)
     path = save_matmul(tmp_path / "product.onnx", weight)
@@ -155,7 +157,12 @@ def test_quantized_weights_stay_packed(tmp_path, cli):
         code = (tmp_path / "model.c").read_text()
         assert int(re.search(r"\.weight_bytes = (\d+)", code)[1]) < 0.6 * weight.size
         assert largest_scratch(code) < weight.size
-    x = random(9, 512, seed=1)
+
+
+@pytest.mark.full
+@unsanitized
+def test_quantized_weights_give_the_cpus_result(tmp_path):
+    path, x = save_matmul(tmp_path / "product.onnx", random(512, 256)), random(9, 512, seed=1)
     on_cpu, on_gpu = (
         relaxc.build(path, target, quantize="int4")["main"](x) for target in ("native", "opencl")
     )
