@@ -35,6 +35,10 @@ static Compiler housed(const Build *b, Compiler compiler) {
   return with_spare_cache(b->c, compiler, b->cache ? b->cache : b->work);
 }
 
+Compiler compiler_of(const Build *b) {
+  return housed(b, target_compiler(b->c, b->options, b->target));
+}
+
 // "native" is the best that both the processor and the compiler know.
 static const Options *within_reach(const Build *b, const Options *options) {
   Ctx *c = b->c;
@@ -49,19 +53,22 @@ static const Options *within_reach(const Build *b, const Options *options) {
   return lowered;
 }
 
+void lower_module(Build *b, Ref module) {
+  Ctx *c = b->c;
+  b->lowered = run_pipeline(c, module, b->options);
+  const double start = seconds_now();
+  b->program = emit_program(c, b->lowered, b->target);
+  b->kernel_flags = KERNEL_FLAGS;
+  c->pos = 0;
+  report_time(c, b->options, "emitting C", start);
+}
+
 static void begin_build(Build *b, const Subject *subject) {
   Ctx *c = b->c;
   const Ref module = subject->module;
   b->work = temporary_folder(c, b->cache);
   const Options *options = b->options = within_reach(b, b->options);
   b->target = target_of(c, options);
-  b->lowered = run_pipeline(c, module, options);
-  const double start = seconds_now();
-  b->program = emit_program(c, b->lowered, b->target);
-  c->pos = 0;
-  report_time(c, options, "emitting C", start);
-  compile_for_devices(b);
-
   Descriptor *d = &b->descriptor;
   d->model = describe_module(c, expose_kernels(c, module));
   d->model.name =
@@ -71,6 +78,8 @@ static void begin_build(Build *b, const Subject *subject) {
   d->cpu_features = b->target->isa->features;
   const Digest identity = build_identity(c, subject, options);
   memcpy(d->identity, identity.word, sizeof d->identity);
+  (b->target->has_levels ? lower_levels : lower_module)(b, module);
+  compile_for_devices(b);
 }
 
 typedef struct {
@@ -178,25 +187,46 @@ rx_instance *instantiate(Ctx *c, const rx_model *model, const rx_options *option
 
 typedef VEC(Job *) Jobs;
 
-static Jobs start_model(Build *b, Compiler compiler, const char *preamble) {
+// Into files whose names start with `name`, and with the kernels in at most `most` of them.
+static void start_model(const Build *b, Compiler compiler, const char *preamble, const char *name,
+                        int most, Jobs *jobs) {
   Ctx *c = b->c;
-  Jobs jobs = {0};
-  int *share = NEW(c, int, b->program.kernels.n);
-  const int shares = deal_kernels(c, &b->program, rt_usable_cpus(), share);
+  Program program = b->program;
+  if (b->descriptor.weights)
+    program.host =
+        format(c, "extern const char %s[] RT_HIDDEN;\n%s", b->descriptor.weights, program.host);
+  int *share = NEW(c, int, program.kernels.n);
+  const int shares = deal_kernels(c, &program, most, share);
   for (int i = 0; i <= shares; i++) {
     CFile file = {.c = c};
     add_text(&file, preamble);
     if (i < shares)
-      add_kernels(&file, &b->program, share, i);
+      add_kernels(&file, &program, share, i);
     else
-      add_host(&file, &b->program, &b->descriptor);
-    const char *flags = i < shares
-                            ? format(c, KERNEL_FLAGS " %s", isa_flags(compiler, b->target->isa))
-                            : HOST_FLAGS;
-    const char *stem = format(c, i < shares ? "%s/kernels%d" : "%s/host%d", b->work, i);
-    PUSH(c, &jobs, start_compiling(c, compiler, flags, stem, text_of(&file.text)));
+      add_host(&file, &program, &b->descriptor);
+    const char *flags =
+        i < shares ? format(c, "%s %s", b->kernel_flags, isa_flags(compiler, b->target->isa))
+                   : HOST_FLAGS;
+    const char *stem = format(c, "%s/%s%s%d", b->work, name, i < shares ? "kernels" : "host", i);
+    PUSH(c, jobs, start_compiling(c, compiler, flags, stem, text_of(&file.text)));
   }
-  return jobs;
+}
+
+// They read the whole library's weights, and their symbols are set apart.
+static void start_parts(const Build *b, Compiler compiler, const char *preamble, Jobs *jobs) {
+  Ctx *c = b->c;
+  for (int i = 0; i < b->parts.n; i++) {
+    Build *part = b->parts.at[i];
+    part->descriptor.weights = b->descriptor.weights;
+    part->descriptor.weights_file = b->descriptor.weights_file;
+    part->program.weight_bytes = b->program.weight_bytes;
+    const char *name = part_name(b, i);
+    const char *all =
+        format(c, "%s%s#define " MODEL_SYMBOL_PREFIX "%s %s\n", preamble,
+               prefix_kernels(c, &part->program, name), b->descriptor.model.name, name);
+    start_model(part, compiler, all, format(c, "part%d-", i), 2 * rt_usable_cpus() / b->parts.n + 1,
+                jobs);
+  }
 }
 
 const char *embedding(Ctx *c, const OsSystem *system, const char *symbol, const char *path) {
@@ -212,7 +242,7 @@ static void link_library(Build *b, Compiler compiler, const Words *objects, bool
   Ctx *c = b->c;
   const char *log = format(c, "%s/link.log", b->work);
   const OsSystem *system = b->target->platform->system;
-  if (!is_static && !system->name_flag && out->draft) {
+  if (!is_static && !system->name_flag && !system->import_flag && out->draft) {
     link_shared(c, compiler, objects, out->draft, log);
     return;
   }
@@ -220,11 +250,10 @@ static void link_library(Build *b, Compiler compiler, const Words *objects, bool
   (is_static ? link_static : link_shared)(c, compiler, objects, linked, log);
   const Mapping contents = map_file_briefly(c, linked);
   write_output(c, out, contents.data, contents.size);
-  if (is_static || !system->import_extension) return;
+  if (is_static || !system->import_flag || !out->draft) return;
   b->descriptor.import_attribute = system->import_attribute;
-  const char *imports = with_extension(c, linked, system->import_extension);
-  if (out->draft && os_exists(imports))  // zig writes one, and other compilers if they are asked
-    copy_file(c, imports, with_extension(c, out->path, system->import_extension));
+  copy_file(c, with_extension(c, linked, OS_WINDOWS_STATIC_EXTENSION),
+            with_extension(c, out->path, OS_WINDOWS_STATIC_EXTENSION));
 }
 
 // Stops a compiler that would make code for some other system.
@@ -237,7 +266,7 @@ static const char *system_check(Ctx *c, const Options *options, const OsSystem *
 void write_library(Build *b, const char *path, bool is_static, const char *weights) {
   Ctx *c = b->c;
   Descriptor *d = &b->descriptor;
-  const Compiler compiler = housed(b, target_compiler(c, b->options, b->target));
+  const Compiler compiler = compiler_of(b);
   const OsSystem *system = b->target->platform->system;
   Output *library = begin_output(c, path), *image = NULL;
   double time = seconds_now();
@@ -245,19 +274,18 @@ void write_library(Build *b, const char *path, bool is_static, const char *weigh
 
   // Static libraries share one namespace with each other, hidden symbols included.
   const char *runtime_prefix = is_static ? prefix_runtime(c, d->model.name) : "";
-  Text preamble = {0};
-  put(c, &preamble, "%s%s%s", system_check(c, b->options, system), runtime_prefix,
-      is_static ? prefix_kernels(c, &b->program, d->model.name) : "#define RT_SHARED\n");
+  const char *preamble = format(c, "%s%s", system_check(c, b->options, system), runtime_prefix);
+  const char *own =
+      is_static ? prefix_kernels(c, &b->program, d->model.name) : "#define RT_SHARED\n";
   if (b->program.weight_bytes) {
     image = begin_output(c, weights ? weights : format(c, "%s/weights", b->work));
     d->weights_file = weights ? base_name(weights) : NULL;
     d->weights = weights ? NULL : format(c, "%s_linked_weights", d->model.name);
   }
-  if (d->weights)
-    b->program.host =
-        format(c, "extern const char %s[] RT_HIDDEN;\n%s", d->weights, b->program.host);
   RuntimeObject *runtime = start_runtime(b, compiler, runtime_prefix);
-  Jobs jobs = start_model(b, compiler, text_of(&preamble));
+  Jobs jobs = {0};
+  start_model(b, compiler, format(c, "%s%s", preamble, own), "", rt_usable_cpus(), &jobs);
+  start_parts(b, compiler, preamble, &jobs);
 
   if (image) write_weights(b, image);
   if (image && d->weights)
@@ -311,16 +339,20 @@ static void export_library(Build *b, void *path) {
 
 void export_module(Ctx *c, Ref module, const char *path, const Options *options) {
   if (option_is(options, OPTION_EMIT, "c")) {
+    if (target_of(c, options)->has_levels)
+      fail(c, "--emit c writes code for one level: name one in place of --target %s",
+           options->value[OPTION_TARGET]);
     const Subject subject = subject_of(c, module, "model", options);
     run_build(c, &subject, options, export_folder, (void *)path);
     return;
   }
   if (options->value[OPTION_NO_HEAP]) fail(c, "--no-heap goes with --emit c");
   if (option_is(options, OPTION_TARGET, "wasm32")) fail(c, "--target wasm32 goes with --emit c");
-  const char *imports = target_of(c, options)->platform->system->import_extension;
+  const bool imports = target_of(c, options)->platform->system->import_flag;
   if (same(with_extension(c, path, ".h"), path) ||
       same(with_extension(c, path, ".weights"), path) ||
-      (imports && ends_with(path, imports) && !is_static_library(options, path)))
+      (imports && ends_with(path, OS_WINDOWS_STATIC_EXTENSION) &&
+       !is_static_library(options, path)))
     fail(c,
          "'%s' is the name of a file that goes beside the library; use " OS_SHARED_EXTENSION
          " or " OS_STATIC_EXTENSION,

@@ -14,7 +14,7 @@ typedef struct {
   const char *draft, *path;
 } RuntimeObject;
 
-typedef struct {
+typedef struct Build {
   Ctx *c;
   const Options *options;
   const Target *target;
@@ -24,6 +24,8 @@ typedef struct {
   Program program;
   Descriptor descriptor;
   VEC(RuntimeObject *) runtimes;
+  const char *kernel_flags;
+  VEC(struct Build *) parts;  // models of their own that go into the same library; see levels.c
 } Build;
 
 // ---- build.c ----
@@ -41,7 +43,9 @@ Digest build_identity(Ctx *c, const Subject *subject, const Options *options);
 // full, all is done once more without the cache. Its temporary folders are then removed.
 void run_build(Ctx *c, const Subject *subject, const Options *options,
                void (*finish)(Build *, void *), void *arg);
-bool has_system(const Build *b);  // whether the model may use threads and files
+Compiler compiler_of(const Build *b);
+void lower_module(Build *b, Ref module);  // for b->target, into b->lowered and b->program
+bool has_system(const Build *b);          // whether the model may use threads and files
 // For a program that the build itself runs. `defines` is #define lines, or "". The model and the
 // instance last until the innermost protect() ends.
 const rx_model *build_for_host(Build *b, const Program *program, Descriptor descriptor,
@@ -63,8 +67,27 @@ void compile_for_devices(Build *b);  // sets each device's code
 
 // ---- weights.c ----
 
+// A RUN_ONCE function that takes its constants as arguments.
+typedef struct {
+  Ref name, constants, result;
+} Preparer;
+
+typedef struct {
+  Ref module;
+  VEC(Preparer) preparers;
+  int64_t bytes;  // read and written
+} Preparation;
+
+// A module whose only public functions are those whose results are among the weights.
+Preparation plan_preparation(Build *b);
 // Writes the weights image, running the RUN_ONCE functions for their part of it.
 void write_weights(Build *b, Output *out);
+
+// ---- levels.c ----
+
+// For a target with levels: makes b->parts, and b->program, which only chooses among them.
+void lower_levels(Build *b, Ref module);
+const char *part_name(const Build *b, int index);  // what its symbols start with
 
 // ---- c_folder.c ----
 

@@ -83,6 +83,10 @@ static Opening *open_library(Ctx *c, const char *path) {
   if (library->model->version != RX_MODEL_VERSION || library->model->size < sizeof(rx_model))
     fail(c, "'%s' has model version %u, and this relaxc reads version %d; build it again", path,
          library->model->version, RX_MODEL_VERSION);
+  const void *symbol = os_find_symbol(library->handle, LEVEL_SYMBOL);
+  const rx_model *(*chosen_level)(void) = NULL;
+  memcpy((void *)&chosen_level, (const void *)&symbol, sizeof symbol);
+  if (chosen_level) library->model = chosen_level();
   const char *weights = library->weights_file;
   if (*library->copy_folder && *weights)  // a model looks for them beside its code
     os_link(format(c, "%s/%s", folder_of(c, library->path), weights),

@@ -7,6 +7,8 @@
 
 // By default zig adds debugging information, checks and frame pointers.
 #define ZIG_FLAGS "-g0 -fno-sanitize=undefined -fno-stack-protector -fomit-frame-pointer"
+// These are for the parts of the C library that it builds, once for each choice of flags.
+#define ZIG_LINK_FLAGS "-O2 -g0 -s"
 #define ZIG_CACHE "ZIG_GLOBAL_CACHE_DIR"
 enum { QUOTED_LOG_BYTES = 2500 };
 
@@ -211,7 +213,6 @@ static Job *start_compiler(Ctx *c, Compiler compiler, const char *flags, const W
   if (!command.n) fail(c, "the C compiler's command is empty");
   if (compiler.is_zig && !strstr(compiler.command, " -target "))
     push_words(c, &command, format(c, "-target %s", triple_of(c, compiler.target)));
-  push_words(c, &command, compiler.is_zig ? ZIG_FLAGS : "");
   push_words(c, &command, flags);
   for (int i = 0; i < extra->n; i++) PUSH(c, &command, extra->at[i]);
   push_words(c, &command, compiler.flags);
@@ -226,7 +227,8 @@ Job *start_compiling(Ctx *c, Compiler compiler, const char *flags, const char *s
                      const char *code) {
   const char *source = format(c, "%s.c", stem);
   write_text(c, source, code);
-  const char *all = format(c, "-c -pipe -w " OS_OBJECT_FLAGS " " REQUIRED_FLAGS " %s", flags);
+  const char *all = format(c, "-c -pipe -w " OS_OBJECT_FLAGS " " REQUIRED_FLAGS " %s %s",
+                           compiler.is_zig ? ZIG_FLAGS : "", flags);
   // Unless it is asked for a list of headers, zig keeps each object, weights and all, for ever.
   const char *listing[] = {"-MD", "-MF", as_operand(c, format(c, "%s.d", stem))};
   const Words extra = {listing, compiler.is_zig ? COUNT(listing) : 0, 0};
@@ -241,13 +243,21 @@ const Isa *known_isa(Ctx *c, Compiler compiler, const Isa *isa, const char *fold
   return end.status ? find_target(c, isa->stand_in)->isa : isa;
 }
 
+static void tell_linker(Ctx *c, Words *command, const char *flag, const char *value) {
+  push_words(c, command, format(c, "-Xlinker %s -Xlinker", flag));
+  PUSH(c, command, value);
+}
+
 void link_shared(Ctx *c, Compiler compiler, const Words *inputs, const char *output,
                  const char *log) {
   const OsSystem *system = compiler.target->platform->system;
   Words extra = {0};
-  if (compiler.is_zig) PUSH(c, &extra, "-O2");  // for the parts of libc that it builds
-  if (system->name_flag && *system->name_flag)
-    PUSH(c, &extra, format(c, "%s%s", system->name_flag, base_name(output)));
+  if (compiler.is_zig) push_words(c, &extra, ZIG_LINK_FLAGS);
+  if (system->name_flag)
+    tell_linker(c, &extra, system->name_flag, format(c, OS_SEARCH_PREFIX "%s", base_name(output)));
+  if (system->import_flag)
+    tell_linker(c, &extra, system->import_flag,
+                with_extension(c, output, OS_WINDOWS_STATIC_EXTENSION));
   finish_job(c, start_compiler(c, compiler, system->shared_flags, &extra, inputs,
                                system->shared_libraries, output, log));
 }

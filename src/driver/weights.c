@@ -27,17 +27,6 @@ static void write_image(Ctx *c, Output *out, const Program *program, const uint6
   }
 }
 
-// A RUN_ONCE function that takes its constants as arguments.
-typedef struct {
-  Ref name, constants, result;
-} Preparer;
-
-typedef struct {
-  Ref module;
-  VEC(Preparer) preparers;
-  int64_t bytes;  // read and written
-} Preparation;
-
 static Ref replace_constant(Ctx *c, Ref e, void *replacements) {
   (void)c;
   const Ref param = e->kind == K_CONST ? map_get(replacements, e) : NULL;
@@ -63,8 +52,7 @@ static Preparer open_up(Mod *m, Ref name, Ref func) {
   return (Preparer){name, list_of(c, &constants), func->kid[FUNC_RESULT]};
 }
 
-// A module whose only public functions are those whose results are among the weights.
-static Preparation plan_preparation(Build *b) {
+Preparation plan_preparation(Build *b) {
   Ctx *c = b->c;
   Preparation p = {0};
   Map needed = {0};

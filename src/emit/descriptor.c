@@ -197,11 +197,11 @@ const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d)
       "  .entries = descriptor_entries, .cpu_features = %s,\n"
       "  .devices = descriptor_devices, .n_devices = %d, .after_failure = %s,\n"
       "  .weights = %s, .weights_file = %s,\n"
-      "  .weights_identity = {0x%016llxULL, 0x%016llxULL}};\n\n",
+      "  .weights_identity = {0x%016llxULL, 0x%016llxULL}, %s};\n\n",
       c_string(c, d->cpu_features), program->devices.n,
       program->has_workers ? "rt_warn_workers" : "0", d->weights ? d->weights : "0",
       d->weights_file ? file : "0", (unsigned long long)d->identity[0],
-      (unsigned long long)d->identity[1]);
+      (unsigned long long)d->identity[1], d->more_members ? d->more_members : "");
   const char *members = format(
       c,
       "  .version = RX_MODEL_VERSION, .size = sizeof(rx_model), .name = \"%s\", .target = %s,\n"
@@ -213,7 +213,7 @@ const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d)
       (long long)program->weight_bytes);
   // A copy, since not every system lets a symbol have two names.
   put(c, &out,
-      "RT_EXPORT const rx_model " MODEL_SYMBOL_PREFIX
+      "%s const rx_model " MODEL_SYMBOL_PREFIX
       "%s = {\n%s};\n"
       "#ifdef RT_SHARED  // the names that the loader looks for\n"
       "RT_EXPORT const rx_model " DESCRIPTOR_SYMBOL
@@ -221,6 +221,6 @@ const char *emit_descriptor(Ctx *c, const Program *program, const Descriptor *d)
       "RT_EXPORT const char " WEIGHTS_FILE_SYMBOL
       "[] = %s;\n"
       "#endif\n",
-      name, members, members, file);
+      d->is_hidden ? "RT_HIDDEN" : "RT_EXPORT", name, members, members, file);
   return text_of(&out);
 }

@@ -7,6 +7,7 @@
 // Every shared library has these two, whatever its name: its rx_model, and its weights' file name.
 #define DESCRIPTOR_SYMBOL "rx_descriptor"
 #define WEIGHTS_FILE_SYMBOL "rx_weights_file"
+#define LEVEL_SYMBOL "rx_chosen_level"  // a function, in a library of several levels
 #define MODEL_SYMBOL_PREFIX "rx_built_"
 
 // The signatures of the public Relax functions and the metadata, in kept memory. The members that
@@ -21,6 +22,8 @@ typedef struct {
   uint64_t identity[2];
   int64_t workspace_bytes;       // for a model without a heap; else 0
   const char *import_attribute;  // for the header's declaration, or NULL
+  const char *more_members;      // of its rt_program, as C; or NULL
+  bool is_hidden;                // whether it is only a part of its library
 } Descriptor;
 
 // C that follows program->host.

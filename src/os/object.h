@@ -25,11 +25,10 @@ typedef struct {
   const char *macro;   // which its C compilers define
   const char *triple;  // as zig names it, after the architecture
   const char *shared_flags, *shared_libraries;
-  // A library that holds its own name is linked under that name. This flag, or "", then precedes
-  // it. NULL for the others.
-  const char *name_flag;
-  // Programs link to a shared library through a second file, and must say what they import.
-  const char *import_extension, *import_attribute;
+  // For the linker, or NULL. A library for a system with either is linked under its final name.
+  const char *name_flag;         // gives the name by which programs will look for the library
+  const char *import_flag;       // asks for the second file through which programs link to it
+  const char *import_attribute;  // with which they then declare its symbols
   const char *thread_library;
   const char *archiver_flags;
   const char *embedding;  // assembly that defines the hidden symbol %1$s as the file %2$s
@@ -44,6 +43,7 @@ enum { OS_OLDEST_GLIBC = 17 };  // of 2.17
 
 #define OS_OBJECT_FLAGS "-fPIC -fvisibility=hidden"
 #define OS_PRUNABLE_FLAGS "-ffunction-sections -fdata-sections"  // the linker drops what is unused
+#define OS_SEARCH_PREFIX "@rpath/"                               // before that name
 #define OS_MATH_LIBRARY "-lm"
 #define OS_ARCHIVER "ar"
 #define OS_CROSS_COMPILER_SUFFIX "-linux-gnu-gcc"  // after the architecture's name

@@ -129,11 +129,13 @@ static int rt_set_up(rt_thread *t, const rx_model *model, const rx_options *give
   return rt_check_cpu(t, program->cpu_features) || rt_choose_threads(t) ||
          (options.n_host_functions > 0 &&
           rt_copy_host_functions(t, options.host_functions, options.n_host_functions)) ||
-         rt_find_weights(t, model, options.weights_path) || rt_open_devices(t, program);
+         rt_find_weights(t, model, options.weights_path) ||
+         (program->recipe && rt_prepare_weights(t, program->recipe)) || rt_open_devices(t, program);
 }
 
 RT_API rx_instance *rt_create(const rx_model *model, const rx_options *options, char *error,
                               size_t size) {
+  model = rt_choose_level(model);
   rt_workspace workspace = {NULL, 0};
   if (options && options->size > offsetof(rx_options, workspace_size))
     workspace = (rt_workspace){options->workspace, options->workspace_size};
@@ -156,6 +158,7 @@ RT_API void rt_destroy(rx_instance *instance) {
   rt_free_scratch(&instance->caller);
   rt_close_pool(instance->pool);
   rt_unmap_weights(instance);
+  rt_drop_prepared_weights(instance);
   rt_free((void *)instance->options.host_functions);
   rt_free(instance);
 }

@@ -144,6 +144,10 @@ RT_API int rt_check_cpu(rt_thread *t, const char *features);
 RT_API int rt_map_weights(rt_thread *t, const char *path, bool beside_model);
 RT_API void rt_unmap_weights(rx_instance *instance);
 
+// Replaces the instance's stored weights by its level's (levels.c).
+RT_API int rt_prepare_weights(rt_thread *t, rt_recipe *recipe);
+RT_API void rt_drop_prepared_weights(rx_instance *instance);
+
 struct rx_instance {
   rx_instance_head head;
   rx_options options;  // with `threads` decided, and its own copy of the host functions
@@ -155,6 +159,7 @@ struct rx_instance {
   const char *weights;
   void *mapping;
   size_t mapping_size;
+  rt_recipe *recipe;  // whose image it uses, or NULL
   // Ends each closure, to tell those that this instance can call from those of other models.
   const void *closure_mark;
   const rt_code

@@ -7,6 +7,7 @@
 #define RELAXC_RUNTIME_RUNTIME_H
 
 #include "runtime/kernel.h"
+#include "runtime/levels.h"
 
 // A Relax function. `destination` is NULL or what the caller supplied for the result.
 typedef int (*rt_function)(rt_thread *t, const rx_value *args, const rx_value *destination,
@@ -46,6 +47,9 @@ typedef struct {
   const rt_device_program *devices;
   int32_t n_devices;
   void (*after_failure)(rt_thread *t);  // of a call; or NULL
+  // See levels.h. The levels come best first, and end with NULL. Either may be NULL.
+  const rx_model *const *levels;
+  rt_recipe *recipe;
 } rt_program;
 
 // The members of every rx_model.

@@ -16,20 +16,23 @@
 // The best first within an architecture, since "native" is the first that this processor can run.
 static const Isa isas[] = {
     {"x86-64-v4-vnni", "x86_64", V4_FLAGS " -mavx512vnni", V4_FEATURES " avx512_vnni", 16, 32,
-     1 << 20, "-mcpu=x86_64_v4+avx512vnni" WIDE, NULL},
-    {"x86-64-v4", "x86_64", V4_FLAGS, V4_FEATURES, 16, 32, 1 << 20, "-mcpu=x86_64_v4" WIDE, NULL},
+     1 << 20, "-mcpu=x86_64_v4+avx512vnni" WIDE, NULL, true},
+    {"x86-64-v4", "x86_64", V4_FLAGS, V4_FEATURES, 16, 32, 1 << 20, "-mcpu=x86_64_v4" WIDE, NULL,
+     false},
     {"x86-64-v3-vnni", "x86_64", V3_FLAGS " -mavxvnni", V3_FEATURES " avx_vnni", 8, 16, 1 << 20,
-     "-mcpu=x86_64_v3+avxvnni", "x86-64-v3"},
-    {"x86-64-v3", "x86_64", V3_FLAGS, V3_FEATURES, 8, 16, 512 << 10, "-mcpu=x86_64_v3", NULL},
-    {"x86-64-v2", "x86_64", V2_FLAGS, V2_FEATURES, 4, 16, 256 << 10, "-mcpu=x86_64_v2", NULL},
-    {"x86-64", "x86_64", "-march=x86-64", "", 4, 16, 256 << 10, "-mcpu=x86_64", NULL},
+     "-mcpu=x86_64_v3+avxvnni", "x86-64-v3", true},
+    {"x86-64-v3", "x86_64", V3_FLAGS, V3_FEATURES, 8, 16, 512 << 10, "-mcpu=x86_64_v3", NULL,
+     false},
+    {"x86-64-v2", "x86_64", V2_FLAGS, V2_FEATURES, 4, 16, 256 << 10, "-mcpu=x86_64_v2", NULL,
+     false},
+    {"x86-64", "x86_64", "-march=x86-64", "", 4, 16, 256 << 10, "-mcpu=x86_64", NULL, false},
     {"aarch64-i8mm", "aarch64", "-march=armv8.2-a+dotprod+i8mm", "asimd asimddp i8mm", 4, 32,
-     1 << 20, "-mcpu=baseline+v8_2a+dotprod+i8mm", "aarch64-dotprod"},
+     1 << 20, "-mcpu=baseline+v8_2a+dotprod+i8mm", "aarch64-dotprod", true},
     {"aarch64-dotprod", "aarch64", "-march=armv8.2-a+dotprod", "asimd asimddp", 4, 32, 512 << 10,
-     "-mcpu=baseline+v8_2a+dotprod", NULL},
-    {"aarch64", "aarch64", "-march=armv8-a", "asimd", 4, 32, 512 << 10, "", NULL},
-    {"wasm32", "wasm32", "-msimd128", "", 4, 16, 256 << 10, "-msimd128", NULL},
-    {"generic", "", "", "", 4, 16, 256 << 10, "", NULL},
+     "-mcpu=baseline+v8_2a+dotprod", NULL, true},
+    {"aarch64", "aarch64", "-march=armv8-a", "asimd", 4, 32, 512 << 10, "", NULL, false},
+    {"wasm32", "wasm32", "-msimd128", "", 4, 16, 256 << 10, "-msimd128", NULL, false},
+    {"generic", "", "", "", 4, 16, 256 << 10, "", NULL, false},
 };
 static const char *const devices[] = {"opencl", "cuda"};
 
@@ -44,17 +47,21 @@ const Isa *runnable_isa(int rank) {
   return NULL;
 }
 
+const Isa *isa_above(const Isa *isa) {
+  return isa > isas && same(isa[-1].architecture, isa->architecture) ? isa - 1 : NULL;
+}
+
 static Platform *new_platform(Ctx *c, const char *name, const OsSystem *system) {
   Platform *platform = NEW(c, Platform, 1);
   *platform = (Platform){name, true, system, system->triple, false};
   return platform;
 }
 
-static const Target *new_target(Ctx *c, const char *name, const Isa *isa, const char *device) {
+static Target *new_target(Ctx *c, const char *name, const Isa *isa, const char *device) {
   Platform *platform = new_platform(c, os_this_system()->name, os_this_system());
   if (same(isa->architecture, "wasm32")) platform->name = "wasi", platform->has_system = false;
   Target *target = NEW(c, Target, 1);
-  *target = (Target){name, isa, platform, device};
+  *target = (Target){name, isa, platform, device, false};
   return target;
 }
 
@@ -84,7 +91,8 @@ const Target *on_platform(Ctx *c, const Target *target, const char *name) {
     Platform *platform = new_platform(c, name, system);
     if (libc) platform->triple = libc, platform->names_libc = true;
     Target *moved = NEW(c, Target, 1);
-    *moved = (Target){target->name, target->isa, platform, target->device};
+    *moved = *target;
+    moved->platform = platform;
     return moved;
   }
   fail(c,
@@ -101,6 +109,14 @@ const Target *find_target(Ctx *c, const char *name) {
       return new_target(c, isa->name, isa, NULL);
     consider_spelling(&spelling, isa->name);
     put(c, &known, ", %s", isa->name);
+    if (!isa_above(isa) || isa_above(isa + 1)) continue;  // all but the lowest of several
+    const char *all = format(c, "%s-all", isa->name);
+    consider_spelling(&spelling, all);
+    put(c, &known, ", %s", all);
+    if (!same(all, name)) continue;
+    Target *target = new_target(c, all, isa, NULL);
+    target->has_levels = true;
+    return target;
   }
   for (int i = 0; i < COUNT(devices); i++) {
     if (same(devices[i], name))

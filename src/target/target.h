@@ -16,6 +16,7 @@ typedef struct {
   const char *zig_flags;  // since zig has its own names for processors
   // If gcc 9 lacks these instructions, what "native" is for a compiler that does; else NULL.
   const char *stand_in;
+  bool adds_only_dots;  // to the next lower level; see dot.h
 } Isa;
 
 typedef struct {
@@ -31,6 +32,7 @@ typedef struct {
   const Isa *isa;  // of the processor, which is the host of any device
   const Platform *platform;
   const char *device;  // where kernels run unless a module says otherwise; NULL for the processor
+  bool has_levels;     // whether it stands for all of its architecture; `isa` is then the lowest
 } Target;
 
 // Takes the name of an instruction set or of a kind of device, or "native". Fails with a
@@ -40,5 +42,6 @@ const Target *find_target(Ctx *c, const char *name);
 const Target *on_platform(Ctx *c, const Target *target, const char *name);
 // The instruction sets that this processor can run, the best first; NULL after the last.
 const Isa *runnable_isa(int rank);
+const Isa *isa_above(const Isa *isa);  // the next better of its architecture, or NULL
 
 #endif

@@ -47,7 +47,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def zig_cc(triple, *words):
-    run(ZIG, "cc", "-target", triple, "-O2", "-g0", *STRICT, *words)
+    run(ZIG, "cc", "-target", triple, "-O2", "-g0", "-s", *STRICT, *words)
 
 
 def check(printed):

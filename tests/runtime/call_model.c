@@ -19,6 +19,9 @@ static int call(const rx_model *model) {
   char error[256];
   rx_instance *instance = rx_create(model, &options, error, sizeof error);
   if (!instance) return puts(error), 1;
+#ifdef SAY_TARGET
+  printf("%s ", rx_model_of(instance)->target);
+#endif
   const int64_t shape[] = {1, 3, 12, 12}, result_shape[] = {1, 10};
   const rx_value input = rx_tensor_value(pixels, RX_FLOAT, 32, 4, shape);
   // Many calls, with and without a supplied output, must fit in the one workspace.
