@@ -17,7 +17,12 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x8
 PIXELS = ((np.arange(432) % 7 - 3) / 4).astype("float32").reshape(1, 3, 12, 12)
 CALLER = [*STRICT, f"-I{ROOT}/include", "-include", "a.h", "-DMODELS=&rx_built_a", "-DSAY_TARGET"]
 CALLER.append(ROOT / "tests/runtime/call_model.c")
-WEIGHTS = {"w0": random(432, 256) / 20, "b": random(256), "w1": random(256, 10) / 16}
+WEIGHTS = {
+    "w0": random(432, 256) / 20,
+    "b": random(256),
+    "w1": random(256, 256) / 16,
+    "w2": random(256, 10) / 16,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +33,8 @@ def folder(tmp_path, monkeypatch):
         helper.make_node("Flatten", ["x"], ["f"]),
         helper.make_node("Gemm", ["f", "w0", "b"], ["g"]),
         helper.make_node("Relu", ["g"], ["h"]),
-        helper.make_node("MatMul", ["h", "w1"], ["y"]),
+        helper.make_node("MatMul", ["h", "w1"], ["i"]),
+        helper.make_node("MatMul", ["i", "w2"], ["y"]),
     ]
     save_model("a.onnx", nodes, [1, 3, 12, 12], WEIGHTS)
 
@@ -77,7 +83,8 @@ def test_arm_levels_in_a_static_library(cli):
     cli("build", "a.onnx", "--target=aarch64-all", "--quantize=int8", "-o", "a.a")
     run("aarch64-linux-gnu-gcc", *CALLER, "a.a", "-lm", "-o", "a")
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
-    levels = {"cortex-a53": "aarch64", "neoverse-n1": "aarch64-dotprod", "max": "aarch64-i8mm"}
+    # These products multiply unsigned by signed bytes, for which aarch64-dotprod has nothing.
+    levels = {"cortex-a53": "aarch64", "neoverse-n1": "aarch64", "max": "aarch64-i8mm"}
     for cpu, level in levels.items():
         assert level_chosen(*qemu, cpu, "./a", tolerance=0.03) == level
 

@@ -12,6 +12,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <windows.h>
+// The rest of the model may follow in the same file.
+#undef near
+#undef far
+#undef min
+#undef max
 
 RT_API int64_t rt_now(void) {
   LARGE_INTEGER now, rate;
