@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "ops/axes.h"
+#include "ops/gradient/gradient.h"
 
 // A label is a letter, or -1, -2, ... for the axes of an ellipsis from its right end.
 static Ref read_labels(const Call *k, const char **text, int rank, int n_ellipsis) {
@@ -115,9 +115,9 @@ static Ref contract_all(Einsum *e) {
   return contract(e, e->factors.at, e->factors.n, e->output).buffer;
 }
 
-static Ref lower_einsum(Call *k) {
+static Einsum read_subscripts(Call *k, Ref operands) {
   Ctx *c = k->c;
-  Ref operands = input(k, 0), used = empty_list(c);
+  Ref used = empty_list(c);
   if (!operands->n) refuse(k, "expected at least one operand");
   const char *text = arg_str(k, "subscripts");
   Einsum e = {.k = k};
@@ -142,7 +142,78 @@ static Ref lower_einsum(Call *k) {
   EACH (label, e.output)
     if (!map_get(&e.extents, label) || list_find(e.output, label) != label_at)
       refuse(k, "the result's subscript %c is repeated, or belongs to no operand", (char)label->i);
+  return e;
+}
+
+static Ref lower_einsum(Call *k) {
+  Einsum e = read_subscripts(k, input(k, 0));
   return contract_all(&e);
+}
+
+// The labels as letters. Each is named by its place in `seen`, which it joins if it is new.
+static const char *spell_labels(const Call *k, Refs *seen, Ref labels) {
+  static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  Text text = {0};
+  EACH (label, labels) {
+    if (refs_find(seen, label) < 0) PUSH(k->c, seen, label);
+    if (seen->n >= (int)sizeof letters) refuse(k, "its gradient needs too many subscripts");
+    put_bytes(k->c, &text, &letters[refs_find(seen, label)], 1);
+  }
+  return text_of(&text);
+}
+
+static bool spans(const Einsum *e, const Factor *f, Ref label) {
+  EACH (own, f->labels)
+    if (own == label && dim_at(f->buffer, own_at) == shape_for(e, LIST(e->k->c, label))->kid[0])
+      return true;
+  return false;
+}
+
+// The same sum, in which the adjoint and the factor at `at` change places. A label that the factor
+// repeats brings in an identity matrix, and one that only it spans a vector of ones.
+static Ref emit_factor_gradient(const Einsum *e, int at, Ref adjoint) {
+  Call *k = e->k;
+  Ctx *c = k->c;
+  Einsum back = {.k = k};
+  PUSH(c, &back.factors, ((Factor){adjoint, e->output}));
+  for (int i = 0; i < e->factors.n; i++)
+    if (i != at) PUSH(c, &back.factors, e->factors.at[i]);
+  Ref x = e->factors.at[at].buffer, labels = e->factors.at[at].labels;
+  Ref dtype = dtype_node(c, dtype_of(x));
+  back.output = labels;
+  EACH (label, labels) {
+    Ref extent = shape_for(e, LIST(c, label));
+    bool is_spanned = false;
+    for (int i = 0; i < back.factors.n; i++) is_spanned |= spans(e, &back.factors.at[i], label);
+    if (list_find(labels, label) < label_at) {
+      Ref twin = i64(c, 'z' + 1 + label_at);
+      Ref identity = OP(k->b, "eye", extent->kid[0], extent->kid[0], i64(c, 0), dtype);
+      back.output = with_kid(c, back.output, label_at, twin);
+      PUSH(c, &back.factors, ((Factor){identity, LIST(c, label, twin)}));
+    } else if (!is_spanned) {
+      Ref ones = OP(k->b, "ones", shape_value(c, extent), dtype);
+      PUSH(c, &back.factors, ((Factor){ones, LIST(c, label)}));
+    }
+  }
+  Refs operands = {0}, seen = {0};
+  Text text = {0};
+  for (int i = 0; i < back.factors.n; i++) {
+    PUSH(c, &operands, back.factors.at[i].buffer);
+    put(c, &text, "%s%s", i ? "," : "", spell_labels(k, &seen, back.factors.at[i].labels));
+  }
+  put(c, &text, "->%s", spell_labels(k, &seen, back.output));
+  Ref share = OP(k->b, "einsum", tuple(c, operands.n, operands.at), str(c, text_of(&text)));
+  if (shapes_equal(c, dims_of(share), dims_of(x)) == YES) return share;
+  return OP(k->b, "collapse_sum_to", share, shape_like(c, x));
+}
+
+static GRADIENT_RULE(einsum) {
+  Ctx *c = k->c;
+  Refs operands = {0}, shares = {0};
+  EACH (field, type_of(c, input(k, 0))) PUSH(c, &operands, emit_item(k->b, input(k, 0), field_at));
+  const Einsum e = read_subscripts(k, list_of(c, &operands));
+  for (int i = 0; i < operands.n; i++) PUSH(c, &shares, emit_factor_gradient(&e, i, back->adjoint));
+  return tuple(c, shares.n, shares.at);
 }
 
 static Ref infer_einsum(Call *k) {
@@ -155,7 +226,8 @@ static Ref expand_outer(Call *k) {
 }
 
 static const Op rows[] = {
-    {"einsum", "operands: tensors, subscripts: str", .lower = lower_einsum, .infer = infer_einsum},
+    {"einsum", "operands: tensors, subscripts: str", .lower = lower_einsum, .infer = infer_einsum,
+     .gradient = einsum_gradient},
     {"outer", "x1: tensor[1], x2: tensor[1]", .expand = expand_outer},
 };
 const OpTable einsum_ops = {rows, COUNT(rows)};

@@ -1,6 +1,7 @@
 // Resizing and sampling images.
 #include "ops/image.h"
 
+#include "ops/gradient/gradient.h"
 #include "ops/layout.h"
 
 // Keys's cubic kernel, at a distance from 0 to 2.
@@ -276,10 +277,10 @@ static Ref lower_affine_grid(Call *k) {
 static const Op rows[] = {
     {"image.resize2d", RESIZE(4, NCHW, "round"), .lower = lower_resize2d,
      .expand = expand_split_layouts, .expands = splits_matter, .complete = complete_resize,
-     .flags = MOVES, .order = BY_LAYOUT},
+     .flags = MOVES, .order = BY_LAYOUT, .gradient = resize_gradient},
     {"image.resize3d", RESIZE(6, NCDHW, ""), .lower = lower_resize3d,
      .expand = expand_split_layouts, .expands = splits_matter, .complete = complete_resize,
-     .flags = MOVES, .order = BY_LAYOUT},
+     .flags = MOVES, .order = BY_LAYOUT, .gradient = resize_gradient},
     {"image.grid_sample",
      "data: numeric, grid: floating, method: str = 'bilinear', layout: str = 'NCHW', "
      "padding_mode: str = 'zeros', align_corners: bool = False",

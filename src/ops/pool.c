@@ -200,7 +200,7 @@ static Ref lower_adaptive_3d(Call *k) { return adaptive_pool(k, 3); }
 // Each window hands its gradient to its first greatest element, or shares it out evenly.
 static Ref pool_backward(Call *k, Kind combiner) {
   Ctx *c = k->c;
-  const PoolLayout layout = pool_layout(k, 2);
+  const PoolLayout layout = pool_layout(k, arg(k, "pool_size")->n);
   Ref grad = input(k, 0), x = input(k, 1), sizes = pooled_sizes(k, layout), inside = NULL;
   require_same_dtype(k, grad, x);
   require_shape(k, dims_of(grad),
@@ -237,28 +237,37 @@ static Ref lower_avg_pool_backward(Call *k) { return pool_backward(k, K_ADD); }
 #define ADAPTIVE(n, layout)                                                          \
   "data: numeric[layout], output_size: ints[" #n "] = None, layout: str = '" #layout \
   "', out_layout: str = None"
+#define BACKWARD(n, twice, layout, how)                                                         \
+  "output_grad: numeric, " POOL(n, twice, False, layout), .lower = lower_##how##_pool_backward, \
+                                                          .complete = complete_out_layout
 #define IN_ANY_LAYOUT                                                                        \
   .expand = expand_split_layouts, .expands = splits_matter, .complete = complete_out_layout, \
   .order = BY_LAYOUT
 
 static const Op rows[] = {
-    {"nn.max_pool1d", POOL(1, 2, False, NCW), .lower = lower_max_pool, IN_ANY_LAYOUT},
+    {"nn.max_pool1d", POOL(1, 2, False, NCW), .lower = lower_max_pool, IN_ANY_LAYOUT,
+     .gradient = pool_gradient},
     {"nn.max_pool2d", POOL(2, 4, False, NCHW), .lower = lower_max_pool, IN_ANY_LAYOUT,
-     .gradient = max_pool2d_gradient},
-    {"nn.max_pool3d", POOL(3, 6, False, NCDHW), .lower = lower_max_pool, IN_ANY_LAYOUT},
-    {"nn.avg_pool1d", POOL(1, 2, True, NCW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
+     .gradient = pool_gradient},
+    {"nn.max_pool3d", POOL(3, 6, False, NCDHW), .lower = lower_max_pool, IN_ANY_LAYOUT,
+     .gradient = pool_gradient},
+    {"nn.avg_pool1d", POOL(1, 2, True, NCW), .lower = lower_avg_pool, IN_ANY_LAYOUT,
+     .gradient = pool_gradient},
     {"nn.avg_pool2d", POOL(2, 4, False, NCHW), .lower = lower_avg_pool, IN_ANY_LAYOUT,
-     .gradient = avg_pool2d_gradient},
-    {"nn.avg_pool3d", POOL(3, 6, True, NCDHW), .lower = lower_avg_pool, IN_ANY_LAYOUT},
+     .gradient = pool_gradient},
+    {"nn.avg_pool3d", POOL(3, 6, True, NCDHW), .lower = lower_avg_pool, IN_ANY_LAYOUT,
+     .gradient = pool_gradient},
     {"nn.adaptive_avg_pool1d", ADAPTIVE(1, NCW), .lower = lower_adaptive_1d,
      .infer = infer_adaptive, IN_ANY_LAYOUT, .gradient = adaptive_pool_gradient},
     {"nn.adaptive_avg_pool2d", ADAPTIVE(2, NCHW), .lower = lower_adaptive_2d,
      .infer = infer_adaptive, IN_ANY_LAYOUT, .gradient = adaptive_pool_gradient},
     {"nn.adaptive_avg_pool3d", ADAPTIVE(3, NCDHW), .lower = lower_adaptive_3d,
      .infer = infer_adaptive, IN_ANY_LAYOUT, .gradient = adaptive_pool_gradient},
-    {"grad.max_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),
-     .lower = lower_max_pool_backward, .complete = complete_out_layout},
-    {"grad.avg_pool2d_backward", "output_grad: numeric, " POOL(2, 4, False, NCHW),
-     .lower = lower_avg_pool_backward, .complete = complete_out_layout},
+    {"relaxc.max_pool1d_backward", BACKWARD(1, 2, NCW, max)},
+    {"grad.max_pool2d_backward", BACKWARD(2, 4, NCHW, max)},
+    {"relaxc.max_pool3d_backward", BACKWARD(3, 6, NCDHW, max)},
+    {"relaxc.avg_pool1d_backward", BACKWARD(1, 2, NCW, avg)},
+    {"grad.avg_pool2d_backward", BACKWARD(2, 4, NCHW, avg)},
+    {"relaxc.avg_pool3d_backward", BACKWARD(3, 6, NCDHW, avg)},
 };
 const OpTable pool_ops = {rows, COUNT(rows)};

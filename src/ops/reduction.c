@@ -117,7 +117,8 @@ static Ref lower_cumprod(Call *k) { return scan(k, K_MUL); }
 static const Op rows[] = {
     {"sum", "x: tensor" OVER_AXES, .lower = lower_sum, .order = DROPS_AXES,
      .gradient = sum_gradient},
-    {"prod", "x: tensor" OVER_AXES, .lower = lower_prod, .order = DROPS_AXES},
+    {"prod", "x: tensor" OVER_AXES, .lower = lower_prod, .order = DROPS_AXES,
+     .gradient = prod_gradient},
     {"min", "x: tensor" OVER_AXES, .lower = lower_min, .order = DROPS_AXES,
      .gradient = extreme_gradient},
     {"max", "x: tensor" OVER_AXES, .lower = lower_max, .order = DROPS_AXES,

@@ -337,7 +337,7 @@ static const Op rows[] = {
      .gradient = split_gradient},
     {"slice_scatter",
      "input_tensor: tensor, src: tensor, start: prim, end: prim, step: prim, axis: axis = 0",
-     .lower = lower_slice_scatter, .flags = MOVES},
+     .lower = lower_slice_scatter, .flags = MOVES, .gradient = overwrite_gradient},
     {"nn.pad", "data: tensor, pad_width: ints, pad_mode: str = 'constant', pad_value: float = 0.0",
      .lower = lower_pad, .flags = MOVES, .order = PER_AXIS, .gradient = pad_gradient},
 };

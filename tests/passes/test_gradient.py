@@ -22,7 +22,7 @@ CASES = [
     *((f"R.{name}(x, y)", "n,1,3 m,1") for name in [*BINARY.split(), "minimum"]),
     *(
         (f"R.{name}(x{how})", "n,3,m")
-        for name in ("sum", "mean", "variance", "std", "min", "max")
+        for name in ("sum", "mean", "variance", "std", "prod", "min", "max")
         for how in ("", ", axis=[-1, 0]", ", axis=1, keepdims=True")
     ),
     *(
@@ -79,6 +79,39 @@ CASES = [
     ("R.nn.max_pool2d(x, 3, strides=2, padding=1)", "n,2,m,4"),
     ("R.nn.avg_pool2d(x, 2, strides=2, ceil_mode=True)", "n,2,m,4"),
     ("R.nn.adaptive_avg_pool2d(x, [1, 2])", "n,2,m,4"),
+    ("R.nn.adaptive_avg_pool2d(x, [2, 3])", "n,2,m,4"),
+    ("R.nn.adaptive_avg_pool1d(x, 3, layout='WNC')", "m,n,2"),
+    ("R.nn.max_pool1d(x, 3, strides=2, padding=1)", "n,2,m"),
+    ("R.nn.avg_pool1d(x, 3, strides=2, padding=1)", "n,2,m"),
+    ("R.nn.max_pool3d(x, 2, layout='NDHWC')", "n,3,m,2,2"),
+    ("R.nn.avg_pool3d(x, 2, strides=2, ceil_mode=True)", "n,1,3,m,2"),
+    ("R.image.resize2d(x, (2 * m, 3))", "n,2,m,4"),
+    ("R.image.resize2d(x, (3, 7), method='nearest_neighbor', layout='NHWC')", "n,m,3,2"),
+    ("R.image.resize2d(x, (7, 2), method='cubic', cubic_exclude=1)", "1,n,m,3"),
+    (
+        "R.image.resize2d(x, (4, 3), [-0.3, 0.2, 0.9, 1.4], extrapolation_value=2.0, "
+        "coordinate_transformation_mode='tf_crop_and_resize')",
+        "1,n,m,3",
+    ),
+    ("R.image.resize3d(x, (3, 2, 4), coordinate_transformation_mode='align_corners')", "n,1,2,m,2"),
+    ("R.einsum((x, y), 'ij,kj')", "n,3 m,3"),
+    ("R.einsum((x, y, z), '...ij,...jk,l->...ki')", "n,1,2,3 m,3,2 4"),
+    ("R.einsum((x, y), 'iij,j->j')", "m,m,n 1"),
+    ("R.einsum((x, x), 'ij,ik->')", "n,m"),
+    (f"R.take(x, {PICKS} + {PICKS}, axis=0, mode='wrap')", "n,m"),
+    (f"R.gather_nd(x, {PICKS})", "n,m,3"),
+    (f"R.gather_nd(x, {PICKS}, batch_dims=1)", "2,n,m,3"),
+    (f"R.index_tensor(x, ({PICKS}, {PICKS}))", "n,m,3"),
+    *(
+        (f"R.{call}, reduction='{how}')", shapes)
+        for how in ("update", "add")
+        for call, shapes in [
+            (f"scatter_elements(x, {PICKS}, y, axis=1", "2,m 2,2"),
+            (f"scatter_nd(x, R.reshape({PICKS}, (4, 1)), y", "m,n 4,n"),
+        ]
+    ),
+    *((f"R.index_put(x, ({PICKS},), y, {adds})", "m,n 2,n") for adds in (False, True)),
+    ("R.slice_scatter(x, y, 1, 4, 2, axis=1)", "n,4 n,2"),
     ("R.grad.end_checkpoint(R.sin(R.exp(R.grad.start_checkpoint(x)))) * x", "n,3"),
 ]
 
@@ -136,6 +169,13 @@ def test_an_operator_with_no_rule_is_refused_only_on_the_path():
         transform.Gradient("main")(module)
     _, (gradient,) = relaxc.interpret(transform.Gradient("main", "x")(module))["main_adjoint"](x, y)
     np.testing.assert_allclose(gradient, np.cos(x * y.cumprod()) * y.cumprod())
+
+
+def test_a_product_with_zeros_has_a_gradient():
+    module, _ = module_for("R.prod(x, axis=1)", "n,3")
+    x = np.array([[2.0, 0, 3], [0, 5, 0]])
+    _, (gradient,) = relaxc.interpret(transform.Gradient("main")(module))["main_adjoint"](x)
+    np.testing.assert_array_equal(gradient, [[0, 6, 0], [0, 0, 0]])
 
 
 def test_a_gradient_passes_through_a_conversion():

@@ -21,12 +21,13 @@ Ref emit_gradient(Builder *b, Ref call, const Backward *back);
 // The rules. Each gives what emit_gradient() does, but may leave it broadcast to a larger shape.
 // clang-format off
 #define GRADIENT_RULES(X)                                                                          \
-  X(formula) X(log_add_exp) X(prelu)                                                     \
+  X(formula) X(log_add_exp) X(prelu)                                                               \
   X(nothing) X(identity) X(fill) X(same_call) X(reshape) X(permute_dims) X(collapse_sum) X(concat) \
-  X(split) X(strided_slice) X(pad) X(take) X(gather_elements) X(repeat) X(tile)                    \
-  X(sum) X(mean) X(variance) X(std) X(extreme) X(cumsum) X(softmax) X(log_softmax) X(layer_norm)   \
-  X(group_norm) X(cross_entropy) X(nll_loss)                                                       \
-  X(matmul) X(conv) X(conv_transpose) X(max_pool2d) X(avg_pool2d) X(adaptive_pool) X(place)
+  X(split) X(strided_slice) X(pad) X(take) X(gather_elements) X(repeat) X(tile) X(place) X(picked) \
+  X(overwrite) X(scatter_elements) X(scatter_nd) X(index_put)                                      \
+  X(sum) X(prod) X(mean) X(variance) X(std) X(extreme) X(cumsum) X(softmax) X(log_softmax)         \
+  X(layer_norm) X(group_norm) X(cross_entropy) X(nll_loss)                                         \
+  X(matmul) X(conv) X(conv_transpose) X(pool) X(adaptive_pool) X(resize)
 // clang-format on
 #define GRADIENT_RULE(name) \
   Ref name##_gradient(Call *k __attribute__((unused)), const Backward *back __attribute__((unused)))

@@ -102,9 +102,68 @@ GRADIENT_RULE(place) {
   return emit_placed(k->b, back->adjoint, list_of(c, &offsets), dims_of(input(k, 0)));
 }
 
+// A tensor shaped like `x` that counts its elements from 0.
+static Ref emit_numbered(Builder *b, Ref x) {
+  Ref count = simplify_dim(b->c, product(b->c, dims_of(x)));
+  return OP(b, "reshape", OP(b, "relaxc.positions", count), shape_like(b->c, x));
+}
+
+// For an operator that only picks elements: the same call on their numbers says which it picks.
+GRADIENT_RULE(picked) {
+  Ref x = input(k, 0), args = with_kid(k->c, k->args, 0, emit_numbered(k->b, x));
+  Ref sources = emit(k->b, rebind_call(k->c, k->op, args), NULL);
+  return OP(k->b, "grad.take_backward", back->adjoint, x, sources);
+}
+
+// For an operator that writes the operand at `updates_at` over the first. The same call on zeros
+// and the updates' numbers, from 1, says which update is left where several meet.
+static Ref emit_through_overwrite(Call *k, const Backward *back, int updates_at) {
+  Ctx *c = k->c;
+  Builder *b = k->b;
+  Ref updates = input(k, updates_at), g = back->adjoint;
+  Ref none = OP(b, "zeros", shape_like(c, g), dtype_node(c, I64));
+  Ref numbers = OP(b, "add", emit_numbered(b, updates), scalar_constant(c, I64, 1));
+  Ref args = with_items(c, k->args, INTS(c, 0, updates_at), LIST(c, none, numbers));
+  Ref sources = emit(b, rebind_call(c, k->op, args), NULL);
+  if (back->at == 0)
+    return OP(b, "where", OP(b, "equal", sources, none), g, scalar_constant(c, dtype_of(g), 0));
+  Ref count = simplify_dim(c, product(c, dims_of(updates)));
+  Ref slots = OP(b, "zeros", shape_value(c, LIST(c, simplify_dim(c, add(c, count, i64(c, 1))))),
+                 dtype_node(c, dtype_of(g)));
+  Ref sums = OP(b, "grad.take_backward", g, slots, sources, i64(c, 0));
+  return OP(b, "reshape", emit_placed(b, sums, INTS(c, -1), LIST(c, count)),
+            shape_like(c, updates));
+}
+
+GRADIENT_RULE(overwrite) { return emit_through_overwrite(k, back, 1); }
+
+static bool scatter_adds(const Call *k) {
+  const char *reduction = arg_str(k, "reduction");
+  if (!same(reduction, "add") && !same(reduction, "update"))
+    refuse(k, "only the reductions \"update\" and \"add\" have a gradient rule");
+  return same(reduction, "add");
+}
+
+GRADIENT_RULE(scatter_elements) {
+  if (!scatter_adds(k)) return emit_through_overwrite(k, back, 2);
+  if (back->at == 0) return back->adjoint;
+  return OP(k->b, "gather_elements", back->adjoint, input(k, 1), arg(k, "axis"));
+}
+
+GRADIENT_RULE(scatter_nd) {
+  if (!scatter_adds(k)) return emit_through_overwrite(k, back, 2);
+  return back->at == 0 ? back->adjoint : OP(k->b, "gather_nd", back->adjoint, input(k, 1));
+}
+
+GRADIENT_RULE(index_put) {
+  if (!arg_int(k, "accumulate")) return emit_through_overwrite(k, back, 2);
+  return back->at == 0 ? back->adjoint : OP(k->b, "index_tensor", back->adjoint, input(k, 1));
+}
+
 GRADIENT_RULE(take) {
   Ref indices = input(k, 1);
-  if (!same(arg_str(k, "mode"), "fast")) refuse(k, "only the mode \"fast\" has a gradient rule");
+  if (same(arg_str(k, "mode"), "nan")) refuse(k, "the mode \"nan\" has no gradient rule");
+  if (!same(arg_str(k, "mode"), "fast")) return picked_gradient(k, back);
   if (!is_tensor(indices)) indices = emit_scalar(k->b, I64, indices);
   return OP(k->b, "grad.take_backward", back->adjoint, input(k, 0), indices, arg(k, "axis"));
 }

@@ -1,5 +1,5 @@
-// Gradients of matrix products, convolutions and pools. Those of products are products again, and
-// so get the same schedules.
+// Gradients of matrix products, convolutions, pools and resizes. Those of products are products
+// again, and so get the same schedules.
 #include "ops/gradient/gradient.h"
 
 // The axes below `rank`, with those at `first` and after it in each other's place.
@@ -116,13 +116,45 @@ GRADIENT_RULE(conv_transpose) {
   return emit_cropped(k->b, share, input(k, 0));
 }
 
-static Ref emit_backward_op(Call *k, const Backward *back, const char *name) {
+GRADIENT_RULE(pool) {
   Ref args = list_insert(k->c, k->args, 0, back->adjoint);
-  return emit_op(k->b, name, args->n, args->kid);
+  const char *folder = spatial_rank(k) == 2 ? "grad" : "relaxc";  // TVM has only the former
+  return emit_op(k->b, format(k->c, "%s%s_backward", folder, strchr(k->op->name, '.')), args->n,
+                 args->kid);
 }
 
-GRADIENT_RULE(max_pool2d) { return emit_backward_op(k, back, "grad.max_pool2d_backward"); }
-GRADIENT_RULE(avg_pool2d) { return emit_backward_op(k, back, "grad.avg_pool2d_backward"); }
+// For an operator that resizes each spatial axis linearly and apart from the others. The same call
+// on the rows of an identity matrix gives the matrix by which it multiplies `axis`. The adjoint `g`
+// is multiplied by its transpose.
+static Ref emit_through_axis(Call *k, Ref g, int axis) {
+  Ctx *c = k->c;
+  Builder *b = k->b;
+  Ref axes = axes_in(k, "layout", "NC"), extent = dim_at(input(k, 0), axis), size = dim_at(g, axis);
+  Ref ones = list_repeat(c, i64(c, 1), axes->n), batch = axes->kid[0];
+  Ref rows = OP(b, "eye", extent, extent, i64(c, 0), dtype_node(c, dtype_of(g)));
+  Ref dims = with_items(c, ones, INTS(c, batch->i, axis), LIST(c, extent, extent));
+  Ref sizes = list_pick(c, with_kid(c, ones, axis, size), list_slice(c, axes, 2, axes->n));
+  Call along = *k;
+  along.args = with_items(c, k->args, INTS(c, 0, 1),
+                          LIST(c, OP(b, "reshape", rows, shape_value(c, dims)),
+                               has_arg(k, "size") ? shape_value(c, sizes) : sizes));
+  if (has_arg(k, "extrapolation_value")) set_arg(&along, "extrapolation_value", f64(c, 0));
+  Ref matrix = emit(b, rebind_call(c, k->op, along.args), NULL);
+  const bool batch_leads = batch->i < axis;
+  matrix = OP(b, "reshape", matrix,
+              shape_value(c, batch_leads ? LIST(c, extent, size) : LIST(c, size, extent)));
+  const char *const letters = "abcde";
+  const char *subscripts = format(c, "%.*s,%s->%.*sz%.*s", axes->n, letters,
+                                  format(c, batch_leads ? "z%c" : "%cz", letters[axis]), axis,
+                                  letters, axes->n - axis - 1, letters + axis + 1);
+  return OP(b, "einsum", TUPLE(c, g, matrix), str(c, subscripts));
+}
+
+GRADIENT_RULE(resize) {
+  Ref g = back->adjoint, axes = axes_in(k, "layout", "NC");
+  EACH (axis, list_slice(k->c, axes, 2, axes->n)) g = emit_through_axis(k, g, (int)axis->i);
+  return g;
+}
 
 GRADIENT_RULE(adaptive_pool) {
   Ctx *c = k->c;
@@ -131,11 +163,13 @@ GRADIENT_RULE(adaptive_pool) {
   EACH (axis, list_slice(c, axes, 2, axes->n)) {
     Ref windows = dim_at(g, (int)axis->i), extent = dim_at(x, (int)axis->i);
     Ref size = simplify_dim(c, floordiv(c, extent, windows));
+    if (!is_int(windows, 1) &&
+        (size->kind != K_INT || dims_equal(c, mul(c, size, windows), extent) != YES)) {
+      g = emit_through_axis(k, g, (int)axis->i);
+      continue;
+    }
     count = simplify_dim(c, mul(c, count, size));
-    if (is_int(windows, 1)) continue;
-    if (size->kind != K_INT || dims_equal(c, mul(c, size, windows), extent) != YES)
-      refuse(k, "its gradient needs windows of one size");
-    g = OP(k->b, "repeat", g, size, axis);
+    if (!is_int(windows, 1)) g = OP(k->b, "repeat", g, size, axis);
   }
   g = OP(k->b, "divide", g, emit_scalar(k->b, dtype_of(g), count));
   return OP(k->b, "broadcast_to", g, shape_like(c, x));

@@ -30,6 +30,18 @@ GRADIENT_RULE(sum) {
   return OP(k->b, "broadcast_to", emit_aligned(k, back->adjoint), shape_like(k->c, input(k, 0)));
 }
 
+// The product of the other factors. Zeros are counted and left out, so that none is divided by.
+GRADIENT_RULE(prod) {
+  Builder *b = k->b;
+  Ref x = emit_widened(b, input(k, 0)), zero = scalar_constant(k->c, dtype_of(x), 0);
+  Ref is_zero = emit_converted(b, OP(b, "equal", x, zero), dtype_of(x));
+  Ref factors = OP(b, "add", x, is_zero);
+  Ref others = OP(b, "divide", emit_reduced(k, "prod", factors, arg(k, "axis")), factors);
+  Ref has_no_other_zero = OP(b, "equal", emit_reduced(k, "sum", is_zero, arg(k, "axis")), is_zero);
+  return OP(b, "multiply", emit_aligned(k, emit_widened(b, back->adjoint)),
+            OP(b, "where", has_no_other_zero, others, zero));
+}
+
 GRADIENT_RULE(mean) {
   return OP(k->b, "broadcast_to", emit_share(k, back->adjoint), shape_like(k->c, input(k, 0)));
 }
