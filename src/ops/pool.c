@@ -197,6 +197,19 @@ static Ref lower_adaptive_1d(Call *k) { return adaptive_pool(k, 1); }
 static Ref lower_adaptive_2d(Call *k) { return adaptive_pool(k, 2); }
 static Ref lower_adaptive_3d(Call *k) { return adaptive_pool(k, 3); }
 
+// For each window, the number of the first tap that holds its greatest element. It is the count of
+// taps if none does, as when there is a NaN.
+static Ref first_peaks(Call *k, PoolLayout layout, Ref sizes) {
+  Ctx *c = k->c;
+  Ref x = arg(k, "data"), window = arg(k, "pool_size"), point = NULL, inside = NULL;
+  Ref peaks = pool(k, K_MAX, layout, sizes, dtype_of(x)), none = cast(c, I32, product(c, window));
+  Stage s = pool_stage(k, "first_peak", layout, sizes, &point);
+  Ref taps = reduce_axes(&s, window), tap = cast(c, I32, ravel(c, window, taps));
+  Ref value = load(c, x, window_point(k, layout, point, taps, &inside));
+  Ref found = choose(c, arith(c, K_EQ, value, load(c, peaks, s.at)), tap, none);
+  return reduce(&s, K_MIN, if_then_else(c, inside, found, none));
+}
+
 // Each window hands its gradient to its first greatest element, or shares it out evenly.
 static Ref pool_backward(Call *k, Kind combiner) {
   Ctx *c = k->c;
@@ -206,7 +219,7 @@ static Ref pool_backward(Call *k, Kind combiner) {
   require_shape(k, dims_of(grad),
                 list_pick(c, with_items(c, dims_of(x), layout.axes, sizes), layout.order),
                 "output_grad");
-  Ref peaks = combiner == K_MAX ? pool(k, K_MAX, layout, sizes, dtype_of(x)) : NULL;
+  Ref peaks = combiner == K_MAX ? first_peaks(k, layout, sizes) : NULL;
   Ref result = fill_stage(k, "grad", dims_of(x), number(c, dtype_of(x), 0));
   Ref others = axes_except(c, rank_of(x), layout.axes);
   Stage s = stage(k, "pool_backward", list_pick(c, dims_of(x), others));
@@ -214,14 +227,18 @@ static Ref pool_backward(Call *k, Kind combiner) {
   Ref point =
       with_items(c, with_items(c, dims_of(x), others, s.at), layout.axes, code_grid(&code, sizes));
   Ref window = list_pick(c, point, layout.order), share = load(c, grad, window);
-  share = code_variable(
-      &code, "share",
-      peaks ? share : quotient(c, share->dtype, share, window_count(k, layout, point)));
-  point = window_point(k, layout, point, code_grid(&code, arg(k, "pool_size")), &inside);
+  Ref size = arg(k, "pool_size");
+  if (peaks) {
+    Ref tap = code_let(&code, "tap", cast(c, I64, load(c, peaks, window)));
+    point = window_point(k, layout, point, unravel(c, size, tap), &inside);
+    inside = arith(c, K_LT, tap, product(c, size));
+  } else {
+    share =
+        code_let(&code, "share", quotient(c, share->dtype, share, window_count(k, layout, point)));
+    point = window_point(k, layout, point, code_grid(&code, size), &inside);
+  }
   code_if(&code, inside);
-  if (peaks) code_if(&code, arith(c, K_EQ, load(c, x, point), load(c, peaks, window)));
   code_set(&code, load(c, result, point), add(c, load(c, result, point), share));
-  if (peaks) code_set(&code, share, i64(c, 0));
   yield_code(&s, &code);
   return result;
 }

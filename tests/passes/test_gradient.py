@@ -1,6 +1,9 @@
 """Gradients against finite differences, and a training step against NumPy."""
 
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -230,3 +233,13 @@ class Module:
         slope = 2 * (y - wanted) / y.size * (1 - y * y)
         w, b = w - 0.5 * x.T @ slope, b - 0.5 * slope.sum(0)
     np.testing.assert_allclose(trainer.export_params()["w"].numpy(), w, atol=1e-6)
+
+
+def test_the_example_learns_digits(tmp_path):
+    script = Path(__file__).parents[2] / "examples" / "train_digits.py"
+    said = subprocess.check_output(
+        [sys.executable, script, "--steps=800", "-o", tmp_path], text=True
+    )
+    assert float(re.search(r"([\d.]+)%", said)[1]) > 85
+    model = relaxc.interpret(relaxc.load(tmp_path / "digits.onnx"))
+    assert model["main"](np.load(tmp_path / "seven.npy"))[0] == 7
