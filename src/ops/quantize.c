@@ -105,6 +105,8 @@ static Ref member_of(const Search *q, Ref at, Ref member) {
   Ctx *c = q->k->c;
   Ref w = input(q->k, 0), column = add(c, mul(c, at->kid[1], q->size), member);
   Ref x = cast(c, F32, load(c, w, LIST(c, at->kid[0], column)));
+  if (has_arg(q->k, "divisors"))
+    x = EXPR(c, "$0 / float32($1[$2])", x, arg(q->k, "divisors"), column);
   if (divide_exactly(c, dim_at(w, 1), q->size)) return x;
   return EXPR(c, "$0 if $1 < $2 else 0", x, column, dim_at(w, 1));
 }
@@ -121,15 +123,17 @@ static Ref reach_of(const Search *q, Ref candidate) {
               candidate);
 }
 
-// For each block, the reach of least squared error. `units` takes a block's peak to -1.
-static Ref search_reaches(const Search *q, Ref units) {
+// For each block, the reach of least weighted squared error. `members` have their peak at -1.
+static Ref search_reaches(const Search *q, Ref members, Ref emphasis) {
   Call *k = q->k;
   Ctx *c = k->c;
-  Ref count = i64(c, CANDIDATES), shape = dims_of(units);
+  Ref count = i64(c, CANDIDATES), shape = list_drop(c, dims_of(members), 2);
   Stage s = stage(k, "misses", list_insert(c, shape, 2, count));
-  Ref factor = mul(c, load(c, units, list_drop(c, s.at, 2)), reach_of(q, s.at->kid[2]));
-  Ref steps = mul(c, member_of(q, s.at, reduce_axis(&s, q->size)), factor);
-  Ref misses = reduce(&s, K_ADD, EXPR(c, "($0 - $1) * ($0 - $1)", nearest_code(q, steps), steps));
+  Ref at = with_kid(c, s.at, 2, reduce_axis(&s, q->size));
+  Ref steps = mul(c, load(c, members, at), reach_of(q, s.at->kid[2]));
+  Ref misses = reduce(
+      &s, K_ADD,
+      EXPR(c, "($0 - $1) * ($0 - $1) * $2", nearest_code(q, steps), steps, load(c, emphasis, at)));
   s = stage(k, "errors", dims_of(misses));
   Ref errors =
       yield(&s, EXPR(c, "$0 / ($1 * $1)", load(c, misses, s.at), reach_of(q, s.at->kid[2])));
@@ -144,7 +148,8 @@ static Ref search_reaches(const Search *q, Ref units) {
            load(c, least, s.at), reach_of(q, candidate)));
 }
 
-// Gives codes [row, block, member] and scales [row, block] for a finite matrix. The scale is the
+// Gives codes [row, block, member] and scales [row, block] for a finite matrix, whose columns are
+// first divided by any divisors. The scale is the
 // least squares fit to the codes of the best reach. A block below 2^-120, whose factor would
 // overflow, becomes zeros.
 static Ref lower_quantize_blocks(Call *k) {
@@ -153,6 +158,8 @@ static Ref lower_quantize_blocks(Call *k) {
   const DType dtype = arg_dtype(k, "out_dtype", I8);
   if (dtype != I8 && dtype != DTYPE(RX_INT, 4)) refuse(k, "the codes must be int8 or int4");
   if (!is_float(arg_dtype(k, "scale_dtype", F16))) refuse(k, "the scales must be floats");
+  if (has_arg(k, "divisors"))
+    require_shape(k, dims_of(arg(k, "divisors")), LIST(c, dim_at(w, 1)), "divisors");
   const Search q = {k, block_size(k), dtype, dtype == I8 ? 121 : 6.8, dtype == I8 ? 1 : 0.3};
   Ref shape = with_kid(c, dims_of(w), 1, simplify_dim(c, ceildiv(c, dim_at(w, 1), q.size)));
   Ref ends[2], sums[2];
@@ -165,20 +172,26 @@ static Ref lower_quantize_blocks(Call *k) {
   Ref peak = EXPR(c, "select($1 > -$0, $1, $0)", load(c, ends[0], s.at), load(c, ends[1], s.at));
   Ref units =
       yield(&s, EXPR(c, "select(abs($0) < $1, 0, -1 / $0)", peak, number(c, F32, 0x1p-120)));
-  Ref reaches = search_reaches(&q, units);
-  s = stage(k, "factors", shape);
-  Ref factors = yield(&s, mul(c, load(c, units, s.at), load(c, reaches, s.at)));
+  s = stage(k, "members", list_insert(c, shape, 2, q.size));
+  Ref members =
+      yield(&s, mul(c, member_of(&q, s.at, s.at->kid[2]), load(c, units, list_drop(c, s.at, 2))));
+  // At 4 bits plain squared error would clip the largest weights, which matter most.
+  s = stage(k, "emphasis", dims_of(members));
+  Ref emphasis = yield(
+      &s, EXPR(c, dtype == I8 ? "float32(1)" : "round(1 + 10 * $0 * $0)", load(c, members, s.at)));
+  Ref reaches = search_reaches(&q, members, emphasis);
   // Sums of integers, which are exact, so that the order of their terms changes no weight.
   for (int i = 0; i < 2; i++) {
     s = stage(k, i ? "squares" : "remainders", shape);
-    Ref steps = mul(c, member_of(&q, s.at, reduce_axis(&s, q.size)), load(c, factors, s.at));
-    sums[i] = reduce(
-        &s, K_ADD,
-        EXPR(c, i ? "$0 * $0" : "$0 * round(($1 - $0) * 256)", nearest_code(&q, steps), steps));
+    Ref at = list_insert(c, s.at, 2, reduce_axis(&s, q.size));
+    Ref steps = mul(c, load(c, members, at), load(c, reaches, s.at));
+    sums[i] = reduce(&s, K_ADD,
+                     EXPR(c, i ? "$2 * $0 * $0" : "$2 * $0 * round(($1 - $0) * 256)",
+                          nearest_code(&q, steps), steps, load(c, emphasis, at)));
   }
   s = stage(k, "scales", shape);
   Ref scale = EXPR(c, "select($2 == 0, 0, (1 + $0 / ($1 * 256)) / $2)", load(c, sums[0], s.at),
-                   load(c, sums[1], s.at), load(c, factors, s.at));
+                   load(c, sums[1], s.at), mul(c, load(c, units, s.at), load(c, reaches, s.at)));
   Ref scales = yield(&s, cast(c, arg_dtype(k, "scale_dtype", F16), scale));
   s = stage(k, "codes", list_insert(c, shape, 2, q.size));
   scale = cast(c, F32, load(c, scales, list_drop(c, s.at, 2)));
@@ -210,7 +223,7 @@ static const Op rows[] = {
     {"relaxc.round_blocks", "x: floating, block_size: int", .lower = lower_round_blocks},
     {"relaxc.quantize_blocks",
      "weight: floating[2], block_size: int, out_dtype: dtype = 'int8', "
-     "scale_dtype: dtype = 'float16'",
+     "scale_dtype: dtype = 'float16', divisors: floating[1] = None",
      .lower = lower_quantize_blocks, .flags = MOVES},
     {"relaxc.weighted_sum",
      "x1: integer, x2: integer, weight1: float, weight2: float, offset: float",

@@ -58,8 +58,15 @@ def plainly_rounded(table, dtype, reach):
 def test_the_search_beats_plain_rounding(dtype):
     table, half = normal(256, 96), 2 ** (BITS[dtype] - 1)
     found = stored(table, dtype)
-    plain = min(rms_error(plainly_rounded(table, dtype, r), table) for r in (half - 1, half))
-    assert 0.7 * plain < rms_error(found, table) < 0.96 * plain
+    # At 4 bits an error counts for more near its block's peak.
+    blocks = table.reshape(-1, 32)
+    shares = (blocks / np.abs(blocks).max(1, keepdims=True)).reshape(table.shape)
+    stress = np.sqrt(1 + 10 * shares**2) if dtype == "int4" else 1
+    error, *others = (
+        rms_error(each * stress, table * stress)
+        for each in (found, *(plainly_rounded(table, dtype, r) for r in (half - 1, half)))
+    )
+    assert 0.7 * min(others) < error < 0.96 * min(others)
     assert max(len(set(block)) for block in found.reshape(-1, 32)) <= 2 * half
 
 
@@ -73,6 +80,25 @@ def test_products_are_close_to_numpy(dtype, depth, columns, transposed):
     main = relaxc.build(module, quantize=dtype)["main"]
     for x in normal(1, depth), normal(19, depth):
         assert RMS_ERROR[dtype] / 3 < rms_error(main(x), x @ w) < 1.2 * RMS_ERROR[dtype]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_inputs_with_large_weights_do_not_coarsen_the_others(transposed):
+    sizes = np.where(np.arange(160) % 32, 1, 6).astype("f")
+    w, x = normal(160, 128) * sizes[:, None], normal(9, 160) / sizes
+    product = "R.matmul(x, R.permute_dims({%s}))" if transposed else "R.matmul(x, {%s})"
+    weights = {"w": w, "v": w[:, ::-1]}
+    weights = {name: (each.T if transposed else each).copy() for name, each in weights.items()}
+    module = program(rows_of(160), f"({product % 'w'}, {product % 'v'})", **weights)
+    found = relaxc.build(module, quantize="int4")["main"](x)
+    assert rms_error(np.hstack(found), x @ np.hstack([w, w[:, ::-1]])) < 1.1 * RMS_ERROR["int4"]
+    assert (
+        module.apply("QuantizeWeights('int4')")
+        .apply("EliminateCommonSubexpr")
+        .script()
+        .count("round_blocks(")
+        == 1
+    )
 
 
 def test_blocks_lie_along_the_sum():
@@ -220,7 +246,8 @@ def test_another_width_is_refused():
 
 X, PLAIN, SPIKY = normal(9, 128), normal(128, 128), normal(128, 160)
 # A large weight in each block, which meets an input of zero and only coarsens the others.
-PLAIN[:, ::32], SPIKY[::32] = 0, 6
+PLAIN[:, ::2] = 0
+SPIKY[np.arange(128)[:, None] % 32 == np.arange(160) % 16 * 2] = 8
 
 
 @pytest.fixture

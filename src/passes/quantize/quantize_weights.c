@@ -7,6 +7,7 @@
 // They always have the reduction last, so a table that is also a product's weight gets one set.
 #include "analysis/constants.h"
 #include "base/file.h"
+#include "passes/quantize/balance.h"
 #include "passes/quantize/drift.h"
 
 enum {
@@ -19,6 +20,7 @@ typedef struct {
   DType code;
   bool print_drift;
   Map written, stages;
+  Balancer balancer;
 } Quantizer;
 
 // ---- Which weights ----
@@ -91,7 +93,8 @@ static DType scale_dtype(Builder *b, const Quantizer *q, Ref weight) {
   if (!measure(b, weight, &peaks, 0)) return VOID;
   const double least = ldexp(peaks.least, 1 - dtype_bits(q->code));
   if (peaks.largest > 0x1p120 || least < 0x1p-120) return VOID;  // at the ends of float32 itself
-  return ldexp(peaks.largest, 1 - dtype_bits(q->code)) < 0x1p14 && least >= 0x1p-17 ? F16 : F32;
+  const double largest = ldexp(peaks.largest * MOST_BALANCE, 1 - dtype_bits(q->code));
+  return largest < 0x1p14 && least >= 0x1p-17 ? F16 : F32;
 }
 
 // ---- The codes ----
@@ -105,11 +108,11 @@ static Ref emit_transposed(Builder *b, Ref matrix) {
 }
 
 // What a matrix becomes when blocks of its rows are rounded. 16-bit floats are read as they lie.
-static Ref emit_rounded(Builder *b, const Quantizer *q, Ref matrix, DType dtype) {
+static Ref emit_rounded(Builder *b, const Quantizer *q, Ref matrix, DType dtype, Ref divisors) {
   Ctx *c = b->c;
   Ref dims = dims_of(matrix), value = value_of(b, matrix), block = i64(c, BLOCK), axis = i64(c, 1);
   Ref both = OP(b, "relaxc.quantize_blocks", is_call(value, "astype") ? operand(value, 0) : matrix,
-                block, dtype_node(c, q->code), dtype_node(c, dtype));
+                block, dtype_node(c, q->code), dtype_node(c, dtype), divisors);
   Ref codes = emit_item(b, both, 0), scales = emit_item(b, both, 1);
   codes = OP(b, "reshape", codes, with_kid(c, dims, 1, mul(c, last_of(dims_of(scales)), block)));
   if (dims_of(codes) != dims)
@@ -122,7 +125,7 @@ static Ref emit_rounded(Builder *b, const Quantizer *q, Ref matrix, DType dtype)
 // still sees the float values.
 static Ref convert(Builder *b, Ref binding, Ref value, void *quantizer) {
   Ctx *c = b->c;
-  const Quantizer *q = quantizer;
+  Quantizer *q = quantizer;
   const bool is_product = is_call(value, "matmul");
   if (!is_product && !is_call(value, "take")) return value;
   const int at = is_product;
@@ -136,10 +139,15 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *quantizer) {
   if (!dtype) return value;
   Ref rounded = NULL;
   if (is_product) {
-    Ref columns = emit_transposed(b, emit_rounded(b, q, emit_transposed(b, weight), dtype));
+    // At 8 bits the weights' error is no larger than the data's, which uneven factors would raise.
+    Ref factors =
+        q->code != I8 && dtype == F16 ? input_factors(&q->balancer, operand(old, 0)) : NONE;
+    Ref columns =
+        emit_transposed(b, emit_rounded(b, q, emit_transposed(b, weight), dtype, factors));
+    if (factors != NONE) other = OP(b, "multiply", other, factors);
     rounded = CALL_OP(c, "matmul", OP(b, "relaxc.round_blocks", other, i64(c, BLOCK)), columns);
   } else {
-    rounded = with_arg(c, value, "x", emit_rounded(b, q, weight, dtype));
+    rounded = with_arg(c, value, "x", emit_rounded(b, q, weight, dtype, NONE));
   }
   return q->print_drift ? emit_with_drift(b, value, rounded) : rounded;
 }
@@ -149,6 +157,7 @@ static Ref convert_function(Mod *m, Ref name, Ref func, void *quantizer) {
   if (is_region(func)) return func;
   Quantizer *q = quantizer;
   q->stages = find_stages(m, &q->written, with_attr(m->c, func, "num_input", NULL));
+  q->balancer = begin_balancing(m->c, func);
   return rewrite_function(m, func, convert, q);
 }
 
