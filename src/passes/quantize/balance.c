@@ -1,7 +1,6 @@
 // A block's step is set by its largest weight, and in trained models the weights of some inputs are
 // many times those of their neighbours. Dividing each input's weights by their typical size, and
-// multiplying that input by it, leaves the product as it was and the steps finer. At 4 bits it
-// takes a third off a small language model's divergence.
+// multiplying that input by it, leaves the product as it was and the steps finer.
 #include "passes/quantize/balance.h"
 
 #include "base/file.h"
