@@ -266,11 +266,18 @@ def unet(path: Path, inputs: Inputs) -> None:
 
 def ssdlite(path: Path, inputs: Inputs) -> None:
     """With the decoding of boxes and the suppression in each of 90 classes."""
+    import torch
     from torchvision.models import detection
 
-    make = partial(detection.ssdlite320_mobilenet_v3_large, weights_backbone=None)
-    network = with_random_weights(make, inputs)
-    # Scores that nearly tie may come in either order, so the boxes' own order is not compared.
+    torch.manual_seed(0)
+    network = detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
+    with_random_weights(lambda: network.backbone, inputs)
+    # Random weights would pass every box in every class, and time little but the suppression.
+    with torch.no_grad():
+        pictures = network.eval().transform(list(torch.from_numpy(inputs["x"])))[0].tensors
+        logits = network.head(list(network.backbone(pictures).values()))["cls_logits"]
+    network.score_thresh = float(logits.softmax(-1).quantile(0.99))
+    # Boxes whose scores nearly tie may come in either order, so only the scores are compared.
     export(network, path, inputs, lambda network, x: network(list(x))[0]["scores"])
 
 

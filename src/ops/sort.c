@@ -217,9 +217,10 @@ static Ref lower_true_positions(Call *k) {
   Stage s = stage(k, "nonzero", empty_list(c));
   Code code = {.c = c};
   Ref found = code_variable(&code, "found", i64(c, 0)), at = code_grid(&code, dims_of(mask));
-  code_if(&code, EXPR(c, "$0 and $1 < $2", load(c, mask, at), found, count));
+  // Every position is written, and stays only if it is true, since a branch on that is a coin toss.
+  code_if(&code, arith(c, K_LT, found, count));
   EACH (index, at) code_set(&code, load(c, result, LIST(c, i64(c, index_at), found)), index);
-  code_increment(&code, found);
+  code_set(&code, found, add(c, found, cast(c, I64, load(c, mask, at))));
   yield_code(&s, &code);
   return result;
 }

@@ -174,6 +174,11 @@ def Concat(*inputs, axis):
     for i in range(used[0].ndim):
         if i != axis:
             used = with_common_dim(used, i)
+    lengths = [x.shape[axis] for x in used]
+    if count_distinct([n for n in lengths if not is_static(n)]) > 8:
+        # In one kernel, each part's offset would be a sum of all the lengths before it.
+        y = concat_at_run_time(SequenceConstruct(*used), axis, 0)
+        return R.reshape(y, with_item(used[0].shape, axis, as_dim(sum(lengths))))
     return R.concat(used, axis)
 
 
@@ -193,6 +198,14 @@ def with_common_dim(parts, axis):
         R.reshape(x, with_item(x.shape, axis, size)) if is_input_size(d) else x
         for x, d in zip(parts, sizes)
     ]
+
+
+def count_distinct(sizes):
+    seen = []
+    for size in sizes:
+        if not [other for other in seen if other is size]:
+            seen = seen + [size]
+    return len(seen)
 
 
 @operator(1)
