@@ -128,7 +128,7 @@ def row_for(small: Case, large: Case, options: argparse.Namespace) -> tuple[list
 def operators_without_case() -> list[str]:
     text = "".join(path.read_text() for path in DEFINITIONS.glob("*.py"))
     defined = set(re.findall(r"^@operator.*\n(?:@.*\n)*def (\w+)", text, re.MULTILINE))
-    return sorted(defined - set(UNTIMED) - set(map(operator_of, cases(1))))
+    return sorted(defined - set(UNTIMED.split()) - set(map(operator_of, cases(1))))
 
 
 def main() -> int:

@@ -41,6 +41,14 @@ def test_appending_leaves_other_holders_of_a_sequence_alone(length):
     assert_agrees(model, {"x": normal(length), "a": normal(1), "b": -normal(1)}, interpret=True)
 
 
+def test_concat_of_many_parts_whose_lengths_differ():
+    feed = {f"x{n}": normal(2, n, 3) for n in range(12)}
+    shapes = {name: [2, f"{name}_length", 3] for name in feed}
+    model = one_node("Concat", feed, shapes=shapes, axis=-2)
+    assert_agrees(model, feed, interpret=True)
+    assert "sequence_concat" in relaxc.parse(model.SerializeToString()).script()
+
+
 # ---- Sorting.
 
 EXTREMES = {

@@ -185,3 +185,9 @@ def test_an_exported_group_norm_keeps_channels_last(tmp_path, groups, whole_chan
 def test_a_table_of_sines_is_stored_unless_it_is_huge(n, stored):
     module = graph(f"x + R.sin(R.astype(R.arange({n}), 'float32'))", x=(n,))
     assert ("sin" not in sum(operators(module), [])) == stored
+
+
+def test_planes_become_pixels_outside_their_band():
+    body = "y = R.image.resize2d(R.exp(x), (64, 64)); R.nn.conv2d(y, w, padding=1)"
+    found = steps(graph(body, x=(1, 3, 50, 50), w=np.ones((16, 3, 3, 3), np.float32)))
+    assert "pad" in [step.get("nest") for step in found]

@@ -27,6 +27,17 @@ static bool *find_tables(Scheduler *s) {
   return tables;
 }
 
+// A copy of planes into pixels of a few channels. A band could share only the channels with the
+// planes' producers, and that would be a single slice.
+static bool makes_pixels(Ctx *c, const Nest *n) {
+  enum { FEW_CHANNELS = 4 };
+  const int axis = n->statement || n->combiner ? -1 : contiguous_axis(c, n);
+  int runs = 0, jumps = 0;
+  if (axis >= 0 && estimate(c, n->extents->kid[axis]) <= FEW_CHANNELS)
+    count_strides(c, n->value, n->vars->kid[axis], &runs, &jumps);
+  return jumps && peel_guard(c, n->value).value->kind == K_LOAD;
+}
+
 // From the end, since a band is named by its last nest.
 void schedule_nests(Scheduler *s, Refs *out, Allowed allowed) {
   Ctx *c = s->c;
@@ -36,9 +47,10 @@ void schedule_nests(Scheduler *s, Refs *out, Allowed allowed) {
     if (taken[i] && !tables[i]) continue;
     Refs part = {0};
     s->notes = (Refs){0};
-    if (!(allowed.bands_with_products &&
-          schedule_band(s, &part, i, taken, true, allowed.threads)) &&
-        !(allowed.bands && schedule_band(s, &part, i, taken, false, allowed.threads)))
+    if (makes_pixels(c, &s->k.nests.at[i]) ||
+        (!(allowed.bands_with_products &&
+           schedule_band(s, &part, i, taken, true, allowed.threads)) &&
+         !(allowed.bands && schedule_band(s, &part, i, taken, false, allowed.threads))))
       schedule_nest(s, &part, &s->k.nests.at[i], allowed.threads);
     code = list_join(c, list_of(c, &part), code);
     notes = list_join(c, list_of(c, &s->notes), notes);

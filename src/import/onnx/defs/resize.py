@@ -65,13 +65,16 @@ def Resize(
         sizes = [scaled_size(n, factor) for n, factor in zip(extents, factors)]
     sizes = as_dims(sizes)
 
+    plain = mapping in ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
+    if wanted and plain and keep_aspect_ratio_policy == "stretch" and provably(sizes == extents):
+        return X
+
     # The common resizes of an image are one operator, which keeps its layout. It takes the scale
     # from the sizes, so that must be what was asked for.
     is_image = X.ndim == 4 and axes == range(4) and is_float(X) and sizes[:2] == X.shape[:2]
     if is_image and not exclude_outside and not antialias and keep_aspect_ratio_policy == "stretch":
         whole = exact_integer(factors[2]) and exact_integer(factors[3])
-        mappings = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
-        if mode == "linear" and (whole or wanted) and mapping in mappings:
+        if mode == "linear" and (whole or wanted) and plain:
             return R.image.resize2d(
                 X,
                 sizes[2:],
