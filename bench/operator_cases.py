@@ -241,7 +241,7 @@ def movement(k: int) -> Iterator[Case]:
 def images(k: int) -> Iterator[Case]:
     image, small = real(1, 64, 40 * k, 40), real(1, 256, 20 * k, 20)
     photo, sound = real(1, 3, 224 * k, 224), real(1, 64, 2000 * k)
-    same = {"kernel_shape": [3, 3], "pads": [1] * 4}
+    same: dict[str, Any] = {"kernel_shape": [3, 3], "pads": [1] * 4}
     yield case("Conv", image, weight(64, 64, 3, 3), **same)
     yield case("Conv/depthwise", image, weight(64, 1, 3, 3), group=64, **same)
     yield case("Conv/1d", sound, weight(64, 64, 5))
@@ -274,7 +274,7 @@ def images(k: int) -> Iterator[Case]:
     yield case("GridSample/photo", photo, between(-1, 1, 1, 224 * k, 224, 2))
     yield case("AffineGrid", real(k, 2, 3), fixed([k, 3, 224, 224]))
     regions, maps = boxes(50, 30 * k), real(1, 256, 50, 50)
-    bins = {"output_height": 7, "output_width": 7, "sampling_ratio": 2}
+    bins: dict[str, Any] = {"output_height": 7, "output_width": 7, "sampling_ratio": 2}
     yield case("RoiAlign", maps, regions, below(1, 30 * k), **bins)
     numbered = Data((30 * k, 5), lambda *how: np.insert(regions.draw(*how), 0, 0, 1))
     yield case("MaxRoiPool", maps, numbered, pooled_shape=[7, 7])
@@ -307,7 +307,7 @@ def products(k: int) -> Iterator[Case]:
     yield microsoft("Attention/microsoft", batch, weight(256, 768), weight(768), num_heads=4)
     yield microsoft("MultiHeadAttention", batch, batch, batch, num_heads=4)
     lengths, shared = (fixed([127] * k, "int32"), fixed(128, "int32")), real(k, 128, 128)
-    grouped = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+    grouped: dict[str, Any] = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
     yield microsoft("GroupQueryAttention", batch, shared, shared, None, None, *lengths, **grouped)
     ids, tables = below(128, k, 128, dtype="int32"), (weight(128, 768), weight(128, 768))
     gains = weight(768), weight(768)
@@ -344,7 +344,7 @@ def quantized(k: int) -> Iterator[Case]:
     unit, signed = (number(0.0371), fixed(120, "uint8")), (number(0.002), fixed(0, "int8"))
     coarse = number(0.31), fixed(128, "uint8")
     matrix, taps = weight_codes(768, 256), weight_codes(64, 64, 3, 3)
-    rounds = {"tolerance": 0.01}
+    rounds: dict[str, Any] = {"tolerance": 0.01}
     yield case("QuantizeLinear", x, *unit, **rounds)
     yield case("DequantizeLinear", q, *unit)
     yield case("DynamicQuantizeLinear", x, outputs=3, **rounds)

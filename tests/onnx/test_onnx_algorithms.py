@@ -24,8 +24,8 @@ def interpreted(model, feed):
 def test_a_loop_stacks_a_million_steps():
     model = parse_model(
         """g (int64 n) => (int64[?] y) {
-        y = Loop<body = b (int64 i, bool c) => (bool d, int64 j) { d = Identity(c) j = Neg(i) }>(n, )
-    }""".replace("(n, )", '(n, "")')
+        y = Loop<body = b (int64 i, bool c) => (bool d, int64 j) { d = Identity(c) j = Neg(i) }>(n, "")
+    }"""
     )
     (y,) = relaxc.backend.prepare(model).run({"n": np.array(10**6)})
     np.testing.assert_array_equal(y, -np.arange(10**6))
@@ -128,14 +128,12 @@ def test_one_build_transforms_any_length():
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
-@pytest.mark.parametrize(("given", "n"), [(6, 6), (256, 256), (700, 512), (500, 761)])
+@pytest.mark.parametrize(("given", "n"), [(6, 6), (256, 256), (700, 512), (600, 1031)])
 @pytest.mark.parametrize(
     ("wanted", "parts", "inverse", "onesided"),
     [(np.fft.rfft, 1, 0, 1), (np.fft.ifft, 2, 1, 0), (np.fft.irfft, 2, 1, 1)],
 )
 def test_each_kind_of_transform(wanted, parts, inverse, onesided, given, n, symbolic):
-    if not symbolic and n == 761 and onesided:
-        n = 1031  # beyond the largest matrix
     feed, length = {"x": normal(given, 2, parts, dtype=np.float64)}, {"n": np.array(n)}
     feed, constants = (feed | length, None) if symbolic else (feed, length)
     model = one_node("DFT", feed, constants, opset=17, axis=0, inverse=inverse, onesided=onesided)
@@ -143,6 +141,15 @@ def test_each_kind_of_transform(wanted, parts, inverse, onesided, given, n, symb
 
 
 # ---- Windows.
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("scales", [(0.25, 0.7), (0.1, 1.3)])
+def test_antialiasing_by_constant_scales(mode, scales):
+    feed, factors = {"x": normal(1, 2, 20, 10)}, {"scales": np.float32([1, 1, *scales])}
+    model = one_node("Resize", feed, factors, mode=mode, antialias=1)
+    model.graph.node[0].input.insert(1, "")
+    assert_agrees(model, feed, interpret=True)
 
 
 @pytest.mark.parametrize(

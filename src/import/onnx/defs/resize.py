@@ -100,8 +100,9 @@ def Resize(
             return x
         at = source_coordinates(mapping, n, size, factor, low, high)
         if radius:
-            shrink = number_if_constant(R.minimum(to_float32(factor), 1)) if antialias else None
-            y = interpolate(x, axis, at, radius, shrink, cubic_coeff_a, exclude_outside)
+            y = interpolate(
+                x, axis, at, radius, factor if antialias else None, cubic_coeff_a, exclude_outside
+            )
         else:
             y = R.take(
                 x, R.astype(round_coordinates(at, nearest_mode, factor), int64), axis, "clip"
@@ -187,16 +188,17 @@ def round_coordinates(at, mode, factor):
     return R.floor(at) if mode == "floor" else R.ceil(at)
 
 
-def interpolate(x, axis, at, radius, shrink, a, exclude_outside):
+def interpolate(x, axis, at, radius, antialias, a, exclude_outside):
     """A weighted sum of the samples around each coordinate: linear for a radius of 1, else cubic.
 
-    `a` is the cubic's coefficient. To antialias, the filter is stretched by 1 / `shrink`.
+    `a` is the cubic's coefficient. `antialias` is None or the axis's scale, by which the filter is
+    stretched if the axis shrinks.
     """
-    reach = radius
-    if is_static(shrink):
-        reach = exact_integer(-(-radius // shrink))
-    elif shrink:
-        reach = as_dim(integer(R.astype(R.ceil(radius / shrink), int64)))
+    shrink, reach = None, radius
+    if antialias is not None:
+        shrink = R.minimum(to_float32(antialias), 1)
+        few = [k for k in range(radius, 9) if is_static(antialias) and k * antialias >= radius]
+        reach = few[0] if few else as_dim(integer(R.astype(R.ceil(radius / shrink), int64)))
     at = R.reshape(at, at.shape + [1])
     taps = R.floor(at) + (arange(2 * reach, float32) - (reach - 1))
     t = multiply_given(R.abs(taps - at), shrink)
