@@ -125,8 +125,12 @@ def complex_product(x, w):
     return Concat(a * c - b * d, a * d + b * c, axis=-1)
 
 
-def chirp_transform(x, n, sign):
-    """Bluestein's: j * k is (j^2 + k^2 - (k - j)^2) / 2, which makes the sum a convolution."""
+def chirp_transform(X, n, sign):
+    """Bluestein's: j * k is (j^2 + k^2 - (k - j)^2) / 2, which makes the sum a convolution.
+
+    It works in float64, since three transforms and their chirps would leave noise in exact zeros.
+    """
+    x = as_tensor(X, float64)
     size = power_of_two_from(2 * n - 1)
 
     def chirp(j, way):
@@ -136,7 +140,8 @@ def chirp_transform(x, n, sign):
     at = arange(size)
     taps = fft(chirp(R.minimum(at, size - at), -sign), size, -1) / size
     spectrum = fft(complex_product(with_samples(x, n), outer), size, -1)
-    return complex_product(with_samples(fft(complex_product(spectrum, taps), size, 1), n), outer)
+    y = with_samples(fft(complex_product(spectrum, taps), size, 1), n)
+    return as_tensor(complex_product(y, outer), X)
 
 
 @operator(17)
