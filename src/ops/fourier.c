@@ -51,8 +51,8 @@ static void join_transforms(Code *code, Ref y, Ref row, Ref roots, Ref growing_s
   }
   for (int half = 1; half < radix; half *= 2)
     for (int first = 0; first < half; first++) {
-      Ref turn = EXPR(c, "($0 + $1 * $2) * $3 * $4", j, i64(c, first), span, groups,
-                      i64(c, radix / half / 2));
+      Ref run = i64(c, first), step = mul(c, groups, i64(c, radix / half / 2));
+      Ref turn = EXPR(c, "(j + run * span) * step", j, run, span, step);
       const Complex w = named(code, complex_at(c, roots, LIST(c, turn)));
       for (int i = first; i < radix; i += 2 * half) butterfly(code, &z[i], &z[i + half], w);
     }
