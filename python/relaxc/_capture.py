@@ -7,6 +7,7 @@ are first replaced by their values.
 import ast
 import builtins
 import contextvars
+import dataclasses
 import functools
 import linecache
 import re
@@ -15,7 +16,7 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ._core import Error
+from ._core import Error, Node
 from ._spelling import Spelled, spell
 
 # Set while Python evaluates a part of a script, whose own variables are then only spelled.
@@ -66,15 +67,26 @@ def _traced(function: types.FunctionType) -> Spelled:
     return Spelled(f"(lambda {', '.join(names)}: {{}})", function(*map(Spelled, names)))
 
 
+@dataclasses.dataclass
+class Script:
+    """Text for the reader, with the lines that it has in its file."""
+
+    text: str = ""
+    values: dict[str, Any] = dataclasses.field(default_factory=dict)  # that the text names
+    # The functions of `R.emit_te`, whose first argument in the text is a position in this list.
+    definitions: list[Callable[..., Any]] = dataclasses.field(default_factory=list)
+
+
 class _Capture:
     """Rewrites one definition so that it needs nothing from the Python around it."""
 
-    def __init__(self, source: Decorated, prelude: dict[str, str], arrays: dict[str, Any]) -> None:
+    def __init__(self, source: Decorated, prelude: dict[str, str], script: Script) -> None:
         """Adds to `prelude` the statements that must come first, by the name they define."""
         self.source = source
         self.scope = source.scope
         self.prelude = prelude
-        self.arrays = arrays
+        self.script = script
+        self.arrays = script.values
         self.edits: list[tuple[ast.expr, str]] = []
         self.visit(source.node, set())
 
@@ -109,6 +121,8 @@ class _Capture:
         while isinstance(callee, ast.Attribute):
             callee = callee.value
         if isinstance(callee, ast.Name) and callee.id in known:
+            if callee is getattr(node, "func", None) and isinstance(self.scope[callee.id], Node):
+                return False  # a function's variable, which the reader calls
             return True  # a helper, which may take the script's own variables
         return all(hasattr(builtins, name) and name not in bound for name in names - known)
 
@@ -121,10 +135,31 @@ class _Capture:
                 value = _traced(value)
             return spell(value, self.name_array)
         except Exception as error:
-            place = f"{self.source.filename}:{node.lineno}:{node.col_offset + 1}"
-            raise Error(f"{place}: error: cannot evaluate {ast.unparse(node)}: {error}") from error
+            raise self.failure(node, error) from error
         finally:
             IN_SCRIPT.reset(spelling)
+
+    def failure(self, node: ast.expr, error: Exception) -> Error:
+        place = f"{self.source.filename}:{node.lineno}:{node.col_offset + 1}"
+        return Error(f"{place}: error: cannot evaluate {ast.unparse(node)}: {error}")
+
+    def visit_emit_te(self, call: ast.Call, bound: set[str]) -> None:
+        function, *others = call.args
+        try:
+            code = compile(ast.Expression(function), self.source.filename, "eval")
+            self.script.definitions.append(eval(code, dict(self.scope)))
+        except Exception as error:
+            raise self.failure(function, error) from error
+        self.edits.append((function, str(len(self.script.definitions) - 1)))
+        for part in [call.func, *others, *call.keywords]:
+            self.visit(part, bound)
+
+    def is_emit_te(self, function: ast.expr) -> bool:
+        return (
+            isinstance(function, ast.Attribute)
+            and function.attr in ("emit_te", "call_te")
+            and isinstance(self.scope.get(ast.unparse(function.value)), Namespace)
+        )
 
     def visit(self, node: ast.AST, bound: set[str]) -> None:
         part: ast.AST
@@ -137,13 +172,15 @@ class _Capture:
             if isinstance(value, Decorated):  # a macro
                 name = value.node.name
                 if name not in self.prelude:
-                    self.prelude[name] = _Capture(value, self.prelude, self.arrays).text()
+                    self.prelude[name] = _Capture(value, self.prelude, self.script).text()
                 self.edits.append((node, name))
                 return
             if isinstance(value, TypeVar | Spelled):  # one symbol, however often it is used
                 self.prelude[node.id] = f"{node.id} = {spell(value, self.name_array)}\n"
                 return
-        if isinstance(node, ast.expr) and self.needs_python(node, bound):
+        if isinstance(node, ast.Call) and node.args and self.is_emit_te(node.func):
+            self.visit_emit_te(node, bound)
+        elif isinstance(node, ast.expr) and self.needs_python(node, bound):
             self.edits.append((node, self.evaluate(node, bound)))
         elif isinstance(node, ast.FunctionDef):
             parameters = _bound_names(node.args) | {
@@ -185,13 +222,13 @@ class _Capture:
         return b"".join(line.removeprefix(margin) for line in lines).decode()
 
 
-def script_text(source: Decorated) -> tuple[str, dict[str, Any]]:
-    """Gives the text, with the lines that it has in its file, and the values that it names."""
+def script_of(source: Decorated) -> Script:
     prelude: dict[str, str] = {}
-    arrays: dict[str, Any] = {}
-    text = _Capture(source, prelude, arrays).text()
+    script = Script()
+    text = _Capture(source, prelude, script).text()
     head = "".join(prelude.values())
-    return head + "\n" * (source.first_line - 1 - head.count("\n")) + text, arrays
+    script.text = head + "\n" * (source.first_line - 1 - head.count("\n")) + text
+    return script
 
 
 def _is_in_module_class(frame: types.FrameType) -> bool:

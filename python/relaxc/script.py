@@ -5,7 +5,7 @@ The decorated source goes to the same reader as a file does, and gives a `Module
 
 from typing import Any
 
-from ._capture import Decorated, Namespace, decorator, script_text
+from ._capture import Decorated, Namespace, decorator, script_of
 from ._core import Node
 from ._module import Module, parse
 
@@ -13,12 +13,12 @@ __all__ = ["from_source", "ir", "ir_module", "relax", "tir", "tirx"]
 
 
 def _read(source: Decorated) -> Module:
-    text, captured = script_text(source)
-    if not any(isinstance(value, Node) for value in captured.values()):
-        return parse(text, captured, filename=source.filename)
-    from .ir import IRModule  # whose context the nodes are in
+    script = script_of(source)
+    if not script.definitions and not any(isinstance(v, Node) for v in script.values.values()):
+        return parse(script.text, script.values, filename=source.filename)
+    from .ir.decorated import read_decorated  # in the context that the nodes are in
 
-    return IRModule.parse(text, captured, filename=source.filename)
+    return read_decorated(script, source.filename)[0]
 
 
 ir: Any = Namespace("I", "ir_module", _read)

@@ -51,16 +51,21 @@ static Ref outputs_of(const Call *k) {
   return result->kind == K_TUPLE_TYPE ? result : LIST(k->c, result);
 }
 
-static Ref infer_dps_packed(Call *k) {
+static void require_outputs(const Call *k, bool to_allocate) {
   EACH (output, outputs_of(k))
-    if (output->kind != K_TENSOR_TYPE || !dims_of(output) || !dtype_of(output))
+    if (output->kind != K_TENSOR_TYPE || !dims_of(output) || (to_allocate && !dtype_of(output)))
       refuse(k, "each output must be a tensor with a shape and a dtype, but one is %s",
              show(k->c, output));
+}
+
+static Ref infer_dps_packed(Call *k) {
+  require_outputs(k, false);
   return infer_packed(k);
 }
 
 static Ref expand_dps_packed(Call *k) {
   Ctx *c = k->c;
+  require_outputs(k, true);
   Ref callee = input(k, 0);
   Ref defined = callee->kind == K_GLOBAL ? mod_get(k->mod, callee) : NULL;
   Refs args = {0}, indices = {0};

@@ -12,9 +12,16 @@
 typedef struct {
   const char *module;  // which module of the file; NULL if there is just one
   Ref captured;        // a dict of the Python values that the script may name; may be NULL
+  Ref outer;           // a module of the functions that captured globals name; may be NULL
+  Ref answers;         // see below; NULL if there is no Python to ask
 } ReadOptions;
 
 // Gives a MODULE, verified unless the script opts out. `options` may be NULL.
+//
+// Only Python can make the kernel of an `R.emit_te`. The nth that is read takes the nth of
+// `answers`. If there are too few, this gives a question instead: a list of the positional
+// arguments and a dict of the others. The caller then reads again, with one more answer: a list of
+// the question, a name, a kernel, and a call_tir of it in the question's variables.
 Ref read_script(Ctx *c, const Source *source, const ReadOptions *options);
 // The constant arguments of a Python call, as a list in which keywords are as KW() makes them.
 // `captured` is as in ReadOptions.

@@ -214,8 +214,8 @@ def create_prim_func(ops: Sequence[Any], index_dtype_override: Any = None) -> An
     return invoke("kernel", params, statements).with_attr("global_symbol", "main")
 
 
-def call_te(builder: Any, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
-    """Adds the kernel that `function` describes to the builder's module, and gives a call of it."""
+def kernel_of(function: Callable[..., Any], *args: Any, **keywords: Any) -> tuple[str, Any, Any]:
+    """Gives a name, the kernel that `function` describes, and a call that awaits its callee."""
     name = keywords.pop("primfunc_name_hint", None) or function.__name__
     attrs = keywords.pop("primfunc_attrs", None) or {}
     operands: list[Any] = []
@@ -244,5 +244,10 @@ def call_te(builder: Any, function: Callable[..., Any], *args: Any, **keywords: 
         outputs.append(compute(each.shape, lambda *at, t=each: t[at]) if is_taken else each)
     kernel = invoke("kernel", [t.buffer for t in inputs + outputs], _statements(outputs, inputs))
     kernel, call = invoke("kernel_call", kernel, operands)
-    callee = builder.add_func(kernel.with_attr(attrs), name)
-    return Call(call.op, [callee, *call.args[1:]], call.attrs, call.ty_args)
+    return name, kernel.with_attr(attrs), call
+
+
+def call_te(builder: Any, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """Adds the kernel that `function` describes to the builder's module, and gives a call of it."""
+    name, kernel, call = kernel_of(function, *args, **keywords)
+    return Call(call.op, [builder.add_func(kernel, name), *call.args[1:]], call.attrs, call.ty_args)

@@ -15,6 +15,14 @@ NODE_FUNCTION(parse) {
   return read_module(c, str_of(a[1]), text, a[2], &options);
 }
 
+NODE_FUNCTION(read_decorated) {
+  const size_t size = a[0]->bytes->size;
+  const Source *source = new_source(c, str_of(a[1]), copy_collected(c, str_of(a[0]), size), size);
+  const ReadOptions options = {
+      .captured = a[2], .outer = a[3] == NONE ? NULL : a[3], .answers = a[4]};
+  return read_script(c, source, &options);
+}
+
 NODE_FUNCTION(load_file) { return load_tensors(c, str_of(a[0])); }
 
 NODE_FUNCTION(print) { return str(c, print_node(c, a[0])); }
@@ -66,6 +74,11 @@ const NodeFunction script_functions[] = {
      "As rx_parse, with nodes as captured values",
      parse,
      {A(STR), A(STR), A(DICT), WORDS}},
+    {"read_decorated",
+     "text, file_name, captured, outer_module, answers",
+     "A script's module, or else the arguments of the first R.emit_te that has no answer",
+     read_decorated,
+     {A(STR), A(STR), A(DICT), A(MODULE) | OR_NONE, LIST_OF(A(LIST))}},
     {"load",
      "path",
      "The constant of a .npy file, or a safetensors file's by name",

@@ -49,6 +49,7 @@ static Ref inline_kernel(Ctx *c, Inliner *in, Ref call, Ref type, const char *na
 static Ref part_for(Ctx *c, Ref value, void *inliner) {
   const Inliner *in = inliner;
   if (value->kind == K_TUPLE) return map_kids(c, list(c, value->n, value->kid), part_for, inliner);
+  if (is_call(value, "relaxc.after")) return part_for(c, operand(value, 0), inliner);
   if (value->kind == K_ITEM) return part_for(c, value->kid[ITEM_TUPLE], inliner)->kid[value->i];
   if (!map_get(&in->parts, value))
     fail(c, "%s cannot be part of a tensor expression", show(c, value));

@@ -207,6 +207,7 @@ static Val call_path(Reader *r, Arguments args) {
   const char *path = args.callee;
   const Builtin *builtin = find_builtin(path);
   if (builtin) return builtin->run(r, bind_values(r, &args, builtin->params), builtin->variant);
+  if (word_in("R.emit_te R.call_te", path)) return call_tensor_expression(r, &args);
   if (starts_with(path, "R.")) return call_operator(r, path + 2, &args);
   Val result = starts_with(path, "T.") ? call_tir_name(r, path + 2, &args) : NULL;
   DType dtype = VOID;

@@ -198,10 +198,22 @@ static void read_members(Reader *r, const Members *members) {
   for (int i = 0; i < members->n; i++) read_with_callees(r, members->at[i]);
 }
 
+typedef struct {
+  Reader *r;
+  const Members *members;
+} Reading;
+
+static void run_reading(Ctx *c UNUSED, void *arg) {
+  const Reading *reading = arg;
+  read_members(reading->r, reading->members);
+}
+
 Ref read_script(Ctx *c, const Source *source, const ReadOptions *options) {
   const Pos pos = c->pos;
   const ReadOptions given = options ? *options : (ReadOptions){0};
   Reader r = begin_reading(c, decode_source(c, source), given.captured);
+  r.answers = given.answers;
+  r.mod = mod_open(c, given.outer);
   const Definitions chosen = choose_module(&r, given.module);
   Members members = {0};
   for (int i = 0; i < chosen.n; i++) {
@@ -213,11 +225,11 @@ Ref read_script(Ctx *c, const Source *source, const ReadOptions *options) {
     else
       add_member(&r, &members, part.tree->text, part.tree, part.scope);
   }
-  read_members(&r, &members);
-  const Ref module = mod_close(r.mod);
-  if (r.checked) verify(c, module);
+  if (!protect(c, run_reading, &(Reading){&r, &members}) && !r.question) fail_again(c);
+  const Ref result = r.question ? r.question : mod_close(r.mod);
+  if (r.checked && !r.question) verify(c, result);
   c->pos = pos;
-  return module;
+  return result;
 }
 
 static Ref constant_attribute(Reader *r, Val v) {

@@ -78,6 +78,7 @@ typedef struct {
   Ctx *c;
   const Source *source;
   Ref captured;
+  Ref answers, question;  // those not yet used, and what stopped the reading; see read_script()
   Names *scope, *globals;
   Function *fn;  // NULL outside functions
   int marks;     // of the whole file
@@ -95,6 +96,7 @@ typedef struct {
   Map members;            // Python name -> global; a def -> global
   Map called_directly;    // the set of those globals
   Map assignments;        // how often the kernel being read assigns to each name
+  Map emitted;            // the kernel of an R.emit_te -> its global
   Map reordered;          // a kernel's global -> that of its form with scalars before outputs
   const char *last_name;  // that the last Relax statement bound
 } Reader;
@@ -255,6 +257,7 @@ Ref to_type(Reader *r, Val v);
 Ref to_relax(Reader *r, Val v);
 Ref to_vdevice(Reader *r, Val v);
 Val call_operator(Reader *r, const char *name, const Arguments *args);
+Val call_tensor_expression(Reader *r, const Arguments *args);
 Val apply_operator(Reader *r, const char *name, Val a, Val b);      // `b` may be NULL
 Ref add_binding(Reader *r, Ref value, const char *name, Ref type);  // `type` may be NULL
 Ref bind_variable(Reader *r, Ref var, Ref value);

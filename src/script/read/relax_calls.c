@@ -267,6 +267,46 @@ static BUILTIN(emit_value) {
   return node_value(r, add_binding(r, value, NULL, a[1] ? to_type(r, a[1]) : NULL));
 }
 
+static Ref variables_in(Ctx *c, Ref e) {
+  return list_join(c, find_all(c, e, K_VAR), find_all(c, e, K_SYM));
+}
+
+Val call_tensor_expression(Reader *r, const Arguments *args) {
+  Ctx *c = r->c;
+  current_function(r);
+  if (!r->answers)
+    fail(c, "%s runs Python, so it needs a decorator in a running program", args->callee);
+  Refs positional = {0};
+  Ref named = empty_dict(c);
+  for (int i = 0; i < args->n; i++) {
+    const Ref value = to_attribute(r, args->values[i]);
+    if (args->keywords[i])
+      named = dict_set(c, named, args->keywords[i], value);
+    else
+      PUSH(c, &positional, value);
+  }
+  const Ref question = LIST(c, list_of(c, &positional), named);
+  if (!r->answers->n) {
+    r->question = question;
+    fail(c, "%s awaits its kernel", args->callee);
+  }
+  enum { ASKED, NAME, KERNEL, CALL, PARTS };
+  const Ref answer = r->answers->kid[0], variables = variables_in(c, question);
+  r->answers = list_drop(c, r->answers, 0);
+  if (answer->n != PARTS || answer->kid[NAME]->kind != K_STR ||
+      answer->kid[KERNEL]->kind != K_KERNEL || !is_call(answer->kid[CALL], "call_tir") ||
+      variables_in(c, answer->kid[ASKED])->n != variables->n)
+    fail(c, "this is not the %s that was answered", args->callee);
+  // Each reading makes its own variables, in the same order.
+  const Ref made =
+      substitute_all(c, answer->kid[CALL], variables_in(c, answer->kid[ASKED]), variables);
+  const Ref kernel = answer->kid[KERNEL];
+  Ref callee = map_get(&r->emitted, kernel);
+  if (!callee)
+    callee = map_put(c, &r->emitted, kernel, mod_add(r->mod, str_of(answer->kid[NAME]), kernel));
+  return computed(r, with_kid(c, made, CALL_ARGS, with_kid(c, made->kid[CALL_ARGS], 0, callee)));
+}
+
 static BUILTIN(dataflow) { return tagged(r, V_FRAME, NONE); }
 
 static BUILTIN(output) {

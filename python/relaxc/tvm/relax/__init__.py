@@ -66,6 +66,12 @@ def prim_value(value: Any, dtype: Any = None) -> Any:
     return evaluate("T.cast($0, $1)" if dtype else "R.prim_value($0)", value, dtype)
 
 
+def make_shape(shape: Any) -> Any:
+    if not isinstance(shape, list | tuple):
+        raise TypeError(f"a shape is made from a list or a tuple, not a {type(shape).__name__}")
+    return ShapeExpr(shape)
+
+
 PrimValue = prim_value
 alias(__name__, "block_builder expr struct_info ty type")
 alias(__name__, "vm_build")

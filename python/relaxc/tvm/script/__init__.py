@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from ..._capture import Decorated, Namespace, decorator, script_text
+from ..._capture import Decorated, Namespace, decorator, script_of
 from ..._spelling import Spelled
 from ...ir import IRModule
+from ...ir.decorated import read_decorated
 from ...ir.operators import call_by_name
 from ...ir.types import as_type
 from .._names import absent, alias
@@ -65,8 +66,9 @@ def _only_function(module: IRModule) -> Any:
 
 
 def _read(source: Decorated) -> Any:
-    module = IRModule.parse(*script_text(source), filename=source.filename)
-    return module if isinstance(source.node, ast.ClassDef) else _only_function(module)
+    module, callees = read_decorated(script_of(source), source.filename)
+    own = [each for var, each in module.functions_items() if var.name_hint not in callees]
+    return own[0] if len(own) == 1 and not isinstance(source.node, ast.ClassDef) else module
 
 
 def from_source(program: str, extra_vars: Mapping[str, Any] | None = None, **unused: Any) -> Any:

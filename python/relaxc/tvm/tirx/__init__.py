@@ -21,8 +21,9 @@ def const(value: Any, dtype: Any = None) -> Any:
     return evaluate("T.cast($0, $1)", value, dtype or by_value)
 
 
-_FUNCTIONS = """abs atan2 ceil ceildiv cos erf exp floor floordiv floormod if_then_else log max min
-    max_value min_value pow round rsqrt sigmoid sin sqrt tanh truncdiv truncmod""".split()
+_FUNCTIONS = """abs atan2 call_extern call_intrin ceil ceildiv cos erf exp floor floordiv floormod
+    if_then_else log max min max_value min_value pow round rsqrt sigmoid sin sqrt tanh
+    truncdiv truncmod""".split()
 globals().update(SCALAR_CLASSES, **{name: getattr(_script, name) for name in _FUNCTIONS})
 alias(__name__, "expr function op")
 alias(__name__, "schedule", _schedule)
