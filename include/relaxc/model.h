@@ -202,6 +202,10 @@ static inline void rx_destroy(rx_instance *instance) {
 // the caller releases; that may outlive the instance. Otherwise *output is a tensor, or a tuple of
 // them, that the result is written into. An empty field of that tuple receives its part of the
 // result, and the caller releases the field.
+//
+// To donate an input, give it as the output that takes its place. If that is an update of the
+// input, such as a cache with new rows, only what changes is written. A call that fails may leave
+// it half done.
 static inline rx_status rx_call(rx_instance *instance, int32_t function, const rx_value *inputs,
                                 int32_t n_inputs, rx_value *output) {
   return rx_model_of(instance)->call(instance, function, inputs, n_inputs, output);

@@ -58,7 +58,11 @@ class Function:
         self.output = _ports(described[2])[0]
 
     def __call__(self, *args: Any, out: Any = None, **named: Any) -> Any:
-        """Takes inputs by position or name. The result is written into `out` if that is given."""
+        """Takes inputs by position or name. The result is written into `out` if that is given.
+
+        A None within `out` is allocated. An input that is also in `out` is donated: an update of
+        it writes only what changes.
+        """
         if named:
             rest = [port.name for port in self.inputs[len(args) :]]
             if set(named) != set(rest):

@@ -124,17 +124,26 @@ bool is_movable(Mod *m, const Map *written, Ref binding) {
   return !indirect && !uses_closure(value);
 }
 
-int *stretches_of(Mod *m, const Map *written, Ref seq) {
+static int *number_stretches(Mod *m, const Map *written, Ref seq, bool only_reorders) {
   Ref bindings = seq->kid[SEQ_BINDINGS];
   int *stretch = NEW(m->c, int, bindings->n);
   int number = 0;
   bool open = false;
   EACH (binding, bindings) {
-    const bool movable = is_movable(m, written, binding);
+    const bool computes = op_of(bound_value(binding)) && !may_alias(bound_value(binding));
+    const bool movable = is_movable(m, only_reorders && computes ? &(Map){0} : written, binding);
     if (!open || !movable || (binding->i == PLAIN) != (bindings->kid[binding_at - 1]->i == PLAIN))
       number++;
     stretch[binding_at] = number;
     open = movable;
   }
   return stretch;
+}
+
+int *stretches_of(Mod *m, const Map *written, Ref seq) {
+  return number_stretches(m, written, seq, false);
+}
+
+int *stretches_between_writes(Mod *m, const Map *written, Ref seq) {
+  return number_stretches(m, written, seq, true);
 }

@@ -54,5 +54,8 @@ bool is_movable(Mod *m, const Map *written, Ref binding);
 // Numbers the stretches of a SEQ within which bindings may be reordered and grouped. A binding that
 // is not movable is a stretch by itself, and none crosses the edge of a dataflow block.
 int *stretches_of(Mod *m, const Map *written, Ref seq);
+// Longer ones, for passes that only reorder and group. An operator that computes a new tensor is in
+// a stretch whatever it reads, since each write is still a stretch by itself.
+int *stretches_between_writes(Mod *m, const Map *written, Ref seq);
 
 #endif

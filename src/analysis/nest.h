@@ -23,6 +23,10 @@ typedef struct {
   // then summed to `part`, in their own type, and `scaled` is what that adds to the total. Else
   // NULL.
   Ref part, scaled;
+  // If set, the nest copies this buffer, and is left out when the two are the same memory.
+  Ref unless_at;
+  const struct Attention
+      *attention;                 // set by a schedule; `statement` then only shows what it touches
   const struct Product *product;  // set by a schedule once it has laid out the factors for tiles
 } Nest;
 

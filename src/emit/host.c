@@ -102,14 +102,34 @@ static Home write_builtin(Host *h, Ref call) {
   return home;
 }
 
-// The field of the function's result that `var` is: -1 for the whole, -2 for none.
-static int result_field(Host *h, Ref var) {
-  Ref result = result_of(h->func), bindings = bindings_of(h->func);
-  if (bindings->n && last_of(bindings)->kid[BIND_VAR] == result &&
-      last_of(bindings)->kid[BIND_VALUE]->kind == K_TUPLE)
-    result = last_of(bindings)->kid[BIND_VALUE];
-  if (result->kind != K_TUPLE) return result == var ? -1 : -2;
-  return list_find(result, var) >= 0 ? list_find(result, var) : -2;
+// Gives the number of the next leaf, after those of a value of this type.
+static int skip_leaves(Ref type, int leaf) {
+  if (type->kind != K_TUPLE_TYPE) return leaf + 1;
+  EACH (field, type) leaf = skip_leaves(field, leaf);
+  return leaf;
+}
+
+// Numbers the variables that are leaves of `e`, from 1.
+static int number_leaves(Host *h, const Map *values, Ref e, int leaf) {
+  Ref value = map_get(values, e);
+  if (value) return number_leaves(h, values, value, leaf);
+  if (e->kind == K_TUPLE) {
+    EACH (field, e) leaf = number_leaves(h, values, field, leaf);
+    return leaf;
+  }
+  if (e->kind == K_VAR && !map_int(&h->leaves, e)) map_put_int(h->w.c, &h->leaves, e, leaf + 1);
+  return e->kind == K_VAR ? skip_leaves(e->kid[VAR_TYPE], leaf) : leaf + 1;
+}
+
+static void find_leaves(Host *h) {
+  Map values = {0};
+  EACH (binding, bindings_of(h->func)) {
+    Ref value = binding->kid[BIND_VALUE];
+    if (value->kind == K_MATCH_CAST) value = value->kid[MATCH_VALUE];
+    if (value->kind == K_TUPLE || value->kind == K_VAR)
+      map_put(h->w.c, &values, binding->kid[BIND_VAR], value);
+  }
+  number_leaves(h, &values, result_of(h->func), 0);
 }
 
 // Whether a binding's variable borrows from what its value mentions.
@@ -142,14 +162,16 @@ static Home write_call(Host *h, Ref var, Ref call) {
   Mod *m = h->w.emitter->mod;
   Ref callee = call->kid[CALL_CALLEE], args = call->kid[CALL_ARGS], type = infer(m, call);
   if (borrows(call)) return write_view(h, call, type);
-  const bool allocates = is_call(call, "builtin.alloc_tensor");
+  const bool replaces = is_call(call, "relaxc.alloc_over");
+  const bool allocates = replaces || is_call(call, "builtin.alloc_tensor");
   if (is_call(call, "relaxc.on_device")) device_number(h->w.emitter, operand(call, 1));
   if (allocates && dims_of(type) &&
       device_number(h->w.emitter, call_arg(c, call, "storage_scope")) < 0) {
-    const int field = result_field(h, var);
+    const int leaf = (int)map_int(&h->leaves, var) - 1;
+    const char *input = replaces ? data_of(h, home_of(h, call_arg(c, call, "input"))) : "0";
     const Home home = new_slot(h, type);
-    TRY(h, "rt_new_result(t, %s, %d, %s, %s, &%s)", field < -1 ? "0" : "destination", field,
-        c_dtype(c, type->dtype), c_shape(h, dims_of(type)), home.box);
+    TRY(h, "rt_new_result_over(t, %s, %s, %d, %s, %s, &%s)", input, leaf < 0 ? "0" : "destination",
+        leaf, c_dtype(c, type->dtype), c_shape(h, dims_of(type)), home.box);
     return home;
   }
   if (allocates || is_call(call, "memory.alloc_storage") || is_call(call, "relaxc.on_device")) {
@@ -285,6 +307,7 @@ void write_function(Emitter *e, Text *out, Ref name) {
             .func = mod_get(e->mod, name)};
   DimChecks checks = {0};
   c->pos = 0;
+  find_leaves(&h);
   for (int scalars = 1; scalars >= 0; scalars--)
     EACH (param, h.func->kid[FUNC_PARAMS])
       if ((param->kind == K_SYM) == scalars)

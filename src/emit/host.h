@@ -21,6 +21,7 @@ typedef struct {
   Writer w;
   Ref name, func;
   Map homes;
+  Map leaves;  // a variable -> its place in the flattened result, from 1
   VEC(int) free_slots, temporaries;
   Refs symbols;  // in order of definition
   int n_slots;

@@ -96,7 +96,7 @@ const char *c_intrinsic(Writer *w, Ref e) {
   const DType t = e->dtype;
   if (e->i == I_CALL) return c_kernel_call(w, e);
   if (e->i == I_DOT) return c_dot(w, e);
-  if (e->i == I_LIKELY) return c_expr(w, e->kid[0]);
+  if (e->i == I_LIKELY || e->i == I_PADDING) return c_expr(w, e->kid[0]);
   if (e->i == I_REINTERPRET) return c_reinterpret(w, e);
   if (info->folds) return c_lane_reduction(w, e);
   if (info->class == EFFECT && e->i != I_PREFETCH) fail(c, "T.%s cannot be compiled", info->name);

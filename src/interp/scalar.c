@@ -299,10 +299,9 @@ static Run intrinsic_runner(Intrinsic id) {
   static const Run by_class[] = {
       [MATH] = run_math, [BITS] = run_bits, [SPECIAL] = run_reduction, [EFFECT] = run_effect};
   static const Run special[N_INTRINSICS] = {
-      [I_ISNAN] = run_isnan,    [I_REINTERPRET] = run_reinterpret,
-      [I_LIKELY] = run_first,   [I_DISTANCE] = run_distance,
-      [I_DOT] = run_dot,        [I_CHECKED] = run_checked,
-      [I_THREADS] = run_threads};
+      [I_ISNAN] = run_isnan,     [I_REINTERPRET] = run_reinterpret, [I_LIKELY] = run_first,
+      [I_PADDING] = run_first,   [I_DISTANCE] = run_distance,       [I_DOT] = run_dot,
+      [I_CHECKED] = run_checked, [I_THREADS] = run_threads};
   return special[id] ? special[id] : by_class[intrinsic_info[id].class];
 }
 

@@ -228,6 +228,10 @@ static const Op rows[] = {
     {"builtin.alloc_tensor",
      "shape: shape, dtype: dtype, runtime_device_index: prim = 0, storage_scope: str = 'global'",
      RUNS(rt_alloc_tensor, allocated)},
+    // A result that may have the memory of `input`, if the caller donates that.
+    {"relaxc.alloc_over",
+     "shape: shape, dtype: dtype, runtime_device_index: prim, storage_scope: str, input: tensor",
+     RUNS(rt_alloc_tensor, allocated), .flags = ALIASES},
     {"memory.alloc_storage",
      "size: shape, virtual_device_index: prim = 0, storage_scope: str = 'global', "
      "dtype: dtype = 'uint8'",

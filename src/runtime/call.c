@@ -204,9 +204,14 @@ static int rt_send_home(rt_thread *t, rx_value *result, const rx_value *like) {
   return 0;
 }
 
-// Replaces each part of `value` that is borrowed or shared by a copy.
-static int rt_export(rt_thread *t, rx_value *value) {
+// Replaces each part of `value` that is borrowed or shared by a copy, unless it lies where
+// `output`, which may be NULL, wants it.
+static int rt_export(rt_thread *t, rx_value *value, const rx_value *output) {
   const int32_t kind = value->kind;
+  if (output && output->kind != kind) output = NULL;
+  if (output && kind == RX_VALUE_TENSOR && value->as.tensor.data == output->as.tensor.data &&
+      !output->as.tensor.byte_offset && rt_is_dense(&output->as.tensor))
+    return 0;
   const bool has_fields = rt_has_fields(value);
   rx_value copy = {0};
   if (has_fields && !rt_is_unique(value)) {
@@ -224,7 +229,8 @@ static int rt_export(rt_thread *t, rx_value *value) {
   if (rt_enter(t, RT_NESTING_BYTES)) return 1;
   int status = 0;
   for (int64_t i = 0; i < value->as.tuple.count && !status; i++)
-    status = rt_export(t, &rt_values_in(rt_block_of(value))[i]);
+    status = rt_export(t, &rt_values_in(rt_block_of(value))[i],
+                       output && i < output->as.tuple.count ? &output->as.tuple.fields[i] : NULL);
   rt_leave(t, RT_NESTING_BYTES);
   return status;
 }
@@ -246,18 +252,6 @@ static rt_span rt_span_of(const rx_tensor *tensor) {
   return span;
 }
 
-static int64_t rt_count_overlaps(rt_span span, const rx_value *value) {
-  if (value->kind == RX_VALUE_TENSOR) {
-    const rt_span other = rt_span_of(&value->as.tensor);
-    return span.begin < other.end && other.begin < span.end;
-  }
-  int64_t count = 0;
-  if (rt_has_fields(value))
-    for (int64_t i = 0; i < value->as.tuple.count; i++)
-      count += rt_count_overlaps(span, &value->as.tuple.fields[i]);
-  return count;
-}
-
 static int rt_check_output(rt_thread *t, const rx_value *output, int depth) {
   if (output->kind == RX_VALUE_TENSOR) return rt_check_tensor(t, &output->as.tensor, "the output");
   if (output->kind == RX_VALUE_NONE && depth == 1) return 0;
@@ -269,18 +263,61 @@ static int rt_check_output(rt_thread *t, const rx_value *output, int depth) {
   return 0;
 }
 
-// Whether kernels may write straight into `part` of `output` while they read `args`.
-static bool rt_is_direct(const rx_value *part, const rx_value *output, const rx_value *args) {
-  if (part->kind == RX_VALUE_TENSOR) {
-    const rx_tensor *tensor = &part->as.tensor;
-    const rt_span span = rt_span_of(tensor);
-    return tensor->device.type == RX_CPU && tensor->data && !tensor->byte_offset &&
-           rt_is_dense(tensor) && !rt_count_overlaps(span, args) &&
-           (part == output || rt_count_overlaps(span, output) < 2);
+typedef struct {
+  const rx_value *value;
+  rt_span span;  // empty unless it is a tensor
+} rt_leaf;
+
+// Counts the leaves of a value from `count` on, and lists them unless `leaves` is NULL.
+static int64_t rt_list_leaves(const rx_value *value, rt_leaf *leaves, int64_t count) {
+  if (rt_has_fields(value)) {
+    for (int64_t i = 0; i < value->as.tuple.count; i++)
+      count = rt_list_leaves(&value->as.tuple.fields[i], leaves, count);
+    return count;
   }
-  for (int64_t i = 0; part->kind == RX_VALUE_TUPLE && i < part->as.tuple.count; i++)
-    if (!rt_is_direct(&part->as.tuple.fields[i], output, args)) return false;
-  return true;
+  const bool is_tensor = value->kind == RX_VALUE_TENSOR;
+  if (leaves)
+    leaves[count] = (rt_leaf){value, is_tensor ? rt_span_of(&value->as.tensor) : (rt_span){0}};
+  return count + 1;
+}
+
+typedef struct {
+  rx_value tuple;  // as rt_function takes it; it owns the memory of its fields
+  bool is_direct;  // whether kernels may write to all of the output
+} rt_destination;
+
+// Kernels may write straight into a dense tensor that overlaps no other of the call. One that is
+// also exactly one input, and overlaps nothing else, is donated.
+static int rt_plan_destination(rt_thread *t, const rx_value *output, const rx_value *args,
+                               rt_destination *plan) {
+  const int64_t count = rt_list_leaves(output, NULL, 0), all = rt_list_leaves(args, NULL, count);
+  rt_block *block =
+      rt_new_block(t, 0, 2 * count * (int64_t)sizeof(rx_value) + all * (int64_t)sizeof(rt_leaf));
+  if (!block) return 1;
+  rx_value *fields = memset(rt_contents(block), 0, 2 * (size_t)count * sizeof *fields);
+  rt_leaf *leaves = (rt_leaf *)(fields + 2 * count);
+  rt_list_leaves(args, leaves, rt_list_leaves(output, leaves, 0));
+  plan->tuple = (rx_value){RX_VALUE_TUPLE, &block->owner, {.tuple = {fields, count}}};
+  plan->is_direct = true;
+  for (int64_t i = 0; i < count; i++) {
+    const rx_value *leaf = leaves[i].value;
+    const rx_tensor *tensor = &leaf->as.tensor;
+    int64_t overlaps = 0, other = 0;
+    for (int64_t j = 0; j < all; j++)
+      if (j != i && leaves[i].span.begin < leaves[j].span.end &&
+          leaves[j].span.begin < leaves[i].span.end)
+        overlaps++, other = j;
+    const bool writable = leaf->kind == RX_VALUE_TENSOR && tensor->device.type == RX_CPU &&
+                          tensor->data && !tensor->byte_offset && rt_is_dense(tensor);
+    const rx_tensor *input =
+        overlaps == 1 && other >= count ? &leaves[other].value->as.tensor : NULL;
+    if (writable && !overlaps) fields[i] = *leaf;
+    if (writable && input && input->data == tensor->data &&
+        rt_has_type(input, tensor->dtype, tensor->ndim, tensor->shape))
+      fields[count + i] = *leaf;
+    plan->is_direct &= leaf->kind == RX_VALUE_NONE || (writable && !overlaps);
+  }
+  return 0;
 }
 
 static int rt_deliver(rt_thread *t, const rx_value *result, const rx_value *output) {
@@ -321,7 +358,7 @@ static int rt_fill_gaps(rt_thread *t, rx_value *result, const rx_value *output) 
     if (fields[i].kind == RX_VALUE_NONE)
       status = rt_identity(t, &result->as.tuple.fields[i], &part[i]);
   rx_release(result);  // so that the parts stand alone, and need no copy
-  status = status || rt_export(t, &parts) || rt_finish_devices(t);
+  status = status || rt_export(t, &parts, NULL) || rt_finish_devices(t);
   for (int64_t i = first; i < count && !status; i++) {
     if (fields[i].kind != RX_VALUE_NONE) continue;
     fields[i] = part[i];
@@ -337,7 +374,7 @@ static int rt_fill_gaps(rt_thread *t, rx_value *result, const rx_value *output) 
 enum { RT_CLOSURE_CALL = -1 };
 
 static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_t n_inputs,
-                  rx_value *output, rx_value *args, rx_value *result) {
+                  rx_value *output, rx_value *args, rt_destination *destination, rx_value *result) {
   const rx_model *model = t->instance->head.model;
   if (function < RT_CLOSURE_CALL || function >= model->n_functions)
     return rt_fail(t, "the model has no function number %d", (int)function);
@@ -355,17 +392,18 @@ static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_
     if (rt_import(t, &inputs[i], false, name ? name : "an input", &fields[i])) return 1;
   }
   const bool supplied = output->kind != RX_VALUE_NONE;
-  if (supplied && rt_check_output(t, output, 0)) return 1;
-  const bool direct = supplied && rt_is_direct(output, output, args);
+  if (supplied &&
+      (rt_check_output(t, output, 0) || rt_plan_destination(t, output, args, destination)))
+    return 1;
 
   const rt_program *program = model->program;
-  const int status = function < 0
-                         ? rt_invoke_closure(t, fields, result)
-                         : program->entries[function](t, fields, direct ? output : NULL, result);
+  const int status = function < 0 ? rt_invoke_closure(t, fields, result)
+                                  : program->entries[function](
+                                        t, fields, supplied ? &destination->tuple : NULL, result);
   if (status || t->failed) return 1;
   for (int32_t i = 0; i < n_inputs; i++) rt_write_back(&inputs[i], &fields[i]);
   if (program->n_devices && rt_send_home(t, result, supplied ? output : args)) return 1;
-  if (!direct && rt_export(t, result)) return 1;
+  if (!destination->is_direct && rt_export(t, result, output)) return 1;
   if (supplied)
     return rt_deliver(t, result, output) || rt_finish_devices(t) || rt_fill_gaps(t, result, output);
   if (rt_finish_devices(t)) return 1;
@@ -387,13 +425,15 @@ RT_API rx_status rt_call(rx_instance *instance, int32_t function, const rx_value
   rt_age_devices(instance);
 
   rx_value args = {0}, result = {0};
+  rt_destination destination = {0};
   rt_count_call(&instance->options, 1);
-  const int status = rt_run(t, function, inputs, n_inputs, output, &args, &result);
+  const int status = rt_run(t, function, inputs, n_inputs, output, &args, &destination, &result);
   rt_count_call(&instance->options, -1);
   if (status) rt_finish_devices(t), rt_fail(t, "the call failed");
   const rt_program *program = instance->head.model->program;
   if (status && program->after_failure) program->after_failure(t);
   rx_release(&result);
+  rx_release(&destination.tuple);
   rx_release(&args);
   atomic_store_explicit(&instance->busy, false, memory_order_release);
   return status ? RX_ERROR : RX_OK;

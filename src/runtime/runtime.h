@@ -9,7 +9,9 @@
 #include "runtime/kernel.h"
 #include "runtime/levels.h"
 
-// A Relax function. `destination` is NULL or what the caller supplied for the result.
+// A Relax function. `destination` is NULL, or a tuple with a field for each tensor that the caller
+// supplied for the result, depth first. The field is empty if kernels may not write there. After
+// those `count` fields come as many again, which hold the tensors that are also inputs.
 typedef int (*rt_function)(rt_thread *t, const rx_value *args, const rx_value *destination,
                            rx_value *out);
 // What a closure's `code` points to. It is called with its arguments, then what it captured.
@@ -78,10 +80,14 @@ RT_API void rt_release_all(rx_value *values, int64_t count);
 // Refuses negative dimensions and sizes that overflow.
 RT_API int rt_new_tensor(rt_thread *t, rx_dtype dtype, int32_t ndim, const int64_t *shape,
                          rx_value *out);
-// The same, but uses the caller's memory if `destination` (or its `field`, when that is not -1) is
-// a tensor of this type.
-RT_API int rt_new_result(rt_thread *t, const rx_value *destination, int64_t field, rx_dtype dtype,
+// The same, but uses the caller's memory if that has this type. `leaf` counts the result's tensors
+// and other leaves, depth first; -1 stands for a result that is no tuple.
+RT_API int rt_new_result(rt_thread *t, const rx_value *destination, int64_t leaf, rx_dtype dtype,
                          int32_t ndim, const int64_t *shape, rx_value *out);
+// The same for a result that may take the place of an input, if the caller has donated that.
+RT_API int rt_new_result_over(rt_thread *t, const void *input, const rx_value *destination,
+                              int64_t leaf, rx_dtype dtype, int32_t ndim, const int64_t *shape,
+                              rx_value *out);
 // A tensor over `data` that keeps `parent` alive. With a NULL parent, `data` is a weight.
 RT_API int rt_new_view(rt_thread *t, const rx_value *parent, const void *data, rx_dtype dtype,
                        int32_t ndim, const int64_t *shape, rx_value *out);

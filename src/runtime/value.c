@@ -56,19 +56,24 @@ RT_API bool rt_has_type(const rx_tensor *tensor, rx_dtype dtype, int32_t ndim,
   return true;
 }
 
-RT_API int rt_new_result(rt_thread *t, const rx_value *destination, int64_t field, rx_dtype dtype,
-                         int32_t ndim, const int64_t *shape, rx_value *out) {
-  const rx_value *place = destination;
-  if (place && field >= 0)
-    place = place->kind == RX_VALUE_TUPLE && field < place->as.tuple.count
-                ? &place->as.tuple.fields[field]
-                : NULL;
+RT_API int rt_new_result_over(rt_thread *t, const void *input, const rx_value *destination,
+                              int64_t leaf, rx_dtype dtype, int32_t ndim, const int64_t *shape,
+                              rx_value *out) {
+  const int64_t count = destination ? destination->as.tuple.count : 0, at = leaf < 0 ? 0 : leaf;
+  const rx_value *place = at < count ? &destination->as.tuple.fields[at] : NULL;
+  if (place && place[count].kind == RX_VALUE_TENSOR && place[count].as.tensor.data == input)
+    place += count;
   if (!place || place->kind != RX_VALUE_TENSOR ||
       !rt_has_type(&place->as.tensor, dtype, ndim, shape))
     return rt_new_tensor(t, dtype, ndim, shape, out);
   *out = rx_tensor_value(place->as.tensor.data, 0, 0, ndim, place->as.tensor.shape);
   out->as.tensor.dtype = dtype;
   return 0;
+}
+
+RT_API int rt_new_result(rt_thread *t, const rx_value *destination, int64_t leaf, rx_dtype dtype,
+                         int32_t ndim, const int64_t *shape, rx_value *out) {
+  return rt_new_result_over(t, NULL, destination, leaf, dtype, ndim, shape, out);
 }
 
 RT_API int rt_new_view(rt_thread *t, const rx_value *parent, const void *data, rx_dtype dtype,

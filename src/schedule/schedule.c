@@ -7,6 +7,7 @@ static Ref count_flops(Scheduler *s) {
   Ref total = i64(c, 0);
   for (int i = 0; i < s->k.nests.n; i++) {
     const Nest *n = &s->k.nests.at[i];
+    if (n->attention) total = add(c, total, attention_flops(c, n));
     if (n->statement || (!n->combiner && n->value->kind == K_LOAD)) continue;
     total = simplify_dim(
         c, add(c, total, mul(c, product(c, n->extents), i64(c, 1 + is_sum_of_products(n)))));
@@ -67,12 +68,15 @@ static void learn_least_sizes(Scheduler *s) {
 static Ref schedule_body(Scheduler *s) {
   Ctx *c = s->c;
   learn_least_sizes(s);
+  if (!s->device) find_attention(s);
   inline_nests(s);
+  s->overwritable = find_overwritable(s);
   Ref flops = count_flops(s);
   Refs body = s->k.checks, code = {0};
   for (Nest *n = s->k.nests.at; n < s->k.nests.at + s->k.nests.n; n++)
     if (!n->statement) {
       set_nest_parts(n, rewrite(c, nest_parts(c, n), avoid_division, NULL));
+      set_nest_parts(n, rewrite(c, nest_parts(c, n), without_padding_marks, NULL));
       hoist_invariants(s, &body, n, is_rounded_size);
     }
   if (s->device) {
@@ -139,6 +143,8 @@ Scheduled schedule_kernel(Mod *m, Ref kernel, const ScheduleOptions *options) {
   EACH (param, s.k.params)
     if (list_find(options->weights, param) < 0 || mentions(c, body, param)) PUSH(c, &params, param);
   kernel = with_attr(c, with_attr(c, kernel, "global_symbol", NULL), SCHEDULED, boolean(c, true));
+  if (s.overwritable)
+    kernel = with_attr(c, kernel, MAY_OVERWRITE, i64(c, refs_find(&params, s.overwritable)));
   s.result.kernel = with_kids(c, kernel, (Ref[]){list_of(c, &params), attrs_of(kernel), body});
   s.result.old_params = s.k.params;
   return s.result;

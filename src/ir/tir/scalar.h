@@ -50,6 +50,8 @@ enum {
   X(ISNAN, "isnan", 1, SPECIAL, , )                                                                \
   X(REINTERPRET, "reinterpret", 1, SPECIAL, , )                                                    \
   X(LIKELY, "likely", 1, SPECIAL, , )                                                              \
+  /* Its operand. But an element that is only padding may stay as it was in a donated tensor. */   \
+  X(PADDING, "padding", 1, SPECIAL, , .flags = NOT_IN_TVM)                                         \
   /* (i, n): i, or an error unless 0 <= i < n */                                                   \
   X(CHECKED, "checked_index", 2, SPECIAL, , .flags = NOT_IN_TVM)                                   \
   /* (a, b): the bytes from one handle's address to the other's, as int64 */                       \

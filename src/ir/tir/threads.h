@@ -12,6 +12,9 @@
 // A scheduled kernel's body is one attribute statement with this key, whose value counts its
 // floating-point operations.
 #define FLOPS "relaxc.flops"
+// The position of the operand that a scheduled kernel's one output may share all its memory with,
+// if the two have one shape.
+#define MAY_OVERWRITE "relaxc.may_overwrite"
 // A parallel loop with this annotation runs on one thread unless the condition in it holds.
 #define WORTH_THREADS "relaxc.worth_threads"
 

@@ -1,7 +1,7 @@
 #include "passes/fuse/fusion.h"
 
 Grouping begin_grouping(Mod *m, const Map *written, Ref seq) {
-  Grouping g = {m, flow_of(m->c, seq, NULL), stretches_of(m, written, seq), NULL};
+  Grouping g = {m, flow_of(m->c, seq, NULL), stretches_between_writes(m, written, seq), NULL};
   g.group = NEW(m->c, int, g.flow.n + 1);
   for (int i = 0; i <= g.flow.n; i++) g.group[i] = -1;
   return g;

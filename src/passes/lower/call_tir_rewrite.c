@@ -1,12 +1,13 @@
 // CallTIRRewrite: allocating a kernel's outputs, and calling it directly.
 #include "analysis/calls.h"
-#include "analysis/flow.h"
+#include "analysis/donation.h"
 #include "ir/tir/threads.h"
 #include "passes/pass.h"
 
 typedef struct {
   bool for_build;
-  Map given;  // the set of parameters that only callers outside the module give
+  Map given;     // the set of parameters that only callers outside the module give
+  Map replaced;  // see find_replaced_inputs()
 } Rewriter;
 
 static Ref allocate_output(Builder *b, Ref type, Ref scope, Refs *args) {
@@ -29,16 +30,28 @@ static Ref writable(Builder *b, const Rewriter *s, Ref tensor) {
   return !s->for_build && map_get(&s->given, tensor) ? tensor : OP(b, "relaxc.writable", tensor);
 }
 
-static Ref call_kernel_directly(Builder *b, const Rewriter *s, Ref value) {
+static Ref allocate_over(Builder *b, Ref type, Ref input, Refs *args) {
+  Ctx *c = b->c;
+  Ref allocation = CALL_OP(c, "relaxc.alloc_over", type->kid[TENSOR_SHAPE],
+                           dtype_node(c, type->dtype), i64(c, 0), str(c, "global"), input);
+  PUSH(c, args, emit(b, allocation, "alloc"));
+  return args->at[args->n - 1];
+}
+
+static Ref call_kernel_directly(Builder *b, const Rewriter *s, Ref var, Ref value) {
   Ctx *c = b->c;
   const bool inplace = is_call(value, "call_tir_inplace");
-  Ref type = infer(b->mod, value), device = attr(mod_get(b->mod, operand(value, 0)), DEVICE);
+  Ref type = infer(b->mod, value), kernel = mod_get(b->mod, operand(value, 0));
   Refs args = {0}, outputs = {0};
   push_all(c, &args, call_arg(c, value, "args"));
   EACH (output, type->kind == K_TUPLE_TYPE ? type : LIST(c, type)) {
     const int64_t index = inplace ? call_arg(c, value, "inplace_indices")->kid[output_at]->i : -1;
     if (index >= 0) args.at[index] = writable(b, s, args.at[index]);
-    PUSH(c, &outputs, index < 0 ? allocate_output(b, output, device, &args) : args.at[index]);
+    PUSH(c, &outputs,
+         index >= 0 ? args.at[index]
+         : map_get(&s->replaced, var)
+             ? allocate_over(b, output, args.at[attr(kernel, MAY_OVERWRITE)->i], &args)
+             : allocate_output(b, output, attr(kernel, DEVICE), &args));
   }
   emit(b, call(c, operand(value, 0), list_of(c, &args)), "_");
   return type->kind == K_TUPLE_TYPE ? tuple(c, outputs.n, outputs.at) : outputs.at[0];
@@ -61,7 +74,8 @@ static Ref rewrite_call(Builder *b, Ref binding, Ref value, void *arg) {
   const bool to_host = !s->for_build && is_call(value, "call_dps_packed");
   if (!to_host && !is_call(value, "call_tir_inplace") && !is_call(value, "call_tir")) return value;
   b->dataflow = false;
-  Ref result = to_host ? call_host_directly(b, value) : call_kernel_directly(b, s, value);
+  Ref result = to_host ? call_host_directly(b, value)
+                       : call_kernel_directly(b, s, bound_var(binding), value);
   return s->for_build ? result : emit(b, result, name_of(bound_var(binding)));
 }
 
@@ -71,8 +85,10 @@ static Ref run(Ctx *c, Ref module, Ref args) {
   Map called = {0};
   add_to_set(c, &called, find_all(c, module, K_GLOBAL));
   EACH (name, relax_function_names(m))
-    if (!map_get(&called, global(c, str_of(name))))
+    if (!map_get(&called, global(c, str_of(name)))) {
       add_to_set(c, &s.given, mod_get(m, name)->kid[FUNC_PARAMS]);
+      if (s.for_build) find_replaced_inputs(m, mod_get(m, name), &s.replaced);
+    }
   return rewrite_module(c, module, rewrite_call, &s);
 }
 

@@ -16,7 +16,8 @@ typedef struct {
   Scheduled result;
   Map views;  // buffer -> the same as one dimension
   Facts facts;
-  Refs notes;  // a dict for each nest so far
+  Ref overwritable;  // see find_overwritable()
+  Refs notes;        // a dict for each nest so far
 } Scheduler;
 
 // Work below this many operations is not worth waking other threads for.
@@ -86,6 +87,13 @@ void emit_with_temps(Scheduler *s, Refs *out, Ref code);
 void emit_view(const Scheduler *s, Refs *out, Ref buffer);  // its flat view, if it has one
 // The loop, or one within it, as a PARALLEL one if it has `least_work` and that is safe.
 Ref parallelize(Ctx *c, Ref statement, double least_work);
+
+// ---- overwrite.c ----
+
+// The input that may be the same memory as the output, or NULL. Marks a nest that then need not
+// run.
+Ref find_overwritable(Scheduler *s);
+Ref without_padding_marks(Ctx *c, Ref e, void *unused);  // for rewrite()
 
 // ---- by_hand.c ----
 

@@ -3,7 +3,9 @@
 
 static void schedule_nest(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
   if (n->pos) s->c->pos = n->pos;
-  if (n->statement)
+  if (n->attention)
+    schedule_attention(s, out, n, parallel);
+  else if (n->statement)
     schedule_as_written(s, out, n);
   else if (list_find(spatial_extents(s->c, n), i64(s->c, 0)) < 0)
     (n->product ? schedule_product : schedule_loops)(s, out, *n, parallel);
@@ -38,6 +40,15 @@ static bool makes_pixels(Ctx *c, const Nest *n) {
   return jumps && peel_guard(c, n->value).value->kind == K_LOAD;
 }
 
+static void schedule_copy(Scheduler *s, Refs *out, const Nest *n, bool parallel) {
+  Ctx *c = s->c;
+  Refs copy = {0};
+  schedule_nest(s, &copy, n, parallel);
+  if (s->notes.n) add_note(s, "copy", "left out if its input is donated");
+  Ref distance = INTRIN(c, I_DISTANCE, address(c, n->unless_at, NONE), address(c, n->buffer, NONE));
+  emit_if(s, out, EXPR(c, "$0 != 0", distance), &copy);
+}
+
 // From the end, since a band is named by its last nest.
 void schedule_nests(Scheduler *s, Refs *out, Allowed allowed) {
   Ctx *c = s->c;
@@ -47,10 +58,12 @@ void schedule_nests(Scheduler *s, Refs *out, Allowed allowed) {
     if (taken[i] && !tables[i]) continue;
     Refs part = {0};
     s->notes = (Refs){0};
-    if (makes_pixels(c, &s->k.nests.at[i]) ||
-        (!(allowed.bands_with_products &&
-           schedule_band(s, &part, i, taken, true, allowed.threads)) &&
-         !(allowed.bands && schedule_band(s, &part, i, taken, false, allowed.threads))))
+    if (s->k.nests.at[i].unless_at)
+      schedule_copy(s, &part, &s->k.nests.at[i], allowed.threads);
+    else if (makes_pixels(c, &s->k.nests.at[i]) ||
+             (!(allowed.bands_with_products &&
+                schedule_band(s, &part, i, taken, true, allowed.threads)) &&
+              !(allowed.bands && schedule_band(s, &part, i, taken, false, allowed.threads))))
       schedule_nest(s, &part, &s->k.nests.at[i], allowed.threads);
     code = list_join(c, list_of(c, &part), code);
     notes = list_join(c, list_of(c, &s->notes), notes);

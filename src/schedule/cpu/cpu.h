@@ -32,6 +32,11 @@ Ref vectorize_marked_loops(Scheduler *s, Ref body);
 
 // ---- The schedules. Each appends the code for one nest, or for several. ----
 
+// Replaces each product, softmax and product that suits it by one nest, for schedule_attention().
+void find_attention(Scheduler *s);
+void schedule_attention(Scheduler *s, Refs *out, const Nest *nest, bool parallel);
+Ref attention_flops(Ctx *c, const Nest *nest);
+
 // Gives the matrix products their packed operands, adding the nests that make them.
 void pack_operands(Scheduler *s);
 void schedule_product(Scheduler *s, Refs *out, Nest nest, bool parallel);
