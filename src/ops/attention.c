@@ -1,5 +1,5 @@
 // Attention, as matrix products around a softmax.
-#include "ops/axes.h"
+#include "ops/code.h"
 
 // Which of the sequences that begin at `starts` holds `position`: gives a buffer over positions.
 static Ref sequence_numbers(Call *k, Ref starts, Ref length) {
@@ -97,6 +97,34 @@ static Ref expand_attention(Call *k) {
   return OP(b, "permute_dims", mixed, INTS(c, 0, 2, 1, 3));
 }
 
+// A cache of `capacity` positions, as [batch, head, position, feature]. Each sequence has `starts`
+// positions from `past`, then its new rows, and then zeros.
+static Ref lower_append_to_cache(Call *k) {
+  Ctx *c = k->c;
+  Ref rows = input(k, 0), starts = input(k, 1), past = arg(k, "past");
+  Ref capacity = cast(c, I64, arg(k, "capacity")), zero = number(c, rows->dtype, 0);
+  require_equal(k, dim_at(starts, 0), dim_at(rows, 0), "the number of sequences");
+  Stage s = stage(k, "keep", with_kid(c, dims_of(rows), 2, capacity));
+  Ref kept = zero;
+  if (past != NONE) {
+    require_same_dtype(k, rows, past);
+    require_shape(k, dims_of(past), with_kid(c, dims_of(rows), 2, dim_at(past, 2)), "past");
+    Ref end = EXPR(c, "min(int64($0[$1]), $2)", starts, s.at->kid[0], dim_at(past, 2));
+    kept = if_then_else(c, arith(c, K_LT, s.at->kid[2], end), load(c, past, s.at),
+                        INTRIN(c, I_PADDING, zero));
+  }
+  Ref cache = yield(&s, kept);
+  s = stage(k, "append", list_drop(c, dims_of(rows), 3));
+  Code code = {.c = c};
+  Ref position = code_let(&code, "position",
+                          EXPR(c, "int64($0[$1]) + $2", starts, s.at->kid[0], s.at->kid[2]));
+  code_if(&code, EXPR(c, "0 <= position and position < capacity", position, capacity));
+  Ref at = list_insert(c, s.at, 3, code_for(&code, dim_at(rows, 3)));
+  code_set(&code, load(c, cache, with_kid(c, at, 2, position)), load(c, rows, at));
+  yield_code(&s, &code);
+  return cache;
+}
+
 static void complete_attention(Call *k) {
   k->op = find_op(k->c, has_arg(k, "bias") ? "nn.attention_bias" : "nn.attention");
 }
@@ -125,6 +153,9 @@ static const Op rows[] = {
      "max_seqlen_q: value, seqstart_k: integer[1] = None, max_seqlen_k: value = None, "
      "scale: float = None, " MASK,
      .expand = expand_attention, .complete = complete_var_len},
+    {"relaxc.append_to_cache",
+     "rows: tensor[4], starts: integer[1], capacity: prim, past: tensor[4] = None",
+     .lower = lower_append_to_cache, .flags = MOVES},
     {"relaxc.attention_mask",
      "shape: shape, seqstart_q: integer[1] | None, seqstart_k: integer[1] | None, dtype: "
      "dtype, " MASK,

@@ -84,7 +84,8 @@ class LanguageModel:
 
     def _run(self, tokens: list[int]) -> Array:
         ids = np.array([tokens], np.int64)
-        logits, self._caches = self._main(ids, Shape([self.position]), self._caches)
+        # The caches are donated, so only their new rows are written.
+        logits, _ = self._main(ids, Shape([self.position]), self._caches, out=(None, self._caches))
         self._tokens += tokens
         return logits[0]  # type: ignore[no-any-return]
 

@@ -370,13 +370,18 @@ def GroupQueryAttention(
     batch, heads, n, _ = q.shape
     used = vector_on_axis(as_tensor(lasts), 0, 4) + 1
     capacity = as_dim(max(integer(length), past_key.shape[2] if past_key else 0))
-    n_past = R.where(as_tensor(R.reshape(length, [])) == n, 0, used - n)
+    is_first_prompt = as_tensor(R.reshape(length, [])) == n
+    n_past = R.where(is_first_prompt, 0, used - n)
     positions = n_past + query_positions(q)
     if do_rotary:
-        at = position_ids or R.reshape(positions, [batch, n])
+        at = R.reshape(positions, [batch, n])
+        if position_ids:
+            first = slice_axis(slice_axis(position_ids, 0, 0, 1), 1, 0, 1)
+            at = R.where(is_first_prompt, first + at, position_ids)
         q, k = [rotate_by_table(x, cos, sin, at, rotary_interleaved) for x in [q, k]]
-    k = write_cache(past_key, k, n_past, capacity)
-    v = write_cache(past_value, v, n_past, capacity)
+    starts = R.reshape(n_past, [batch])
+    k = R.relaxc.append_to_cache(k, starts, capacity, past_key)
+    v = R.relaxc.append_to_cache(v, starts, capacity, past_value)
 
     scores = soft_cap(attention_scores(widen(q), widen(k), scale), softcap)
     allowed = keys_in_window(positions, capacity, local_window_size - 1, 0)
@@ -388,21 +393,11 @@ def GroupQueryAttention(
     sink = vector_on_axis(widen(sink), 1, 4) or (smooth_softmax == 1 and as_tensor(0, scores))
     if sink:
         scores = Concat(scores, R.broadcast_to(sink, [batch, heads, n, 1]), axis=3)
-    p = slice_axis(R.nn.softmax(scores), 3, 0, capacity)
-    y = R.where(R.max(allowed, [3], True), weigh_values(p, widen(v)), 0)
+    p = R.nn.softmax(scores)
+    y = weigh_values(slice_axis(p, 3, 0, capacity) if sink else p, widen(v))
+    oldest = R.maximum(positions - local_window_size + 1, 0) if local_window_size > 0 else 0
+    y = R.where((positions >= oldest) & (used > oldest), y, 0)
     return [merge_heads(as_tensor(y, Q)), k, v]
-
-
-def write_cache(past, x, n_past, capacity):
-    """A cache of `capacity` positions: `n_past` from `past`, then those of `x`, then zeros."""
-    n = x.shape[2]
-    slot = vector_on_axis(arange(capacity), 2, 4) - n_past
-    rows = R.broadcast_to(clamp(slot, 0, n - 1), [x.shape[0], x.shape[1], capacity, 1])
-    new = R.gather_nd(x, rows, 2)
-    # Files give the past's head size a name of its own, which would be taken to broadcast.
-    past = past and R.reshape(past, with_item(past.shape, 3, x.shape[3]))
-    old = Pad(past, [0, capacity - past.shape[2]], 0, [2]) if past else 0
-    return R.where(slot < 0, old, R.where(slot < n, new, 0))
 
 
 # ---- Quantized operators.
