@@ -1,11 +1,12 @@
 #include "target/dot.h"
 
-// `class` is the registers' constraint. A sum is added in C: in assembly, it would make gcc spill.
+// `class` is the registers' constraint. A sum is added in C: in assembly, it would make gcc spill. So
+// would reordering the additions, which the empty statement after each one prevents.
 #define ACCUMULATES(instruction, class) \
   0, "__asm__(\"" instruction "\" : \"+" class "\"(total) : \"" class "\"(a), \"" class "\"(b));"
 #define SUMS(instruction, written, read)                                                    \
   1, "__typeof__(total) sum; __asm__(\"" instruction "\" : \"=" written "\"(sum) : \"" read \
-     "\"(a), \"" read "\"(b)); total += sum;"
+     "\"(a), \"" read "\"(b)); total += sum; __asm__(\"\" : \"+" read "\"(total));"
 #define X86 " %2, %1, %0"
 #define NEON " %0.4s, %1.16b, %2.16b"
 
