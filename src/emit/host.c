@@ -104,6 +104,7 @@ static Home write_builtin(Host *h, Ref call) {
 
 // Gives the number of the next leaf, after those of a value of this type.
 static int skip_leaves(Ref type, int leaf) {
+  if (type->kind == K_ANY_TYPE) return MAX_FIELDS;  // it may be a tuple, so the count is lost
   if (type->kind != K_TUPLE_TYPE) return leaf + 1;
   EACH (field, type) leaf = skip_leaves(field, leaf);
   return leaf;

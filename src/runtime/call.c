@@ -315,7 +315,7 @@ static int rt_plan_destination(rt_thread *t, const rx_value *output, const rx_va
     if (writable && input && input->data == tensor->data &&
         rt_has_type(input, tensor->dtype, tensor->ndim, tensor->shape))
       fields[count + i] = *leaf;
-    plan->is_direct &= leaf->kind == RX_VALUE_NONE || (writable && !overlaps);
+    plan->is_direct &= writable && !overlaps;
   }
   return 0;
 }

@@ -1,7 +1,7 @@
 #include "target/dot.h"
 
-// `class` is the registers' constraint. A sum is added in C: in assembly, it would make gcc spill. So
-// would reordering the additions, which the empty statement after each one prevents.
+// `class` is the registers' constraint. A sum is added in C: in assembly, it would make gcc spill.
+// So would reordering the additions, which the empty statement after each one prevents.
 #define ACCUMULATES(instruction, class) \
   0, "__asm__(\"" instruction "\" : \"+" class "\"(total) : \"" class "\"(a), \"" class "\"(b));"
 #define SUMS(instruction, written, read)                                                    \

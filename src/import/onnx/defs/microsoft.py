@@ -360,8 +360,15 @@ def GroupQueryAttention(
     do_rotary=0,
     rotary_interleaved=0,
     smooth_softmax=0,
+    causal=1,
+    qk_output=0,
+    k_quant_type="NONE",
+    v_quant_type="NONE",
+    kv_cache_bit_width=0,
 ):
     """The caches may be longer than what they hold, which `lasts` tells for each sequence."""
+    assert qk_output == 0, "the scores cannot be an output"
+    assert k_quant_type == "NONE" and v_quant_type == "NONE", "the caches cannot be quantized"
     counts = [num_heads, kv_num_heads, kv_num_heads]
     if K:
         q, k, v = [split_heads(x, count) for x, count in zip([Q, K, V], counts)]
@@ -384,8 +391,8 @@ def GroupQueryAttention(
     v = R.relaxc.append_to_cache(v, starts, capacity, past_value)
 
     scores = soft_cap(attention_scores(widen(q), widen(k), scale), softcap)
-    allowed = keys_in_window(positions, capacity, local_window_size - 1, 0)
-    allowed = allowed & (key_positions(capacity) < used)
+    allowed = keys_in_window(positions, capacity, local_window_size - 1, 0 if causal else -1)
+    allowed = and_given(allowed, key_positions(capacity) < used)
     if extra:
         scores = scores + Pad(widen(extra), [0, capacity - extra.shape[3]], 0, [3])
     scores = scores + mask_to_bias(allowed, scores)
