@@ -148,7 +148,7 @@ def test_group_query_attention_with_shared_buffers(tmp_path):
                 binding.bind_ortvalue_output(f"new_{name}", cache)
             session.run_with_iobinding(binding)
             results.append(binding.copy_outputs_to_cpu()[0])
-        return results + [cache.numpy() for cache in caches]
+        return results + [cache.numpy().copy() for cache in caches]
 
     for ours, theirs in zip(decode(relaxc.onnxruntime), decode(onnxruntime), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
