@@ -2,7 +2,7 @@
 // rows, along its features, so neither needs a packed or converted copy.
 #include "schedule/cpu/attention/attention.h"
 
-enum { VECTORS_AT_ONCE = 4, KEYS_AHEAD = 16 };
+enum { VECTORS_AT_ONCE = 4, KEYS_AHEAD = 16, MOST_UNROLLED = 16 };
 
 static Ref in_vector(const AttentionTask *t, Ref e, const Lanes *lanes) {
   return vectorize(t->s, LIST(t->s->c, e), lanes)->kid[0];
@@ -105,6 +105,8 @@ void emit_dots(const AttentionTask *t, Refs *out, Ref row, Ref start, Ref count)
   for (int i = 0; i < t->tile_rows * KEYS_AT_ONCE; i++)
     PUSH(c, &dots.totals, new_local(s, &body, "total", number(c, with_lanes(F32, t->lanes), 0)));
   emit_vector_loop(s, &body, a->depth, i64(c, 0), a->n_depth, t->lanes, add_dots, &dots);
+  for (int i = 0; i < body.n && a->n_depth->i <= (int64_t)MOST_UNROLLED * t->lanes; i++)
+    if (body.at[i]->kind == K_FOR) body.at[i] = with_i(c, body.at[i], UNROLLED);
   for (int i = 0; i < t->tile_rows; i++) {
     Ref sums = sum_each(s, &body, dots.totals.at + (ptrdiff_t)i * KEYS_AT_ONCE);
     Ref at = add(c, mul(c, add(c, row, i64(c, i)), t->stride), offset);
