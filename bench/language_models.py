@@ -120,6 +120,8 @@ def measure_speed(title: str, specs: dict[str, Spec], threads: int, args: Any) -
     with contextlib.ExitStack() as stack:
         workers = {}
         for name, spec in specs.items():
+            with started(spec, threads, context) as first:  # so that no peak includes a build
+                first.ask("prompt", 1)
             workers[name] = stack.enter_context(started(spec, threads, context))
             workers[name].ask("decode", 16, 2)
         for task, call in tasks.items():

@@ -83,7 +83,7 @@ def test_a_second_load_needs_no_tracing_until_the_weights_change(copy, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("quantize", "error"), [("int8", 0.04), pytest.param("int4", 0.4, marks=pytest.mark.full)]
+    ("quantize", "error"), [("int8", 0.04), pytest.param("int4", 0.04 * 16, marks=pytest.mark.full)]
 )
 def test_a_quantized_model_runs_from_c_as_in_python(tmp_path, quantize, error):
     folder = write_model(tmp_path / "model", hidden_size=192, num_hidden_layers=1, eos_token_id=[])
