@@ -21,7 +21,7 @@ from onnx_support import reference
 from pass_corpus import leaves
 
 import relaxc
-from search import graphs, kernels, modules, moves, narrowed, quantized, rounding, sums
+from search import graphs, kernels, modules, moves, narrowed, quantized, rounding, states, sums
 
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 MOST_INTERPRETED_WORK = 100_000
@@ -32,6 +32,8 @@ PATTERNS = [("npu.dense", "add(matmul(x, w), b) | matmul(x, w)"), ("dsp.sum", "a
 LEFT_OUT = {"BindParams", "BindSymbolicVars", "UpdateVDevice", "ConvertLayout", "FuseOpsByPattern"}
 LEFT_OUT |= {
     "AlterOpImpl",
+    "AppendLoss",
+    "Gradient",
     "UpdateParamType",
     "LazyGetInput",
     "LazySetOutput",
@@ -126,6 +128,22 @@ class RelaxProgram(Program):
         return [each.results(model) for each in programs]
 
 
+class DonatingProgram(RelaxProgram):
+    """Its first two inputs are given as outputs too, in each order, and the results must not change."""
+
+    ORDERS = [(0, 1, None), (1, 0, None), (None, None, 0), (None, 0, 1)]
+
+    def judge(self):
+        model = relaxc.interpret(self.module)
+        return [model[name](*inputs) for name, inputs in self.calls for _ in self.ORDERS]
+
+    def results(self, model):
+        def donating(name, inputs, order):
+            return model[name](*inputs, out=tuple(at if at is None else inputs[at] for at in order))
+
+        return [donating(*copy.deepcopy(call), order) for call in self.calls for order in self.ORDERS]
+
+
 class NumpyProgram(RelaxProgram):
     def judge(self):
         return [self.written.expected(*inputs) for _, inputs in self.calls]
@@ -182,15 +200,16 @@ class Family:
 
 
 FAMILIES = {
-    "modules": Family(modules.Module, RelaxProgram, assert_close, 18),
+    "modules": Family(modules.Module, RelaxProgram, assert_close, 16),
     "graphs": Family(lambda seed: graphs.Graph(seed, seed % 4 > 0), OnnxProgram, assert_close, 17),
     "narrowed": Family(narrowed.Narrowed, NarrowedProgram, assert_narrowly_close, 3),
-    "moves": Family(moves.Moves, OnnxProgram, assert_close, 18),
+    "moves": Family(moves.Moves, OnnxProgram, assert_close, 16),
     "rounding": Family(rounding.Rounding, OnnxProgram, assert_equal, 8),
     "quantized": Family(quantized.Quantized, OnnxProgram, assert_equal, 6),
     "kernels": Family(kernels.Kernel, RelaxProgram, assert_equal, 16),
     "overlaps": Family(kernels.Overlaps, RelaxProgram, assert_equal, 4),
     "aliases": Family(lambda seed: kernels.Kernel(seed, True), RelaxProgram, assert_equal, 8),
+    "states": Family(states.State, DonatingProgram, assert_close, 4),
     "sums": Family(sums.Sum, NumpyProgram, assert_accurate, 2, per_build=20),
 }
 

@@ -18,6 +18,7 @@ SLICES = {
     "kernels": 200,
     "overlaps": 60,
     "aliases": 100,
+    "states": 50,
     "sums": 24,
 }
 
