@@ -43,7 +43,7 @@ test: $(VENV)/installed
 # The peers and PyTorch, which exports the models, get an environment of their own.
 .venv-bench/installed: bench/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --disable-pip-version-check -r $<
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
 	touch $@
 
 # The tests that need PyTorch or another large package.

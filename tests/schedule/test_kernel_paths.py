@@ -270,7 +270,7 @@ def test_strips_prefetch_a_picture_that_outgrows_the_cache(side, prefetches):
         ("R.nn.relu(R.matmul(x, x))", ["gpu product"]),
         ("R.tanh(R.exp(x))", ["gpu points"]),
         ("R.nn.softmax(x)", ["gpu rows"]),  # one launch for its four nests
-        ("R.cumsum(x, axis=1)", ["as written"]),
+        ("R.cumsum(x, axis=1)", ["gpu rows", "as written"]),  # the totals of parts, then the parts
         ("R.matmul(row, x)", ["gpu points"] * 2),  # too few results for tiles: the sum is split
     ],
 )

@@ -39,6 +39,7 @@ LEFT_OUT |= {
     "LazySetOutput",
     "LazyTransformParams",
 }
+LEFT_OUT |= {"DecomposeOpsForTraining", "ToMixedPrecision"}  # these change results
 LEFT_OUT |= {
     name for name, make in relaxc.transform.PASSES.items() if "Changes nothing" in make.__doc__
 }
@@ -141,7 +142,9 @@ class DonatingProgram(RelaxProgram):
         def donating(name, inputs, order):
             return model[name](*inputs, out=tuple(at if at is None else inputs[at] for at in order))
 
-        return [donating(*copy.deepcopy(call), order) for call in self.calls for order in self.ORDERS]
+        return [
+            donating(*copy.deepcopy(call), order) for call in self.calls for order in self.ORDERS
+        ]
 
 
 class NumpyProgram(RelaxProgram):

@@ -27,7 +27,9 @@ class State:
         self.dims = pick([self.rows, "n"]), self.columns
         names, self.lines = ["a", "b"], []
         for step in range(pick([1, 1, 2, 3, 4])):
-            value = pick(STEPS).format(x=pick(names), y=pick(names), at=pick([0, 1]), C=self.columns)
+            value = pick(STEPS).format(
+                x=pick(names), y=pick(names), at=pick([0, 1]), C=self.columns
+            )
             self.lines.append(f"v{step} = {value}")
             names.append(f"v{step}")
         self.result = f"({names[-1]}, {pick(names)}, {pick(names[2:])})"
