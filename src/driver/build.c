@@ -165,7 +165,7 @@ const rx_model *build_for_host(Build *b, const Program *program, Descriptor desc
   const char *stem = format(c, "%s/%s", b->work, descriptor.model.name);
   const char *library = format(c, "%s" OS_SHARED_EXTENSION, stem),
              *flags = format(c, QUICK_FLAGS " %s",
-                             isa_flags(compiler, known_isa(c, compiler, host->isa, b->work)));
+                             isa_flags(c, compiler, known_isa(c, compiler, host->isa, b->work)));
   Job *job = start_compiling(c, compiler, flags, stem, text_of(&file.text));
   RuntimeObject *runtime = start_runtime(b, compiler, defines);
   Words objects = {0};
@@ -205,7 +205,7 @@ static void start_model(const Build *b, Compiler compiler, const char *preamble,
     else
       add_host(&file, &program, &b->descriptor);
     const char *flags =
-        i < shares ? format(c, "%s %s", b->kernel_flags, isa_flags(compiler, b->target->isa))
+        i < shares ? format(c, "%s %s", b->kernel_flags, isa_flags(c, compiler, b->target->isa))
                    : HOST_FLAGS;
     const char *stem = format(c, "%s/%s%s%d", b->work, name, i < shares ? "kernels" : "host", i);
     PUSH(c, jobs, start_compiling(c, compiler, flags, stem, text_of(&file.text)));

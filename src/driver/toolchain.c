@@ -105,8 +105,20 @@ Compiler with_spare_cache(Ctx *c, Compiler compiler, const char *folder) {
   return compiler;
 }
 
-const char *isa_flags(Compiler compiler, const Isa *isa) {
-  return compiler.is_zig ? isa->zig_flags : isa->flags;
+// By the file that its command leads to, as cc does to gcc-12. On macOS, gcc is clang.
+static bool is_gcc(Ctx *c, Compiler compiler) {
+  const Words words = words_of(c, compiler.command);
+  char path[OS_PATH_BYTES];
+  const char *file = words.n && os_find_program(words.at[0], path) ? resolved_path(c, path) : NULL;
+  return file && strstr(base_name(file), "gcc") && same(os_this_system()->name, "linux");
+}
+
+const char *isa_flags(Ctx *c, Compiler compiler, const Isa *isa) {
+  if (compiler.is_zig) return isa->zig_flags;
+  if (!word_in(isa->features, "avx2") || !is_gcc(c, compiler)) return isa->flags;
+  // Before version 11 it moves such vectors in halves, which costs a fifth of the speed.
+  return format(c, "%s -mno-avx256-split-unaligned-load -mno-avx256-split-unaligned-store",
+                isa->flags);
 }
 
 bool is_system_compiler(Compiler compiler) {

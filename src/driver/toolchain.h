@@ -24,7 +24,7 @@ bool is_installed(Ctx *c, const char *command);
 // zig keeps the C libraries that it builds in the user's cache. This gives it a place in `folder`
 // if there is none.
 Compiler with_spare_cache(Ctx *c, Compiler compiler, const char *folder);
-const char *isa_flags(Compiler compiler, const Isa *isa);
+const char *isa_flags(Ctx *c, Compiler compiler, const Isa *isa);
 // The instruction set or, if the compiler is too old for that, its stand-in. Writes in `folder`.
 const Isa *known_isa(Ctx *c, Compiler compiler, const Isa *isa, const char *folder);
 // Whether its objects surely link with those of the compiler that built relaxc.

@@ -142,6 +142,16 @@ def test_a_compiler_need_not_know_the_names_of_levels(cli):
     cli("build", "m.onnx", "-o", "m.so", "--cc=./old", "--target=x86-64-v4")
 
 
+@on_x86
+@pytest.mark.parametrize("name, told", [("gcc-9", True), ("clang-14", False)])
+def test_only_gcc_is_told_to_keep_unaligned_vectors_whole(cli, name, told):
+    Path(name).write_text('#!/bin/sh\necho "$@" >> log\nexit 1\n')
+    Path(name).chmod(0o755)
+    os.symlink(name, "cc")
+    cli("build", "m.onnx", "-o", "m.so", "--cc=./cc", "--target=x86-64-v3", status=1)
+    assert ("-mno-avx256-split-unaligned-load" in Path("log").read_text()) == told
+
+
 @pytest.mark.parametrize(
     "words, message",
     [

@@ -47,6 +47,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def zig_cc(triple, *words):
+    # zig's cache would take one folder's a.h for another's.
+    words = [Path(word).resolve() if word == "a.h" else word for word in words]
     run(ZIG, "cc", "-target", triple, "-O2", "-g0", "-s", *STRICT, *words)
 
 
@@ -198,7 +200,16 @@ def test_windows_gives_the_same_results_as_linux(cli, wine, form):
     if form == "c":
         cli(*build, "--emit=c", "--weights=beside", "-o", ".")
         flags = re.search(r"^//   cc (.*) your_program", Path("a.c").read_text(), re.M)[1].split()
-        inputs = [*(flag for flag in flags if not flag.startswith("-march")), "a.c"]
+        # Apart from the link, where these flags would make zig build its C library anew.
+        zig_cc(
+            WINDOWS,
+            *(flag for flag in flags if not flag.startswith("-march")),
+            "-c",
+            "a.c",
+            "-o",
+            "a.o",
+        )
+        inputs = ["a.o"]
     else:
         cli(*build, *(["--weights=beside", "-o", "a.dll"] if form == "dll" else ["-o", "a.lib"]))
         inputs = ["a.lib"]
