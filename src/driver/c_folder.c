@@ -80,6 +80,7 @@ void write_c_folder(Build *b, const char *folder, bool weights_inside) {
 
   CFile file = {.c = c};
   add_text(&file, "#pragma GCC diagnostic ignored \"-Wunused-function\"  // of the runtime");
+  add_text(&file, "#pragma GCC diagnostic ignored \"-Wparentheses\"  // as in if ((a == b))");
   add_text(&file, format(c, "%s#define RT_API static", no_heap ? NO_HEAP_DEFINES : ""));
   add_runtime(&file);
   add_kernels(&file, &b->program, NULL, 0);
