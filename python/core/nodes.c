@@ -115,8 +115,26 @@ static PyObject *from_dict(const rx_node *node, PyObject *owner) {
   return dict;
 }
 
+// A kind's name as a string that is made once, and borrowed. The names lie at fixed addresses.
+static PyObject *kind_of(const rx_node *node) {
+  static struct {
+    const char *name;
+    PyObject *string;
+  } known[256];
+  const char *name = rx_node_kind(node);
+  const size_t at = (uintptr_t)name % (sizeof known / sizeof *known);
+  if (known[at].name != name) {
+    PyObject *string = PyUnicode_InternFromString(name);
+    if (!string) return NULL;
+    Py_XDECREF(known[at].string);
+    known[at].name = name;
+    known[at].string = string;
+  }
+  return known[at].string;
+}
+
 static PyObject *new_object(const rx_node *node, PyObject *owner) {
-  PyObject *type = PyDict_GetItemString(class_of_kind, rx_node_kind(node));
+  PyObject *kind = kind_of(node), *type = kind ? PyDict_GetItem(class_of_kind, kind) : NULL;
   if (!type || !PyType_Check(type) ||
       !PyType_IsSubtype((PyTypeObject *)type, (PyTypeObject *)node_type))
     return PyErr_Format(PyExc_TypeError, "a %s node has no class", rx_node_kind(node));
@@ -299,7 +317,7 @@ static PyObject *bytes_of(const rx_node *node) {
   return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
 }
 
-GETTER(kind, PyUnicode_FromString(rx_node_kind(node)))
+GETTER(kind, Py_XNewRef(kind_of(node)))
 GETTER(children, from_children(node, ((NodeObject *)self)->owner))
 GETTER(integer, PyLong_FromLongLong(rx_node_int(node)))
 GETTER(real, PyFloat_FromDouble(rx_node_float(node)))

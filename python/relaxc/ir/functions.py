@@ -7,6 +7,7 @@ blocks are a view of that list, in which neighbours of one sort are one block.
 import enum
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ class Binding(Node):
 
 
 class VarBinding(Binding, kind="BIND"):
-    value = property(lambda self: self._value)
+    value = property(operator.attrgetter("_value"))
 
     def __new__(cls, var: Var, value: Any, span: None = None) -> Any:
         return bind(var, as_expr(value), isinstance(var, DataflowVar))
@@ -104,8 +105,13 @@ class DataflowBlock(BindingBlock):
 
 
 def blocks_of(bindings: Iterable[Binding]) -> list[BindingBlock]:
-    runs = itertools.groupby(map(classify, bindings), lambda each: each._integer > 0)
-    return [(DataflowBlock if dataflow else BindingBlock)(run) for dataflow, run in runs]
+    blocks: list[BindingBlock] = []
+    for kind, run in itertools.groupby(bindings, operator.attrgetter("_integer")):
+        sort = DataflowBlock if kind else BindingBlock
+        if not blocks or type(blocks[-1]) is not sort:
+            blocks.append(sort([]))
+        blocks[-1].bindings += map(classify, run)
+    return blocks
 
 
 class SeqExpr(Expr, kind="SEQ"):

@@ -34,13 +34,10 @@ from .module import IRModule
 from .node import Node, WrongType, invoke, make
 from .scalars import FloatImm, IntImm, PrimExpr
 from .types import FuncType, ShapeType, TensorType, TupleType, Type
-from .visitor import EXPR_HOOKS, ExprFunctor
+from .visitor import BINDING_STEPS, EXPR_HOOKS, ExprFunctor, overridden
 
 # The hooks that can change a part of a type.
 _SHAPE_HOOKS = {"visit_expr", "visit_var_", "visit_shape_expr_", "visit_prim_value_"}
-# Those that stand between a block and the hook for a value.
-_BINDING_HOOKS = {"visit_expr", "visit_binding", "visit_var_binding_"}
-_DEFINITION_HOOKS = {"visit_var_def", "visit_var_def_", "visit_dataflow_var_def_"}
 # What a call may hold that has no parts of its own to visit.
 _LEAVES = (Var, DataflowVar, Constant, GlobalVar, StringImm, DataTypeImm, IntImm, FloatImm, Op)
 
@@ -60,18 +57,20 @@ class PyExprMutator(ExprFunctor):
     # Most mutators override few hooks. These say which of the others need not be called.
     _visits_types: bool
     _visits_bindings: bool
-    _visits_definitions: bool
+    _unvisited_definitions: set[type]
     _unvisited: set[type]
 
     def __new__(cls, *args: Any, **keywords: Any) -> "PyExprMutator":
         self = super().__new__(cls)  # a subclass need not call __init__
         self.builder_ = BlockBuilder()
         self._remap = {}
-        hooks = (name for name in dir(PyExprMutator) if name.startswith("visit_"))
-        own = {name for name in hooks if getattr(cls, name) is not getattr(PyExprMutator, name)}
+        own = overridden(self, PyExprMutator)
         self._visits_types = bool(own & _SHAPE_HOOKS)
-        self._visits_bindings = bool(own & _BINDING_HOOKS)
-        self._visits_definitions = bool(own & _DEFINITION_HOOKS)
+        self._visits_bindings = bool(own & BINDING_STEPS)
+        defined = {Var: "visit_var_def_", DataflowVar: "visit_dataflow_var_def_"}
+        self._unvisited_definitions = {
+            each for each, hook in defined.items() if not own & {"visit_var_def", hook}
+        }
         leaves = (each for each in _LEAVES if not own & {"visit_expr", EXPR_HOOKS[each]})
         self._unvisited = {*leaves, type(None)}
         return self
@@ -286,16 +285,16 @@ class PyExprMutator(ExprFunctor):
     def _visit_values(self, bindings: list[Any]) -> None:
         """As visit_binding on each, in fewer steps."""
         hooks = {each: getattr(self, name) for each, name in list(EXPR_HOOKS.items())}
-        emit = self.builder_.emit_normalized
+        emit, kept = self.builder_.emit_normalized, self._unvisited_definitions
         for binding in bindings:
             old = binding._value
             hook = hooks.get(type(old))
             if hook is None:
                 self.visit_binding(binding)
-            elif (new := hook(old)) is not old or self._visits_definitions or self._visits_types:
-                self._emit(binding, new)
-            else:
+            elif (new := hook(old)) is old and type(binding.var) in kept and not self._visits_types:
                 emit(binding)
+            else:
+                self._emit(binding, new)
 
     def visit_var_def_(self, var: Var) -> Any:
         return self.with_type(var, self._visit_type(var.ty)) if self._visits_types else var
@@ -317,7 +316,7 @@ class PyExprMutator(ExprFunctor):
     def _emit(self, binding: Any, value: Any) -> None:
         """Binds what the binding's value has become."""
         old = var = binding.var
-        if self._visits_definitions or self._visits_types:
+        if type(old) not in self._unvisited_definitions or self._visits_types:
             var = self._definition(old)
         if var is old and value is binding._value:
             return self.builder_.emit_normalized(binding)

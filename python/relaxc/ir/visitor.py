@@ -1,5 +1,6 @@
 """TVM's walks over Relax, with a method to override for each class of node."""
 
+import functools
 from typing import Any
 
 from .expressions import (
@@ -70,6 +71,23 @@ EXPR_HOOKS = _Hooks(
 _BINDING_HOOKS = _Hooks("a binding", {MatchCast: "match_cast", VarBinding: "var_binding"})
 _BLOCK_HOOKS = _Hooks("a block", {DataflowBlock: "dataflow_block", BindingBlock: "binding_block"})
 _DEFINITION_HOOKS = _Hooks("a variable", {DataflowVar: "dataflow_var_def", Var: "var_def"})
+# The hooks that stand between a block and the hook for a value, and those for its variable.
+BINDING_STEPS = {"visit_expr", "visit_binding", "visit_var_binding_"}
+_DEFINITION_STEPS = {"visit_var_def", "visit_var_def_", "visit_dataflow_var_def_"}
+
+
+def overridden(functor: object, base: type) -> set[str]:
+    """Gives the names of the hooks in which a functor differs from its base class."""
+    return {
+        name
+        for name in _hook_names(base)
+        if getattr(getattr(functor, name), "__func__", None) is not getattr(base, name)
+    }
+
+
+@functools.cache
+def _hook_names(base: type) -> list[str]:
+    return [name for name in dir(base) if name.startswith("visit_")]
 
 
 class ExprFunctor:
@@ -132,8 +150,19 @@ class PyExprVisitor(ExprFunctor):
         self._visit_all(op.body)
 
     def visit_binding_block_(self, block: BindingBlock) -> None:
+        own = overridden(self, PyExprVisitor)
+        if own & {*BINDING_STEPS, "visit_match_cast_"}:
+            for binding in block.bindings:
+                self.visit_binding(binding)
+            return
+        # The same in fewer steps.
+        hooks = {each: getattr(self, name) for each, name in list(EXPR_HOOKS.items())}
+        visits_definitions = own & _DEFINITION_STEPS
         for binding in block.bindings:
-            self.visit_binding(binding)
+            value = binding.value
+            hooks.get(type(value), self.visit_expr)(value)
+            if visits_definitions:
+                self.visit_var_def(binding.var)
 
     def visit_var_binding_(self, binding: Any) -> None:
         self.visit_expr(binding.value)
