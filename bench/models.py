@@ -282,7 +282,7 @@ def ssdlite(path: Path, inputs: Inputs) -> None:
 
 
 def diffusion_unet(path: Path, inputs: Inputs) -> None:
-    """One step of a latent diffusion model: group norms, SiLU, and attention at the coarsest size."""
+    """One step of a latent diffusion model: group norms, SiLU, and attention at its coarsest."""
     import torch
     from torch import nn
 
