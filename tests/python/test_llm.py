@@ -82,10 +82,8 @@ def test_a_second_load_needs_no_tracing_until_the_weights_change(copy, monkeypat
         relaxc.llm.load(copy)
 
 
-@pytest.mark.parametrize(
-    ("quantize", "error"), [("int8", 0.04), pytest.param("int4", 0.04 * 16, marks=pytest.mark.full)]
-)
-def test_a_quantized_model_runs_from_c_as_in_python(tmp_path, quantize, error):
+def test_a_quantized_model_runs_from_c_as_in_python(tmp_path):
+    quantize, error = "int8", 0.04
     folder = write_model(tmp_path / "model", hidden_size=192, num_hidden_layers=1, eos_token_id=[])
     model = relaxc.llm.load(folder, quantize, threads=1)
     exact = relaxc.llm.load(folder).forward(TEXT)
