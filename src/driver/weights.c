@@ -79,12 +79,20 @@ Preparation plan_preparation(Build *b) {
   return p;
 }
 
-static void after_kernel(void *c, int32_t kernel, int64_t start, int64_t end, double flops) {
+typedef struct {
+  Ctx *c;
+  const Mapping *image;
+} Progress;
+
+// Neither what has been read nor what has been written needs to stay in memory.
+static void after_kernel(void *progress, int32_t kernel, int64_t start, int64_t end, double flops) {
+  const Progress *p = progress;
   (void)kernel, (void)start, (void)end, (void)flops;
-  forget_mapped_pages(c);
+  forget_mapped_pages(p->c);
+  os_forget_pages(p->image->data, p->image->size);
 }
 
-static rx_instance *compile_preparation(Build *b, Ref module) {
+static rx_instance *compile_preparation(Build *b, Ref module, Progress *progress) {
   Ctx *c = b->c;
   const Program program = emit_program(c, module, find_target(c, "native"));
   c->pos = 0;
@@ -93,7 +101,8 @@ static rx_instance *compile_preparation(Build *b, Ref module) {
   Output *image = begin_output(c, format(c, "%s/%s", b->work, descriptor.weights_file));
   write_image(c, image, &program, descriptor.identity);
   commit_output(c, image);
-  const rx_options options = {.size = sizeof options, .on_kernel = after_kernel, .kernel_user = c};
+  const rx_options options = {
+      .size = sizeof options, .on_kernel = after_kernel, .kernel_user = progress};
   return instantiate(c, build_for_host(b, &program, descriptor, ""), &options);
 }
 
@@ -127,14 +136,14 @@ static void unmap_image(void *image) {
   os_unmap(((Mapping *)image)->data, ((Mapping *)image)->size);
 }
 
-static const char *map_image(Build *b, const Output *out) {
+static const Mapping *map_image(Build *b, const Output *out) {
   Ctx *c = b->c;
   Mapping *image = alloc_kept(c, 1, sizeof *image);
   image->size = RT_WEIGHTS_HEADER_BYTES + b->program.weight_bytes;
   image->data = os_map_for_writing(out->file, image->size);
   if (!image->data) fail(c, "cannot map '%s': %s", out->path, strerror(errno));
   defer(c, unmap_image, image);
-  return image->data + RT_WEIGHTS_HEADER_BYTES;
+  return image;
 }
 
 void write_weights(Build *b, Output *out) {
@@ -143,8 +152,11 @@ void write_weights(Build *b, Output *out) {
   write_image(c, out, &b->program, b->descriptor.identity);
   if (!p.preparers.n) return;
   say(c, RX_LOG_PROGRESS, "preparing weights");
-  rx_instance *instance = p.bytes > MOST_INTERPRETED ? compile_preparation(b, p.module) : NULL;
-  const char *weights = map_image(b, out);
+  Progress progress = {.c = c};
+  rx_instance *instance =
+      p.bytes > MOST_INTERPRETED ? compile_preparation(b, p.module, &progress) : NULL;
+  progress.image = map_image(b, out);
+  const char *weights = progress.image->data + RT_WEIGHTS_HEADER_BYTES;
   for (int i = 0; i < p.preparers.n; i++) {
     const Preparer *preparer = &p.preparers.at[i];
     const int n = preparer->constants->n;

@@ -69,7 +69,7 @@ void os_unlock(OsFile file);
 const void *os_map(OsFile file, size_t size);
 void *os_map_for_writing(OsFile file, size_t size);
 void *os_map_zeros(size_t size);  // only what is used is backed by memory
-// Gives back the memory of a result of os_map(). It is read from the file again when it is used.
+// Gives back the memory of a file that is mapped. It is read from the file again when it is used.
 void os_forget_pages(const void *data, size_t size);
 void os_unmap(const void *data, size_t size);
 

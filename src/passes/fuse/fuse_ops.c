@@ -26,9 +26,10 @@ typedef struct {
 
 static const KernelInfo *describe_kernel(Ctx *c, Fuser *f, Ref kernel) {
   if (map_get(&f->infos, kernel)) return map_get(&f->infos, kernel);
+  KernelInfo *info = NEW(c, KernelInfo, 1);
+  const Arena mark = c->scratch;
   const Nests k = read_nests(c, kernel);
   Ref stated = attr(kernel, "op_pattern");
-  KernelInfo *info = NEW(c, KernelInfo, 1);
   *info = (KernelInfo){pattern_of(c, &k), is_flat_copy(c, &k), k.nests.n > 1, .keeps_rows = true};
   if (stated && is_int(stated, PATTERN_OPAQUE)) info->pattern = PATTERN_OPAQUE;
   for (int i = 0; i < k.nests.n && info->pattern != PATTERN_OPAQUE; i++) {
@@ -46,6 +47,7 @@ static const KernelInfo *describe_kernel(Ctx *c, Fuser *f, Ref kernel) {
     info->is_depthwise = !info->n_products++ && runs == 2 && n->vars->n > n->n_spatial + 1;
     info->terms = estimate(c, product(c, reduction_extents(c, n)));
   }
+  scratch_release(c, mark);
   return map_put(c, &f->infos, kernel, info);
 }
 

@@ -44,8 +44,11 @@ static bool add_call(Fusion *f, Ref var, Ref call) {
   if (!is_call(call, "call_tir") || !is_tensor(var)) return false;
   Ref kernel = mod_get(f->mod, operand(call, 0)), params = kernel->kid[KERNEL_PARAMS];
   Ref args = list_join(c, operand(call, 1), LIST(c, var));
+  const Arena mark = c->scratch;
   const Nests nests = read_nests(c, kernel);
-  if (pattern_of(c, &nests) == PATTERN_OPAQUE) return false;
+  const bool is_opaque = pattern_of(c, &nests) == PATTERN_OPAQUE;
+  scratch_release(c, mark);
+  if (is_opaque) return false;
   Map solved = {0}, literals = {0};
   solve_symbols(c, params, args, &solved);
   Map symbols = map_copy(c, &solved);
