@@ -100,7 +100,7 @@ def test_a_quantized_model_runs_from_c_as_in_python(tmp_path):
 @pytest.mark.full
 @pytest.mark.skipif(bool(build_flags()), reason="instrumentation takes memory")
 def test_a_build_does_not_hold_the_checkpoint(tmp_path):
-    sizes = {"hidden_size": 512, "intermediate_size": 4096, "num_hidden_layers": 16}
+    sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 16}
     checkpoint = write_model(tmp_path, **sizes) / "model.safetensors"
     script = """
 import re, sys, relaxc.llm, relaxc.llm._decoder
