@@ -81,7 +81,7 @@ sanitize: $(VENV)/installed
 	ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
 	  $(abspath $(VENV))/bin/python -m pytest -q -p no:cacheprovider $(ARGS)
 
-# ---- The long searches; see docs/testing.md. `make test` runs a slice of each. ----
+# ---- The long searches; see docs/internals/testing.md. `make test` runs a slice of each. ----
 
 TEST_PATH = build/python:tests:tests/support:tests/ops:tests/onnx:tests/schedule
 SEARCH = PYTHONPATH=$(TEST_PATH) $(VENV)/bin/python -m search

@@ -117,7 +117,7 @@ typedef enum { RX_TEXT, RX_JSON } rx_format;
 RX_API const char *rx_explain(rx_context *context, const rx_module *module, rx_format format,
                               const char *const *options);
 
-// ---- Nodes, which modules are made of. See docs/nodes.md. ----
+// ---- Nodes, which modules are made of. See docs/reference/nodes.md. ----
 
 // Immutable. Each one that a context gives lasts, with all below it, until it is released or the
 // context is freed. Functions that take nodes fail if one is NULL, and keep the last message.
@@ -158,7 +158,7 @@ RX_API rx_status rx_register_pass(rx_context *context, const char *name,
                                   const rx_node *(*run)(void *user, const rx_node *module),
                                   void *user);
 
-// ---- Back ends, which take over regions of a graph. See docs/offload.md. ----
+// ---- Back ends, which take over regions of a graph. See docs/reference/offload.md. ----
 
 typedef struct {
   const char *name;  // "relu" makes composites named "<back end>.relu"

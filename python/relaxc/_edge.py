@@ -1,6 +1,6 @@
 """Strings and maps, which a compiled ONNX model takes and gives as tensors.
 
-The model's metadata says which ports they are; docs/classical.md describes the entry.
+The model's metadata says which ports they are; docs/reference/classical.md describes the entry.
 """
 
 import itertools

@@ -6,7 +6,7 @@ from ._module import Module
 
 
 def from_torch(exported_program: Any, **options: Any) -> Module:
-    """Translates what `torch.export.export` gave. See docs/from-pytorch.md."""
+    """Translates what `torch.export.export` gave. See docs/guides/from-pytorch.md."""
     from .torch.exported import from_exported_program
 
     return from_exported_program(exported_program, **options)

@@ -111,7 +111,7 @@ def tvm_results(step, module):
 
 
 def comparable(name, text):
-    """False for the modules on which docs/tvm-differences.md says that the results may differ."""
+    """False where docs/reference/tvm-differences.md says that the results may differ."""
     branches, nests = " if " in text, "        @R.function" in text
     if name == "TopologicalSort":
         return not branches and not nests

@@ -1,10 +1,8 @@
-"""Names that the C compiler cannot check: operators in strings, and passes in the manual."""
+"""Names that the C compiler cannot check: operators in strings."""
 
 import re
 
 from conftest import ROOT
-
-from relaxc import transform
 
 
 def test_every_operator_that_the_source_names_exists(cli):
@@ -20,8 +18,3 @@ def test_every_operator_that_the_source_names_exists(cli):
         named |= {(path.name, name) for name in mention.findall(text) + words}
     assert len(named) > 100
     assert not {(file, name) for file, name in named if name not in operators}
-
-
-def test_the_manual_has_a_row_for_every_pass():
-    rows = re.findall(r"^\| (.*?) \|", (ROOT / "docs/passes.md").read_text(), re.MULTILINE)
-    assert set(re.findall(r"`([A-Z]\w+)", " ".join(rows))) == set(transform.PASSES)

@@ -44,7 +44,7 @@ ARGUMENTS = {
     "UpdateParamType": [({},)],
     "UpdateVDevice": [(ir.vdevice("llvm", 3), 0)],
 }
-# What a pass may say of a module that it does not apply to, as docs/passes.md lists.
+# What a pass may say of a module that it does not apply to, as docs/reference/passes.md lists.
 REFUSALS = {
     "BindParams": "there is no parameter|no Relax function 'main'|may be written to|but its value",
     "BindSymbolicVars": "there is no symbolic dimension",

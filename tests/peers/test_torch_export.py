@@ -124,7 +124,7 @@ def test_options_of_tvm():
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "from-pytorch.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/from-pytorch.md").read_text()
     (tmp_path / "page.py").write_text("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)))
     monkeypatch.chdir(tmp_path)
     runpy.run_path("page.py")

@@ -251,11 +251,11 @@ def test_inputs_are_not_copied_and_the_gil_is_released():
     "page",
     [
         "../README.md",
-        "from-onnxruntime.md",
-        "from-tvm.md",
-        "modules-in-python.md",
-        "python.md",
-        "schedules.md",
+        "guides/from-onnxruntime.md",
+        "guides/from-tvm.md",
+        "reference/modules-in-python.md",
+        "reference/python.md",
+        "reference/schedules.md",
     ],
 )
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):

@@ -31,7 +31,7 @@ def test_only_the_api_is_exported(library, option):
     declared = set(re.findall(r"^RX_API [^(]*?(\w+)\(", header, re.M))
     exported = set(re.findall(r"^\w+ \w (\w+)$", run("nm", option, BUILD / library), re.M))
     assert {name for name in exported if not name.startswith("__odr_asan")} == declared
-    page = (ROOT / "docs" / "c-api.md").read_text()
+    page = (ROOT / "docs/reference/c-api.md").read_text()
     assert not [name for name in declared if name not in page]
 
 

@@ -1,1 +1,1 @@
-"""The search for crashes and wrong results. docs/testing.md gives its commands."""
+"""The search for crashes and wrong results. docs/internals/testing.md gives its commands."""

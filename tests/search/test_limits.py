@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md comes a refusal, in little memory, stack and time."""
+"""Past each limit of docs/reference/limits.md comes a refusal, in little memory, stack and time."""
 
 import resource
 

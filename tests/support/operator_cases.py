@@ -40,7 +40,7 @@ class Case:
     call: str
     operands: tuple
     reference: object
-    # Why TVM cannot read the call or gives it another type; docs/tvm-differences.md has each.
+    # Why TVM cannot read the call or gives it another type; see docs/reference/tvm-differences.md.
     unlike_tvm: str = ""
 
     @property

@@ -1,4 +1,4 @@
-"""The compiler's nodes as objects, under TVM's class names. See docs/nodes.md.
+"""The compiler's nodes as objects, under TVM's class names. See docs/reference/nodes.md.
 
 Nothing here reasons about the IR: a class only names the children of a kind of node.
 """

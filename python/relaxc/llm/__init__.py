@@ -1,4 +1,4 @@
-"""Language models, straight from a Hugging Face folder. See docs/language-models.md."""
+"""Language models, straight from a Hugging Face folder. See docs/guides/language-models.md."""
 
 from ._build import export, load
 from ._model import ContextFull, LanguageModel, Statistics

@@ -1,4 +1,4 @@
-"""PyTorch's graphs as modules, and the back end of `torch.compile`. See docs/from-pytorch.md."""
+"""PyTorch's graphs as modules, and `torch.compile`'s back end. See docs/guides/from-pytorch.md."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""Apache TVM's Python package, on relaxc. See docs/from-tvm.md."""
+"""Apache TVM's Python package, on relaxc. See docs/guides/from-tvm.md."""
 
 from .._core import Error as TVMError
 from ..ir import IRModule

@@ -48,7 +48,7 @@ typedef struct {
   bool is_text;
 } Pattern;
 
-// The language of docs/offload.md. `name` stands for the file in messages.
+// The language of docs/reference/offload.md. `name` stands for the file in messages.
 const Pattern *parse_pattern(Ctx *c, const char *name, const char *text);
 // A list with a row [kind's name, [part, ...], detail] for each part.
 const Pattern *read_pattern_table(Ctx *c, Ref rows);

@@ -1,5 +1,5 @@
 // Strings and maps, which a compiled model sees as tensors. The metadata entry EDGE_KEY tells a
-// session how to convert them; docs/classical.md describes it.
+// session how to convert them; docs/reference/classical.md describes it.
 #include "import/onnx/graph/edge.h"
 
 #include "formats/safetensors.h"

@@ -1,0 +1,50 @@
+"""The manual's links lead somewhere, and it leaves out no pass and no option."""
+
+import re
+from pathlib import Path
+
+from relaxc import transform
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def anchors(page):
+    """Of the headings, as GitHub makes them."""
+    headings = re.findall(r"(?m)^#+ (.*)$", prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        text = re.sub(r"`[^`]*`", "", prose(page))
+        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
+
+
+def test_every_page_that_the_source_names_exists():
+    patterns = ("src/**/*.[ch]", "include/**/*.h", "python/**/*.py", "tests/**/*.py", "Makefile")
+    text = "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
+    named = set(re.findall(r"\bdocs/[\w/-]+\.md", text))
+    assert named and not [name for name in named if not (ROOT / name).exists()]
+
+
+def test_every_pass_has_a_row():
+    rows = re.findall(r"(?m)^\| (.*?) \|", prose(ROOT / "docs/reference/passes.md"))
+    assert set(re.findall(r"`([A-Z]\w+)", " ".join(rows))) == set(transform.PASSES)
+
+
+def test_every_option_is_described(cli):
+    commands = re.findall(r"(?m)^  (\w+) ", cli("--help").stdout)
+    helps = "".join(cli(command, "--help").stdout for command in commands)
+    options = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", helps))
+    described = set(re.findall(r"--[\w-]+", prose(ROOT / "docs/reference/cli.md")))
+    assert "--target" in options and not options - described
