@@ -106,7 +106,9 @@ static void emit_tile_call(const ProductPlan *p, Refs *out, Ref height, Ref args
                     given->kind == K_ADDRESS ? emit_let(p->s, out, "at", given) : given);
   TileForm form = p->form;
   for (form.rows = (int)heights.lo; form.rows <= heights.hi; form.rows++) {
-    Ref all = list_insert(c, args, 0, tile_kernel(p->s, &form));
+    Ref panels = address(c, p->packed->kid[LOAD_BUFFER], NONE);
+    Ref own = fetches_in_streams(&form) ? with_kid(c, args, TILE_ARGUMENT_ahead, panels) : args;
+    Ref all = list_insert(c, own, 0, tile_kernel(p->s, &form));
     Ref one = LIST(c, NODE(c, K_EVAL, 0, intrinsic(c, I_CALL, all->n, all->kid)));
     calls = calls ? LIST(c, NODE(c, K_IF, 0, arith(c, K_EQ, height, i64(c, form.rows)), one, calls))
                   : one;

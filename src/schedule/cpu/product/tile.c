@@ -27,6 +27,7 @@ typedef struct {
   TileArguments p;
   int lanes, streams;
   Ref depth, table, panel, ahead;
+  Ref start;  // the bytes from `ahead` to the panel
   Ref place;  // in the result, at the form's row and column
   Ref tile, sources[MAX_TILE_ROWS];
   Refs totals;  // by stream, row and vector
@@ -91,6 +92,22 @@ static void emit_products(const Tile *t, Refs *out, int stream, Ref k) {
   }
 }
 
+bool fetches_in_streams(const TileForm *f) { return f->scaled && f->rows <= 2; }
+
+// Memory is faster for several streams than for one. So while a span of the weights is read in
+// order, the next one is fetched a line from each of its pages in turn. `read` is bytes into the
+// panel.
+static Ref in_streams(const Tile *t, Ref read) {
+  enum { PAGE = 4096, PAGES = 4 };
+  Ctx *c = t->s->c;
+  Ref at = add(c, t->start, read), span = i64(c, (int64_t)PAGE * PAGES), pages = i64(c, PAGES),
+      page = i64(c, PAGE), line = i64(c, CACHE_LINE);
+  return EXPR(c,
+              "(at & -span) + span + (at & (pages - 1) * line) * (page // line) + (at // pages & "
+              "page - line)",
+              at, span, pages, page, line);
+}
+
 // The loops along one tap's rows.
 static void emit_depth(const Tile *t, Refs *out) {
   Scheduler *s = t->s;
@@ -111,8 +128,14 @@ static void emit_depth(const Tile *t, Refs *out) {
       EXPR(c, "(tile * taps + tap) * depth * step", t->tile, t->p.taps, f->tap, t->depth, step);
   for (int i = 0; i < prefetches; i++) {
     Ref share = mul(c, i64(c, i), floordiv(c, step, i64(c, prefetches)));
-    PUSH(c, &body,
-         prefetch(c, t->ahead, EXPR(c, "first + turn * step + share", first, turn, step, share)));
+    Ref ahead =
+        fetches_in_streams(f)
+            ? in_streams(t, add(c,
+                                mul(c, EXPR(c, "tap * depth + turn", f->tap, t->depth, turn),
+                                    i64(c, bytes)),
+                                i64(c, i * each)))
+            : EXPR(c, "first + turn * step + share", first, turn, step, share);
+    PUSH(c, &body, prefetch(c, t->ahead, ahead));
   }
   // Copies written here, and not left to the C compiler, would make gcc spill.
   const bool unrolls =
@@ -329,6 +352,9 @@ static Ref build_tile(Scheduler *s, const TileForm *f) {
               EXPR(c, "(count * height - 1) * stride + width", p->count, height, p->stride, width),
               p->result);
   t.ahead = view_of(c, &body, "next", U8, i64(c, 0), p->ahead);
+  t.start = new_sym(c, "start", I64);
+  if (fetches_in_streams(f))
+    PUSH(c, &body, let(c, t.start, INTRIN(c, I_DISTANCE, p->ahead, p->panel)));
   Ref tiles = f->repeats ? p->count : i64(c, 1);
   t.tile = new_counter(s, "tile", tiles);
   t.place = EXPR(c, "out[row * stride + column]", out, f->row, p->stride, f->column);

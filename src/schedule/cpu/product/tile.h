@@ -37,12 +37,17 @@ typedef struct {
   X(advance, I64)   /* the bytes between one tile's rows and the next one's */
 #define AS_TILE_FIELD(name, dtype) Ref name;
 typedef struct { TILE_ARGUMENTS(AS_TILE_FIELD) } TileArguments;
+#define AS_TILE_POSITION(name, dtype) TILE_ARGUMENT_##name,
+enum { TILE_ARGUMENTS(AS_TILE_POSITION) };
 // clang-format on
 
 // The arguments in order, followed by the epilogue's operands.
 Ref tile_arguments(Ctx *c, const TileArguments *arguments, Ref operands);
 // Whether a long run of tiles turns the panel's codes into floats once, and not in each tile.
 bool can_expand(Ctx *c, const TileForm *form);
+// Whether the tile finds what to prefetch by itself. Its `ahead` is then the start of all the
+// panels.
+bool fetches_in_streams(const TileForm *form);
 Ref tile_kernel(Scheduler *s, const TileForm *form);
 
 #endif
