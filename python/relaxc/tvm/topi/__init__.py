@@ -4,7 +4,7 @@ from typing import Any
 
 from ...ir.tensor_expressions import Tensor, apply_operator, as_scalar, compute, elementwise
 from .._names import absent
-from . import nn
+from . import nn, testing
 from ._views import view
 
 for _name in """abs add ceil cos divide equal erf exp floor floor_divide floor_mod greater
