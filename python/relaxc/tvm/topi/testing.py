@@ -1,4 +1,4 @@
-"""`tvm.topi.testing`: a few operators in NumPy, for tests to compare with. No compiler runs here."""
+"""`tvm.topi.testing`: a few operators in NumPy, for tests to compare with."""
 
 from collections.abc import Sequence
 from typing import Any
