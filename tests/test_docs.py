@@ -1,11 +1,13 @@
-"""The manual's links lead somewhere, and it leaves out no pass and no option."""
+"""The manual's links lead somewhere, its listings are real, and it leaves out no pass and no option."""
 
+import os
 import re
-from pathlib import Path
+import subprocess
+
+from conftest import BUILD, ROOT
 
 from relaxc import transform
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -48,3 +50,22 @@ def test_every_option_is_described(cli):
     options = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", helps))
     described = set(re.findall(r"--[\w-]+", prose(ROOT / "docs/reference/cli.md")))
     assert "--target" in options and not options - described
+
+
+def unnumbered(text):
+    """The numbers in the names of generated variables change with any new one."""
+    return re.sub(r"\bv\d+_", "v_", text)
+
+
+def test_the_matmul_is_shown_with_real_output(tmp_path):
+    page = (ROOT / "docs/internals/matmul.md").read_text()
+    (tmp_path / "dense.py").write_text(re.findall(r"(?s)```python\n(.*?)```", page)[0])
+    listings = re.findall(r"(?s)```console\n\$ (.*?)\n(.*?)```", page)
+    assert listings
+    env = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"}
+    for command, shown in listings:
+        rest = subprocess.check_output(command, shell=True, cwd=tmp_path, env=env, text=True)
+        rest = unnumbered(rest)
+        for piece in filter(None, map(str.strip, re.split(r"\.\.\.|\n", unnumbered(shown)))):
+            _, found, rest = rest.partition(piece)
+            assert found, piece

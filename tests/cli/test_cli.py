@@ -270,10 +270,13 @@ def test_a_full_disk_is_an_error():
     assert done.returncode == 1 and b"cannot write" in done.stderr
 
 
-@pytest.mark.parametrize("page", ["../README.md", "reference/cli.md", "reference/c-api.md"])
-def test_the_shell_examples_in_the_docs_run(page, folder):
+@pytest.mark.parametrize(
+    "pages", ["../README.md", "reference/cli.md", "guides/from-c.md reference/c-api.md"]
+)
+def test_the_shell_examples_in_the_docs_run(pages, folder):
     (folder / "examples").symlink_to(ROOT / "examples")
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages.split())
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.S)
     commands = "".join(block for block in blocks if not block.startswith("make "))
     env = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"}
     assert "7" in run("sh", "-ec", commands, env=env)

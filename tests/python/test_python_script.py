@@ -254,6 +254,7 @@ def test_inputs_are_not_copied_and_the_gil_is_released():
         "guides/from-onnxruntime.md",
         "guides/from-tvm.md",
         "reference/modules-in-python.md",
+        "reference/nodes.md",
         "reference/python.md",
         "reference/schedules.md",
     ],
