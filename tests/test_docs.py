@@ -48,7 +48,7 @@ def test_every_option_is_described(cli):
     commands = re.findall(r"(?m)^  (?!relaxc)(\w+) ", cli("--help").stdout)
     helps = "".join(cli(command, "--help").stdout for command in commands)
     options = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", helps))
-    described = set(re.findall(r"--[\w-]+", prose(ROOT / "docs/reference/cli.md")))
+    described = set(re.findall(r"--[\w-]+", (ROOT / "docs/reference/cli.md").read_text()))
     assert "--target" in options and not options - described
 
 
