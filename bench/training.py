@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,7 @@ def main() -> None:
     step = relaxc.build(module, threads=options.threads)["step"]
     given = torch.tensor(x), torch.tensor(labels)
     tensors = [torch.tensor(each, requires_grad=True) for each in weights]
-    runs = {
+    runs: dict[str, Callable[[], Any]] = {
         "relaxc": lambda: step(x, labels, *weights),
         "PyTorch": lambda: torch_step(*given, tensors),
     }

@@ -121,7 +121,7 @@ class _Capture:
         while isinstance(callee, ast.Attribute):
             callee = callee.value
         if isinstance(callee, ast.Name) and callee.id in known:
-            if callee is getattr(node, "func", None) and isinstance(self.scope[callee.id], Node):
+            if isinstance(self.scope[callee.id], Node) and callee is getattr(node, "func", None):
                 return False  # a function's variable, which the reader calls
             return True  # a helper, which may take the script's own variables
         return all(hasattr(builtins, name) and name not in bound for name in names - known)
