@@ -142,6 +142,7 @@ coverage: $(VENV)/installed
 	$(VENV)/bin/python tests/search/line_coverage.py build-coverage
 
 # Warnings are errors here, under clang; CI also builds the tests' copy with -Werror under gcc.
+# The digits model gives the examples their headers, the language model's too.
 lint: $(VENV)/installed
 	clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff check
@@ -150,9 +151,10 @@ lint: $(VENV)/installed
 	$(call compile,build-lint,$(WITH_PYTHON) -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
 	  -DCMAKE_C_FLAGS=-Werror -DCMAKE_C_FLAGS_DEBUG=)
 	build-lint/relaxc build examples/digits.onnx --emit c --name digits -o build-lint/digits
+	build-lint/relaxc build examples/digits.onnx --emit c --name llm -o build-lint/llm
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build-lint \
 	  --extra-arg=-I$(abspath include) --extra-arg=-I$(abspath build-lint/digits) \
-	  --extra-arg=-fno-caret-diagnostics
+	  --extra-arg=-I$(abspath build-lint/llm) --extra-arg=-fno-caret-diagnostics
 
 format: $(VENV)/installed
 	clang-format -i $(C_FILES)

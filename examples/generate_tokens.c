@@ -16,27 +16,22 @@ static int64_t likeliest(const rx_tensor *logits) {
   return best;
 }
 
-// main(ids [1, count], position, caches) gives (logits [1, vocabulary], caches).
+// main(ids [1, count], position, caches) gives (logits [1, vocabulary], caches). The caches are
+// given as that output too, so they are updated in place. The model allocates the logits.
 static rx_status generate(rx_instance *model, int64_t *ids, int64_t count, int64_t wanted,
                           rx_value caches) {
-  rx_value result = {0};
-  rx_status status = RX_OK;
   for (int64_t position = 0; wanted-- > 0; position += count, count = 1) {
     const int64_t shape[] = {1, count};
     const rx_value inputs[] = {rx_tensor_value(ids, RX_INT, 64, 2, shape),
                                {.kind = RX_VALUE_SHAPE, .as.shape = {&position, 1}},
                                caches};
-    rx_value next = {0};
-    status = rx_call(model, LLM_MAIN, inputs, 3, &next);
-    if (status != RX_OK) break;
-    rx_release(&result);
-    result = next;
-    caches = result.as.tuple.fields[1];
-    ids[0] = likeliest(&result.as.tuple.fields[0].as.tensor);
+    rx_value results[] = {{0}, caches}, output = {.kind = RX_VALUE_TUPLE, .as.tuple = {results, 2}};
+    if (rx_call(model, LLM_MAIN, inputs, 3, &output) != RX_OK) return RX_ERROR;
+    ids[0] = likeliest(&results[0].as.tensor);
+    rx_release(&results[0]);
     printf("%lld\n", (long long)ids[0]);
   }
-  rx_release(&result);
-  return status;
+  return RX_OK;
 }
 
 int main(int argc, char **argv) {

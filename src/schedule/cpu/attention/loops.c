@@ -268,8 +268,10 @@ static void emit_merge(const Plan *p, Refs *out, Ref position) {
 
 void schedule_attention(Scheduler *s, Refs *out, const Nest *nest, bool parallel) {
   Ctx *c = s->c;
-  Plan p = {.t = {s, with_flat_accesses(s, *nest->attention),
-                  choose_tile_rows(s->isa, nest->attention->heads), lanes_for(s->isa, F32)}};
+  Plan p = {.t = {.s = s,
+                  .a = with_flat_accesses(s, *nest->attention),
+                  .tile_rows = choose_tile_rows(s->isa, nest->attention->heads),
+                  .lanes = lanes_for(s->isa, F32)}};
   const Attention *a = &p.t.a;
   int64_t unit = a->heads;  // the fewest rows that are whole positions and whole tiles
   while (unit % p.t.tile_rows) unit += a->heads;
