@@ -15,6 +15,10 @@ def prose(page):
     return re.sub(r"(?s)```.*?```", "", page.read_text())
 
 
+def text_of(patterns):
+    return "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
+
+
 def anchors(page):
     """Of the headings, as GitHub makes them."""
     headings = re.findall(r"(?m)^#+ (.*)$", prose(page))
@@ -34,8 +38,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 def test_every_page_that_the_source_names_exists():
     patterns = ("src/**/*.[ch]", "include/**/*.h", "python/**/*.py", "tests/**/*.py", "Makefile")
-    text = "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
-    named = set(re.findall(r"\bdocs/[\w/-]+\.md", text))
+    named = set(re.findall(r"\bdocs/[\w/-]+\.md", text_of(patterns)))
     assert named and not [name for name in named if not (ROOT / name).exists()]
 
 
@@ -69,3 +72,10 @@ def test_the_matmul_is_shown_with_real_output(tmp_path):
         for piece in filter(None, map(str.strip, re.split(r"\.\.\.|\n", unnumbered(shown)))):
             _, found, rest = rest.partition(piece)
             assert found, piece
+
+
+def test_the_rows_to_copy_are_in_the_source():
+    patterns = ("src/**/*.[ch]", "src/**/*.py", "python/**/*.py", "tests/support/*.py")
+    source = " ".join(text_of(patterns).split())
+    rows = re.findall(r"(?s)```\w+\n(.*?)```", (ROOT / "docs/internals/extending.md").read_text())
+    assert rows and not [row for row in rows if " ".join(row.split()) not in source]
