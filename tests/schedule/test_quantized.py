@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from native import assert_close
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from test_schedules import Graph
 
 import relaxc
@@ -121,8 +121,20 @@ class Quantized(Graph):
         feed = {
             name: self.rng.standard_normal(shape, "float32") for name, shape in self.sizes.items()
         }
-        expected = onnxruntime.InferenceSession(path, options).run(None, feed)
-        return zip(relaxc.InferenceSession(path).run(None, feed), expected, strict=True)
+        ours = relaxc.InferenceSession(path).run(None, feed)
+        if not signed:
+            self.make_matmul_weights_unsigned()
+        theirs = onnxruntime.InferenceSession(self.save(tmp_path / "peer.onnx"), options)
+        return zip(ours, theirs.run(None, feed), strict=True)
+
+    def make_matmul_weights_unsigned(self):
+        """The same products, for QLinearMatMul, which session.x64quantprecision passes over."""
+        products = [node for node in self.nodes if node.op_type == "QLinearMatMul"]
+        names = {node.input[at] for node in products for at in (3, 5)}  # weights and zero point
+        for tensor in self.weights:
+            if tensor.name in names and tensor.data_type == TensorProto.INT8:
+                codes = numpy_helper.to_array(tensor).view("uint8") ^ np.uint8(128)
+                tensor.CopyFrom(numpy_helper.from_array(codes, tensor.name))
 
     def compare(self, tmp_path, check=assert_close, signed=False):
         for found, wanted in self.results(tmp_path, signed):
