@@ -4,6 +4,7 @@ import operator
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ._values import Boxed, is_on_gpu
 
 ANY = "?"  # as a size in the options "shape" and "dim"
 MOST_VARIANTS = 32
+SEED_STEP = 2**32 + 1  # far from the seeds that a user would try next
 Feed = Mapping[str, Any]
 Sizes = tuple[int | str, ...]
 
@@ -129,9 +131,12 @@ class Variants:
         options["shape"] = {**options["shape"], **shapes}
         options["dim"] = {**options["dim"], **dims}
         try:
-            return Variant(Model(self.source.build(options, self._is_quiet), self._settings))
+            variant = Variant(Model(self.source.build(options, self._is_quiet), self._settings))
         except Error as error:
             return Error(str(error))
+        if (seed := self._settings.seed) is not None:  # or the next build repeats this one's draws
+            self._settings = replace(self._settings, seed=(int(seed) + SEED_STEP) % 2**64)
+        return variant
 
     def _widened(self, name: str, sizes: Sizes) -> Sizes:
         """Opens the dimensions that have had more than one size."""

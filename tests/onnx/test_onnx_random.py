@@ -74,3 +74,16 @@ def test_set_seed_makes_new_sessions_repeat(monkeypatch):
     relaxc.set_seed(7)
     first, second = (relaxc.InferenceSession(model.SerializeToString()) for _ in range(2))
     np.testing.assert_array_equal(first.run(None, {}), second.run(None, {}))
+
+
+def test_the_builds_of_a_seeded_session_draw_different_numbers(monkeypatch):
+    monkeypatch.setattr("relaxc._session._seed", 7)
+    model = parse_model("g (float x) => (float[] y) { y = RandomUniformLike(x) }")
+
+    def draws():
+        session = relaxc.InferenceSession(model.SerializeToString())
+        return [session.run(None, {"x": np.zeros(n, "float32")})[0].flat[0] for n in [(), 2]]
+
+    first = draws()
+    assert first[0] != first[1]
+    assert draws() == first
