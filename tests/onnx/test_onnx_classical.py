@@ -254,6 +254,19 @@ def test_a_session_takes_and_gives_strings_and_maps():
         ours.run(None, {"x": normal(3, 2)})
 
 
+def test_strings_as_attributes_of_constants():
+    model = pipeline("""g (string[n] x) => (bool[n] blank, string[m] distinct) {
+      none = Constant<value_string = "">()
+      more = Constant<value_strings = ["z", "b"]>()
+      blank = Equal(x, none)
+      all = Concat<axis = 0>(x, more)
+      distinct = Unique<sorted = 0>(all)
+    }""")
+    feed = {"x": words("c", "", "b", "c")}
+    ours = relaxc.InferenceSession(model.SerializeToString())
+    assert_same(ours.run(None, feed), reference(model).run(None, feed))
+
+
 def test_strings_that_the_model_does_not_mention_stay_apart():
     text = """g (string[n] a, string[n] b) => (bool[n] same, string[m] all) <string[1] c = {"c"}> {
       same = Equal(a, b)
@@ -381,6 +394,7 @@ def main(keys: R.Tensor((1, 2), "uint32")):
         ("ml.OneHotEncoder<cats_int64s = [1]>(x)", "strings cannot be compared with numbers"),
         ('ml.OneHotEncoder<cats_strings = ["b"], zeros = 0>(x)', "in no category"),
         ("ml.CastMap(x)", "must be a map"),
+        ("Unique(x)", "strings cannot be sorted"),
     ],
 )
 def test_misused_strings_are_refused(node, message):

@@ -118,5 +118,6 @@ def TopK(X, k, *, axis=-1, largest=1, sorted=1):
 
 @operator(11)
 def Unique(X, *, axis=None, sorted=1):
+    assert not (sorted and is_text(X)), "strings cannot be sorted; Unique takes them with sorted=0"
     x, axis = [R.flatten(X), 0] if axis is None else [X, axis]
     return R.unique(x, sorted != 0, True, True, True, axis)

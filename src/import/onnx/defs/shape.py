@@ -10,7 +10,13 @@ def Constant(
     value_ints=None,
     value_float=None,
     value_floats=None,
+    value_string=None,
+    value_strings=None,
 ):
+    if value_string is not None:
+        return R.reshape(strings([value_string]), [])
+    if value_strings is not None:
+        return strings(value_strings)
     y = (
         value
         or sparse_value
