@@ -287,16 +287,17 @@ typedef struct {
 } rt_destination;
 
 // Kernels may write straight into a dense tensor that overlaps no other of the call. One that is
-// also exactly one input, and overlaps nothing else, is donated.
-static int rt_plan_destination(rt_thread *t, const rx_value *output, const rx_value *args,
+// also exactly one input, and overlaps nothing else, is donated. The inputs are the caller's own,
+// since one that the call works on a copy of is written back.
+static int rt_plan_destination(rt_thread *t, const rx_value *output, const rx_value *inputs,
                                rt_destination *plan) {
-  const int64_t count = rt_list_leaves(output, NULL, 0), all = rt_list_leaves(args, NULL, count);
+  const int64_t count = rt_list_leaves(output, NULL, 0), all = rt_list_leaves(inputs, NULL, count);
   rt_block *block =
       rt_new_block(t, 0, 2 * count * (int64_t)sizeof(rx_value) + all * (int64_t)sizeof(rt_leaf));
   if (!block) return 1;
   rx_value *fields = memset(rt_contents(block), 0, 2 * (size_t)count * sizeof *fields);
   rt_leaf *leaves = (rt_leaf *)(fields + 2 * count);
-  rt_list_leaves(args, leaves, rt_list_leaves(output, leaves, 0));
+  rt_list_leaves(inputs, leaves, rt_list_leaves(output, leaves, 0));
   plan->tuple = (rx_value){RX_VALUE_TUPLE, &block->owner, {.tuple = {fields, count}}};
   plan->is_direct = true;
   for (int64_t i = 0; i < count; i++) {
@@ -312,7 +313,7 @@ static int rt_plan_destination(rt_thread *t, const rx_value *output, const rx_va
     const rx_tensor *input =
         overlaps == 1 && other >= count ? &leaves[other].value->as.tensor : NULL;
     if (writable && !overlaps) fields[i] = *leaf;
-    if (writable && input && input->data == tensor->data &&
+    if (writable && input && rt_first_byte(input) == tensor->data && rt_is_dense(input) &&
         rt_has_type(input, tensor->dtype, tensor->ndim, tensor->shape))
       fields[count + i] = *leaf;
     plan->is_direct &= writable && !overlaps;
@@ -392,8 +393,9 @@ static int rt_run(rt_thread *t, int32_t function, const rx_value *inputs, int32_
     if (rt_import(t, &inputs[i], false, name ? name : "an input", &fields[i])) return 1;
   }
   const bool supplied = output->kind != RX_VALUE_NONE;
+  const rx_value given = {RX_VALUE_TUPLE, NULL, {.tuple = {inputs, n_inputs}}};
   if (supplied &&
-      (rt_check_output(t, output, 0) || rt_plan_destination(t, output, args, destination)))
+      (rt_check_output(t, output, 0) || rt_plan_destination(t, output, &given, destination)))
     return 1;
 
   const rt_program *program = model->program;

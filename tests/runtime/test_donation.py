@@ -78,6 +78,15 @@ def test_memory_that_is_another_input_too_is_not_overwritten_early():
     np.testing.assert_array_equal(x, np.full(64, 63))
 
 
+@pytest.mark.parametrize("view", [np.transpose, np.flipud])
+def test_an_output_may_overlap_a_strided_input(view):
+    built = relaxc.build(graph("R.add(a, a)", a=(4, 4)))["main"]
+    x = np.arange(16, dtype="float32").reshape(4, 4)
+    wanted = 2 * view(x)
+    built(view(x), out=x)
+    np.testing.assert_array_equal(x, wanted)
+
+
 def test_a_write_in_place_leaves_the_work_after_it_fused():
     module = relaxc.parse("""
 @I.ir_module
