@@ -201,14 +201,14 @@ static Ref lower_int16_blocks(Call *k) {
     Stage s = stage(k, squares ? "squares" : "largest", LIST(c, blocks, columns));
     Ref term = EXPR(c, "$0 * $1 + $2", s.at->kid[0], size, reduce_axis(&s, size));
     Ref x = weight_or_zero(c, w, with_kid(c, s.at, 0, term), terms);
-    if (squares) x = EXPR(c, "$0 / max($1, 1e-30)", x, load(c, reductions[0], s.at));
+    if (squares) x = cast(c, F64, x);  // which holds the square of any float32
     reductions[squares] =
         reduce(&s, squares ? K_ADD : K_MAX, squares ? mul(c, x, x) : EXPR(c, "abs($0)", x));
   }
   Stage s = stage(k, "scales", LIST(c, blocks, columns));
-  Ref scales = yield(
-      &s, EXPR(c, "max($0, 1e-30) * max(sqrt($1) / $2, 1.0 / 32767)", load(c, reductions[0], s.at),
-               load(c, reductions[1], s.at), number(c, F32, WEIGHT_LENGTH)));
+  Ref scales = yield(&s, EXPR(c, "max(max($0, 1e-30) / 32767, float32(sqrt($1) / $2))",
+                              load(c, reductions[0], s.at), load(c, reductions[1], s.at),
+                              number(c, F64, WEIGHT_LENGTH)));
   s = stage(k, "codes", LIST(c, terms, columns));
   Ref x = weight_or_zero(c, w, s.at, terms);
   Ref steps =

@@ -153,6 +153,12 @@ def test_extreme_rows_give_what_float32_gives(terms):
     assert row_errors(np.delete(found, exact, 0), np.delete(expected, exact, 0)).max() < 1e-3
 
 
+def test_extreme_columns_keep_their_accuracy():
+    w = np.ones((288, 1), "float32") * np.logspace(-28, 30, 64, dtype="float32")
+    x = np.ones((3, 288), "float32")
+    np.testing.assert_allclose(fast(graph("R.matmul(x, w)", x=x.shape, w=w))(x), x @ w, rtol=1e-3)
+
+
 def test_a_weight_that_the_build_computes_as_nan_spoils_its_column():
     w, x = np.abs(random(128, 64)), random(5, 128)
     w[100, 7] = -1
