@@ -86,6 +86,29 @@ def tile_for_a_gpu(sch):
     sch.bind(sch.get_loops("X")[2], "threadIdx.y")
 
 
+def fetch_together(sch, threads=16, bind_first=True):
+    i, j, k = sch.get_loops("Y")
+    i0, i1, i2 = sch.split(i, [None, 4, 2])
+    j0, j1, j2 = sch.split(j, [None, 4, 2])
+    k0, k1 = sch.split(k, [None, 4])
+    sch.reorder(i0, j0, i1, j1, k0, k1, i2, j2)
+    sch.reverse_compute_at("C", j1)
+    sch.bind(i0, "blockIdx.y")
+    sch.bind(j0, "blockIdx.x")
+    thread = sch.fuse(i1, j1)
+    if bind_first:
+        sch.bind(thread, "threadIdx.x")
+    for operand in "XB":
+        cache = sch.cache_read("Y", operand, "shared")
+        sch.compute_at(cache, k0)
+        _, turn, lanes = sch.split(sch.fuse(*sch.get_loops(cache)[-2:]), [None, threads, 2])
+        sch.vectorize(lanes)
+        sch.bind(turn, "threadIdx.x")
+        sch.storage_align(cache, 0, -2, 32, 8)
+    sch.bind(thread, "threadIdx.x")
+    sch.decompose_reduction("Y", k0)
+
+
 def spread_over_threads(sch):
     for block in "XYC":
         blocks, threads = sch.split(sch.fuse(*sch.get_loops(block)[:2]), [None, 32])
@@ -132,6 +155,44 @@ def scheduled_text(sch):
         for name in ["ExposeKernels", "CheckIndices", "ScheduleKernels"]
     ]
     return relaxc.transform.Sequential(passes)(sch.mod).script()
+
+
+@pytest.mark.parametrize(
+    ("options", "together"), [({}, True), ({"threads": 32}, False), ({"bind_first": False}, False)]
+)
+def test_threads_fetch_a_tile_together_if_each_would_fetch_the_same(options, together):
+    sch = matmul()
+    fetch_together(sch, **options)
+    assert scheduled_text(sch).count('scope="shared"') == 2 * together
+    check(sch.mod, "opencl")
+    if together:
+        check(sch.mod)
+
+
+def test_a_row_of_threads_sees_all_of_its_temporary():
+    sch = matmul()
+    i, j, _ = sch.get_loops("Y")
+    sch.compute_at("X", i)
+    sch.bind(i, "threadIdx.y")
+    sch.bind(j, "threadIdx.x")
+    sch.bind(sch.get_loops("X")[-1], "threadIdx.x")
+    check(sch.mod, "opencl")
+
+
+def test_statements_have_tvms_fields():
+    sch = matmul()
+    (last,) = sch.get_output_blocks(sch.get_sblock("root"))
+    assert sch.get(last).name_hint == "C"
+    i, _ = sch.split(sch.get_loops("Y")[0], [None, 7], True)
+    sch.parallel(i)
+    sch.annotate(i, "stages", [0, 1])
+    loop = sch.get(i)
+    assert (loop.kind, loop.annotations) == (tvm.tirx.ForKind.PARALLEL, {"stages": [0, 1]})
+    assert loop.loop_var.name == "i_0"
+    axes = [(each.iter_type, int(each.dom.extent)) for each in sch.get("Y").iter_vars]
+    assert axes == [(0, 21), (0, 44), (tvm.tirx.IterVar.CommReduce, 30)]
+    kernel = sch.mod["main"]
+    assert kernel.buffer_map[kernel.params[1]].shape == [30, 44]
 
 
 def test_a_build_keeps_the_loops_and_makes_vectors():

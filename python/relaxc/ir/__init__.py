@@ -3,6 +3,7 @@
 Nothing here reasons about the IR: a class only names the children of a kind of node.
 """
 
+from . import statements
 from .builder import BlockBuilder
 from .expressions import (
     Call,
@@ -86,6 +87,7 @@ __all__ = [
     "evaluate",
     "invoke",
     "make",
+    "statements",
     "structural_equal",
     "structural_hash",
 ]

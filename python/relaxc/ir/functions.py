@@ -234,6 +234,11 @@ class PrimFunc(BaseFunc, kind="KERNEL"):
     params = slot("KERNEL_PARAMS")
     body = slot("KERNEL_BODY")
 
+    @property
+    def buffer_map(self) -> dict[Any, Any]:
+        """2024's way from a parameter to its buffer, which here is the parameter itself."""
+        return {each: each for each in self.params if each._kind == "BUFFER"}
+
 
 class ExternFunc(BaseFunc, kind="EXTERN"):
     global_symbol = slot("EXTERN_NAME", as_plain=True)

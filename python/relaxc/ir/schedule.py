@@ -104,7 +104,10 @@ class Trace:
 
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-_GIVE_LISTS = {"get_loops", "get_child_blocks", "get_producers", "get_consumers", "split"}
+_GIVE_LISTS = {
+    *("get_loops", "get_child_blocks", "get_output_blocks", "get_producers", "get_consumers"),
+    "split",
+}
 
 
 def _traced(method: Method) -> Method:
@@ -247,10 +250,22 @@ class Schedule:
     def get_consumers(self, block: Block) -> list[BlockRV]:
         return self._wrap(block, self._ask("get_neighbours", block, block, False))
 
+    @_traced
+    def get_output_blocks(self, scope_block: Block) -> list[BlockRV]:
+        params = set(self.mod[self._handle(scope_block).function].params)
+        blocks = self._wrap(scope_block, self._ask("get_child_blocks", *[scope_block] * 2))
+        return [each for each in blocks if params & {*self._ask("get_buffers", each, each, True)}]
+
     # ---- Loops. ----
 
     @_traced
-    def split(self, loop: LoopRV, factors: Sequence[Any], **unused: bool) -> list[LoopRV]:
+    def split(
+        self,
+        loop: LoopRV,
+        factors: Sequence[Any],
+        preserve_unit_iters: bool = True,
+        disable_predication: bool = False,
+    ) -> list[LoopRV]:
         return self._change("split", loop, loop, list(factors))
 
     @_traced
@@ -349,6 +364,13 @@ class Schedule:
     @_traced
     def set_scope(self, block: Block, buffer_index: Any, storage_scope: str) -> None:
         self._change("set_scope", block, self._buffer(block, buffer_index, "write"), storage_scope)
+
+    @_traced
+    def storage_align(
+        self, block: Block, buffer_index: Any, axis: int, factor: int, offset: int
+    ) -> None:
+        """Is a hint, which changes nothing."""
+        self._buffer(block, buffer_index, "write")
 
     @_traced
     def transform_layout(

@@ -209,12 +209,20 @@ Ref reorder_loops(Ctx *c, Ref kernel, Ref vars) {
 
 // ---- Marks. ----
 
+// Whether the inner loop only fills temporaries of the outer, as in a fetch by all threads
+// together.
+static bool fills_temporaries(Ctx *c, Ref inner, Ref outer) {
+  return grid_axis(outer) >= THREAD_X && !writes_any(c, inner, written_outside(c, outer));
+}
+
 static void check_binding(Ctx *c, const Site *site, Ref bound) {
   const char *thread = str_of(bound->kid[FOR_THREAD]);
   if (grid_axis(bound) < 0 && !starts_with(thread, "vthread"))
     fail(c, "'%s' is no axis of blocks or threads, such as blockIdx.x or threadIdx.y", thread);
   EACH (other, list_join(c, site->loops, grid_loops(c, bound->kid[FOR_BODY])))
-    if (grid_axis(bound) >= 0 && grid_axis(other) == grid_axis(bound))
+    if (grid_axis(bound) >= 0 && grid_axis(other) == grid_axis(bound) &&
+        !(other_at < site->loops->n ? fills_temporaries(c, bound, other)
+                                    : fills_temporaries(c, other, bound)))
       fail(c, "%s, which holds it or lies within it, is bound to %s already", describe(c, other),
            thread);
 }

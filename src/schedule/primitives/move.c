@@ -1,4 +1,5 @@
 // The primitives that compute a block somewhere else: within another, or within another's loop.
+#include "ir/tir/threads.h"
 #include "schedule/primitives/tree.h"
 
 static Ref without(Ctx *c, Ref e, Ref statement) {
@@ -108,7 +109,12 @@ Ref compute_at(Ctx *c, Ref kernel, Ref name, Ref var, bool keep_unit_loops) {
     fail(c, "%s must hold all that reads '%s'", describe(c, var), name_of(b.buffer));
   Facts facts = facts_in_loop(c, kernel, &target);
   Box axes = whole_domain(c, b.block);
-  restrict_axes(c, &b, b.place, touched_box(c, &facts, body, b.buffer, READS), &axes);
+  // A shared buffer holds what all threads read, so that they can fill it together.
+  Ref readers = body, around = list_insert(c, target.loops, target.loops->n, target.node);
+  for (int i = around->n - 1; i >= 0 && is_shared(b.buffer); i--)
+    if (grid_axis(around->kid[i]) >= THREAD_X)
+      readers = LIST(c, with_kid(c, around->kid[i], FOR_BODY, readers));
+  restrict_axes(c, &b, b.place, touched_box(c, &facts, readers, b.buffer, READS), &axes);
   int first_reader = 0;
   while (!reads(c, body->kid[first_reader], b.buffer)) first_reader++;
   Ref nest = loops_over_box(c, &facts, b.block, axes, boolean(c, true), keep_unit_loops);
