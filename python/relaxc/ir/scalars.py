@@ -1,8 +1,10 @@
 """Scalar expressions, which Relax's dimensions and TensorIR share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from .expressions import Expr, Var
 from .node import CLASSES, KINDS, DataType, Node, WrongValue, evaluate, generate_class, make, slot
@@ -25,6 +27,9 @@ class PrimExpr(Expr):
     def astype(self, dtype: Any) -> Any:
         return evaluate("T.cast($0, $1)", self, dtype)
 
+    def equal(self, other: Any) -> Any:
+        return self == other
+
     def __neg__(self) -> Any:
         return evaluate("-$0", self)
 
@@ -38,11 +43,25 @@ class PrimExpr(Expr):
         return (left is right) == (self._kind == "EQ")
 
 
+def with_typed_numbers(operands: Sequence[Any]) -> list[Any]:
+    """As in a kernel, a number is a float32 or an int32 unless an operand lends it a type."""
+    dtypes = [each.dtype for each in operands if isinstance(each, PrimExpr)]
+
+    def typed(value: Any) -> Any:
+        if isinstance(value, float) and not any("float" in dtype for dtype in dtypes):
+            return FloatImm("float32", value)
+        if type(value) is int and set(dtypes) <= {"bool"} and -(2**31) <= value < 2**31:
+            return IntImm("int32", value)
+        return value
+
+    return [typed(each.item() if isinstance(each, np.generic) else each) for each in operands]
+
+
 def _define_operator(method: str, symbol: str) -> None:
     def apply(a: Any, b: Any) -> Any:
         if not all(isinstance(each, PrimExpr | int | float) for each in (a, b)):
             return NotImplemented
-        return evaluate(f"$0 {symbol} $1", a, b)
+        return evaluate(f"$0 {symbol} $1", *with_typed_numbers((a, b)))
 
     setattr(PrimExpr, f"__{method}__", apply)
     setattr(PrimExpr, f"__r{method}__", lambda a, b: apply(b, a))

@@ -4,13 +4,14 @@ import contextvars
 import functools
 import inspect
 import operator
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .expressions import Call, Expr, Var
 from .node import WrongType, WrongValue, evaluate, invoke
-from .scalars import PrimExpr, Symbol
+from .scalars import PrimExpr, Symbol, with_typed_numbers
 from .types import TensorType
 
 
@@ -20,7 +21,8 @@ class Stage:
     inputs: list["Tensor"]
 
 
-# Loads do not say which Python object they came from, so each compute() notes what it indexes.
+# A load names only a buffer, so compute() looks the tensor up. What it indexes lives until then.
+_tensors: "weakref.WeakValueDictionary[Any, Tensor]" = weakref.WeakValueDictionary()
 _indexed: contextvars.ContextVar[list["Tensor"]] = contextvars.ContextVar("_indexed")
 
 
@@ -32,10 +34,21 @@ class Tensor:
         self.var = Var(buffer.name.value, invoke("infer", buffer, None))
         self.name, self.dtype, self.shape = self.var.name, self.var.ty.dtype, buffer.shape
         self.ndim = len(self.shape)
+        _tensors[buffer] = self
 
     def __getitem__(self, indices: Any) -> Any:
+        indices = indices if isinstance(indices, tuple) else (indices,)
+        if len(indices) < self.ndim:
+            return _Slice(self, indices)
         _indexed.get([]).append(self)
-        return invoke("element", self.buffer, indices if isinstance(indices, tuple) else [indices])
+        element = invoke("element", self.buffer, indices)
+        element.tensor = self
+        return element
+
+    __iter__ = None  # else Python would index it without end
+
+    def __neg__(self) -> Any:
+        return apply_operator("negative", self)
 
     def __call__(self, *indices: Any) -> Any:
         return self[indices]
@@ -45,6 +58,20 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"Tensor(shape={self.shape}, dtype={self.dtype}, name={self.name})"
+
+
+@dataclass
+class _Slice:
+    """The `A[i]` of `A[i][j]`."""
+
+    tensor: Tensor
+    indices: tuple[Any, ...]
+
+    def __getitem__(self, more: Any) -> Any:
+        return self.tensor[self.indices + (more if isinstance(more, tuple) else (more,))]
+
+    def _as_node(self) -> Any:
+        return invoke("element", self.tensor.buffer, self.indices)  # which says what is missing
 
 
 def _as_dims(shape: Any) -> list[Any]:
@@ -58,14 +85,25 @@ def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Ten
 def as_scalar(value: Any, dtype: Any = None) -> Any:
     if isinstance(value, Expr):
         return value
-    by_value = {bool: "bool", int: "int32"}.get(type(value), "float32")
-    return evaluate("T.cast($0, $1)", value, dtype or by_value)
+    if dtype or isinstance(value, bool):
+        return evaluate("T.cast($0, $1)", value, dtype or "bool")
+    return evaluate("+$0", *with_typed_numbers([value]))
+
+
+def _beside(value: Any, dtype: Any) -> Any:
+    """Gives a scalar in the type of the tensor beside it, unless that would cut off a fraction."""
+    own = as_scalar(value)
+    return (
+        own
+        if "float" in own.dtype and "float" not in dtype
+        else as_scalar(value, dtype).astype(dtype)
+    )
 
 
 def reduce_axis(dom: Sequence[Any], name: str = "rv") -> Any:
     """Gives the variable of a reduction over the range `dom`."""
     axis = Symbol(name, "int64")
-    axis.dom = tuple(dom)
+    axis.dom, axis.var = tuple(dom), axis
     return axis
 
 
@@ -74,39 +112,54 @@ class Reduction:
     """What `te.sum` and its kin give. It must be the whole of what a compute() returns."""
 
     combine: Callable[[Any, Any], Any]
-    identity: Any
+    start: Any
     value: Any
     axes: list[Any]
 
+    def _as_node(self) -> Any:
+        raise WrongValue("a reduction must be the whole of what a compute() gives")
+
 
 def comm_reducer(fcombine: Any, fidentity: Any, name: str = "reduce") -> Callable[..., Any]:
-    def reduce(expr: Any, *more: Any, axis: Any = None, where: Any = None) -> Any:
-        if more and hasattr(more[0][0] if isinstance(more[0], list) else more[0], "dom"):
-            axis, more = more[0], ()
-        if axis is None:
-            return functools.reduce(fcombine, more, expr)
+    def reduce(expr: Any, axis: Any, where: Any = None, init: Any = None, *more: Any) -> Any:
+        """Given scalars in place of axes, it combines all its arguments."""
+        if not isinstance(axis, list | tuple) and not hasattr(axis, "dom"):
+            others = [each for each in (axis, where, init, *more) if each is not None]
+            return functools.reduce(fcombine, others, expr)
+        axes = list(axis) if isinstance(axis, list | tuple) else [axis]
+        if not all(hasattr(each, "dom") for each in axes):
+            raise WrongValue(f"the axes of a reduction come from reduce_axis, unlike {axes}")
         value = as_scalar(expr)
         identity = as_scalar(fidentity(value.dtype), value.dtype)
         if where is not None:
             value = evaluate("T.if_then_else($0, $1, $2)", where, value, identity)
-        return Reduction(
-            fcombine, identity, value, [axis] if isinstance(axis, Expr) else list(axis)
-        )
+        start = identity if init is None else as_scalar(init, value.dtype)
+        return Reduction(fcombine, start, value, axes)
 
     return reduce
 
 
-def _computed(dims: list[Any], at: list[Any], body: Any, name: str, inputs: list[Tensor]) -> Tensor:
+def _tensors_in(*scalars: Any) -> list[Tensor]:
+    buffers = [each for each in invoke("variables", scalars) if each._kind == "BUFFER"]
+    for each in buffers:
+        if each not in _tensors:
+            raise WrongValue(f"the tensor '{each.name.value}' is gone; keep it in a variable")
+    return [_tensors[each] for each in buffers]
+
+
+def _computed(dims: list[Any], at: list[Any], body: Any, name: str) -> Tensor:
     value = body.value if isinstance(body, Reduction) else as_scalar(body)
     buffer = invoke("buffer", name, TensorType(dims, value.dtype))
     if not isinstance(body, Reduction):
-        return Tensor(buffer, Stage(invoke("loop_nest", buffer, at, [], None, value), inputs))
-    if any(axis.dom[0] != 0 for axis in body.axes):
-        raise WrongValue("a reduction's range must start at 0; add the start to its index")
+        statements = invoke("loop_nest", buffer, at, [], None, value)
+        return Tensor(buffer, Stage(statements, _tensors_in(value)))
+    extents = [axis.dom[1] - axis.dom[0] for axis in body.axes]
+    if set(invoke("symbols", extents)) & {*at, *body.axes}:
+        raise WrongValue("a reduction's length cannot depend on an index; use its `where`")
+    value = invoke("substitute", value, body.axes, [axis + axis.dom[0] for axis in body.axes])
     total = body.combine(invoke("element", buffer, at), value)
-    extents = [axis.dom[1] for axis in body.axes]
-    statements = invoke("loop_nest", buffer, [*at, *body.axes], extents, body.identity, total)
-    return Tensor(buffer, Stage(statements, inputs))
+    statements = invoke("loop_nest", buffer, [*at, *body.axes], extents, body.start, total)
+    return Tensor(buffer, Stage(statements, _tensors_in(value, body.start)))
 
 
 def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute", **unused: Any) -> Any:
@@ -115,15 +168,14 @@ def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute", **u
     names = list(inspect.getfullargspec(fcompute).args)[: len(dims)]
     names += [f"i{axis}" for axis in range(len(names), len(dims))]
     at = [Symbol(each, "int64") for each in names]
-    inputs: list[Tensor] = []
-    noting = _indexed.set(inputs)
+    keeping = _indexed.set([])
     try:
         body = fcompute(*at)
+        if isinstance(body, list | tuple):
+            return [_computed(dims, at, each, f"{name}{n}") for n, each in enumerate(body)]
+        return _computed(dims, at, body, name)
     finally:
-        _indexed.reset(noting)
-    if isinstance(body, list | tuple):
-        return [_computed(dims, at, each, f"{name}{n}", inputs) for n, each in enumerate(body)]
-    return _computed(dims, at, body, name, inputs)
+        _indexed.reset(keeping)
 
 
 def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -152,15 +204,19 @@ def apply_operator(name: str, *args: Any, **keywords: Any) -> Any:
 
 
 def elementwise(name: str) -> Callable[..., Any]:
-    """Gives a broadcasting operator, to which a number is a tensor of the others' type."""
+    """Gives a broadcasting operator, to which a number is a tensor with no dimensions."""
 
     def apply(*args: Any) -> Any:
-        dtype = next((each.dtype for each in reversed(args) if isinstance(each, Tensor)), None)
+        dtypes = [each.dtype for each in args if isinstance(each, Tensor) and each.dtype != "bool"]
+        dtype = common = dtypes[-1] if dtypes else None
+        for each in args:
+            if not isinstance(each, Tensor):
+                common = (_beside(each, common) if common else as_scalar(each)).dtype
 
         def as_tensor(value: Any) -> Any:
-            if isinstance(value, Tensor):
-                return value
-            return compute((), lambda: as_scalar(value, dtype).astype(dtype))
+            if not isinstance(value, Tensor):
+                return compute((), lambda: as_scalar(value, common).astype(common))
+            return value.astype(common) if value.dtype == dtype != common else value
 
         return apply_operator(name, *map(as_tensor, args))
 
@@ -175,8 +231,7 @@ def _define_operator(method: str, on_tensors: Callable[..., Any]) -> None:
         tensor = a if isinstance(a, Tensor) else b
 
         def element(value: Any, at: Any) -> Any:
-            is_tensor = value is tensor
-            return value[at] if is_tensor else as_scalar(value, tensor.dtype).astype(tensor.dtype)
+            return value[at] if value is tensor else _beside(value, tensor.dtype)
 
         combine = getattr(operator, method)
         return compute(tensor.shape, lambda *at: combine(element(a, at), element(b, at)))

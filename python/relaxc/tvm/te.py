@@ -21,13 +21,11 @@ def var(name: str = "tindex", dtype: Any = "int32") -> Any:
     return tirx.Var(name, dtype)
 
 
+globals().update({name: getattr(tirx, name) for name in [*tirx._FUNCTIONS, "const", "power"]})
 size_var = var
 sum = comm_reducer(operator.add, lambda dtype: 0)
 max = comm_reducer(_scalars.max, _scalars.min_value)
 min = comm_reducer(_scalars.min, _scalars.max_value)
 
-_SHARED = """abs ceil const cos erf exp floor floordiv floormod if_then_else log max_value min_value
-    round rsqrt sigmoid sin sqrt tanh truncdiv truncmod""".split()
-globals().update({name: getattr(tirx, name) for name in _SHARED}, power=_scalars.pow)
 alias(__name__, "operation tensor")
 __getattr__ = absent(__name__)
