@@ -116,6 +116,17 @@ def spread_over_threads(sch):
         sch.bind(threads, "threadIdx.x")
 
 
+def sum_across_threads(sch):
+    i, j, k = sch.get_loops("Y")
+    _, k1 = sch.split(k, [None, 8])
+    i, j, k0, k1 = sch.get_loops(sch.rfactor(k1, 0))
+    sch.reorder(k1, k0)
+    sch.reverse_compute_at("Y", j)
+    sch.bind(sch.fuse(i, j), "blockIdx.x")
+    sch.bind(k1, "threadIdx.x")
+    sch.bind(sch.get_loops("Y")[-1], "threadIdx.x")
+
+
 def factor_the_sum(sch):
     k0, k1 = sch.split(sch.get_loops("Y")[2], [None, 8])
     sch.rfactor(k1, -1)
@@ -142,7 +153,7 @@ def test_usual_schedules_are_accepted_and_right(steps, sizes):
     check(sch.mod)
 
 
-@pytest.mark.parametrize("steps", [tile_for_a_gpu, spread_over_threads])
+@pytest.mark.parametrize("steps", [tile_for_a_gpu, spread_over_threads, sum_across_threads])
 def test_bound_loops_run_on_a_device(steps):
     sch = matmul()
     steps(sch)
@@ -192,6 +203,9 @@ def test_statements_have_tvms_fields():
     axes = [(each.iter_type, int(each.dom.extent)) for each in sch.get("Y").iter_vars]
     assert axes == [(0, 21), (0, 44), (tvm.tirx.IterVar.CommReduce, 30)]
     kernel = sch.mod["main"]
+    assert str(loop).startswith("for i_0 in T.parallel(") and 'T.sblock("Y")' in str(sch.get("Y"))
+    assert "T.axis.reduce(" in str(sch.get("Y").iter_vars[2])
+    assert str(kernel.params[1]).startswith("B: T.Buffer(")
     assert kernel.buffer_map[kernel.params[1]].shape == [30, 44]
 
 
@@ -259,6 +273,8 @@ REFUSALS = {
         s.bind(i, "threadIdx.x"),
         s.bind(j, "threadIdx.x"),
     ),
+    "must be a side": lambda s, i, j, k: s.cache_read("Y", ("x", 0), "local"),
+    "cannot be the value": lambda s, i, j, k: s.annotate(i, "key", [j]),
     "no buffer 5": lambda s, i, j, k: s.cache_read("Y", 5, "local"),
 }
 

@@ -52,6 +52,10 @@ def _replace_handles(value: Any, replace: Callable[[_Handle], Any]) -> Any:
     return replace(value) if isinstance(value, _Handle) else value
 
 
+def _refuse_handle(handle: _Handle) -> None:
+    raise ScheduleError("a loop or a block cannot be the value")
+
+
 class _Name(str):
     __slots__ = ()
     __repr__ = str.__str__
@@ -205,6 +209,8 @@ class Schedule:
     def _buffer(self, block: Block, which: Any, sides: str) -> Any:
         """Finds a buffer by its position among those on one side, by its name, or as itself."""
         if isinstance(which, tuple):
+            if len(which) != 2 or which[0] not in sides.split():
+                raise ScheduleError(f"{which} must be a side ({sides}) and a position")
             sides, which = which
         buffers = [
             buffer
@@ -301,6 +307,7 @@ class Schedule:
 
     @_traced
     def annotate(self, block_or_loop: Any, ann_key: str, ann_val: Any) -> None:
+        _replace_handles(ann_val, _refuse_handle)
         if self._handle(block_or_loop).key is not None:  # the root's would only steer TVM's tuner
             self._change("annotate", block_or_loop, block_or_loop, ann_key, ann_val)
 

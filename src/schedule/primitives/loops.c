@@ -227,12 +227,21 @@ static void check_binding(Ctx *c, const Site *site, Ref bound) {
            thread);
 }
 
+// Threads do not add to one total, so such a loop is left to one of them.
+static bool is_one_reduction(Ctx *c, Ref kernel, const Site *site) {
+  Ref blocks = find_all(c, site->node, K_BLOCK), written = written_outside(c, site->node);
+  return blocks->n == 1 && written->n == 1 &&
+         axes_fed_by(c, blocks->kid[0], var_of(site->node)) == FEEDS_REDUCTION &&
+         is_only_reduced(c, kernel, site, written->kid[0]);
+}
+
 Ref mark_loop(Ctx *c, Ref kernel, Ref var, LoopKind kind, Ref thread) {
   static const char *const manners[] = {
       [PARALLEL] = "parallel", [VECTORIZED] = "vectorized", [THREAD_BOUND] = "bound to threads"};
   const Site site = find_site(c, kernel, var);
   Ref marked = with_kid(c, with_i(c, site.node, kind), FOR_THREAD, thread);
   if (kind == THREAD_BOUND) check_binding(c, &site, marked);
+  if (grid_axis(marked) >= THREAD_X && is_one_reduction(c, kernel, &site)) return kernel;
   if (runs_at_once(marked)) check_turns(c, &site, manners[kind]);
   return replace_statement(c, kernel, site.node, LIST(c, marked));
 }

@@ -377,3 +377,20 @@ void print_kernel(Printer *p, Ref name, Ref kernel) {
   print_statements(p, body);
   p->indent--;
 }
+
+bool print_kernel_part(Printer *p, Ref e) {
+  if (e->kind == K_BUFFER) {
+    print_text(p, "%s: T.Buffer(", variable_name(p, e));
+    print_buffer_arguments(p, e);
+    print_text(p, ")");
+  } else if (e->kind == K_REGION) {
+    print_region(p, e);
+  } else if (e->kind == K_ITER) {
+    print_axis(p, e);
+  } else if (has_trait(e, STATEMENT)) {
+    print_statement(p, e);
+  } else {
+    return false;
+  }
+  return true;
+}

@@ -194,9 +194,10 @@ const char *print_node(Ctx *c, Ref e) {
   }
   if (has_trait(e, TYPE))
     print_type(&p, e);
-  else
+  else if (!print_kernel_part(&p, e))
     print_relax(&p, e);
-  return text_of(&p.out);
+  const char *text = text_of(&p.out);
+  return text + strspn(text, "\n");
 }
 
 const char *print_script(Ctx *c, Ref module) { return print_module(c, module, NULL); }

@@ -61,6 +61,7 @@ void print_access(Printer *p, Ref buffer, Ref indices);
 void print_range_end(Printer *p, Ref first, Ref extent);
 void print_region(Printer *p, Ref region);
 void print_kernel(Printer *p, Ref name, Ref kernel);
+bool print_kernel_part(Printer *p, Ref e);  // a buffer, statement, axis or region; else false
 Ref free_symbols(Ctx *c, Ref function);
 void name_signature(Printer *p, Ref func);  // its symbols become TypeVars
 void print_type(Printer *p, Ref type);

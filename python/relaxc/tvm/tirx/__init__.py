@@ -28,11 +28,12 @@ def _function(name: str) -> Any:
 
 
 # `te` has these too.
-_FUNCTIONS = """abs acos acosh all any asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or
-    bitwise_xor call_extern call_intrin ceil ceildiv clz copysign cos cosh div erf exp exp10 exp2
-    floor floordiv floormod fmod hypot if_then_else indexdiv indexmod isfinite isinf isnan log log10
-    log1p log2 max max_value min min_value nearbyint nextafter popcount pow reinterpret round rsqrt
-    shift_left shift_right sigmoid sin sinh sqrt tan tanh trunc truncdiv truncmod""".split()
+_FUNCTIONS = """abs acos acosh all any asin asinh atan atan2 atanh bitwise_and bitwise_not
+    bitwise_or bitwise_xor call_extern call_intrin ceil ceildiv clz copysign cos cosh div erf exp
+    exp10 exp2 floor floordiv floormod fmod hypot if_then_else indexdiv indexmod isfinite isinf
+    isnan log log10 log1p log2 max max_value min min_value nearbyint nextafter popcount pow
+    reinterpret round rsqrt shift_left shift_right sigmoid sin sinh sqrt tan tanh trunc truncdiv
+    truncmod""".split()
 globals().update(SCALAR_CLASSES, **{name: _function(name) for name in _FUNCTIONS})
 power = _function("pow")
 alias(__name__, "expr function op")
