@@ -62,7 +62,11 @@ def _to_tensor(form: Mapping[str, Any], value: Any, codes: _Codes) -> np.ndarray
 def _from_tensor(form: Mapping[str, Any], value: np.ndarray, codes: _Codes) -> Any:
     if form["kind"] == "strings":
         return codes.decode(value)
-    return list(map(dict, map(zip, itertools.repeat(form["keys"]), value.tolist())))
+    keys = form["keys"]
+    if keys != sorted(keys):  # programs count on ONNX Runtime's order when they list the values
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        keys, value = sorted(keys), value[:, order]
+    return list(map(dict, map(zip, itertools.repeat(keys), value.tolist())))
 
 
 def with_edge(

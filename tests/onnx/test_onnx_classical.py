@@ -254,6 +254,19 @@ def test_a_session_takes_and_gives_strings_and_maps():
         ours.run(None, {"x": normal(3, 2)})
 
 
+def test_maps_have_sorted_keys_whatever_the_rank_of_the_scores():
+    model = pipeline("""g (float[n, 1, 3] x) => (seq(map(int64, float)) maps) {
+      scores = Squeeze(x)
+      maps = ml.ZipMap<classlabels_int64s = [5, -1, 3]>(scores)
+    }""")
+    ours, theirs = relaxc.InferenceSession(model.SerializeToString()), reference(model)
+    for x in normal(1, 1, 3), normal(2, 1, 3):
+        found, wanted = (
+            [[*row.items()] for row in s.run(None, {"x": x})[0]] for s in (ours, theirs)
+        )
+        assert found == wanted
+
+
 def test_strings_as_attributes_of_constants():
     model = pipeline("""g (string[n] x) => (bool[n] blank, string[m] distinct) {
       none = Constant<value_string = "">()
@@ -395,6 +408,8 @@ def main(keys: R.Tensor((1, 2), "uint32")):
         ('ml.OneHotEncoder<cats_strings = ["b"], zeros = 0>(x)', "in no category"),
         ("ml.CastMap(x)", "must be a map"),
         ("Unique(x)", "strings cannot be sorted"),
+        ("Size(x) z = CastLike(y, x)", "numbers cannot be turned into strings"),
+        ('Shape(x) z = ScatterElements<reduction = "add">(x, y, x)', "cannot be combined"),
     ],
 )
 def test_misused_strings_are_refused(node, message):

@@ -55,6 +55,10 @@ BY_DATA = """
 FLAGS = [{"x": normal(2, 3), "flag": np.array(flag)} for flag in (True, False)]
 LIST = "float[2, 3, 4] x, int64[k] v"
 CASES = {
+    "concat_of_a_sequence_of_any_rank": (
+        graph("seq(float[]) s", "y = ConcatFromSequence<axis = -1, new_axis = 1>(s)"),
+        [{"s": [normal(*shape), normal(*shape)]} for shape in [(), (3,), (2, 3)]],
+    ),
     "squeeze_then_more": (
         graph("float[n, m, 4] x", squeeze("x", "z") + " r = Relu(z) y = Softmax<axis = 1>(r)"),
         xs((2, 1, 4), (2, 3, 4)),

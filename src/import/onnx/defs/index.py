@@ -22,6 +22,7 @@ def GatherND(data, indices, *, batch_dims=0):
 
 
 def scatter(op, data, indices, updates, reduction, *axis):
+    assert reduction == "none" or not is_text(data), "strings cannot be combined"
     option_index(reduction, "none", "add", "mul", "min", "max", "mean")
     if reduction != "mean":
         return op(data, indices, updates, *axis, "update" if reduction == "none" else reduction)

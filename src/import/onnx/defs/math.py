@@ -506,6 +506,7 @@ def to_exponent(x, saturate, round_mode):
 
 @operator(15)
 def CastLike(X, like, *, saturate=1, round_mode="up"):
+    assert is_text(X) or not is_text(like), "numbers cannot be turned into strings"
     return Cast(X, to=dtype_of(like), saturate=saturate, round_mode=round_mode)
 
 

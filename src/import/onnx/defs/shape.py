@@ -43,7 +43,9 @@ def EyeLike(X, *, dtype=None, k=0):
 def Range(start, limit, delta, *, stash_type=1):
     if is_float(start):
         first, last, step = [R.reshape(widen(x), []) for x in [start, limit, delta]]
-        count = integer(R.astype(R.ceil((last - first) / step), int64))
+        # As in ONNX Runtime, the quotient is a float64, which can make the range longer by one.
+        steps = as_tensor(last - first, float64) / as_tensor(step, float64)
+        count = integer(R.astype(R.ceil(steps), int64))
         return as_tensor(arange(max(count, 0), first) * step + first, start)
     first, last, step = integer(start), integer(limit), integer(delta)
     assert step != 0, "delta must not be 0"

@@ -204,8 +204,11 @@ static void emit_branch(Importer *im, Path *path, const Refs *live) {
   for (int i = 0; i < names.n; i++) {
     const Common common = joined_commons(c, common_of(im, values[0].at[i], symbols),
                                          common_of(im, values[1].at[i], symbols));
-    map_put(c, &path->names->values, names.at[i],
-            cast_to_common(im, emit_item(im->b, result, i), common));
+    Ref joined = cast_to_common(im, emit_item(im->b, result, i), common);
+    map_put(c, &path->names->values, names.at[i], joined);
+    Ref keys = map_get(&im->edge.zipped, values[0].at[i]);
+    if (keys && keys == map_get(&im->edge.zipped, values[1].at[i]))
+      map_put(c, &im->edge.zipped, joined, keys);
   }
 }
 

@@ -105,10 +105,22 @@ static Ref import_sequence_erase(Use *u) {
                        contents_of(u->im, sequence));
 }
 
+// The path forks on its rank and the node is then imported again, so the item is remembered.
+static Ref first_item_with_rank(Use *u, Ref sequence) {
+  Ctx *c = u->c;
+  Importer *im = u->im;
+  Ref key = LIST(c, sequence, str(c, "first")), item = map_get(&im->known, key);
+  if (!item) {
+    item = unwrapped(u, OP(im->b, "relaxc.sequence_at", sequence, i64(c, 0)), sequence);
+    map_put(c, &im->known, key, item);
+  }
+  return with_known_rank(im, item);
+}
+
 static Ref builtin_concat_at_run_time(Use *u) {
   Ctx *c = u->c;
   Ref sequence = given_sequence(u), type = known_tensors(u, sequence);
-  if (rank_of(type) < 0) fail(c, "the rank of the tensors in the sequence is not known");
+  if (rank_of(type) < 0) type = type_of(c, first_item_with_rank(u, sequence));
   const bool new_axis = given_int(u, "new_axis") != 0;
   const int rank = rank_of(type) + new_axis;
   Ref axis = checked_axis(u->im, i64(c, given_int(u, "axis")), rank);
