@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 from conftest import ROOT
 from native import STRICT, build_flags, run
+from safetensors.numpy import load_file, save_file
 from tiny_models import CONFIGS, RECORDED, TEXT, logits_by_pieces, write_model, write_tokenizer
 
 import relaxc
 import relaxc.llm
 from relaxc.llm import _build, _decoder, chat
 from relaxc.llm._sampling import Sampler
-from relaxc.llm._text import until_any
+from relaxc.llm._text import Tokenizer, until_any
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,29 @@ def test_logits_are_those_of_transformers(tmp_path, name):
     model = relaxc.llm.load(write_model(tmp_path, name, **form.get(name, {})), threads=2)
     for _ in range(2):  # the second time, over a used cache
         np.testing.assert_allclose(logits_by_pieces(model), np.load(RECORDED)[name], atol=1e-4)
+
+
+def test_a_tied_table_may_be_saved_under_either_name_or_both(copy):
+    path = copy / "model.safetensors"
+    weights = load_file(path)
+    table = weights.pop("model.embed_tokens.weight")
+
+    def logits(tables):
+        save_file({**weights, **tables}, path)
+        return relaxc.llm.load(copy, threads=1).forward(TEXT)
+
+    wanted = np.load(RECORDED)["llama"][-1]
+    np.testing.assert_allclose(logits({"lm_head.weight": table}), wanted, atol=1e-4)
+    both = {"model.embed_tokens.weight": table, "lm_head.weight": -table}
+    np.testing.assert_allclose(logits(both), -wanted, atol=1e-4)
+    save_file(dict.fromkeys(both, table), path)
+    assert len(set(_build.Weights([path]).tables(is_tied=True))) == 1
+
+
+def test_mistral_may_have_windows_in_only_some_layers(tmp_path):
+    write_model(tmp_path, "mistral", layer_types=["full_attention", "sliding_attention"])
+    layers = _build._read_config(_build.Checkpoint(tmp_path)).layers
+    assert [layer.window for layer in layers] == [None, 5]
 
 
 def test_a_long_prompt_is_read_in_chunks(model):
@@ -124,6 +148,7 @@ def test_generate_follows_forward_and_stops(model):
     assert list(model.generate(TEXT, 6)) == wanted
     assert model.statistics.prompt_tokens == 1  # the cache held the rest
     assert list(model.generate(TEXT, 6, stop=wanted[3])) == wanted[: wanted.index(wanted[3])]
+    assert list(model.generate(TEXT, 6, stop=None, top_p=None, temperature=None)) == wanted
     assert list(model.generate(TEXT, 0)) == []
     model.stop_tokens = [wanted[0]]
     assert list(model.generate(TEXT, 6)) == []
@@ -180,6 +205,11 @@ def test_chat_applies_the_template_and_reads_each_turn_once(model):
     turns = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
     list(model.chat(turns, 1))
     assert model.statistics.prompt_tokens == len("Hi.u:Hi.a:")
+
+
+def test_a_template_may_mark_what_is_trained_on(copy):
+    write_tokenizer(copy, "a {%- generation %}\n{{ 'generation' }}{% endgeneration -%} b")
+    assert Tokenizer(_build.Checkpoint(copy)).render([], {}) == "agenerationb"
 
 
 @pytest.mark.parametrize(
@@ -241,6 +271,10 @@ def test_a_full_context_changes_nothing(folder):
         (lambda m: m.generate([1], temperature=-1), "temperature"),
         (lambda m: m.generate([1], top_p=0), "top_p"),
         (lambda m: m.generate([1], top_k=-1), "top_k"),
+        (lambda m: m.generate([1], 2.5), "max_tokens must be an integer"),
+        (lambda m: m.generate("a\udc80"), "not valid Unicode"),
+        (lambda m: m.chat(["Hi"]), "messages are a list of"),
+        (lambda m: m.chat({"role": "user", "content": "Hi"}), "messages are a list of"),
         (lambda m: m.generate([1], stop="x"), "needs a prompt of text"),
         (lambda m: [m.reset() for _ in m.generate(TEXT, 3)], "another text"),
     ],

@@ -89,8 +89,10 @@ def _layer_kinds(fields: Fields, family: str) -> list[str]:
     elif family in ("gemma2", "gemma3_text"):
         period = 2 if family == "gemma2" else fields.size("sliding_window_pattern", 6)
         slides = [(at + 1) % period != 0 for at in range(count)]
+    elif family == "mistral":
+        slides = [True] * count
     else:
-        return [_SLIDING if family in ("mistral", "phi3") else _FULL] * count
+        return [_SLIDING if family == "phi3" else _FULL] * count
     kinds: list[str] = fields.get("layer_types", list, [_SLIDING if s else _FULL for s in slides])
     if len(kinds) != count or any(kind not in (_FULL, _SLIDING) for kind in kinds):
         raise fields.error(f"layer_types must give '{_FULL}' or '{_SLIDING}' for each layer")

@@ -11,8 +11,6 @@ from ._config import Config
 from ._rotary import Rotary
 from ._weights import Weights
 
-_EMBEDDING = "model.embed_tokens"
-
 
 def _capped(x: Any, cap: float | None) -> Any:
     return op.tanh(x / cap) * cap if cap else x
@@ -102,7 +100,8 @@ class Decoder(nn.Module):
     def forward(self, ids: Any, position: Any, caches: Any) -> Any:
         """Reads `ids` as the tokens from `position` on. `caches` is keys, values, keys..."""
         config, count, context = self.config, ids.shape[1], caches[0].shape[2]
-        table = self.weight(f"{_EMBEDDING}.weight", config.vocabulary, config.width)
+        embedding, head = self.weights.tables(config.is_tied)
+        table = self.weight(f"{embedding}.weight", config.vocabulary, config.width)
         x = op.take(table, ids, 0) * config.embedding_scale
         rotaries = dict.fromkeys(layer.rotary for layer in config.layers)
         waves = {rotary: _waves(rotary, position, count, context) for rotary in rotaries}
@@ -126,7 +125,7 @@ class Decoder(nn.Module):
                 y = self.norm(x, f"{name}.post_attention_layernorm")
                 x = x + self.feed_forward(y, f"{name}.mlp")
         x = self.norm(x, "model.norm")
-        logits = self.linear(x, _EMBEDDING if config.is_tied else "lm_head", config.vocabulary)
+        logits = self.linear(x, head, config.vocabulary)
         return _capped(logits, config.logit_cap), updated
 
     main = forward

@@ -14,7 +14,7 @@ from .._model import Model
 from .._values import Shape
 from ._config import Config
 from ._files import Checkpoint
-from ._sampling import Sampler
+from ._sampling import Sampler, check_count
 from ._text import Message, Tokenizer, stop_tokens, until_any
 
 Array = np.ndarray[Any, Any]
@@ -148,6 +148,10 @@ class LanguageModel:
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
+        # A template would take a missing field as empty, and the model would answer nothing asked.
+        for each in messages:
+            if not isinstance(each, Mapping) or "role" not in each or len(each) < 2:
+                raise Error(f'messages are a list of {{"role": ..., "content": ...}}: {each!r:.60}')
         text = self.tokenizer.render(messages, variables or {})
         ids = self.tokenizer.encode(text, add_special_tokens=False)
         return self._answer(ids, max_tokens, [], **how)
@@ -158,21 +162,21 @@ class LanguageModel:
         max_tokens: int | None,
         text_after: list[int] | None,
         *,
-        temperature: float = 0.0,
+        temperature: float | None = None,
         top_k: int | None = None,
-        top_p: float = 1.0,
+        top_p: float | None = None,
         seed: int | None = None,
-        stop: Stop = (),
+        stop: Stop | None = None,
     ) -> Iterator[Any]:
         """Checks everything before the first token is asked for."""
-        if max_tokens is not None and max_tokens < 0:
-            raise Error(f"max_tokens must not be negative, as {max_tokens} is")
+        check_count("max_tokens", max_tokens)
+        stop = () if stop is None else stop
         stops = [stop] if isinstance(stop, str | int | np.integer) else list(stop)
         strings = [each for each in stops if isinstance(each, str)]
         if "" in strings or (strings and text_after is None):
             raise Error("a string in `stop` must not be empty, and needs a prompt of text")
         ends = {*self.stop_tokens, *(int(each) for each in stops if not isinstance(each, str))}
-        sampler = Sampler(temperature, top_k, top_p, seed)
+        sampler = Sampler(temperature or 0, top_k, 1 if top_p is None else top_p, seed)
         if text_after is not None:
             ends.update(self.tokenizer.end_tokens(strings))
         tokens = itertools.islice(self._sample(self._checked(ids, 0), sampler, ends), max_tokens)

@@ -8,6 +8,11 @@ import numpy as np
 from .._core import Error
 
 
+def check_count(name: str, value: Any) -> None:
+    if value is not None and not (isinstance(value, int | np.integer) and value >= 0):
+        raise Error(f"{name} must be an integer of 0 or more, not {value!r}")
+
+
 class Sampler:
     """Applies the temperature, then top-k, then top-p, in the order that transformers does."""
 
@@ -16,12 +21,10 @@ class Sampler:
     ) -> None:
         if not 0 <= temperature < math.inf:
             raise Error(f"the temperature must be 0 or more, not {temperature}")
-        if top_k is not None and top_k < 0:
-            raise Error(f"top_k must not be negative, as {top_k} is")
+        check_count("top_k", top_k)
         if not 0 < top_p <= 1:
             raise Error(f"top_p must be above 0 and at most 1, not {top_p}")
-        if seed is not None and seed < 0:
-            raise Error(f"the seed must not be negative, as {seed} is")
+        check_count("the seed", seed)
         self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
         self._random = np.random.default_rng(seed) if temperature else None
 

@@ -3,6 +3,7 @@
 import datetime
 import functools
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -11,6 +12,8 @@ from ._files import Checkpoint, optional_package
 
 Message = Mapping[str, Any]
 _UNFINISHED = "\N{REPLACEMENT CHARACTER}"
+# transformers' tags for the parts that a model is trained on. They add nothing to the text.
+_TRAINING_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
 
 
 def stop_tokens(checkpoint: Checkpoint) -> list[int]:
@@ -53,6 +56,9 @@ class Tokenizer:
         self._tokenizer = tokenizer
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        # Python reads bytes of a terminal or of arguments that are not UTF-8 as these.
+        if broken := re.search("[\ud800-\udfff]", text):
+            raise Error(f"the text is not valid Unicode: it has {broken[0]!r}")
         return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -111,7 +117,7 @@ class Tokenizer:
         sandbox.globals["strftime_now"] = lambda form: datetime.datetime.now().strftime(form)
         usual = {**self.special_tokens, "add_generation_prompt": True, "tools": None}
         try:
-            template = sandbox.from_string(self._template_source())
+            template = sandbox.from_string(_TRAINING_TAG.sub(r"\1\2with", self._template_source()))
             return str(template.render({**usual, **variables, "messages": messages}))
         except Error:
             raise

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from .._core import Error
+from ..ir import structural_equal
 from ..ir.node import invoke, plain
 
 _FLOATS = "float32", "float16", "bfloat16"
+_TABLES = "model.embed_tokens", "lm_head"
 
 
 class Weights:
@@ -29,6 +31,18 @@ class Weights:
             )
         self._unused.discard(name)
         return constant
+
+    def tables(self, is_tied: bool) -> tuple[str, str]:
+        """The names of the embedding table and of the last layer.
+
+        A tied table may be saved under either name. If both are there and differ, the model was
+        trained apart from what config.json says, and each is used, as in transformers.
+        """
+        found = {name: self._constants.get(f"{name}.weight") for name in _TABLES}
+        saved = [name for name in _TABLES if found[name] is not None]
+        if is_tied and saved and structural_equal(found[saved[0]], found[saved[-1]]):
+            return saved[0], saved[0]
+        return _TABLES
 
     def check_layers_are_used(self) -> None:
         """Old checkpoints also hold rotary frequencies, which follow from config.json."""
