@@ -15,11 +15,19 @@ def _is_own(tensor: Any) -> bool:
     return bool(storage.resizable() and not storage.is_shared())
 
 
+def _first_bytes(tensor: Any) -> Any:
+    """A view, which is valid while the tensor stays at its address."""
+    size = tensor.nbytes if tensor.is_contiguous() else tensor.element_size()
+    return (ctypes.c_char * min(size, _SAMPLE_BYTES)).from_address(tensor.const_data_ptr())
+
+
+def _version(tensor: Any) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
 def _traits(tensor: Any) -> tuple[int, bytes]:
     """The count of writes that PyTorch knows of, and a few bytes that others would change."""
-    size = tensor.nbytes if tensor.is_contiguous() else tensor.element_size()
-    sample = ctypes.string_at(tensor.const_data_ptr(), min(size, _SAMPLE_BYTES))
-    return 0 if tensor.is_inference() else tensor._version, sample
+    return _version(tensor), bytes(_first_bytes(tensor))
 
 
 class Snapshot:
@@ -36,11 +44,16 @@ class Snapshot:
             for at, x in enumerate(tensors)
         ]
         self._addresses = list(map(torch.Tensor.const_data_ptr, self.tensors))
+        self._views = [_first_bytes(tensors[at]) for at in self._traits]
+        self._samples = b"".join(self._views)
+        self._versions = [version for version, _ in self._traits.values()]
 
     def is_of(self, tensors: Sequence[Any]) -> bool:
         """A quick test. PyTorch's guards have already compared shapes, strides and types."""
-        return list(map(torch.Tensor.const_data_ptr, tensors)) == self._addresses and all(
-            _traits(tensors[at]) == traits for at, traits in self._traits.items()
+        return (
+            list(map(torch.Tensor.const_data_ptr, tensors)) == self._addresses
+            and b"".join(self._views) == self._samples
+            and [_version(tensors[at]) for at in self._traits] == self._versions
         )
 
     def differences(self, tensors: Sequence[Any]) -> list[int]:
