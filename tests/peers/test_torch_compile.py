@@ -90,6 +90,12 @@ def test_mutation_aliases_and_strides(builds):
     assert len(builds) == 1
 
 
+def test_a_negation_that_pytorch_has_put_off():
+    x = torch.randn(3, dtype=torch.complex64).conj().imag
+    assert x.is_neg()
+    assert_matches(compiled(lambda x: x + 1)(x), x + 1)
+
+
 def test_sizes_and_numbers_that_vary(builds):
     def function(x, shift, factor):
         return x.reshape(-1).softmax(0) * factor + shift, x.shape[0] + 1

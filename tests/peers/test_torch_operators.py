@@ -46,7 +46,7 @@ def assigned(x, key, value):
 # fmt: off
 CASES = {
     "unary": lambda x, i: each("abs acos asin asinh atan atanh ceil cos cosh erf exp exp2 expm1 floor log log1p log2 log10 neg reciprocal round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc", x) + each("acosh sqrt floor sign abs", i),
-    "special values": lambda special: each("isnan isinf isfinite sign relu nan_to_num amax argmax argmin logical_not", special) + [special.clamp(-1, 1), special ** 0.5, special.sort().values],
+    "special values": lambda special: each("isnan isinf isfinite sign relu nan_to_num amax argmax argmin logical_not", special) + [special.clamp(-1, 1), special ** 0.5, 3 // special, special // -2, special.sort().values],
     "activations": lambda x, v: [f(x) for f in (F.relu6, F.silu, F.mish, F.hardswish, F.hardsigmoid, F.gelu, F.elu, F.selu, F.softplus, F.leaky_relu, F.logsigmoid, F.glu)] + [F.gelu(x, approximate="tanh"), F.celu(x, 2.0), F.prelu(x, v)],
     "binary": lambda x, v, i, j: each("add sub mul div atan2 maximum minimum fmod remainder floor_divide", x, v) + each("add div fmod remainder floor_divide pow bitwise_and bitwise_xor bitwise_left_shift", i, j) + [i.div(j, rounding_mode="trunc"), x.add(i, alpha=3), 2 - x, 2 ** x, i * 0.5, i >> 1, x ** 3],
     "logic": lambda x, i, mask, scalar: each("eq ne lt le gt ge logical_and logical_or logical_xor", x, i) + [i > 0.5, mask + mask[0], mask * mask[0], ~mask, mask ^ mask[0], mask < mask[0], torch.where(mask, x, 0), x.masked_fill(mask, scalar), x.clamp(i, scalar), i.clamp(max=2)],
@@ -66,13 +66,14 @@ CASES = {
     "convolutions": lambda image, w, v, volume: [F.conv2d(image, w, v, 2, 1, 1, 2), F.conv2d(image[0], w, padding="same", dilation=2, groups=2), F.conv1d(image[0, :, :2], w[:, :, 0]), F.conv3d(volume, w[..., None]), F.conv_transpose2d(image, w, v[:2], 2, 1, 1), F.fold(F.unfold(image, 2, padding=1), (7, 6), 2, padding=1)],
     "pools": lambda image, volume: [*F.max_pool2d(image, 3, 2, 1, ceil_mode=True, return_indices=True), F.max_pool2d(image[0], 2, 2, 1, ceil_mode=True), F.max_pool1d(image[0], 2), F.max_pool3d(volume, 2), F.avg_pool2d(image, 3, 2, 1, True), F.avg_pool2d(image, 3, 2, 1, True, False), F.avg_pool2d(image, 2, divisor_override=3), F.avg_pool3d(volume, 2), F.adaptive_avg_pool2d(image, (3, 4)), F.adaptive_avg_pool2d(image, 1), F.adaptive_avg_pool3d(volume, 3), F.adaptive_max_pool2d(image, 1)],
     "resizing": lambda image: [F.interpolate(image[:1, :1], mode=mode, **how) for mode in ("nearest", "nearest-exact", "bilinear", "bicubic") for how in ({"scale_factor": 2}, {"scale_factor": 1.7}, {"size": (5, 9)})] + [F.interpolate(image, (9, 4), mode="bilinear", align_corners=True), F.interpolate(image, (3, 4), mode="bilinear", antialias=True), F.interpolate(image, (3, 4), mode="bicubic", antialias=True), F.interpolate(image[0], 9, mode="linear")],
+    "resizing by little": lambda image: [F.interpolate(image[:1, :1], None, (1.1, 2.1), mode, antialias=smooth) for mode, smooth in (("nearest", False), ("bilinear", False), ("bicubic", False), ("bicubic", True))],
     "sampling": lambda image: [F.grid_sample(image, image[..., :2], mode, padding, False) for mode, padding in (("bilinear", "zeros"), ("nearest", "border"), ("bicubic", "reflection"))],
     "numbers from data": lambda x, at, scalar: [x * at[0].item(), x + scalar.item()],
 }
 # fmt: on
 
 
-SLOW = ["bags", "losses", "resizing", "scattering"]
+SLOW = ["bags", "losses", "making", "resizing", "resizing by little", "sampling", "scattering"]
 
 
 @pytest.mark.parametrize(
@@ -83,6 +84,24 @@ def test_operators_match_eager(name):
     args = [INPUTS[key] for key in inspect.signature(function).parameters]
     main = relaxc.interpret(relaxc.from_torch(export(function, args)))["main"]
     assert_matches(run(main, args), function(*args))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda v, at: F.embedding(at, v[:, None]),
+        lambda v, at: v.index_select(0, at),
+        lambda v, at: v.gather(0, at),
+        lambda v, at: v.scatter(0, at, 1.0),
+    ],
+)
+def test_a_negative_index_fails_as_in_eager_mode(function):
+    args = INPUTS["v"], torch.tensor([1, -1])
+    with pytest.raises((IndexError, RuntimeError)):
+        function(*args)
+    main = relaxc.interpret(relaxc.from_torch(export(function, args)))["main"]
+    with pytest.raises(relaxc.Error, match="index"):
+        run(main, args)
 
 
 @pytest.mark.parametrize(

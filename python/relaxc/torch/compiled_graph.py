@@ -29,7 +29,10 @@ def warn_once(message: str) -> None:
 
 
 def _lend(x: Any) -> Any:
-    return torch.utils.dlpack.to_dlpack(x) if isinstance(x, torch.Tensor) else np.array(x)
+    if not isinstance(x, torch.Tensor):
+        return np.array(x)
+    # DLPack knows nothing of a negation that PyTorch has put off, as in `z.conj().imag`.
+    return torch.utils.dlpack.to_dlpack(x.resolve_neg() if x.is_neg() else x)
 
 
 def _receiver(example: Any) -> Run:

@@ -24,9 +24,16 @@ from ..table import (
 _REDUCTIONS = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min", "mean": "mean"}
 
 
+def unwrapped(at: Any, x: Any, axis: int) -> Any:
+    """Moves negative indices out of range. Relax counts them from the end, where PyTorch fails."""
+    at = cast(at, "int64")
+    size = cast((shape(x) or [1])[axis], "int64")
+    return R.where(R.less(at, cast(0, "int64")), R.subtract(at, size), at)
+
+
 def scatter(x: Any, axis: int, at: Any, source: Any, reduction: str = "none") -> Any:
     """The source may be a number, or larger than the indices."""
-    at = at_least_1d(at)
+    at = at_least_1d(unwrapped(at, x, axis))
     if is_tensor(source):
         source = at_least_1d(source)
         for each, size in enumerate(shape(at)):
@@ -38,12 +45,13 @@ def scatter(x: Any, axis: int, at: Any, source: Any, reduction: str = "none") ->
 
 rows(
     {
-        "embedding": lambda out, table, at, *_: D.Gather(table, at),
+        "embedding": lambda out, table, at, *_: D.Gather(table, unwrapped(at, table, 0)),
         "index_select": lambda out, x, axis, at: reshape(
-            D.Gather(at_least_1d(x), at_least_1d(at), axis=axis), out.shape
+            D.Gather(at_least_1d(x), at_least_1d(unwrapped(at, x, axis)), axis=axis), out.shape
         ),
         "gather": lambda out, x, axis, at, _: reshape(
-            D.GatherElements(at_least_1d(x), at_least_1d(at), axis=axis), out.shape
+            D.GatherElements(at_least_1d(x), at_least_1d(unwrapped(at, x, axis)), axis=axis),
+            out.shape,
         ),
         "scatter.src scatter.value": lambda out, *args: scatter(*args),
         "scatter_add": lambda out, *args: scatter(*args, reduction="add"),  # type: ignore[misc]
@@ -147,7 +155,8 @@ def _embedding_bag(
     out: Out, table: Any, at: Any, offsets: Any, _: Any, mode: int, __: Any, *rest: Any
 ) -> Any:
     weights, has_last_offset, padding = rest
-    at, offsets, vectors = cast(at, "int64"), cast(offsets, "int64"), D.Gather(table, at)
+    at, offsets = unwrapped(at, table, 0), cast(offsets, "int64")
+    vectors = D.Gather(table, at)
     if weights is not None:
         vectors = D.Mul(vectors, reshape(weights, [*shape(at), 1]))
     # One more bag, which is dropped, takes the padding and whatever follows the last offset.

@@ -124,7 +124,9 @@ def _divide(out: Out, a: Any, b: Any, mode: str | None) -> Any:
         return rounding(R.trunc)(D.Div(a, b)) if mode else D.Div(a, b)
     # Python's rule, by which 1 // 0.1 is 9 though 1 / 0.1 rounds to 10.
     if "float" in out.wide:
-        exact = R.round(D.Div(D.Sub(a, D.Mod(a, b)), b))
+        rest = D.Mod(a, b, fmod=1)
+        went_up = D.Less(D.Mul(rest, R.sign(b)), like(b, 0))
+        exact = D.Sub(R.round(D.Div(D.Sub(a, rest), b)), cast(went_up, out.wide))
         return D.Where(R.equal(b, like(b, 0)), D.Div(a, b), exact)
     return R.floor_divide(a, b)
 

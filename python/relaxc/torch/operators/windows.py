@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import Constant
-from ..table import D, Out, R, Row, cast, product, rank, require, reshape, row, rows, shape
+from ..table import D, Out, R, Row, cast, product, rank, require, reshape, row, rows, same, shape
 
 
 def per_axis(values: Any, count: int) -> list[Any]:
@@ -86,6 +86,8 @@ rows(
 
 # ---- Resizing. Where factors are given, they place the samples, and not the ratio of the sizes.
 
+_SMALL_IMAGE = 128  # the most height plus width for which PyTorch has another nearest kernel
+
 
 def resize(out: Out, x: Any, factors: Any, **options: Any) -> Any:
     if factors and all(isinstance(factor, float) for factor in factors):
@@ -93,11 +95,26 @@ def resize(out: Out, x: Any, factors: Any, **options: Any) -> Any:
     return D.Resize(x, None, None, shape(x)[:2] + out.shape[2:], **options)
 
 
+def snapped(out: Out, x: Any, factors: Any, wholes: list[int]) -> Any:
+    """Some of PyTorch's kernels ignore a factor if the sizes have one of these ratios.
+
+    So 1.1 leaves an axis of 7 as it is. This is followed only where the sizes are fixed.
+    """
+    return factors and [
+        next((float(whole) for whole in wholes if same(size, whole * n)), factor)
+        if isinstance(n, int)
+        else factor
+        for n, size, factor in zip(shape(x)[2:], out.shape[2:], factors, strict=True)
+    ]
+
+
 def interpolation(mode: str, **options: Any) -> Row:
     def translate(out: Out, x: Any, _: Any, corners: bool, factors: Any) -> Any:
         require("float" in out.dtype, "PyTorch interpolates integers in fixed point")
         mapping = "align_corners" if corners else "half_pixel"
         factors = None if corners else factors
+        if mode == "linear" or options.get("antialias"):
+            factors = snapped(out, x, factors, [1])
         return resize(out, x, factors, mode=mode, coordinate_transformation_mode=mapping, **options)
 
     return translate
@@ -106,6 +123,9 @@ def interpolation(mode: str, **options: Any) -> Row:
 def nearest(center: float) -> Row:
     def translate(out: Out, x: Any, _: Any, factors: Any) -> Any:
         pairs = list(zip(shape(x)[2:], out.shape[2:], strict=True))
+        extent = sum(out.shape[2:])
+        if not center and len(pairs) == 2 and isinstance(extent, int) and extent <= _SMALL_IMAGE:
+            factors = snapped(out, x, factors, [1, 2])
         if not factors and all(type(n) is int and type(size) is int for n, size in pairs):
             factors = [size / n for n, size in pairs if size % n == 0]
             factors = factors if len(factors) == len(pairs) else None
