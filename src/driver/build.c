@@ -337,6 +337,17 @@ static void export_library(Build *b, void *path) {
   end_group(c);
 }
 
+// A name does not choose the system, though whoever writes "m.dll" may think so.
+static void warn_of_foreign_name(Ctx *c, const char *path, const OsSystem *system) {
+  static const struct {
+    const char *extension, *systems;
+  } names[] = {{".dll", "windows"}, {".dylib", "macos"}, {OS_SHARED_EXTENSION, "linux macos"}};
+  for (int i = 0; i < COUNT(names); i++)
+    if (ends_with(path, names[i].extension) && !word_in(names[i].systems, system->name))
+      warn(c, "'%s' is built for %s, despite its name; --platform chooses the system", path,
+           system->name);
+}
+
 void export_module(Ctx *c, Ref module, const char *path, const Options *options) {
   if (option_is(options, OPTION_EMIT, "c")) {
     if (target_of(c, options)->has_levels)
@@ -348,10 +359,11 @@ void export_module(Ctx *c, Ref module, const char *path, const Options *options)
   }
   if (options->value[OPTION_NO_HEAP]) fail(c, "--no-heap goes with --emit c");
   if (option_is(options, OPTION_TARGET, "wasm32")) fail(c, "--target wasm32 goes with --emit c");
-  const bool imports = target_of(c, options)->platform->system->import_flag;
+  const OsSystem *system = target_of(c, options)->platform->system;
+  warn_of_foreign_name(c, path, system);
   if (same(with_extension(c, path, ".h"), path) ||
       same(with_extension(c, path, ".weights"), path) ||
-      (imports && ends_with(path, OS_WINDOWS_STATIC_EXTENSION) &&
+      (system->import_flag && ends_with(path, OS_WINDOWS_STATIC_EXTENSION) &&
        !is_static_library(options, path)))
     fail(c,
          "'%s' is the name of a file that goes beside the library; use " OS_SHARED_EXTENSION

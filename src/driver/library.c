@@ -161,6 +161,13 @@ static Digest portable_alias(Ctx *c, Digest what, Options options, const char *t
   return what;
 }
 
+// The target that holds every level of this one's architecture, which is named after the lowest.
+static const char *all_levels(Ctx *c, const Isa *isa) {
+  for (int rank = 0; runnable_isa(rank); rank++)
+    if (same(runnable_isa(rank)->architecture, isa->architecture)) isa = runnable_isa(rank);
+  return format(c, "%s-all", isa->name);
+}
+
 // Where nothing can be built, a library from elsewhere will do: for "native", the best that runs.
 static Entry *find_without_compiler(Ctx *c, Digest what, const Options *options) {
   const Target *target = target_of(c, options);
@@ -170,9 +177,15 @@ static Entry *find_without_compiler(Ctx *c, Digest what, const Options *options)
   const char *cache = readable_cache(c, options);
   if (same(target->name, options->value[OPTION_TARGET]))
     return cache_find_alias(c, cache, portable_alias(c, what, *options, target->name));
+  Words targets = {0};
+  for (int rank = 0; runnable_isa(rank); rank++) {
+    PUSH(c, &targets, runnable_isa(rank)->name);
+    // A library of all levels has the best too, but must prepare its weights.
+    if (rank == 0) PUSH(c, &targets, all_levels(c, target->isa));
+  }
   Entry *entry = NULL;
-  for (int rank = 0; !entry && runnable_isa(rank); rank++)
-    entry = cache_find_alias(c, cache, portable_alias(c, what, *options, runnable_isa(rank)->name));
+  for (int i = 0; !entry && i < targets.n; i++)
+    entry = cache_find_alias(c, cache, portable_alias(c, what, *options, targets.at[i]));
   return entry;
 }
 

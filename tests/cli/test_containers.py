@@ -84,6 +84,13 @@ def test_without_a_compiler_native_is_the_best_level_in_the_cache(cli):
     cli("run", "m.onnx", "x.npy", "--target=generic", env=NO_COMPILER, status=1)
 
 
+@on_x86
+def test_without_a_compiler_native_takes_a_library_of_all_levels(cli):
+    check(cli, "m.onnx", "--target=x86-64-all")
+    check(cli, env=NO_COMPILER)
+    cli("run", "m.onnx", "x.npy", "--target=generic", env=NO_COMPILER, status=1)
+
+
 def test_a_copied_cache_serves_unless_it_is_damaged(cli):
     weight, x = random(1100, 1000), random(1, 1100)
     save_matmul("m.onnx", weight)
@@ -166,6 +173,22 @@ def test_only_gcc_is_told_to_keep_unaligned_vectors_whole(cli, name, told):
 def test_a_platform_that_cannot_be_served_is_refused(cli, words, message):
     done = cli("build", "m.onnx", "-o", "m.so", *words, env=NO_COMPILER, status=None)
     assert done.returncode in (1, 2) and message in done.stderr and not Path("m.so").exists()
+
+
+@pytest.mark.parametrize(
+    "name, system, warned",
+    [
+        ("m.dll", "linux", True),
+        ("m.dylib", "linux", True),
+        ("m.so", "windows", True),
+        ("m.dll", "windows", False),
+        ("m.so", "macos", False),
+        ("m.so", "linux", False),
+    ],
+)
+def test_another_systems_name_draws_a_warning(cli, name, system, warned):
+    done = cli("build", "m.onnx", "-o", name, f"--platform={system}", env=NO_COMPILER, status=1)
+    assert (f"is built for {system}, despite its name" in done.stderr) == warned
 
 
 def test_code_is_never_for_another_system_than_was_asked(cli):
