@@ -112,6 +112,17 @@ CASES = {
     "reduce_and_drop": (graph(LIST, "y = ReduceMax<keepdims = 0>(x, v)"), lists([1], [2, 0])),
     "unsqueeze": (graph(LIST, "y = Unsqueeze(x, v)"), lists([1], [0, -1])),
     "expand": (graph(LIST, "y = Expand(x, v)"), lists([4], [2, 1, 1, 1])),
+    "resize": (
+        graph(
+            "float[1, 1, 3, 4] x, float[r] roi, float[k] scales",
+            'y = Resize<coordinate_transformation_mode = "tf_crop_and_resize">(x, roi, scales)',
+        ),
+        xs(
+            (1, 1, 3, 4),
+            roi=np.float32([0, 0, 0, 0, 1, 1, 1, 1]),
+            scales=np.float32([1, 1, 2, 1.5]),
+        ),
+    ),
     "split_to_sequence": (
         graph(LIST, "parts = SplitToSequence<axis = -1>(x, v) y = SequenceAt(parts, end)"),
         lists([1, 3], [4], [1, 0, 1, 2]),

@@ -55,13 +55,13 @@ def Resize(
     cropping = mapping == "tf_crop_and_resize"
     box = [0.0] * len(axes) + [1.0] * len(axes)
     if cropping and roi and prod(roi.shape) > 0:
-        box = elements(as_tensor(roi, float32))
+        box = elements(as_tensor(roi, float32), len(box))
     wanted = integers(sizes)
     assert wanted or scales, "either scales or sizes must be given"
     if wanted:
         sizes, factors = fit_sizes(extents, wanted, keep_aspect_ratio_policy)
     else:
-        factors = elements(scales)
+        factors = elements(scales, len(axes))
         sizes = [scaled_size(n, factor) for n, factor in zip(extents, factors)]
     sizes = as_dims(sizes)
 
@@ -118,9 +118,11 @@ def Resize(
     return as_tensor(y, X)
 
 
-def elements(x):
-    """The list of its elements: numbers if it is constant, else scalar tensors."""
-    return constant_numbers(x) or [scalar(e) for e in split_equally(R.flatten(x), 0, prod(x.shape))]
+def elements(x, count):
+    """The list of its `count` elements: numbers if it is constant, else scalar tensors."""
+    return constant_numbers(x) or [
+        scalar(e) for e in split_equally(R.reshape(x, [count]), 0, count)
+    ]
 
 
 def scaled_size(n, factor):
