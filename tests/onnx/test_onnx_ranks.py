@@ -123,6 +123,10 @@ CASES = {
             scales=np.float32([1, 1, 2, 1.5]),
         ),
     ),
+    "split": (
+        graph(LIST, "y, z = Split<axis = -1>(x, v)", "float[] y, float[] z"),
+        lists([1, 3], [4, 0]),
+    ),
     "split_to_sequence": (
         graph(LIST, "parts = SplitToSequence<axis = -1>(x, v) y = SequenceAt(parts, end)"),
         lists([1, 3], [4], [1, 0, 1, 2]),

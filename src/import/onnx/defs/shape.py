@@ -223,6 +223,7 @@ def Split(X, split=None, *, axis=0, num_outputs=None):
     assert count == output_count, "num_outputs differs from the number of outputs"
     size = ceildiv(extent, count)
     sizes = as_dims(integers(split) or [size] * (count - 1) + [extent - size * (count - 1)])
+    assert len(sizes) == count, "the sizes and the outputs differ in number"
     assert sum(sizes) == extent, "the sizes do not add up to the length of the axis"
     return split_by_sizes(X, axis, sizes)
 
