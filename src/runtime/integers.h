@@ -70,6 +70,14 @@
     shorts;                                                  \
   })
 
+// clang converts whole vectors by itself, and cannot give assembly a vector of 8 bytes.
+#ifdef __clang__
+#undef RT_X86_WIDTH
+#undef RT_X86_SHORTS
+#define RT_X86_WIDTH RT_PORTABLE_WIDTH
+#define RT_X86_SHORTS RT_PORTABLE_SHORTS
+#endif
+
 RT_PORTABLE_NEAREST(4)
 RT_WIDTHS(RT_PORTABLE_WIDTH, 4, , , , )
 RT_PORTABLE_MASKED_BYTES(4)
