@@ -78,6 +78,7 @@ sanitize: $(VENV)/installed
 	RELAXC_BUILD=build-sanitize PYTHONMALLOC=malloc UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
 	ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:verify_asan_link_order=0:malloc_context_size=2 \
 	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
+	PYTHONPATH=$(abspath tests/support/sanitized) \
 	ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
 	  $(abspath $(VENV))/bin/python -m pytest -q -p no:cacheprovider $(ARGS)
 

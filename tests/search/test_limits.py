@@ -156,8 +156,8 @@ def test_a_concat_of_many_symbolic_lengths_takes_little_memory(lower):
     assert "def main" in lower(model.SerializeToString(), 0)
 
 
-def test_functions_that_double_at_each_step_end_with_the_memory(lower):
-    assert "error: out of memory" in lower(onnx_functions(40, 2), 1)
+def test_functions_that_double_at_each_step_are_refused(lower):
+    assert "expands to over a million nodes" in lower(onnx_functions(40, 2), 1)
 
 
 @pytest.mark.parametrize(

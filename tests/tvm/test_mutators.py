@@ -7,6 +7,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from native import build_flags
 
 import relaxc
 from relaxc import tvm
@@ -192,6 +193,7 @@ def test_calls_made_without_the_script_reader_are_the_same(count):
     assert relaxc.ir.invoke("tensor_call", Op.get("relax.add"), [x, x]) is x + x
 
 
+@pytest.mark.skipif(bool(build_flags()), reason="a sanitizer holds on to freed memory")
 def test_many_passes_do_not_grow_memory():
     program = textwrap.dedent(
         """
