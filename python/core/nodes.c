@@ -16,6 +16,10 @@ PyObject *node_type;
 static rx_context *context;
 static PyObject *class_of_kind, *adapt, *wrong_type_error, *wrong_value_error;
 static PyObject *released;  // addresses of nodes that wait for someone who holds the lock
+static struct {
+  PyObject *value, *var;             // a binding's attributes
+  PyObject *cast_kind, *local_kind;  // keys of `class_of_kind` that are no kinds of the IR
+} names;
 
 // ---- Each node's one object, which this table does not keep alive. ----
 
@@ -70,6 +74,11 @@ PyObject *configure_nodes(PyObject *module, PyObject *args) {
   if (context) return raise_error("nodes are configured already");
   if (!PyArg_ParseTuple(args, "OO!OOO", &capsule, &PyDict_Type, &class_of_kind, &adapt,
                         &wrong_type_error, &wrong_value_error))
+    return NULL;
+  if (!(names.value = PyUnicode_InternFromString("_value")) ||
+      !(names.var = PyUnicode_InternFromString("var")) ||
+      !(names.cast_kind = PyUnicode_InternFromString("CAST_BIND")) ||
+      !(names.local_kind = PyUnicode_InternFromString("LOCAL_VAR")))
     return NULL;
   released = PyList_New(0);
   context = released && grow_objects() ? PyCapsule_GetPointer(capsule, CONTEXT_CAPSULE) : NULL;
@@ -133,12 +142,22 @@ static PyObject *kind_of(const rx_node *node) {
   return known[at].string;
 }
 
-static PyObject *new_object(const rx_node *node, PyObject *owner) {
-  PyObject *kind = kind_of(node), *type = kind ? PyDict_GetItem(class_of_kind, kind) : NULL;
-  if (!type || !PyType_Check(type) ||
-      !PyType_IsSubtype((PyTypeObject *)type, (PyTypeObject *)node_type))
-    return PyErr_Format(PyExc_TypeError, "a %s node has no class", rx_node_kind(node));
-  if (objects.n >= objects.cap && !grow_objects()) return NULL;
+static bool is_kind(const rx_node *node, const char *kind) {
+  const char *own = rx_node_kind(node);
+  return *own == *kind && !strcmp(own, kind);
+}
+
+// Borrowed.
+static PyObject *class_for(PyObject *kind) {
+  PyObject *type = kind ? PyDict_GetItem(class_of_kind, kind) : NULL;
+  if (type && PyType_Check(type) &&
+      PyType_IsSubtype((PyTypeObject *)type, (PyTypeObject *)node_type))
+    return type;
+  return kind ? PyErr_Format(PyExc_TypeError, "a %U node has no class", kind) : NULL;
+}
+
+static PyObject *new_object(const rx_node *node, PyObject *type, PyObject *owner) {
+  if (!type || (2 * objects.n >= objects.cap && !grow_objects())) return NULL;
   NodeObject *self = (NodeObject *)PyType_GenericAlloc((PyTypeObject *)type, 0);
   if (!self) return NULL;
   self->node = node;
@@ -148,14 +167,46 @@ static PyObject *new_object(const rx_node *node, PyObject *owner) {
   return (PyObject *)self;
 }
 
+// The node's object, which has the class of `kind` from now on.
+static PyObject *object_as(const rx_node *node, PyObject *kind, PyObject *owner) {
+  PyObject *type = class_for(kind), *known = type ? Py_XNewRef(object_for(node)) : NULL;
+  if (!known) return new_object(node, type, owner);
+  if ((PyObject *)Py_TYPE(known) != type && PyObject_SetAttrString(known, "__class__", type))
+    Py_CLEAR(known);
+  return known;
+}
+
+// TVM tells casts and dataflow variables apart by class, where the IR has a fact about a binding.
+// So a binding's object keeps those of its parts, and gives the variable its class.
+static PyObject *from_binding(const rx_node *node, PyObject *owner) {
+  enum { DATAFLOW_LOCAL = 1 };
+  const rx_node *value = rx_node_child(node, 0), *var = rx_node_child(node, 1);
+  PyObject *binding =
+      object_as(node, is_kind(value, "MATCH_CAST") ? names.cast_kind : kind_of(node), owner);
+  if (!binding) return NULL;
+  owner = ((NodeObject *)binding)->owner;
+  PyObject *kept_value = from_node(value, owner), *kept_var = NULL;
+  if (kept_value && is_kind(var, "VAR"))
+    kept_var = object_as(var, rx_node_int(node) == DATAFLOW_LOCAL ? names.local_kind : kind_of(var),
+                         owner);
+  else if (kept_value)
+    kept_var = from_node(var, owner);
+  if (!kept_var || PyObject_SetAttr(binding, names.value, kept_value) ||
+      PyObject_SetAttr(binding, names.var, kept_var))
+    Py_CLEAR(binding);
+  Py_XDECREF(kept_value);
+  Py_XDECREF(kept_var);
+  return binding;
+}
+
 static PyObject *from_node(const rx_node *node, PyObject *owner) {
+  if (is_kind(node, "BIND")) return from_binding(node, owner);
+  if (is_kind(node, "LIST")) return from_children(node, owner);
   PyObject *known = object_for(node);
   if (known) return Py_NewRef(known);
-  const char *kind = rx_node_kind(node);
-  if (!strcmp(kind, "NONE")) Py_RETURN_NONE;
-  if (!strcmp(kind, "LIST")) return from_children(node, owner);
-  if (!strcmp(kind, "DICT")) return from_dict(node, owner);
-  return new_object(node, owner);
+  if (is_kind(node, "NONE")) Py_RETURN_NONE;
+  if (is_kind(node, "DICT")) return from_dict(node, owner);
+  return new_object(node, class_for(kind_of(node)), owner);
 }
 
 static PyObject *raise_last_error(void) {

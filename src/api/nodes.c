@@ -68,14 +68,16 @@ rx_entry rx_kind_at(rx_context *context, int32_t index) {
 }
 
 // A NULL node is what a failed call gave, so that call's message stands.
-Ref given_nodes(Ctx *c, const Request *r) {
+const Ref *each_given(Ctx *c, const Request *r) {
   for (int i = 0; i < r->count; i++) {
     if (!r->nodes[i] && *c->message) fail_again(c);
     if (!r->nodes[i]) fail(c, "no node was given");
   }
   c->pos = 0;
-  return list(c, MAX(r->count, 0), (const Ref *)r->nodes);
+  return (const Ref *)r->nodes;
 }
+
+Ref given_nodes(Ctx *c, const Request *r) { return list(c, MAX(r->count, 0), each_given(c, r)); }
 
 static void open_module(Ctx *c, void *arg) {
   Request *r = arg;

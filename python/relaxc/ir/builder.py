@@ -18,7 +18,6 @@ from .functions import (
     MatchCast,
     SeqExpr,
     bind,
-    classify,
 )
 from .module import IRModule, structural_equal, structural_hash
 from .node import invoke, make
@@ -166,7 +165,7 @@ class BlockBuilder:
 
     def _emit_parts(self, bindings: Sequence[Any]) -> None:
         for binding in bindings:
-            self.emit_normalized(classify(binding))
+            self.emit_normalized(binding)
 
     def _normalize(self, value: Any) -> tuple[Any, Any]:
         """Emits the nested parts of a value. Gives what is left, and its type."""
@@ -229,6 +228,11 @@ class BlockBuilder:
         self._unindexed.append(binding)
         if type(binding) is MatchCast and self._scopes:
             self._scopes[-1].append(binding.ty)
+
+    def _emit_calls(self, bindings: list[Any]) -> None:
+        """As emit_normalized on each, where none is a cast."""
+        self._block().bindings += bindings
+        self._unindexed += bindings
 
     def lookup_binding(self, var: Var) -> Any:
         self._values.update((binding.var, binding.value) for binding in self._unindexed)

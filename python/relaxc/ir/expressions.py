@@ -121,7 +121,7 @@ class Var(Expr, kind="VAR"):
         return var
 
 
-class DataflowVar(Var):
+class DataflowVar(Var, kind="LOCAL_VAR"):
     """A variable that ends with its dataflow block. In the IR, that is a fact about its binding."""
 
 
@@ -356,7 +356,7 @@ class Call(Expr, kind="CALL"):
 
     @property
     def op(self) -> Any:
-        callee = self._callee
+        callee = self._child(0)
         return self._values[0] if callee is _CALL_PACKED else callee
 
     @property
@@ -366,8 +366,8 @@ class Call(Expr, kind="CALL"):
             return list(values)
         args: list[Any] = []
         for at, any_number in callee._operand_places:
-            if values[at] is not None:
-                args += values[at].fields if any_number else [values[at]]
+            if (value := values[at]) is not None:
+                args += value.fields if any_number else (value,)
         return args[1:] if callee is _CALL_PACKED else args
 
     @property

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._core import Error
 from .expressions import DataflowVar, Expr, Var, as_expr, callees_of, reached_from
-from .node import CLASSES, Attrs, Node, WrongType, WrongValue, invoke, make, plain, slot
+from .node import Attrs, Node, WrongType, WrongValue, invoke, make, plain, slot
 from .types import AnyType, as_type
 
 
@@ -29,12 +29,9 @@ def _kept(name: str) -> Any:
 
 
 class Binding(Node):
-    __slots__ = ("_value", "var")  # kept, so that the variable keeps its class
+    __slots__ = ("_value", "var")  # set by the core, and kept so that the variable keeps its class
     var: Any
     _value: Any
-
-    def __getattr__(self, name: str) -> Any:
-        return object.__getattribute__(classify(self), name)
 
 
 class VarBinding(Binding, kind="BIND"):
@@ -44,7 +41,7 @@ class VarBinding(Binding, kind="BIND"):
         return bind(var, as_expr(value), isinstance(var, DataflowVar))
 
 
-class MatchCast(Binding):
+class MatchCast(Binding, kind="CAST_BIND"):
     def __new__(cls, var: Var, value: Any, ty: Any, span: None = None) -> Any:
         return bind(var, make("MATCH_CAST", value, ty), isinstance(var, DataflowVar))
 
@@ -61,21 +58,7 @@ class MatchCast(Binding):
 
 def bind(var: Var, value: Any, dataflow: bool) -> Any:
     local = BindKind.DATAFLOW_LOCAL if isinstance(var, DataflowVar) else BindKind.DATAFLOW_OUTPUT
-    return classify(make("BIND", value, var, payload=local if dataflow else BindKind.PLAIN))
-
-
-_CAST, _LOCAL = CLASSES["MATCH_CAST"], int(BindKind.DATAFLOW_LOCAL)
-
-
-def classify(binding: Any) -> Any:
-    """Gives a binding and its variable the classes that TVM tells apart."""
-    binding._value, binding.var = value, var = binding._children
-    if type(value) is _CAST:
-        binding.__class__ = MatchCast
-    wanted = DataflowVar if binding._integer == _LOCAL else Var
-    if type(var) is not wanted and var._kind == "VAR":
-        var.__class__ = wanted
-    return binding
+    return make("BIND", value, var, payload=local if dataflow else BindKind.PLAIN)
 
 
 class BindingBlock:
@@ -110,7 +93,7 @@ def blocks_of(bindings: Iterable[Binding]) -> list[BindingBlock]:
         sort = DataflowBlock if kind else BindingBlock
         if not blocks or type(blocks[-1]) is not sort:
             blocks.append(sort([]))
-        blocks[-1].bindings += map(classify, run)
+        blocks[-1].bindings += run
     return blocks
 
 
@@ -121,8 +104,9 @@ class SeqExpr(Expr, kind="SEQ"):
     def __new__(cls, blocks: Sequence[BindingBlock], body: Any, span: None = None) -> Any:
         if not all(isinstance(block, BindingBlock) for block in blocks):
             raise WrongType("a SeqExpr holds blocks")
-        seq = make("SEQ", [each for block in blocks for each in block._as_node()], as_expr(body))
-        if seq._bindings:  # then the node is new, and nobody else's
+        bindings = [each for block in blocks for each in block._as_node()]
+        seq = make("SEQ", bindings, as_expr(body))
+        if bindings:  # then the node is new, and nobody else's
             seq.blocks = list(blocks)
         return seq
 

@@ -28,7 +28,6 @@ from .functions import (
     SeqExpr,
     as_seq,
     bind,
-    classify,
 )
 from .module import IRModule
 from .node import Node, WrongType, invoke, make
@@ -38,6 +37,8 @@ from .visitor import BINDING_STEPS, EXPR_HOOKS, ExprFunctor, overridden
 
 # The hooks that can change a part of a type.
 _SHAPE_HOOKS = {"visit_expr", "visit_var_", "visit_shape_expr_", "visit_prim_value_"}
+# The hooks that can see a call or a part of one that has no scope.
+_CALL_HOOKS = {*EXPR_HOOKS.values()} - {"visit_function_", "visit_seq_expr_", "visit_if_"}
 # What a call may hold that has no parts of its own to visit.
 _LEAVES = (Var, DataflowVar, Constant, GlobalVar, StringImm, DataTypeImm, IntImm, FloatImm, Op)
 
@@ -55,8 +56,10 @@ class PyExprMutator(ExprFunctor):
     builder_: BlockBuilder
     _remap: dict[Any, Any]
     # Most mutators override few hooks. These say which of the others need not be called.
+    _has_hooks: bool
     _visits_types: bool
     _visits_bindings: bool
+    _visits_calls: bool
     _unvisited_definitions: set[type]
     _unvisited: set[type]
 
@@ -65,8 +68,10 @@ class PyExprMutator(ExprFunctor):
         self.builder_ = BlockBuilder()
         self._remap = {}
         own = overridden(self, PyExprMutator)
+        self._has_hooks = bool(own)
         self._visits_types = bool(own & _SHAPE_HOOKS)
         self._visits_bindings = bool(own & BINDING_STEPS)
+        self._visits_calls = bool(own & _CALL_HOOKS)
         defined = {Var: "visit_var_def_", DataflowVar: "visit_dataflow_var_def_"}
         self._unvisited_definitions = {
             each for each, hook in defined.items() if not own & {"visit_var_def", hook}
@@ -198,14 +203,13 @@ class PyExprMutator(ExprFunctor):
         """Visits an operator's call if no hook wants to see a part of it. Else gives None."""
         callee, old = call._children
         unvisited = self._unvisited
-        if (
-            type(callee) is not Op
-            or Op not in unvisited
-            or not unvisited.issuperset(map(type, old))
-        ):
+        if type(callee) is not Op or Op not in unvisited:
             return None
+        for each in old:
+            if type(each) not in unvisited:
+                return None
         remap = self._remap
-        if not remap:
+        if not remap or remap.keys().isdisjoint(old):
             return call
         new = [remap.get(each, each) if isinstance(each, Var) else each for each in old]
         return call if all(map(operator.is_, old, new)) else make("CALL", callee, new)
@@ -274,13 +278,42 @@ class PyExprMutator(ExprFunctor):
             if self._visits_bindings:
                 for binding in block.bindings:
                     self.visit_binding(binding)
-            else:
+            elif self._visits_calls or self._visits_types or (self._has_hooks and not self._remap):
                 self._visit_values(block.bindings)
+            else:
+                self._visit_runs(block.bindings)
         finally:
             new = self.builder_._end_block()
         return block if _same(block.bindings, new.bindings) else new
 
     visit_dataflow_block_ = visit_binding_block_
+
+    def _visit_runs(self, bindings: list[Any]) -> None:
+        """As visit_binding on each. The compiler takes each run of calls that no hook sees."""
+        if self._remap:
+            kept = self._unvisited_definitions
+            seen = {at._integer for at in invoke("other_than_flat_calls", bindings)}
+            seen.update(at for at, each in enumerate(bindings) if type(each.var) not in kept)
+        else:  # there are no hooks either, so no call will change
+            seen = {at for at, each in enumerate(bindings) if type(each._value) is not Call}
+        start = 0
+        for stop in [*sorted(seen), len(bindings)]:
+            if start < stop:
+                self._visit_run(bindings[start:stop])
+            if stop < len(bindings):
+                self.visit_binding(bindings[stop])
+            start = stop + 1
+
+    def _visit_run(self, run: list[Any]) -> None:
+        if self._visits_types or Var not in self._unvisited:  # since set_var_remap
+            return self._visit_values(run)
+        remap = self._remap
+        # Sending all of a large table for each short run would take quadratic time.
+        candidates = remap if len(remap) <= len(run) else invoke("variables", run)
+        if used := [var for var in candidates if var in remap]:
+            run, old, new = invoke("rebind_flat_calls", run, used, [remap[var] for var in used])
+            remap.update(zip(old, new, strict=True))
+        self.builder_._emit_calls(run)
 
     def _visit_values(self, bindings: list[Any]) -> None:
         """As visit_binding on each, in fewer steps."""
@@ -327,7 +360,7 @@ class PyExprMutator(ExprFunctor):
         simple = value is not binding._value and type(var) is type(old) and var._kind == "VAR"
         bindings = invoke("rebind", binding, var, value) if simple else None
         for each in bindings or [self._rebind(binding, var, value)]:
-            self.builder_.emit_normalized(classify(each))
+            self.builder_.emit_normalized(each)
         if each.var is not old:
             self.set_var_remap(old, each.var)
 

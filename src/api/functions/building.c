@@ -66,14 +66,64 @@ NODE_FUNCTION(apply_definition) {
 }
 
 // A variable stays as long as its type does.
+static Ref rebound(Builder *b, Ref binding, Ref var, Ref value) {
+  Ctx *c = b->c;
+  Ref type = infer_here(b, value);
+  if (type != type_of(c, var)) var = new_var(c, name_of(var), type);
+  return with_kids(c, binding, (Ref[]){value, var});
+}
+
 NODE_FUNCTION(rebind) {
   if (a[2]->flags & (HAS_GLOBAL | HAS_PLACE) || a[2]->kind == K_BRANCH) return NONE;
   Builder b = builder_for(c, NONE, NULL);
   b.dataflow = a[0]->i != PLAIN;
-  Ref value = emit_nested(&b, a[2]), type = infer_here(&b, value), var = a[1];
-  if (type != type_of(c, var)) var = new_var(c, name_of(var), type);
-  PUSH(c, &b.bindings, with_kids(c, a[0], (Ref[]){value, var}));
+  Ref binding = rebound(&b, a[0], a[1], emit_nested(&b, a[2]));
+  PUSH(c, &b.bindings, binding);
   return list_of(c, &b.bindings);
+}
+
+// An operator's call in which each variable is a whole argument. A shape is left out, since later
+// types may mention the variable that holds it.
+static bool binds_flat_call(Ctx *c, Ref binding) {
+  Ref value = binding->kid[BIND_VALUE], var = binding->kid[BIND_VAR];
+  if (!op_of(value) || value->flags & (HAS_GLOBAL | HAS_PLACE)) return false;
+  EACH (given, value->kid[CALL_ARGS])
+    if (given->kind != K_VAR && (given->flags & HAS_VAR || !is_atom(given))) return false;
+  return var->kind == K_VAR &&
+         (type_of(c, var)->kind == K_TENSOR_TYPE || type_of(c, var)->kind == K_TUPLE_TYPE);
+}
+
+NODE_FUNCTION(other_than_flat_calls) {
+  Refs positions = {0};
+  EACH (binding, a[0])
+    if (!binds_flat_call(c, binding)) PUSH(c, &positions, i64(c, binding_at));
+  return list_of(c, &positions);
+}
+
+static Ref renamed_argument(Ctx *c, Ref given, void *renamed) {
+  (void)c;
+  Ref var = map_get(renamed, given);
+  return var ? var : given;
+}
+
+NODE_FUNCTION(rebind_flat_calls) {
+  if (a[1]->n != a[2]->n) fail(c, "%d variables are given %d values", a[1]->n, a[2]->n);
+  Builder b = builder_for(c, NONE, NULL);
+  Map renamed = {0};
+  EACH (var, a[1]) map_put(c, &renamed, var, a[2]->kid[var_at]);
+  Refs from = {0}, to = {0};
+  EACH (binding, a[0]) {
+    if (!binds_flat_call(c, binding)) fail(c, "binding %d is not of a flat call", binding_at);
+    Ref value = binding->kid[BIND_VALUE], var = binding->kid[BIND_VAR], made = binding;
+    Ref args = map_kids(c, value->kid[CALL_ARGS], renamed_argument, &renamed);
+    if (args != value->kid[CALL_ARGS])
+      made = rebound(&b, binding, var, rebind_call(c, op_of(value), args));
+    PUSH(c, &b.bindings, made);
+    if (made->kid[BIND_VAR] == var) continue;
+    PUSH(c, &from, var);
+    PUSH(c, &to, map_put(c, &renamed, var, made->kid[BIND_VAR]));
+  }
+  return LIST(c, list_of(c, &b.bindings), list_of(c, &from), list_of(c, &to));
 }
 
 NODE_FUNCTION(build_function) {
@@ -138,6 +188,17 @@ const NodeFunction building_functions[] = {
      "global",
      rebind,
      {A(BIND), A(VAR), VALUE}},
+    {"other_than_flat_calls",
+     "bindings",
+     "The positions of those that rebind_flat_calls does not take",
+     other_than_flat_calls,
+     {LIST_OF(A(BIND))}},
+    {"rebind_flat_calls",
+     "bindings, variables, replacements",
+     "The bindings with their operands replaced and types inferred again, the variables whose "
+     "types have changed, and their successors",
+     rebind_flat_calls,
+     {LIST_OF(A(BIND)), LIST_OF(VARIABLE), LIST_OF(VARIABLE)}},
     {"function",
      "parameters, body, module",
      "A private function in normal form, with its result type and purity inferred",

@@ -25,17 +25,17 @@ static const NodeFunction *find_function(Ctx *c, const char *name) {
 
 static void invoke(Ctx *c, void *arg) {
   Request *r = arg;
-  const Ref given = given_nodes(c, r);
+  const Ref *given = each_given(c, r);
   const NodeFunction *row = find_function(c, r->text);
   int count = 0;
   while (row->rules[count]) count++;
-  if (given->n != count)
-    WRONG_TYPE(c, fail(c, "%s(%s) is given %d arguments", row->name, row->parameters, given->n));
-  EACH (argument, given)
-    if (misfit(argument, row->rules[argument_at]))
-      WRONG_TYPE(c, fail(c, "argument %d of %s(%s) cannot be %s", argument_at, row->name,
-                         row->parameters, show(c, argument)));
-  r->result = retain_node(c, row->run(c, given->kid));
+  if (MAX(r->count, 0) != count)
+    WRONG_TYPE(c, fail(c, "%s(%s) is given %d arguments", row->name, row->parameters, r->count));
+  for (int i = 0; i < count; i++)
+    if (misfit(given[i], row->rules[i]))
+      WRONG_TYPE(c, fail(c, "argument %d of %s(%s) cannot be %s", i, row->name, row->parameters,
+                         show(c, given[i])));
+  r->result = retain_node(c, row->run(c, given));
 }
 
 const rx_node *rx_invoke(rx_context *context, const char *function, const rx_node *const *arguments,

@@ -8,7 +8,6 @@ from ..._core import Error
 from ..._module import Module
 from ...ir import BaseFunc, IRModule, WrongType, invoke
 from ...ir.expressions import callees_of, reached_from
-from ...ir.functions import classify
 from ...ir.visitor import PyExprVisitor
 from .._names import absent, alias
 
@@ -84,7 +83,7 @@ definable_tir_vars_in_struct_info = definable_tir_vars_in_type
 
 
 def _bindings(expr: Any) -> list[Any]:
-    return [classify(binding) for binding in invoke("bindings", expr)]
+    return list(invoke("bindings", expr))
 
 
 def _listing_variables(function: str) -> Callable[[Any], Any]:

@@ -21,7 +21,7 @@ from ....ir import (
     structural_equal,
 )
 from ....ir.expressions import as_expr
-from ....ir.functions import BindKind, classify
+from ....ir.functions import BindKind
 from ....ir.node import KINDS
 from ....transform import Pass, PassContext, PassInfo
 from ._table import Table
@@ -51,7 +51,7 @@ def normal_form(module: IRModule) -> IRModule:
 
 def stretches_of(module: IRModule, name: str) -> list[list[Any]]:
     module._link(module[name])  # so that the types of calls are this module's
-    return [[classify(each) for each in run] for run in invoke("stretches", module, name)]
+    return list(invoke("stretches", module, name))
 
 
 def _reached(node: Any, find: Callable[[Any], Any]) -> dict[str, Any]:
