@@ -32,10 +32,11 @@ class Binding(Node):
     __slots__ = ("_value", "var")  # set by the core, and kept so that the variable keeps its class
     var: Any
     _value: Any
+    value: Any
 
 
 class VarBinding(Binding, kind="BIND"):
-    value = property(operator.attrgetter("_value"))
+    value = vars(Binding)["_value"]
 
     def __new__(cls, var: Var, value: Any, span: None = None) -> Any:
         return bind(var, as_expr(value), isinstance(var, DataflowVar))

@@ -209,7 +209,7 @@ class PyExprMutator(ExprFunctor):
             if type(each) not in unvisited:
                 return None
         remap = self._remap
-        if not remap or remap.keys().isdisjoint(old):
+        if not remap:
             return call
         new = [remap.get(each, each) if isinstance(each, Var) else each for each in old]
         return call if all(map(operator.is_, old, new)) else make("CALL", callee, new)
