@@ -28,7 +28,7 @@ class ExecutionOrder(enum.IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """docs/guides/from-onnxruntime.md lists the fields that take effect. The others are ignored."""
+    """docs/reference/sessions.md lists the fields that take effect. The others are ignored."""
 
     intra_op_num_threads: int = 0
     free_dimensions: dict[str, int] = field(default_factory=dict)

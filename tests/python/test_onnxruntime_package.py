@@ -36,7 +36,7 @@ EXPECTED = [np.maximum(FEED["x"], 0), FEED["past"] + FEED["x"], FEED["x"][1:2]]
 
 def absent_names():
     """The table of what is absent, in the manual."""
-    manual = (Path(__file__).parents[2] / "docs/guides/from-onnxruntime.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/sessions.md").read_text()
     return set(manual.split("## Absent")[1].split("`")[1::2])
 
 

@@ -257,6 +257,8 @@ def test_inputs_are_not_copied_and_the_gil_is_released():
         "reference/nodes.md",
         "reference/python.md",
         "reference/schedules.md",
+        "reference/sessions.md",
+        "reference/tvm-package.md",
     ],
 )
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):

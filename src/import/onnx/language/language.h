@@ -1,5 +1,5 @@
 // The language that ONNX operators are defined in: a part of Python, run while importing.
-// docs/reference/onnx.md describes it, and ../defs holds the definitions.
+// docs/internals/onnx-definitions.md describes it, and ../defs holds the definitions.
 #ifndef RELAXC_IMPORT_ONNX_LANGUAGE_H
 #define RELAXC_IMPORT_ONNX_LANGUAGE_H
 
