@@ -127,14 +127,14 @@ static int rt_count_processors(bool by_core) {
   // A core goes by the first of its CPUs.
   CPU_ZERO(&counted);
   for (int cpu = 0; cpu < CPU_SETSIZE && CPU_COUNT(&counted) < most; cpu++) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
+    if (!CPU_ISSET((size_t)cpu, &allowed)) continue;
     char name[96];
     (void)snprintf(name, sizeof name, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
                    cpu);
     FILE *siblings = fopen(name, "re");
     const bool known = siblings && fgets(name, sizeof name, siblings);
     if (siblings) (void)fclose(siblings);
-    CPU_SET(known ? strtol(name, NULL, 10) : cpu, &counted);
+    CPU_SET((size_t)(known ? strtol(name, NULL, 10) : cpu), &counted);
   }
   return CPU_COUNT(&counted);
 }
