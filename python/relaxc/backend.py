@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
+from . import _session
 from ._core import Error
 from ._model import interpret as interpreted_model
 from ._module import parse
@@ -51,7 +52,7 @@ class Backend(base.Backend):
             return BackendRep(InferenceSession(data, SessionOptions(build_options=options)))
         module = parse(data, filename="<bytes>", **options)
         session = InferenceSession.__new__(InferenceSession)
-        session.__setstate__((interpreted_model(module), SessionOptions()))
+        session.__setstate__((interpreted_model(module, seed=_session._seed), SessionOptions()))
         return BackendRep(session)
 
     @classmethod

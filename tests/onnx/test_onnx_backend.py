@@ -23,6 +23,12 @@ import relaxc.backend
 SHARDS = 64
 
 
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    """With fresh draws, a random case of ten elements can share none with the suite's."""
+    monkeypatch.setattr("relaxc._session._seed", 0)
+
+
 @functools.cache
 def all_cases():
     with warnings.catch_warnings():

@@ -5,6 +5,7 @@ import pytest
 from onnx_support import parse_model
 
 import relaxc
+import relaxc.backend
 
 ALL = """
 g (int64 steps) => (float[] u, float[] twin, float[] n, float[] b, int32[] m, float[] d, float[] s)
@@ -74,6 +75,13 @@ def test_set_seed_makes_new_sessions_repeat(monkeypatch):
     relaxc.set_seed(7)
     first, second = (relaxc.InferenceSession(model.SerializeToString()) for _ in range(2))
     np.testing.assert_array_equal(first.run(None, {}), second.run(None, {}))
+
+
+def test_set_seed_reaches_the_interpreting_backend(monkeypatch):
+    monkeypatch.setattr("relaxc._session._seed", 7)
+    model = parse_model("g () => (float[16] y) { y = RandomNormal<shape = [16]>() }")
+    first, second = (relaxc.backend.prepare(model, interpret=True) for _ in range(2))
+    np.testing.assert_array_equal(first.run([]), second.run([]))
 
 
 def test_the_builds_of_a_seeded_session_draw_different_numbers(monkeypatch):
