@@ -76,6 +76,6 @@ def test_the_matmul_is_shown_with_real_output(tmp_path):
 
 def test_the_rows_to_copy_are_in_the_source():
     patterns = ("src/**/*.[ch]", "src/**/*.py", "python/**/*.py", "tests/support/*.py")
-    source = " ".join(text_of(patterns).split())
+    source = " ".join(text_of(patterns).replace("\\\n", "").split())
     rows = re.findall(r"(?s)```\w+\n(.*?)```", (ROOT / "docs/internals/extending.md").read_text())
     assert rows and not [row for row in rows if " ".join(row.split()) not in source]

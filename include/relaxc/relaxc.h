@@ -226,6 +226,13 @@ RX_API void rx_library_close(rx_library *library);
 
 // ---- Elements of any type, in a CPU tensor without gaps. ----
 
+typedef struct {
+  const char *name;  // as in NumPy and in scripts
+  rx_dtype dtype;
+  int32_t onnx_code;
+  const char *onnx_name;
+} rx_element_type;
+RX_API rx_element_type rx_element_type_at(int32_t index);  // a NULL name past the end
 RX_API const char *rx_dtype_name(rx_context *context, rx_dtype dtype);
 RX_API double rx_get_element(const rx_tensor *tensor, int64_t at);
 RX_API void rx_set_element(const rx_tensor *tensor, int64_t at, double value);

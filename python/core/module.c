@@ -225,6 +225,18 @@ static PyObject *node_functions(PyObject *self, PyObject *unused) {
   return rows;
 }
 
+static PyObject *element_types(PyObject *self, PyObject *unused) {
+  (void)self, (void)unused;
+  PyObject *rows = PyList_New(0);
+  for (rx_element_type t; rows && (t = rx_element_type_at((int32_t)PyList_Size(rows))).name;) {
+    const int key = t.dtype.code | t.dtype.bits << 8;
+    PyObject *row = Py_BuildValue("siis", t.name, key, t.onnx_code, t.onnx_name);
+    if (!row || PyList_Append(rows, row)) Py_CLEAR(rows);
+    Py_XDECREF(row);
+  }
+  return rows;
+}
+
 #define AS_METHOD(name, ...) {#name, py_##name, METH_VARARGS, NULL},
 static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
                                 {"configure_nodes", configure_nodes, METH_VARARGS, NULL},
@@ -237,6 +249,7 @@ static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
                                 {"forget_calls", forget_calls, METH_NOARGS, NULL},
                                 {"pass_at", pass_at, METH_O, NULL},
                                 {"node_functions", node_functions, METH_NOARGS, NULL},
+                                {"element_types", element_types, METH_NOARGS, NULL},
                                 {"tensor_at", tensor_at, METH_VARARGS, NULL},
                                 {"export_dlpack", export_dlpack, METH_O, NULL},
                                 FUNCTIONS(AS_METHOD){0}};

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._edge import EDGE_KEY
 from ._model import Model, Port
+from ._values import ELEMENT_TYPES
 
 Dims = list[int | str | None]
 
@@ -31,9 +32,7 @@ class ModelMetadata:
 
 def element_name(dtype: str | None) -> str:
     """ONNX's name for an element type."""
-    renamed = {"float32": "float", "float64": "double", "float4_e2m1fn": "float4e2m1"}
-    name = dtype or "undefined"
-    return renamed.get(name, name.replace("_e8m0fnu", "e8m0").replace("_", ""))
+    return ELEMENT_TYPES[dtype].onnx_name if dtype in ELEMENT_TYPES else dtype or "undefined"
 
 
 def output_ports(model: Model) -> tuple[Port, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from . import _core
 from . import _session_errors as errors
 from ._session_interface import element_name
-from ._values import DTYPE_NAMES, Boxed, DeviceTensor, Shape, dtype_named
+from ._values import ELEMENT_TYPES, Boxed, DeviceTensor, Shape, dtype_named
 
 if TYPE_CHECKING:
     from ._session import InferenceSession
@@ -18,19 +18,16 @@ if TYPE_CHECKING:
 Array = np.ndarray[Any, Any]
 DLPACK_CUDA = 2
 
-# In the order of ONNX's codes, from 1. A dash is a type that relaxc lacks.
-_ONNX_TYPES = """float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64
-- - bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn
-float8_e8m0fnu uint2 int2""".split()
+_NAME_BY_ONNX_CODE = {each.onnx_code: name for name, each in ELEMENT_TYPES.items()}
 
 
 def _dtype(element_type: Any) -> np.dtype[Any]:
     """Takes NumPy's types and ONNX's codes."""
     if isinstance(element_type, int):
-        name = _ONNX_TYPES[element_type - 1] if 0 < element_type <= len(_ONNX_TYPES) else "-"
+        name = _NAME_BY_ONNX_CODE.get(element_type, "")
     else:
         name = np.dtype(element_type).name
-    if name not in DTYPE_NAMES.values():
+    if name not in ELEMENT_TYPES:
         raise errors.NotImplemented(f"the element type {element_type} is not supported")
     return dtype_named(name)
 
@@ -51,7 +48,7 @@ def _at_address(device: str, number: int, element: Any, shape: Sequence[int], ad
     if min(shape, default=0) < 0 or (size and not address):
         raise errors.InvalidArgument(f"no tensor of shape {list(shape)} lies at {address:#x}")
     if device.lower() == "cuda":
-        key = next(key for key, name in DTYPE_NAMES.items() if name == dtype.name)
+        key = ELEMENT_TYPES[dtype.name].key
         place = DLPACK_CUDA, number
         value = _core.tensor_at(address, Shape(shape), key, *place)
         return DeviceTensor(value, Shape(shape), key, place)
@@ -134,7 +131,7 @@ class OrtValue(Boxed):
         return f"tensor({element_name(str(self._tensor().dtype))})"
 
     def element_type(self) -> int:
-        return _ONNX_TYPES.index(str(self._tensor().dtype)) + 1
+        return ELEMENT_TYPES[str(self._tensor().dtype)].onnx_code
 
     def tensor_size_in_bytes(self) -> int:
         return math.prod(self.shape()) * _dtype(self.element_type()).itemsize

@@ -3,7 +3,7 @@
 import enum
 import importlib
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,24 +61,15 @@ class Kind(enum.IntEnum):
     ANY = 9
 
 
-# Keyed by DLPack's code | bits << 8.
-DTYPE_NAMES = {
-    code | bits << 8: name.format(bits)
-    for name, code, widths in [
-        ("int{}", 0, (2, 4, 8, 16, 32, 64)),
-        ("uint{}", 1, (2, 4, 8, 16, 32, 64)),
-        ("float{}", 2, (16, 32, 64)),
-        ("bfloat16", 4, (16,)),
-        ("bool", 6, (8,)),
-        ("float8_e4m3fn", 10, (8,)),
-        ("float8_e4m3fnuz", 11, (8,)),
-        ("float8_e5m2", 12, (8,)),
-        ("float8_e5m2fnuz", 13, (8,)),
-        ("float8_e8m0fnu", 14, (8,)),
-        ("float4_e2m1fn", 17, (4,)),
-    ]
-    for bits in widths
-}
+class ElementType(NamedTuple):
+    name: str
+    key: int  # DLPack's code | bits << 8
+    onnx_code: int
+    onnx_name: str
+
+
+ELEMENT_TYPES = {row[0]: ElementType(*row) for row in _core.element_types()}
+DTYPE_NAMES = {each.key: name for name, each in ELEMENT_TYPES.items()}
 _KEY_BY_NAME = {name: key for key, name in DTYPE_NAMES.items()}
 _keys: dict[np.dtype[Any], int] = {}
 

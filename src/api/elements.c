@@ -13,6 +13,12 @@ static void name_dtype(Ctx *c, void *arg) {
   naming->name = returned_text(c, dtype_name(c, dtype));
 }
 
+rx_element_type rx_element_type_at(int32_t index) {
+#define AS_ROW(name, code, bits, onnx, onnx_name, ...) {name, {code, bits, 1}, onnx, onnx_name},
+  static const rx_element_type types[] = {RT_ELEMENT_TYPES(AS_ROW)};
+  return index >= 0 && index < COUNT(types) ? types[index] : (rx_element_type){0};
+}
+
 const char *rx_dtype_name(rx_context *context, rx_dtype dtype) {
   Naming naming = {dtype, NULL};
   return api_call(context, name_dtype, &naming) ? naming.name : NULL;

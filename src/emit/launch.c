@@ -31,7 +31,7 @@ int message_number(Writer *w, const char *text) {
 
 const char *dialect_defines(Ctx *c) {
   Text text = {0};
-#define DEFINE(code, ...) put(c, &text, "#define " #code " %d\n", code);
+#define DEFINE(name, code, ...) put(c, &text, "#define " #code " %d\n", code);
   RT_NARROW_FLOATS(DEFINE)
   put(c, &text, "#ifdef __OPENCL_VERSION__  // whose functions are overloaded\n");
   for (const IntrinsicInfo *info = intrinsic_info; info < intrinsic_info + N_INTRINSICS; info++)

@@ -4,30 +4,13 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "runtime/numeric.h"
 
+#define AS_ROW(name, code, bits, onnx, onnx_name, safetensors, ...) {safetensors, code, bits},
 static const struct {
-  const char *name;
+  const char *name;  // empty if the format cannot hold it
   uint8_t code, bits;
-} dtypes[] = {
-    {"BOOL", RX_BOOL, 8},
-    {"I8", RX_INT, 8},
-    {"I16", RX_INT, 16},
-    {"I32", RX_INT, 32},
-    {"I64", RX_INT, 64},
-    {"U8", RX_UINT, 8},
-    {"U16", RX_UINT, 16},
-    {"U32", RX_UINT, 32},
-    {"U64", RX_UINT, 64},
-    {"F16", RX_FLOAT, 16},
-    {"F32", RX_FLOAT, 32},
-    {"F64", RX_FLOAT, 64},
-    {"BF16", RX_BFLOAT, 16},
-    {"F8_E4M3", RX_FLOAT8_E4M3FN, 8},
-    {"F8_E4M3FNUZ", RX_FLOAT8_E4M3FNUZ, 8},
-    {"F8_E5M2", RX_FLOAT8_E5M2, 8},
-    {"F8_E5M2FNUZ", RX_FLOAT8_E5M2FNUZ, 8},
-    {"F8_E8M0", RX_FLOAT8_E8M0FNU, 8},
-};
+} dtypes[] = {RT_ELEMENT_TYPES(AS_ROW)};
 
 typedef struct {
   Ctx *c;
@@ -105,7 +88,7 @@ static const int64_t *read_integers(Reader *r, int *count) {
 static rx_dtype read_dtype(Reader *r) {
   const char *name = read_string(r);
   for (int i = 0; i < COUNT(dtypes); i++)
-    if (same(dtypes[i].name, name)) return (rx_dtype){dtypes[i].code, dtypes[i].bits, 1};
+    if (*name && same(dtypes[i].name, name)) return (rx_dtype){dtypes[i].code, dtypes[i].bits, 1};
   fail(r->c, "'%s' holds elements of type %s, which cannot be read", r->path, name);
 }
 
@@ -189,7 +172,8 @@ const char *json_string(Ctx *c, const char *text) {
 static const char *dtype_spelling(Ctx *c, const Array *array) {
   const rx_dtype dtype = array->dtype;
   for (int i = 0; i < COUNT(dtypes); i++)
-    if (dtypes[i].code == dtype.code && dtypes[i].bits == dtype.bits && dtype.lanes == 1)
+    if (dtypes[i].code == dtype.code && dtypes[i].bits == dtype.bits && dtype.lanes == 1 &&
+        *dtypes[i].name)
       return dtypes[i].name;
   fail(c, "safetensors files cannot hold the element type of '%s'", array->name);
 }

@@ -62,11 +62,8 @@ static void rt_move_elements(const rx_tensor *loose, const rx_tensor *dense,
 static bool rt_is_known_dtype(rx_dtype dtype) {
   const int code = dtype.code, bits = dtype.bits;
   if (!dtype.lanes || !bits || bits > 64) return false;
-  if (code == RX_FLOAT) return bits == 16 || bits == 32 || bits == 64;
-  if (code == RX_FLOAT8_E8M0FNU || code == RX_BOOL) return bits == 8;
-  if (!rt_is_float(code)) return rt_is_integer(code) || code == RX_HANDLE;
-  const rt_float_format format = rt_narrow_format(code);
-  return bits == 1 + format.exponent + format.fraction;
+#define RT_OR_IS_TYPE(name, own_code, own_bits, ...) || (code == (own_code) && bits == (own_bits))
+  return rt_is_integer(code) || code == RX_HANDLE RT_ELEMENT_TYPES(RT_OR_IS_TYPE);
 }
 
 static int rt_check_tensor(rt_thread *t, const rx_tensor *tensor, const char *what) {

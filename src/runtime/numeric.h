@@ -104,22 +104,55 @@ RT_FLOAT_FUNCTIONS(float, f)
 RT_FLOAT_FUNCTIONS(double, )
 #endif
 
-// ---- Floats narrower than 32 bits. ----
+// ---- Element types. ----
 
-// Columns: the code, then an rt_float_format. RX_FLOAT stands for float16. The last holds powers of
-// two, with no sign and no zero.
-#define RT_NARROW_FLOATS(X)                             \
-  X(RX_FLOAT, 5, 10, 15, RT_IEEE)                       \
-  X(RX_BFLOAT, 8, 7, 127, RT_IEEE)                      \
-  X(RX_FLOAT4_E2M1FN, 2, 1, 1, RT_ALL_FINITE)           \
-  X(RX_FLOAT8_E4M3FN, 4, 3, 7, RT_TOP_IS_NAN)           \
-  X(RX_FLOAT8_E4M3FNUZ, 4, 3, 8, RT_MINUS_ZERO_IS_NAN)  \
-  X(RX_FLOAT8_E5M2, 5, 2, 15, RT_IEEE)                  \
-  X(RX_FLOAT8_E5M2FNUZ, 5, 2, 16, RT_MINUS_ZERO_IS_NAN) \
-  X(RX_FLOAT8_E8M0FNU, 8, 0, 127, RT_TOP_IS_NAN)
+// Columns: the name, which is also NumPy's; DLPack's code and bits; ONNX's code and name; and the
+// name in safetensors files, if they can hold it.
+#define RT_ELEMENT_TYPES(X)                       \
+  X("bool", RX_BOOL, 8, 9, "bool", "BOOL")        \
+  X("int2", RX_INT, 2, 26, "int2", "")            \
+  X("int4", RX_INT, 4, 22, "int4", "")            \
+  X("int8", RX_INT, 8, 3, "int8", "I8")           \
+  X("int16", RX_INT, 16, 5, "int16", "I16")       \
+  X("int32", RX_INT, 32, 6, "int32", "I32")       \
+  X("int64", RX_INT, 64, 7, "int64", "I64")       \
+  X("uint2", RX_UINT, 2, 25, "uint2", "")         \
+  X("uint4", RX_UINT, 4, 21, "uint4", "")         \
+  X("uint8", RX_UINT, 8, 2, "uint8", "U8")        \
+  X("uint16", RX_UINT, 16, 4, "uint16", "U16")    \
+  X("uint32", RX_UINT, 32, 12, "uint32", "U32")   \
+  X("uint64", RX_UINT, 64, 13, "uint64", "U64")   \
+  X("float32", RX_FLOAT, 32, 1, "float", "F32")   \
+  X("float64", RX_FLOAT, 64, 11, "double", "F64") \
+  RT_NARROW_FLOATS(X)
 
+// Floats of fewer than 32 bits have the same columns, and then an rt_float_format. The last holds
+// powers of two, with no sign and no zero.
+// clang-format off
+#define RT_NARROW_FLOATS(X) \
+  X("float16", RX_FLOAT, 16, 10, "float16", "F16", \
+    5, 10, 15, RT_IEEE) \
+  X("bfloat16", RX_BFLOAT, 16, 16, "bfloat16", "BF16", \
+    8, 7, 127, RT_IEEE) \
+  X("float4_e2m1fn", RX_FLOAT4_E2M1FN, 4, 23, "float4e2m1", "", \
+    2, 1, 1, RT_ALL_FINITE) \
+  X("float8_e4m3fn", RX_FLOAT8_E4M3FN, 8, 17, "float8e4m3fn", "F8_E4M3", \
+    4, 3, 7, RT_TOP_IS_NAN) \
+  X("float8_e4m3fnuz", RX_FLOAT8_E4M3FNUZ, 8, 18, "float8e4m3fnuz", "F8_E4M3FNUZ", \
+    4, 3, 8, RT_MINUS_ZERO_IS_NAN) \
+  X("float8_e5m2", RX_FLOAT8_E5M2, 8, 19, "float8e5m2", "F8_E5M2", \
+    5, 2, 15, RT_IEEE) \
+  X("float8_e5m2fnuz", RX_FLOAT8_E5M2FNUZ, 8, 20, "float8e5m2fnuz", "F8_E5M2FNUZ", \
+    5, 2, 16, RT_MINUS_ZERO_IS_NAN) \
+  X("float8_e8m0fnu", RX_FLOAT8_E8M0FNU, 8, 24, "float8e8m0", "F8_E8M0", \
+    8, 0, 127, RT_TOP_IS_NAN)
+// clang-format on
+
+// The macros that OpenCL sees name every column, as it has no variadic ones.
 static inline bool rt_is_float(int code) {
-#define RT_OR_IS(name, exponent, fraction, bias, specials) || code == (name)
+#define RT_OR_IS(name, own, bits, onnx, onnx_name, safetensors, exponent, fraction, bias, \
+                 specials)                                                                \
+  || code == (own)
   return false RT_NARROW_FLOATS(RT_OR_IS);
 }
 
@@ -132,10 +165,11 @@ typedef struct {
 
 // A switch and not a table, so that a kernel's constant code leaves only constants.
 static inline rt_float_format rt_narrow_format(int code) {
-#define RT_AS_CASE(name, exponent, fraction, bias, specials)             \
-  case name: {                                                           \
-    const rt_float_format format = {exponent, fraction, bias, specials}; \
-    return format;                                                       \
+#define RT_AS_CASE(name, own, bits, onnx, onnx_name, safetensors, exponent, fraction, bias, \
+                   specials)                                                                \
+  case own: {                                                                               \
+    const rt_float_format format = {exponent, fraction, bias, specials};                    \
+    return format;                                                                          \
   }
   switch (code) {
     default:

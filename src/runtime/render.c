@@ -14,27 +14,19 @@ RT_API void rt_put(rt_text *text, const char *fmt, ...) {
   if (length > 0) text->used += (size_t)length < room ? (size_t)length : room - 1;
 }
 
+static const char *rt_element_name(rx_dtype dtype) {
+#define RT_RETURN_NAME(name, own_code, own_bits, ...) \
+  if (dtype.code == (own_code) && dtype.bits == (own_bits)) return name;
+  RT_ELEMENT_TYPES(RT_RETURN_NAME)
+  return NULL;
+}
+
 static void rt_put_dtype(rt_text *text, rx_dtype dtype) {
-  static const struct {
-    const char *name;
-    bool with_bits;
-  } codes[] = {
-      [RX_INT] = {"int", true},
-      [RX_UINT] = {"uint", true},
-      [RX_FLOAT] = {"float", true},
-      [RX_HANDLE] = {"handle", true},
-      [RX_BFLOAT] = {"bfloat", true},
-      [RX_BOOL] = {"bool", false},
-      [RX_FLOAT8_E4M3FN] = {"float8_e4m3fn", false},
-      [RX_FLOAT8_E4M3FNUZ] = {"float8_e4m3fnuz", false},
-      [RX_FLOAT8_E5M2] = {"float8_e5m2", false},
-      [RX_FLOAT8_E5M2FNUZ] = {"float8_e5m2fnuz", false},
-      [RX_FLOAT8_E8M0FNU] = {"float8_e8m0fnu", false},
-      [RX_FLOAT4_E2M1FN] = {"float4_e2m1fn", false},
-  };
-  const bool known = dtype.code < sizeof codes / sizeof *codes && codes[dtype.code].name;
-  rt_put(text, "%s", known ? codes[dtype.code].name : "unknown");
-  if (known && codes[dtype.code].with_bits) rt_put(text, "%d", dtype.bits);
+  const char *name = rt_element_name(dtype);
+  if (name)
+    rt_put(text, "%s", name);
+  else
+    rt_put(text, "dtype(code %d, %d bits)", dtype.code, dtype.bits);
   if (dtype.lanes > 1) rt_put(text, "x%d", dtype.lanes);
 }
 

@@ -3,39 +3,18 @@
 #include <stdlib.h>
 
 // A type prints under the first of its names.
+#define AS_NAME(name, code, bits, ...) {name, DTYPE(code, bits)},
 static const struct {
   const char *name;
   DType dtype;
 } names[] = {
+    RT_ELEMENT_TYPES(AS_NAME)  // and then what no tensor holds, and TVM's other spellings
+    {"handle", HANDLE},
     {"void", VOID},
     {"", VOID},
-    {"bool", BOOL},
     {"uint1", BOOL},
-    {"int8", I8},
-    {"int16", I16},
-    {"int32", I32},
-    {"int64", I64},
-    {"uint8", U8},
-    {"uint16", U16},
-    {"uint32", U32},
-    {"uint64", U64},
-    {"int4", DTYPE(RX_INT, 4)},
-    {"uint4", DTYPE(RX_UINT, 4)},
-    {"int2", DTYPE(RX_INT, 2)},
-    {"uint2", DTYPE(RX_UINT, 2)},
-    {"float16", F16},
-    {"bfloat16", BF16},
-    {"float32", F32},
-    {"float64", F64},
-    {"handle", HANDLE},
-    {"float8_e4m3fn", DTYPE(RX_FLOAT8_E4M3FN, 8)},
     {"e4m3_float8", DTYPE(RX_FLOAT8_E4M3FN, 8)},
-    {"float8_e4m3fnuz", DTYPE(RX_FLOAT8_E4M3FNUZ, 8)},
-    {"float8_e5m2", DTYPE(RX_FLOAT8_E5M2, 8)},
     {"e5m2_float8", DTYPE(RX_FLOAT8_E5M2, 8)},
-    {"float8_e5m2fnuz", DTYPE(RX_FLOAT8_E5M2FNUZ, 8)},
-    {"float8_e8m0fnu", DTYPE(RX_FLOAT8_E8M0FNU, 8)},
-    {"float4_e2m1fn", DTYPE(RX_FLOAT4_E2M1FN, 4)},
 };
 enum { MAX_LANES = 64 };
 

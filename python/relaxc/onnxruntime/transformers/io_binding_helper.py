@@ -3,13 +3,12 @@
 import importlib
 from typing import Any
 
-from ..._session_interface import element_name
-from ..._values import DTYPE_NAMES, dtype_named
+from ..._values import ELEMENT_TYPES, dtype_named
 
 
 def _dtype_name(ort_type: str) -> str:
-    for name in DTYPE_NAMES.values():
-        if ort_type == f"tensor({element_name(name)})":
+    for name, each in ELEMENT_TYPES.items():
+        if ort_type == f"tensor({each.onnx_name})":
             return name
     raise ValueError(f"{ort_type} is not the type of a tensor that relaxc supports")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._values import DTYPE_NAMES, dtype_named
+from ..._values import ELEMENT_TYPES, dtype_named
 from ...ir.node import DataType, WrongType, WrongValue
 from ...ir.targets import Device
 
@@ -16,7 +16,7 @@ _CPU = Device("cpu")
 
 def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
     name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-    if name not in DTYPE_NAMES.values():
+    if name not in ELEMENT_TYPES:
         raise WrongType(f"a tensor cannot hold elements of the type '{name}'")
     return dtype_named(name)
 

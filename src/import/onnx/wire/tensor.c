@@ -13,47 +13,29 @@ enum { SPARSE_VALUES = 1, SPARSE_INDICES, SPARSE_DIMS, ENTRY_KEY = 1, ENTRY_VALU
 // A sparse tensor is stored in full, so a few bytes of file must not ask for all memory.
 #define MAX_SPARSE_BYTES (INT64_C(1) << 31)
 
-// By ONNX's code.
+// By ONNX's code. Those without a dtype are not supported.
+#define AS_ROW(name, code, bits, onnx, onnx_name, ...) [onnx] = {onnx_name, DTYPE(code, bits)},
 static const struct {
   const char *name;
   DType dtype;
-  int field;  // where its elements are, if not in raw_data; 0 if it is not supported
 } element_types[] = {
-    [0] = {.name = "undefined"},
-    [1] = {"float", F32, FLOAT_DATA},
-    [2] = {"uint8", U8, INT32_DATA},
-    [3] = {"int8", I8, INT32_DATA},
-    [4] = {"uint16", U16, INT32_DATA},
-    [5] = {"int16", I16, INT32_DATA},
-    [6] = {"int32", I32, INT32_DATA},
-    [7] = {"int64", I64, INT64_DATA},
-    [8] = {.name = "string"},
-    [9] = {"bool", BOOL, INT32_DATA},
-    [10] = {"float16", F16, INT32_DATA},
-    [11] = {"double", F64, DOUBLE_DATA},
-    [12] = {"uint32", U32, UINT64_DATA},
-    [13] = {"uint64", U64, UINT64_DATA},
-    [14] = {.name = "complex64"},
-    [15] = {.name = "complex128"},
-    [16] = {"bfloat16", BF16, INT32_DATA},
-    [17] = {"float8e4m3fn", DTYPE(RX_FLOAT8_E4M3FN, 8), INT32_DATA},
-    [18] = {"float8e4m3fnuz", DTYPE(RX_FLOAT8_E4M3FNUZ, 8), INT32_DATA},
-    [19] = {"float8e5m2", DTYPE(RX_FLOAT8_E5M2, 8), INT32_DATA},
-    [20] = {"float8e5m2fnuz", DTYPE(RX_FLOAT8_E5M2FNUZ, 8), INT32_DATA},
-    [21] = {"uint4", DTYPE(RX_UINT, 4), INT32_DATA},
-    [22] = {"int4", DTYPE(RX_INT, 4), INT32_DATA},
-    [23] = {"float4e2m1", DTYPE(RX_FLOAT4_E2M1FN, 4), INT32_DATA},
-    [24] = {"float8e8m0", DTYPE(RX_FLOAT8_E8M0FNU, 8), INT32_DATA},
-    [25] = {"uint2", DTYPE(RX_UINT, 2), INT32_DATA},
-    [26] = {"int2", DTYPE(RX_INT, 2), INT32_DATA},
-    [27] = {.name = "float6e2m3"},
-    [28] = {.name = "float6e3m2"},
-};
+    [0] = {"undefined", VOID},   [8] = {"string", VOID},      [14] = {"complex64", VOID},
+    [15] = {"complex128", VOID}, [27] = {"float6e2m3", VOID}, [28] = {"float6e3m2", VOID},
+    RT_ELEMENT_TYPES(AS_ROW)};
+
+// Where a tensor's elements are, if not in raw_data.
+static int typed_field(DType dtype) {
+  if (dtype == U32 || dtype == U64) return UINT64_DATA;
+  return dtype == F32   ? FLOAT_DATA
+         : dtype == F64 ? DOUBLE_DATA
+         : dtype == I64 ? INT64_DATA
+                        : INT32_DATA;
+}
 
 DType onnx_dtype(Ctx *c, int64_t code) {
   if (code < 0 || code >= COUNT(element_types))
     fail(c, "%lld is not an element type that relaxc knows", (long long)code);
-  if (!element_types[code].field)
+  if (!element_types[code].dtype)
     fail(c, "tensors of type %s are not supported", element_types[code].name);
   return element_types[code].dtype;
 }
@@ -173,7 +155,7 @@ Ref read_onnx_tensor(Ctx *c, ExternalData *external, Bytes message) {
   if (elsewhere)
     data = read_external_data(c, external, message, size);
   else if (!data.size)
-    data = read_typed_data(c, message, element_types[code].field, (size_t)dtype_bytes(dtype));
+    data = read_typed_data(c, message, typed_field(dtype), (size_t)dtype_bytes(dtype));
   if (data.size != size)
     fail(c, "a %s tensor of shape %s needs %llu bytes, but has %zu", dtype_name(c, dtype),
          show(c, dims), (unsigned long long)size, data.size);
