@@ -134,12 +134,18 @@ search-races: $(VENV)/installed
 	  -DCMAKE_C_FLAGS=-fsanitize=thread -DCMAKE_C_FLAGS_DEBUG="-O1 -g1") --target relaxc_static
 	RELAXC_BUILD=build-races $(VENV)/bin/python -m pytest -q tests/search/test_faults.py -k threads
 
-coverage: $(VENV)/installed
+# gcov counts the lines of C and coverage.py those of Python, over `test` and `test-peers`.
+coverage: export RELAXC_BUILD = build-coverage
+coverage: export COVERAGE_FILE = $(abspath build-coverage/python-lines)
+coverage: $(VENV)/installed .venv-bench/installed
 	$(call compile,build-coverage,$(WITH_PYTHON) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
 	  -DCMAKE_C_FLAGS=--coverage -DCMAKE_C_FLAGS_DEBUG=-O0 \
 	  -DCMAKE_SHARED_LINKER_FLAGS=-Wl$(COMMA)--exclude-libs=ALL)
-	find build-coverage -name '*.gcda' -delete
-	RELAXC_BUILD=build-coverage $(VENV)/bin/python -m pytest -q $(ARGS)
+	find build-coverage \( -name '*.gcda' -o -name 'python-lines*' \) -delete
+	$(VENV)/bin/python -m coverage run -m pytest -q -n $(JOBS) --dist loadfile $(ARGS)
+	.venv-bench/bin/python -m coverage run -m pytest -q tests/peers $(ARGS)
+	$(VENV)/bin/python -m coverage combine --quiet
+	$(VENV)/bin/python -m coverage report
 	$(VENV)/bin/python tests/search/line_coverage.py build-coverage
 
 # Warnings are errors here, under clang; CI also builds the tests' copy with -Werror under gcc.

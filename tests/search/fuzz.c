@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "emit/emit.h"
 #include "formats/npy.h"
+#include "formats/npz.h"
 #include "formats/safetensors.h"
 #include "import/onnx/onnx.h"
 #include "script/script.h"
@@ -50,6 +51,31 @@ static void read_as_safetensors(Ctx *c, void *arg) {
   t->arrays = read_safetensors(c, "input");
 }
 
+static void read_as_npz(Ctx *c, void *arg) {
+  Trial *t = arg;
+  t->arrays = read_npz(c, "input", (Mapping){t->input.data, t->input.size});
+}
+
+// The first line spells a pass, with any patterns that it takes, and each further one is an option.
+static void read_as_arguments(Ctx *c, void *arg) {
+  static const char script[] =
+      "@R.function\n"
+      "def main(x: R.Tensor(('n', 4), 'float32'), w: R.Tensor((4, 4), 'float32')):\n"
+      "    with R.dataflow():\n"
+      "        y = R.sum(R.nn.relu(R.matmul(x, w) + x))\n"
+      "        R.output(y)\n"
+      "    return y\n";
+  Trial *t = arg;
+  Texts lines = {0};
+  for (char *rest = copy_kept(c, t->input.data, t->input.size); rest;)
+    PUSH(c, &lines, strsep(&rest, "\n"));
+  PUSH(c, &lines, NULL);
+  const Options options = parse_options(c, lines.at + 1);
+  target_of(c, &options);
+  Ref module = read_module(c, "input", (Bytes){script, sizeof script - 1}, NULL, &options);
+  t->module = apply_spelling(c, module, lines.at[0], NULL, &options);
+}
+
 static void print_and_compare(Ctx *c, void *arg) {
   const Trial *t = arg;
   const char *text = print_script(c, t->module);
@@ -78,6 +104,16 @@ static void rewrite_npy(Ctx *c, void *arg) {
   compare_arrays(c, t->arrays, read_one_npy(c, "again"));
 }
 
+static void rewrite_each_as_npy(Ctx *c, void *arg) {
+  const Trial *t = arg;
+  for (int i = 0; i < t->arrays.n; i++) {
+    Trial one = {0};
+    PUSH(c, &one.arrays, t->arrays.at[i]);
+    one.arrays.at->name = NULL;
+    rewrite_npy(c, &one);
+  }
+}
+
 static void rewrite_safetensors(Ctx *c, void *arg) {
   const Trial *t = arg;
   write_safetensors(c, "again", t->arrays.n, t->arrays.at);
@@ -97,13 +133,15 @@ static const struct Parser {
 } parsers[] = {{"script", read_as_script, print_and_compare},
                {"onnx", read_as_onnx, print_and_compare},
                {"npy", read_as_npy, rewrite_npy},
+               {"npz", read_as_npz, rewrite_each_as_npy},
+               {"arguments", read_as_arguments, print_and_compare},
                {"safetensors", read_as_safetensors, rewrite_safetensors}};
 
 static const struct Parser *chosen_parser(void) {
   const char *name = environment("PARSER");
   for (int i = 0; name && i < COUNT(parsers); i++)
     if (same(parsers[i].name, name)) return &parsers[i];
-  fprintf(stderr, "set PARSER to script, onnx, npy or safetensors\n");
+  fprintf(stderr, "set PARSER to script, onnx, npy, npz, arguments or safetensors\n");
   abort();
 }
 

@@ -18,6 +18,7 @@ NUMBERS = "0 -1 32 33 65536 2147483648 4611686018427387904 9223372036854775807".
 def dictionary(parser):
     """The words in the strings of the parser's own source, and some awkward numbers."""
     patterns = {"script": ["script/**/*.c", "ops/*.c"], "onnx": ["import/onnx/**/*.*"]}
+    patterns["arguments"] = ["driver/*.[ch]", "passes/**/*.c", "target/*.c"]
     paths = [
         p for each in patterns.get(parser, [f"formats/{parser}.c"]) for p in SOURCES.glob(each)
     ]

@@ -1,4 +1,4 @@
-"""Sums gcov's counts for src/ in a build folder. With a file of src/, lists its lines that never ran."""
+"""Sums gcov's counts in a build folder. With a C file, lists its lines that never ran."""
 
 import json
 import subprocess
@@ -6,7 +6,8 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-SOURCES = Path(__file__).resolve().parents[2] / "src"
+ROOT = Path(__file__).resolve().parents[2]
+FOLDERS = "src", "python"
 REQUIRED = 90
 
 
@@ -19,7 +20,8 @@ def counts(folder):
         report = json.loads(text)
         for file in report["files"]:
             path = Path(report["current_working_directory"], file["file"]).resolve()
-            for line in file["lines"] if path.is_relative_to(SOURCES) else []:
+            counted = any(path.is_relative_to(ROOT / folder) for folder in FOLDERS)
+            for line in file["lines"] if counted else []:
                 files[path][line["line_number"]] += line["count"]
     return files
 
@@ -31,11 +33,12 @@ def main(folder, *listed):
             if files[path.resolve()].get(number) == 0:
                 print(f"{path}:{number}:{text}")
     for path, runs in sorted(files.items()):
-        for part in (path.relative_to(SOURCES).parts[0], "src"):
+        top, inner = path.relative_to(ROOT).parts[:2]
+        for part in top, f"{top}/{inner}":
             lines[part] += len(runs)
             covered[part] += sum(map(bool, runs.values()))
-    for part in sorted(lines, key=lambda part: part == "src"):
-        print(f"{part:10}{covered[part]:6} of {lines[part]:6}{covered[part] / lines[part]:8.1%}")
+    for part in sorted(lines):
+        print(f"{part:14}{covered[part]:6} of {lines[part]:6}{covered[part] / lines[part]:8.1%}")
     return covered["src"] * 100 < lines["src"] * REQUIRED
 
 

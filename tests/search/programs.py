@@ -21,7 +21,19 @@ from onnx_support import reference
 from pass_corpus import leaves
 
 import relaxc
-from search import graphs, kernels, modules, moves, narrowed, quantized, rounding, states, sums
+from search import (
+    gradients,
+    graphs,
+    kernels,
+    modules,
+    moves,
+    narrowed,
+    quantized,
+    ranks,
+    rounding,
+    states,
+    sums,
+)
 
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 MOST_INTERPRETED_WORK = 100_000
@@ -155,6 +167,24 @@ class NumpyProgram(RelaxProgram):
         return [model[name](*inputs) for name, inputs in self.calls]
 
 
+class GradientProgram(NumpyProgram):
+    """The interpreter gives its results in float64, and finite differences confirm them."""
+
+    def judge(self):
+        network, ((name, inputs),) = self.written, self.calls
+        precise = relaxc.parse("@I.ir_module\nclass Module:\n" + network.text("float64"))
+        model = relaxc.interpret(precise.apply(f"Gradient({network.name!r})"))
+        inputs = [np.float64(each) for each in inputs]
+        results = model[name](*inputs)
+        network.check_slopes(model[network.name], inputs, results[1])
+        return [[np.float32(each) for each in leaves(results)]]
+
+    @staticmethod
+    def join(programs):
+        passes = [f"Gradient({each.written.name!r})" for each in programs]
+        return transformed(RelaxProgram.join(programs), passes)
+
+
 class OnnxProgram(Program):
     """ONNX Runtime gives its results, which the interpreter must give too."""
 
@@ -203,16 +233,18 @@ class Family:
 
 
 FAMILIES = {
-    "modules": Family(modules.Module, RelaxProgram, assert_close, 16),
-    "graphs": Family(lambda seed: graphs.Graph(seed, seed % 4 > 0), OnnxProgram, assert_close, 17),
+    "modules": Family(modules.Module, RelaxProgram, assert_close, 13),
+    "graphs": Family(lambda seed: graphs.Graph(seed, seed % 4 > 0), OnnxProgram, assert_close, 16),
     "narrowed": Family(narrowed.Narrowed, NarrowedProgram, assert_narrowly_close, 3),
-    "moves": Family(moves.Moves, OnnxProgram, assert_close, 16),
+    "moves": Family(moves.Moves, OnnxProgram, assert_close, 13),
+    "ranks": Family(ranks.Ranks, OnnxProgram, assert_close, 3, per_build=10),
     "rounding": Family(rounding.Rounding, OnnxProgram, assert_equal, 8),
     "quantized": Family(quantized.Quantized, OnnxProgram, assert_equal, 6),
     "kernels": Family(kernels.Kernel, RelaxProgram, assert_equal, 16),
     "overlaps": Family(kernels.Overlaps, RelaxProgram, assert_equal, 4),
     "aliases": Family(lambda seed: kernels.Kernel(seed, True), RelaxProgram, assert_equal, 8),
     "states": Family(states.State, DonatingProgram, assert_close, 4),
+    "gradients": Family(gradients.Network, GradientProgram, assert_close, 4, per_build=10),
     "sums": Family(sums.Sum, NumpyProgram, assert_accurate, 2, per_build=20),
 }
 
@@ -232,11 +264,9 @@ def random_passes(chance, most):
 
 
 def transformed(module, passes):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*there is no back end")
-        for spelling in passes:
-            module = module.apply(spelling)
-            module.verify()
+    for spelling in passes:
+        module = module.apply(spelling)
+        module.verify()
     return module
 
 
@@ -364,6 +394,7 @@ def main():
     parser.add_argument("--cflags", default="")
     args = parser.parse_args()
     faulthandler.enable()
+    warnings.filterwarnings("ignore", ".*there is no back end")
     names = args.family or list(FAMILIES)
     if args.show:
         print(FAMILIES[names[0]].program(args.seed).module.script())

@@ -12,6 +12,7 @@ import test_onnx_operators
 from onnx_support import parse_model
 
 import relaxc
+from search import programs
 
 ARRAYS = [
     np.arange(6).reshape(2, 3).astype(dtype)
@@ -47,6 +48,21 @@ def npy():
         yield file.getvalue()
 
 
+def npz():
+    for save in np.savez, np.savez_compressed:
+        for at in range(0, len(ARRAYS), 3):
+            file = io.BytesIO()
+            save(file, *ARRAYS[at : at + 2], named=ARRAYS[0])
+            yield file.getvalue()
+
+
+def arguments():
+    options = ["dim=n=3", "shape=x=2,4", "target=x86-64-v3\nplatform=linux-glibc2.17", "emit=c"]
+    passes = [*programs.PASSES, "Gradient('main', ['w'])", "BindSymbolicVars({'n': 2 * 8})"]
+    for at, spelling in enumerate(passes):
+        yield f"{spelling}\n{options[at % len(options)]}".encode()
+
+
 def safetensors():
     for dtype, width in [("F32", 4), ("BF16", 2), ("I64", 8), ("BOOL", 1), ("F8_E4M3", 1)]:
         entries = {
@@ -58,4 +74,4 @@ def safetensors():
         yield len(header).to_bytes(8, "little") + header + bytes(range(7 * width))
 
 
-SEEDS = {"script": script, "onnx": onnx, "npy": npy, "safetensors": safetensors}
+SEEDS = {make.__name__: make for make in (script, onnx, npy, npz, safetensors, arguments)}

@@ -20,7 +20,10 @@ SLICES = {
     "aliases": 100,
     "states": 50,
     "sums": 24,
+    "ranks": 6,
+    "gradients": 6,
 }
+pytestmark = pytest.mark.filterwarnings("ignore:.*there is no back end")
 
 
 def test_pass_sequences():
