@@ -18,7 +18,7 @@ MAKEFLAGS += --no-print-directory
 export ORT_DISABLE_TELEMETRY = 1
 export HF_HUB_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo bench bench-gpu test test-peers wheel sanitize lint format clean coverage fuzz \
+.PHONY: all demo bench bench-report bench-gpu test test-peers wheel sanitize lint format clean coverage fuzz \
   search-build search-sequences search-programs search-operators search-mutants search-scale \
   search-faults search-races search-schedules
 
@@ -54,6 +54,12 @@ test-peers: .venv-bench/installed
 bench: .venv-bench/installed
 	$(call compile,build,-DPython_EXECUTABLE=$(abspath .venv-bench)/bin/python)
 	PYTHONPATH=build/python .venv-bench/bin/python bench/run.py $(ARGS)
+
+# Every benchmark that the manual quotes; it rewrites their tables there. llama.cpp is compiled here.
+bench-report: .venv-bench/installed
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check -r bench/requirements-llama.txt
+	$(call compile,build,-DPython_EXECUTABLE=$(abspath .venv-bench)/bin/python)
+	PYTHONPATH=build/python .venv-bench/bin/python bench/report.py $(ARGS)
 
 # With the machine's own Python, which must have PyTorch and onnx.
 bench-gpu:

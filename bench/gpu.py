@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tables import Table
 from timing import TOLERANCE, error_between, interleave, ratio
 from torch import nn
 
@@ -136,8 +137,7 @@ def main() -> int:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
     warnings.simplefilter("ignore")
-    print("| Model | Error | ms | Speed (PyTorch eager = 1) |\n|---|---|---|---|")
-    worst = 0.0
+    table, worst = Table(), 0.0
     for label, model, x, axes in cases(options.batches):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.onnx")
@@ -145,7 +145,8 @@ def main() -> int:
                 model.eval(), (x,), path, input_names=["x"], dynamic_axes={"x": axes}, dynamo=False
             )
             error, ms, speed = measure(path, model, x, options.target, options.rounds)
-        print(f"| {label} | {error:.0e} | {ms:.3g} | {speed:.2f} |", flush=True)
+        cells = {"Error": f"{error:.0e}", "ms": f"{ms:.3g}", "Over eager PyTorch": f"{speed:.2f}"}
+        table.add({"Model": label, **cells})
         worst = max(worst, error)
     return 0 if worst <= TOLERANCE else 1
 

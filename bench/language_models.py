@@ -25,6 +25,8 @@ from typing import Any
 
 import llm_files
 import numpy as np
+from machine import memory_bandwidth
+from tables import Table
 from timing import IDLE_SECONDS
 
 HERE = Path(__file__).parent
@@ -36,6 +38,7 @@ CASES = {
 ENGINES = "relaxc", "relaxc-onnx", "llama.cpp", "ort"
 PROMPTS, POSITIONS, DECODED = (128, 512), (128, 2048), 24
 Spec = tuple[str, dict[str, Any]]  # a class of llm_engines.py and its arguments
+Columns = dict[str, dict[str, str]]  # cells by heading and engine
 
 
 class Worker:
@@ -86,12 +89,10 @@ def is_ours(name: str) -> bool:
     return name.startswith("relaxc")
 
 
-def print_table(title: str, columns: dict[str, dict[str, str]]) -> None:
-    print(f"\n| {title} | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
-    for row in dict.fromkeys(row for column in columns.values() for row in column):
-        print(
-            f"| {row} | {' | '.join(each.get(row, '') for each in columns.values())} |", flush=True
-        )
+def add_rows(table: Table, title: str, columns: Columns, **same: object) -> None:
+    for engine in dict.fromkeys(engine for column in columns.values() for engine in column):
+        cells = {heading: column.get(engine, "") for heading, column in columns.items()}
+        table.add({title: engine, **same, **cells})
 
 
 def compared(rounds: dict[str, list[float]], form: str, more_is_better: bool) -> dict[str, str]:
@@ -113,7 +114,7 @@ def turns(names: list[str], rounds: int) -> Iterator[str]:
             yield name
 
 
-def measure_speed(title: str, specs: dict[str, Spec], threads: int, args: Any) -> None:
+def measure_speed(specs: dict[str, Spec], threads: int, weight_bytes: float, args: Any) -> Columns:
     tasks: dict[str, tuple[Any, ...]] = {f"Prompt of {n}": ("prompt", n) for n in args.prompts}
     tasks |= {f"Decode at {n}": ("decode", n, DECODED) for n in args.positions}
     context, columns = max(*args.prompts, *args.positions) + 2 * DECODED, {}
@@ -129,12 +130,16 @@ def measure_speed(title: str, specs: dict[str, Spec], threads: int, args: Any) -
             for name in turns(list(specs), args.rounds):
                 speeds[name].append(workers[name].ask(*call))
             columns[task] = compared(speeds, ".1f", more_is_better=True)
+            if call[:2] == ("decode", min(args.positions, default=0)):
+                most = memory_bandwidth(threads) / weight_bytes  # a token reads each weight once
+                shares = {name: statistics.median(each) / most for name, each in speeds.items()}
+                columns["Of bandwidth"] = {name: f"{each:.0%}" for name, each in shares.items()}
         peaks = {name: [worker.ask("peak_megabytes")] for name, worker in workers.items()}
     columns["Peak MB"] = compared(peaks, ".0f", more_is_better=False)
-    print_table(f"{title}, {threads} thread{'s' * (threads > 1)}, tokens/s", columns)
+    return columns
 
 
-def measure_start(title: str, specs: dict[str, Spec], threads: int, rounds: int) -> None:
+def measure_start(specs: dict[str, Spec], threads: int, rounds: int) -> Columns:
     """From a new process to the first token after 128, with the files and builds cached."""
     builds, seconds, peaks = {}, dict[str, list[float]](), dict[str, list[float]]()
     for name, spec in specs.items():
@@ -154,36 +159,46 @@ def measure_start(title: str, specs: dict[str, Spec], threads: int, rounds: int)
             seconds[name].append(time.perf_counter() - start)
             worker.ask("decode", 128, 4)
             peaks[name].append(worker.ask("peak_megabytes"))
-    columns = {
+    return {
         "First token, s": compared(seconds, ".2f", more_is_better=False),
         "Peak MB at 128": compared(peaks, ".0f", more_is_better=False),
         "Build": builds,
     }
-    print_table(f"{title}, {threads} thread{'s' * (threads > 1)}", columns)
 
 
-def measure_quality(title: str, specs: dict[str, Spec], reference: Path, threads: int) -> None:
+def measure_quality(specs: dict[str, Spec], reference: Path, threads: int) -> Columns:
     count, divergences, agreements = len(np.load(reference / "ids.npy")), {}, {}
     for name, spec in specs.items():
         with started(spec, threads, count) as worker:
             divergence, agreement = worker.ask("quality", str(reference))
         divergences[name], agreements[name] = f"{divergence:.4f}", f"{agreement:.1%}"
-    columns = {"KL divergence from float32": divergences, "Same likeliest token": agreements}
-    print_table(f"{title}, {count} tokens", columns)
+    return {"KL divergence": divergences, "Same likeliest token": agreements}
 
 
-def print_bandwidth(folder: Path, bits: int) -> None:
-    weights = (folder / "model.safetensors").stat().st_size / 2 * (bits + 0.5) / 8
-    with tempfile.TemporaryDirectory() as work:
-        subprocess.run(["cc", "-O2", HERE / "bandwidth.c", "-o", f"{work}/bandwidth"], check=True)
-        for count in 1, 2:
-            copies = [
-                subprocess.Popen([f"{work}/bandwidth"], stdout=subprocess.PIPE)
-                for _ in range(count)
-            ]
-            speed = sum(float(each.communicate()[0]) for each in copies)
-            limit = f"{speed / 1e9:.1f} GB/s, or the weights {speed / weights:.1f} times a second"
-            print(f"\n{count} of the cores read {limit}")
+def measure_case(name: str, bits: int, args: Any) -> None:
+    folder, title = llm_files.checkpoint(args.models, name), f"{name}, {bits} bits"
+    specs, others = specs_for(folder, bits, args.engines), Columns()
+    if "speed" in args.measure:
+        # The file has 16 bits a weight, and a block of 32 weights has a scale of 16 bits.
+        weight_bytes = (folder / "model.safetensors").stat().st_size * (bits + 0.5) / 16
+        table = Table()
+        for threads in args.threads:
+            add_rows(
+                table, title, measure_speed(specs, threads, weight_bytes, args), Threads=threads
+            )
+    if "start" in args.measure:
+        others |= measure_start(specs, max(args.threads), min(args.rounds, 3))
+    if "quality" in args.measure and name != llm_files.LARGE:
+        specs.pop("llama.cpp, flash, unmapped", None)
+        if "llama.cpp" in specs and bits == 4:
+            path = str(llm_files.gguf_file(folder, bits, pure=False))
+            specs["llama.cpp, 8-bit embeddings"] = (
+                "LlamaCpp",
+                {**specs["llama.cpp"][1], "path": path},
+            )
+        reference = llm_files.reference_logits(folder, args.tokens)
+        others |= measure_quality(specs, reference, max(args.threads))
+    add_rows(Table(), title, others)
 
 
 def main() -> None:
@@ -206,25 +221,8 @@ def main() -> None:
     add("--models", type=Path, default=HERE / "models", help="the folder for the models' files")
     args = parser.parse_args()
     os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
-    for name, bits in map(CASES.__getitem__, args.cases):
-        folder, title = llm_files.checkpoint(args.models, name), f"{name}, {bits} bits"
-        specs = specs_for(folder, bits, args.engines)
-        if "start" in args.measure:
-            measure_start(title, specs, max(args.threads), min(args.rounds, 3))
-        if "speed" in args.measure:
-            print_bandwidth(folder, bits)
-            for threads in args.threads:
-                measure_speed(title, specs, threads, args)
-        if "quality" in args.measure and name != llm_files.LARGE:
-            specs.pop("llama.cpp, flash, unmapped", None)
-            if "llama.cpp" in specs and bits == 4:
-                path = str(llm_files.gguf_file(folder, bits, pure=False))
-                specs["llama.cpp, 8-bit embeddings"] = (
-                    "LlamaCpp",
-                    {**specs["llama.cpp"][1], "path": path},
-                )
-            reference = llm_files.reference_logits(folder, args.tokens)
-            measure_quality(title, specs, reference, max(args.threads))
+    for case in args.cases:
+        measure_case(*CASES[case], args)
 
 
 if __name__ == "__main__":

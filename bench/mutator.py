@@ -12,6 +12,8 @@ import sys
 import time
 from typing import Any
 
+from tables import Table
+
 
 def measure(bindings: int, rounds: int) -> dict[str, float]:
     """Gives the best time of each walk, in seconds, over a function that it has not seen."""
@@ -103,9 +105,11 @@ def main() -> None:
         json.loads(subprocess.check_output([sys.executable, *sys.argv, "--only", engine]))
         for engine in ("relaxc", "tvm")
     )
-    print(f"{'ms of CPU':28}{'relaxc':>8}{'TVM':>8}")
-    for name in ours:
-        print(f"{name:28}{ours[name] * 1e3:8.0f}{theirs[name] * 1e3:8.0f}")
+    table = Table()
+    for name, seconds in ours.items():
+        table.add(
+            {"Walk": name, "ms": f"{seconds * 1e3:.0f}", "relaxc": f"{theirs[name] / seconds:.2f}"}
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Checks relaxc against ONNX Runtime and times both; writes a table and a chart.
+"""Checks relaxc against ONNX Runtime and times both; prints a table and draws a chart.
 
 python bench/run.py [--peers=] [--quick] [--release=BUILD_FOLDER] [CASE...]
 
@@ -15,8 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,8 @@ import models
 import numpy as np
 import onnxruntime
 from engines import ENGINES, Inputs, reference
+from machine import compiled, memory_bandwidth
+from tables import Table
 from timing import TOLERANCE, cosine_between, error_between, interleave, ratio
 
 HERE = Path(__file__).parent
@@ -38,15 +39,13 @@ Result = dict[Any, Any]  # figures by name, and timings by thread count
 CASES = """resnet18 resnet50 mobilenetv2 minilm minilm:1:16 minilm:8:128 bert vit gpt2 mlp
     efficientnet_b0 convnext_tiny regnety_800mf resnext50 inception_v3 unet""".split()  # noqa: SIM905
 FAST = "minilm", "bert", "vit", "whisper_encoder", "resnet50"
-GROUPS = {
-    "others": [name for name in models.MODELS if name not in CASES],
-    "narrow": [
-        *(f"{name}+precision=fast" for name in FAST),
-        *(f"{name}_{form}" for form in models.CALIBRATED for name in ("resnet50", "mobilenetv2")),
-        *("minilm_quantized", "smollm2_4bit:128:0", "smollm2_4bit:1:128"),
-        *("mobilenetv2", "bert", "vit", "resnext50", "regnety_800mf"),
-    ],
-}
+NARROW = [
+    *(f"{name}+precision=fast" for name in FAST),
+    *(f"{name}_{form}" for form in models.CALIBRATED for name in ("resnet50", "mobilenetv2")),
+    *("minilm_quantized", "smollm2_4bit:128:0", "smollm2_4bit:1:128"),
+]
+LISTED = {case.partition(":")[0] for case in CASES + NARROW}
+GROUPS = {"narrow": NARROW, "others": [name for name in models.MODELS if name not in LISTED]}
 # The largest error and the least cosine where a model or a flag rounds on purpose. Those with no
 # largest error only tell a working build from a broken one.
 LIMITS = {
@@ -67,21 +66,6 @@ def output_of(*command: object) -> bytes:
 
 def json_from(*command: object) -> Any:
     return json.loads(output_of(*command))
-
-
-@contextmanager
-def compiled(source: str, *flags: str) -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["cc", "-O2", "-D_GNU_SOURCE", f"{HERE}/{source}", "-o", f"{folder}/program"]
-        subprocess.run([*command, *flags], check=True)
-        yield command[-1]
-
-
-def memory_bandwidth(threads: int) -> float:
-    """In bytes per second."""
-    with compiled("bandwidth.c") as program:
-        readers = [subprocess.Popen(program, stdout=subprocess.PIPE) for _ in range(threads)]
-        return sum(float(reader.communicate()[0]) for reader in readers)
 
 
 def multiply_add_peak() -> float:
@@ -188,7 +172,8 @@ def measure_from_c(path: Path) -> str:
     with compiled("from_c.c", f"-I{HERE}/../include", *library) as program:
         rounds = output_of(program, theirs, path)
     ours, peer = np.loadtxt(rounds.splitlines()).T.tolist()
-    return f"mlp from C: {statistics.median(ours) / 1e3:.2f} us, {ratio(peer, ours):.3g}x"
+    micros = statistics.median(ours) / 1e3
+    return f"\nFrom C, mlp takes {micros:.2f} µs, a ratio of {ratio(peer, ours):.3g}."
 
 
 def each_thread_count(result: Result, cell: Callable[[int, Result], str]) -> str:
@@ -271,18 +256,13 @@ def main() -> int:
     peak, bandwidth = 0.0, {}
     if not options.quick:
         peak, bandwidth = multiply_add_peak(), {n: memory_bandwidth(n) for n in options.threads}
-        print(f"multiply-add peak of a core, GFLOP/s: {peak:.1f}")
-        print("memory bandwidth, GB/s:", *(f"{speed / 1e9:.1f}" for speed in bandwidth.values()))
+        speeds = " / ".join(f"{speed / 1e9:.1f}" for speed in bandwidth.values())
+        print(f"A core multiplies and adds {peak:.1f} GFLOP/s. Memory gives {speeds} GB/s.")
     peers = [*options.peers, *(["release"] if options.release else [])]
-    results, table = {}, ""
+    results, table = {}, Table()
     for case in (case for word in options.cases for case in GROUPS.get(word, [word])):
         results[case] = measure(case, options)
-        row = table_row(case, results[case], peers, peak, bandwidth)
-        heading = [] if table else [list(row), ["---"] * len(row)]
-        lines = "".join(f"| {' | '.join(cells)} |\n" for cells in [*heading, list(row.values())])
-        print(lines, end="", flush=True)
-        table += lines
-    (options.output / "table.md").write_text(table)
+        table.add(table_row(case, results[case], peers, peak, bandwidth))
     (options.output / "results.json").write_text(json.dumps(results, indent=1))
     if not options.quick:
         draw_chart(results, peers, options)

@@ -18,6 +18,7 @@ import numpy as np
 from engines import ENGINES, Inputs
 from models import normal
 from onnx import TensorProto, helper, numpy_helper
+from tables import Table
 from timing import TOLERANCE, error_between, interleave, ratio
 
 import relaxc
@@ -76,8 +77,7 @@ def cases() -> Iterator[tuple[str, tuple[bytes, Inputs]]]:
 
 
 def main() -> int:
-    worst = 0.0
-    print("| Case | Speed, 1 / 2 threads (ONNX Runtime = 1) |\n|---|---|")
+    table, worst = Table(), 0.0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "case.onnx")
         for label, (model, inputs) in cases():
@@ -96,7 +96,7 @@ def main() -> int:
                     worst = max(worst, error_between([got.reshape(exact.shape)], [exact]))
                 times = interleave(runs, threads, 7)
                 speeds.append(f"{ratio(times['onnxruntime'], times['relaxc']):.2f}")
-            print(f"| {label} | {' / '.join(speeds)} |", flush=True)
+            table.add({"Case": label, "Speed (ONNX Runtime = 1)": " / ".join(speeds)})
     print(f"largest error {worst:.0e}")
     return 0 if worst <= TOLERANCE else 1
 

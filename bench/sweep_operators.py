@@ -23,6 +23,7 @@ import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
 from operator_cases import UNTIMED, Case, Data, cases
+from tables import Table
 from timing import error_between
 
 import relaxc
@@ -138,14 +139,14 @@ def main() -> int:
     parser.add_argument("--small", action="store_true", help="leave out the larger size")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    parser.add_argument("--only-faults", action="store_true", help="list those, and do not fail")
     options = parser.parse_args()
     if options.cpu_time and options.threads != 1:
         parser.error("--cpu-time needs --threads 1")
     options.shapes = options.shapes or ["static", "symbolic"]
     sizes = ["", f" x{SCALE}"][: 1 if options.small else 2]
     columns = ["Operator", *(shapes + size for shapes in options.shapes for size in sizes), "Fault"]
-    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    failed = 0
+    table, failed = Table(), 0
     for small, large in zip(cases(1), cases(SCALE), strict=True):
         if not any(fnmatch(small.name, pattern) for pattern in options.patterns or ["*"]):
             continue
@@ -154,7 +155,10 @@ def main() -> int:
         except Exception as error:  # either engine's: the other cases still run
             cells, faults = [""] * (len(columns) - 2), [" ".join(str(error).split())[:200]]
         failed += bool(faults)
-        print(f"| {' | '.join([small.name, *cells, ', '.join(faults)])} |", flush=True)
+        if faults or not options.only_faults:
+            table.add(dict(zip(columns, [small.name, *cells, ", ".join(faults)], strict=True)))
+    if options.only_faults:
+        return 0
     print(f"\n{failed} with faults")
     if not options.patterns:
         print("Operators without a case:", ", ".join(operators_without_case()))

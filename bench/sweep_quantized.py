@@ -21,6 +21,7 @@ from engines import ENGINES, Inputs, reference
 from models import normal
 from onnx import helper, numpy_helper
 from sweep import CONVOLUTIONS, MATMULS
+from tables import Table
 from timing import error_between, interleave, ratio
 
 import relaxc
@@ -119,7 +120,7 @@ def main() -> int:
         for path, (_, model, _, _) in zip(paths, chosen, strict=True):
             path.write_bytes(model)
         built = relaxc.build(joined(paths), threads=options.threads)
-        print("| Case | Speed (ONNX Runtime = 1) | Error |\n|---|---|---|")
+        table = Table()
         for path, (name, _, x, limit) in zip(paths, chosen, strict=True):
             ours = partial(built[path.stem], x)
             (wanted,) = reference(path).run(None, {"x": x})
@@ -127,7 +128,7 @@ def main() -> int:
             theirs = ENGINES["onnxruntime"](path, {"x": x}, options.threads)
             times = interleave({"ours": ours, "theirs": theirs}, options.threads, options.rounds)
             speed = ratio(times["theirs"], times["ours"])
-            print(f"| {name} | {speed:.2f} | {error:.0e} |", flush=True)
+            table.add({"Case": name, "Over ONNX Runtime": f"{speed:.2f}", "Error": f"{error:.0e}"})
             if error > limit:
                 wrong.append(name)
     if wrong:

@@ -18,6 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 from models import FOLDER, MODELS, fetch
+from tables import Table
 
 import relaxc
 
@@ -46,7 +47,7 @@ int __wrap_rt_parallel(void *t, void *body, void *shared, long count, _Bool wort
 """
 
 
-def measure(name: str, threads: int, models: Path, folder: Path) -> str:
+def measure(name: str, threads: int, models: Path, folder: Path) -> dict[str, str]:
     log, spy = folder / "loops", folder / "spy.o"
     command = ["cc", "-c", "-fPIC", f'-DLOG="{log}"', "-xc", "-", "-o", str(spy)]
     subprocess.run(command, input=SPY, text=True, check=True)
@@ -66,9 +67,12 @@ def measure(name: str, threads: int, models: Path, folder: Path) -> str:
     in_loops = spent.total()
     shared = sum(ns * -(-tasks // threads) / tasks for tasks, ns in spent.items())
     few = [f"{tasks}: {ns / whole:.0%}" for tasks, ns in spent.most_common() if tasks < threads]
-    return (
-        f"| {name} | {in_loops / shared:.1f} | {1 - in_loops / whole:.1%} | {', '.join(few[:5])} |"
-    )
+    return {
+        "Model": name,
+        "Threads busy in loops": f"{in_loops / shared:.1f}",
+        "Time outside them": f"{1 - in_loops / whole:.1%}",
+        "Too few tasks: share of time": ", ".join(few[:5]),
+    }
 
 
 def main() -> None:
@@ -77,12 +81,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=32)
     parser.add_argument("--folder", type=Path, default=FOLDER)
     options = parser.parse_args()
-    print("| Model | Threads busy in loops | Time outside them | Too few tasks: share of time |")
-    print("|---|---|---|---|")
+    table = Table()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RELAXC_CACHE_DIR"] = f"{folder}/cache"
         for name in options.names:
-            print(measure(name, options.threads, options.folder, Path(folder)), flush=True)
+            table.add(measure(name, options.threads, options.folder, Path(folder)))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 python bench/torch_compile.py [--threads N] [--rounds N] [--engines A,B] [MODEL...]
 
 The weights are random. A compile time is that of the first call, in a new process with empty
-caches; for ONNX it includes the export.
+caches.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ import numpy as np
 import timm
 import torch
 import transformers
+from tables import Table
 from timing import TOLERANCE, Run, error_between, interleave, ratio
 
 import relaxc
@@ -82,6 +83,7 @@ ENGINES: dict[str, Callable[[Any, models.Inputs], Run]] = {
     "inductor": partial(in_pytorch, torch.compile),
     "inductor-freezing": partial(in_pytorch, partial(torch.compile, options={"freezing": True})),
 }
+TIMED_COLD = "relaxc", "inductor"
 
 
 def start(engine: str, name: str) -> tuple[Run, Any, float]:
@@ -106,7 +108,8 @@ def cold_seconds(engine: str, name: str, threads: int) -> float:
     return float(output.split()[-1])
 
 
-def compare(name: str, engines: list[str], options: argparse.Namespace) -> None:
+def compare(name: str, engines: list[str], options: argparse.Namespace) -> dict[str, str]:
+    """Gives a row: the first engine's time, the others' over it, and the compile times."""
     torch.compiler.reset()
     wanted, runs, errors = start("eager", name)[1], {}, {}
     for engine in engines:
@@ -115,14 +118,12 @@ def compare(name: str, engines: list[str], options: argparse.Namespace) -> None:
         if errors[engine] > TOLERANCE:
             raise SystemExit(f"{name}: {engine} is off by {errors[engine]:.1e}")
     times = interleave(runs, options.threads, options.rounds)
-    for engine in engines:
-        timed = engine != "eager" and not options.no_cold
-        cold = f"{cold_seconds(engine, name, options.threads):.1f}" if timed else ""
-        print(
-            f"| {name} | {engine} | {statistics.median(times[engine]) * 1e3:.2f}"
-            f" | {ratio(times[engine], times[engines[0]]):.2f} | {cold} | {errors[engine]:.0e} |",
-            flush=True,
-        )
+    ours = times[engines[0]]
+    row = {"Model": name, "ms": f"{statistics.median(ours) * 1e3:.3g}"}
+    row |= {engine: f"{ratio(times[engine], ours):.2f}" for engine in engines[1:]}
+    for engine in [] if options.no_cold else [each for each in engines if each in TIMED_COLD]:
+        row[f"Compile s, {engine}"] = f"{cold_seconds(engine, name, options.threads):.1f}"
+    return {**row, "Error": f"{errors[engines[0]]:.0e}"}
 
 
 def main() -> None:
@@ -139,10 +140,9 @@ def main() -> None:
     if options.cold:
         print(start(options.cold, options.models[0])[2])
         return
-    engines = options.engines.split(",")
-    print(f"| Model | Engine | ms | Over {engines[0]} | Compile, s | Error |\n" + "|---" * 6 + "|")
+    table = Table()
     for name in options.models:
-        compare(name, engines, options)
+        table.add(compare(name, options.engines.split(","), options))
 
 
 if __name__ == "__main__":

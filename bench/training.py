@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from tables import Table
 from timing import TOLERANCE, error_between, interleave, ratio
 from torch.nn import functional
 
@@ -94,10 +95,11 @@ def main() -> None:
     if error > TOLERANCE:
         raise SystemExit(f"the new weights differ by {error:.1e}")
     times = interleave(runs, options.threads, options.rounds)
-    print("| Engine | ms a step | Over relaxc |\n|---|---|---|")
+    table = Table()
     for name, own in times.items():
-        print(
-            f"| {name} | {statistics.median(own) * 1e3:.2f} | {ratio(own, times['relaxc']):.2f} |"
+        milliseconds, over = statistics.median(own) * 1e3, ratio(own, times["relaxc"])
+        table.add(
+            {"Engine": name, "ms a step": f"{milliseconds:.2f}", "Over relaxc": f"{over:.2f}"}
         )
 
 

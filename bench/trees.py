@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import itertools
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +19,7 @@ import skl2onnx
 import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn.ensemble import RandomForestClassifier
+from tables import Table
 from timing import TOLERANCE, Run, error_between, interleave, ratio
 
 import relaxc
@@ -70,6 +70,20 @@ def runner(session: Any, batches: list[np.ndarray]) -> Run:
     return lambda: session.run(None, next(feeds))
 
 
+def measure(data: bytes, rows: int, threads: int, rounds: int) -> tuple[float, float]:
+    """Our seconds, and the ratio."""
+    batches = [samples(rows, 1 + i)[0] for i in range(max(1, FEEDS // rows))]
+    engines = {"ours": relaxc, "theirs": onnxruntime}
+    runs = {
+        key: runner(open_session(each, data, threads), batches) for key, each in engines.items()
+    }
+    got, wanted = (np.asarray(run()[-1]) for run in runs.values())  # type: ignore[index]
+    if error_between([got], [wanted]) > TOLERANCE:
+        raise SystemExit("the results differ")
+    times = interleave(runs, threads, rounds)
+    return statistics.median(times["ours"]), ratio(times["theirs"], times["ours"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trees", type=int, default=500)
@@ -78,27 +92,14 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
-    print("model          threads   rows  ONNX Runtime ms   relaxc ms  speed-up  first load s")
+    table = Table()
     for name in args.models:
         data = MODELS[name](args.trees, *samples(4000, 0)).SerializeToString()
-        for threads in args.threads:
-            start = time.perf_counter()
-            sessions = {"ours": open_session(relaxc, data, threads)}
-            load = time.perf_counter() - start
-            sessions["theirs"] = open_session(onnxruntime, data, threads)
-            for rows in args.rows:
-                batches = [samples(rows, 1 + i)[0] for i in range(max(1, FEEDS // rows))]
-                runs = {key: runner(session, batches) for key, session in sessions.items()}
-                got, wanted = (np.asarray(run()[-1]) for run in runs.values())  # type: ignore[index]
-                if error_between([got], [wanted]) > TOLERANCE:
-                    raise SystemExit(f"{name}: the results differ")
-                times = interleave(runs, threads, args.rounds)
-                theirs, ours = (1000 * statistics.median(times[key]) for key in ("theirs", "ours"))
-                speed = ratio(times["theirs"], times["ours"])
-                print(
-                    f"{name:14} {threads:7} {rows:6} {theirs:16.4f} {ours:11.4f} {speed:8.2f}x "
-                    f"{load:13.1f}"
-                )
+        for rows in args.rows:
+            results = [measure(data, rows, threads, args.rounds) for threads in args.threads]
+            milliseconds = " / ".join(f"{seconds * 1e3:.3g}" for seconds, _ in results)
+            ratios = " / ".join(f"{speed:.3g}" for _, speed in results)
+            table.add({"Trees from": name, "Rows": rows, "ms": milliseconds, "relaxc": ratios})
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import sys
 from functools import partial
 
 import numpy as np
+from tables import Table
 from timing import TOLERANCE, error_between, interleave, ratio
 
 import relaxc
@@ -80,9 +81,10 @@ def main() -> int:
             sys.exit(f"{name}: the result is wrong")
     times = interleave(runs, threads=1, rounds=ROUNDS)
     ratios = {name: ratio(own, times["plain"]) for name, own in times.items()}
-    print("| Form | ms | Over the plain form |\n|---|---|---|")
+    table = Table()
     for name, own in times.items():
-        print(f"| {name} | {1e3 * statistics.median(own):.3f} | {ratios[name]:.2f} |")
+        ms = 1e3 * statistics.median(own)
+        table.add({"Form": name, "ms": f"{ms:.3f}", "Over the plain form": f"{ratios[name]:.2f}"})
     return int(max(ratios.values()) > SLOWEST)
 
 
