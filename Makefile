@@ -20,7 +20,7 @@ export HF_HUB_DISABLE_TELEMETRY = 1
 
 .PHONY: all demo bench bench-report bench-gpu test test-peers wheel sanitize lint format clean coverage fuzz \
   search-build search-sequences search-programs search-operators search-mutants search-scale \
-  search-faults search-races search-schedules
+  search-faults search-races search-schedules search-nodes sanitize-build
 
 all:
 	$(call compile,build)
@@ -76,17 +76,21 @@ wheel:
 	PATH="$(abspath .venv-wheel)/bin:$$PATH" \
 	  auditwheel repair --plat manylinux_2_17_$(ARCH) --wheel-dir dist build-wheel/*.whl
 
-# The sanitizer's library must load before Python does. ld.so arranges that for this process alone,
-# where LD_PRELOAD would reach every compiler that the tests start.
-sanitize: $(VENV)/installed
+sanitize-build: $(VENV)/installed
 	$(call compile,build-sanitize,$(WITH_PYTHON) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug \
 	  -DCMAKE_C_FLAGS="$(SANITIZERS)" -DCMAKE_C_FLAGS_DEBUG="-O1 -g1")
-	RELAXC_BUILD=build-sanitize PYTHONMALLOC=malloc UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
-	ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:verify_asan_link_order=0:malloc_context_size=2 \
-	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
-	PYTHONPATH=$(abspath tests/support/sanitized) \
-	ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
-	  $(abspath $(VENV))/bin/python -m pytest -q -p no:cacheprovider $(ARGS)
+
+# The sanitizer's library must load before Python does. ld.so arranges that for this process alone,
+# where LD_PRELOAD would reach every compiler that the tests start.
+PRELOADED_PYTHON = ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
+  $(abspath $(VENV))/bin/python
+SANITIZED_PYTHON = PYTHONMALLOC=malloc UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
+  ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:verify_asan_link_order=0:malloc_context_size=2 \
+  LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 $(PRELOADED_PYTHON)
+
+sanitize: sanitize-build
+	RELAXC_BUILD=build-sanitize PYTHONPATH=$(abspath tests/support/sanitized) \
+	  $(SANITIZED_PYTHON) -m pytest -q -p no:cacheprovider $(ARGS)
 
 # ---- The long searches; see docs/internals/testing.md. `make test` runs a slice of each. ----
 
@@ -105,8 +109,7 @@ fuzz: search-build
 
 # Generated code can be checked only in a process that began with the sanitizer's library.
 SEARCH_SANITIZED = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:verify_asan_link_order=0 \
-  PYTHONPATH=$(TEST_PATH) ld.so --preload "$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
-  $(abspath $(VENV))/bin/python -m search
+  PYTHONPATH=$(TEST_PATH) $(PRELOADED_PYTHON) -m search
 
 search-sequences: search-build
 	$(SEARCH).programs --sequences 50000 $(ARGS)
@@ -128,6 +131,9 @@ search-operators: search-build
 
 search-mutants: search-build
 	$(SEARCH).mutants 50000 $(ARGS)
+
+search-nodes: sanitize-build
+	PYTHONPATH=build-sanitize/python:tests $(SANITIZED_PYTHON) -m search.nodes 100 $(ARGS)
 
 search-scale: search-build
 	$(SEARCH).scale $(ARGS)

@@ -142,6 +142,11 @@ def _adapt(value: Any, kind: int, key: int, name: str | None, is_output: bool) -
             return _known_dtype(value, name)
         if isinstance(value, DeviceTensor):
             return value._value
+        if hasattr(value, "is_neg") and value.is_neg():
+            # PyTorch may hold a tensor's sign in a flag, which DLPack drops.
+            if is_output:
+                raise Error("the output must not be a negated view")
+            value = value.resolve_neg()
         if hasattr(value, "__dlpack__"):
             return _lend(value)
         if isinstance(value, list) and kind != Kind.TENSOR:

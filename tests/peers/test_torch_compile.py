@@ -94,6 +94,8 @@ def test_a_negation_that_pytorch_has_put_off():
     x = torch.randn(3, dtype=torch.complex64).conj().imag
     assert x.is_neg()
     assert_matches(compiled(lambda x: x + 1)(x), x + 1)
+    script = "@R.function\ndef main(x: R.Tensor((3,), 'float32')):\n    return R.add(x, x)"
+    assert relaxc.interpret(relaxc.parse(script))["main"](x).tolist() == (x + x).tolist()
 
 
 def test_sizes_and_numbers_that_vary(builds):

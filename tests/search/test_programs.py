@@ -8,7 +8,7 @@ import pytest
 import test_onnx_operators
 from native import build_flags, needs, run
 
-from search import mutants, operators, programs, seeds
+from search import mutants, nodes, operators, programs, seeds
 
 SLICES = {
     "moves": 150,
@@ -70,6 +70,13 @@ def test_a_long_search_gives_each_seed_to_one_library():
 def test_mutants():
     stages = [mutants.check(mutants.mutant(seed)) for seed in range(200)]
     assert stages.count("lowered") > 25 and stages.count("refused") > 25
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(3))
+def test_wrong_calls_on_nodes(seed):
+    made, faults = nodes.wrong_calls(seed, 5000)
+    assert made > 200 and faults == []
 
 
 @pytest.mark.filterwarnings("ignore")

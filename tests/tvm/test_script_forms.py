@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import relaxc
+import relaxc.ir
 
 TYPE = 'R.Tensor((4,), "float32")'
 FORMS = {
@@ -68,3 +69,20 @@ def main(x: R.Tensor(("a", "b"), "int32"), w: R.Tensor(("a * b",), "int32")):
     model = relaxc.interpret(relaxc.transform.LiftTransformParams()(module))
     x, w = np.arange(6, dtype="int32").reshape(3, 2), np.arange(6, dtype="int32")
     np.testing.assert_array_equal(model["main"](x, *model["main_transform_params"]((w,))), w**3)
+
+
+def test_the_parts_of_a_function_print_as_statements():
+    text = f"""
+@R.function
+def main(x: {TYPE}, c: R.Tensor((), "bool")):
+    if c:
+        y = R.exp(x)
+    else:
+        y = x
+    return y
+"""
+    body = relaxc.ir.IRModule.parse(text)["main"].body
+    binding = body.blocks[0].bindings[0]
+    assert repr(binding).startswith("if c:\n") and repr(body) == f"{binding!r}\ny"
+    assert repr(binding.value).endswith("else:\n    x")
+    assert "R.exp(x)" in repr(binding.value.true_branch)

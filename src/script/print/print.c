@@ -194,7 +194,7 @@ const char *print_node(Ctx *c, Ref e) {
   }
   if (has_trait(e, TYPE))
     print_type(&p, e);
-  else if (!print_kernel_part(&p, e))
+  else if (!print_kernel_part(&p, e) && !print_function_part(&p, e))
     print_relax(&p, e);
   const char *text = text_of(&p.out);
   return text + strspn(text, "\n");

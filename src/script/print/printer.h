@@ -65,6 +65,7 @@ bool print_kernel_part(Printer *p, Ref e);  // a buffer, statement, axis or regi
 Ref free_symbols(Ctx *c, Ref function);
 void name_signature(Printer *p, Ref func);  // its symbols become TypeVars
 void print_type(Printer *p, Ref type);
+bool print_function_part(Printer *p, Ref e);  // false unless it is a binding, a body or a branch
 void print_relax(Printer *p, Ref value);
 void print_function(Printer *p, Ref name, const char *python_name, Ref func);
 

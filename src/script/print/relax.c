@@ -222,8 +222,8 @@ void print_relax(Printer *p, Ref e) {
         print_scalar(p, e);
       else if (has_trait(e, PLAIN_DATA))
         print_attribute(p, e);
-      else
-        fail(p->c, "internal error: a %s cannot be an operand", kind_info[e->kind].name);
+      else  // only in nodes that a user has made and not yet normalized
+        print_text(p, "%s", show(p->c, e));
   }
 }
 
@@ -237,16 +237,22 @@ static void print_target(Printer *p, Ref var) {
   print_text(p, " = ");
 }
 
-static void print_arm(Printer *p, Ref seq, Ref var) {
+// The result is bound to `var`, or stands alone if that is NULL.
+static void print_sequence(Printer *p, Ref seq, Ref var) {
   const Ref result = seq->kid[SEQ_RESULT];
-  p->indent++;
   print_bindings(p, seq->kid[SEQ_BINDINGS]);
   begin_line(p);
-  print_target(p, var);
+  if (var) print_target(p, var);
   // Any other value would be read as one more binding.
-  if (!has_trait(result, VARIABLE)) print_text(p, "I.meta_var(");
+  const bool wrapped = var && !has_trait(result, VARIABLE);
+  if (wrapped) print_text(p, "I.meta_var(");
   print_relax(p, result);
-  if (!has_trait(result, VARIABLE)) print_text(p, ").value");
+  if (wrapped) print_text(p, ").value");
+}
+
+static void print_arm(Printer *p, Ref seq, Ref var) {
+  p->indent++;
+  print_sequence(p, seq, var);
   p->indent--;
 }
 
@@ -256,7 +262,7 @@ static void print_branch(Printer *p, Ref branch, Ref var) {
   print_text(p, "if ");
   (has_trait(cond, SCALAR) ? print_scalar : print_relax)(p, cond);
   print_text(p, ":");
-  variable_name(p, var);
+  if (var) variable_name(p, var);
   print_arm(p, branch->kid[BRANCH_THEN], var);
   begin_line(p);
   print_text(p, "else:");
@@ -333,6 +339,19 @@ static void print_bindings(Printer *p, Ref bindings) {
       p->indent--;
     }
   }
+}
+
+bool print_function_part(Printer *p, Ref e) {
+  if (e->kind == K_BIND) {
+    print_binding(p, e);
+  } else if (e->kind == K_BRANCH) {
+    print_branch(p, e, NULL);
+  } else if (e->kind == K_SEQ) {
+    print_sequence(p, e, NULL);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 Ref free_symbols(Ctx *c, Ref function) {
