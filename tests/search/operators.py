@@ -30,6 +30,9 @@ NO_SPECIAL_VALUES = """LogSoftmax Hardmax Upsample Resize ReduceMax ReduceMin Ma
     LRN RNN GRU LSTM Cast CastLike""".split()
 # ... and these round or overflow in the middle, in other types than float32.
 ONLY_FLOAT32 = "Pow ReduceLogSumExp QuantizeLinear".split()
+# It clips an infinity even on a side that has no bound, and takes a distance as a difference of
+# squares, which makes an infinite one NaN.
+NO_INFINITY = "Clip", "CDist"
 
 
 def with_extremes(chance, array, special=SPECIAL):
@@ -71,7 +74,10 @@ def search_relax(cases, seed, calls, **options):
             # A build turns a batch norm into a scale and a shift, which spreads infinities otherwise.
             if inputs and call % 4 != 1 and "nn.batch_norm" not in case.operators:
                 victim = chance.randrange(len(inputs))
-                inputs[victim] = with_extremes(chance, inputs[victim])
+                # A factor that all terms share is applied to their total; see accuracy.md.
+                shared = "einsum" in case.operators and len(inputs) > 2
+                special = [np.nan, -0.0] if shared else SPECIAL
+                inputs[victim] = with_extremes(chance, inputs[victim], special)
             if fault := fault_of(compare_call, built[f"f{at}"], interpreted[f"f{at}"], inputs):
                 faults.append(
                     f"{case.key} at {sizes}, call {call}: {' '.join(fault.split())[:250]}"
@@ -103,8 +109,7 @@ def search_onnx(cases, seed, variants):
             ]
             special = "float" in inputs[0].dtype.name and chance.random() < 0.3
             special &= name not in NO_SPECIAL_VALUES and "Quantize" not in name
-            # ONNX Runtime clips an infinity even on a side that has no bound.
-            values = [np.nan] if name == "Clip" else SPECIAL
+            values = [np.nan] if name in NO_INFINITY else SPECIAL
             inputs[0] = with_extremes(chance, inputs[0], values) if special else inputs[0]
             opset = chance.choice([case.opset, chance.randint(7, 22)])
             variant = dataclasses.replace(case, inputs=tuple(inputs), opset=opset)
