@@ -11,7 +11,8 @@ from typing import Any
 from . import _session_errors as errors
 from ._context import FilePath
 from ._core import Error
-from ._model import Model, Settings
+from ._model import Settings, interpret
+from ._module import Module
 from ._providers import CPU, CUDA, ProviderOptions, Providers, choose_target, or_on_the_cpu
 from ._session_interface import Interface, ModelMetadata, NodeArg
 from ._session_options import RunOptions, SessionOptions
@@ -106,13 +107,15 @@ class InferenceSession:
             variants.source = None
         return {**vars(self), "_variants": variants}
 
-    def __setstate__(self, state: dict[str, Any] | tuple[Model, SessionOptions]) -> None:
-        if isinstance(state, dict):
-            vars(self).update(state)
-            return
-        model, self._options = state
-        self._trace = self._model_path = None
-        self._adopt(Interface.of_model(model), Variant(model), None, model.target)
+    @classmethod
+    def _interpreting(cls, module: Module) -> "InferenceSession":
+        """A session that runs in the reference interpreter, and so never builds."""
+        model = interpret(module, seed=_seed)
+        session = cls.__new__(cls)
+        session._options = SessionOptions()
+        session._trace = session._model_path = None
+        session._adopt(Interface.of_model(model), Variant(model), None, model.target)
+        return session
 
     # Running.
 

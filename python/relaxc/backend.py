@@ -7,9 +7,7 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from . import _session
 from ._core import Error
-from ._model import interpret as interpreted_model
 from ._module import parse
 from ._session import InferenceSession
 from ._session_options import SessionOptions
@@ -51,9 +49,7 @@ class Backend(base.Backend):
         if not interpret:
             return BackendRep(InferenceSession(data, SessionOptions(build_options=options)))
         module = parse(data, filename="<bytes>", **options)
-        session = InferenceSession.__new__(InferenceSession)
-        session.__setstate__((interpreted_model(module, seed=_session._seed), SessionOptions()))
-        return BackendRep(session)
+        return BackendRep(InferenceSession._interpreting(module))
 
     @classmethod
     def run_node(
