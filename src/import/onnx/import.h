@@ -68,7 +68,6 @@ typedef struct {
 // Emits a graph attribute's nodes into im->b, and gives the list of its outputs.
 Ref import_subgraph(Importer *im, Ref graph, Ref inputs);
 const OnnxGraph *subgraph_of(Importer *im, Ref graph);
-Ref relax_value(Importer *im, Ref value);  // as Relax holds it: an empty optional is a null value
 
 // ---- Tensors whose elements are known (graph/known.c). ----
 
@@ -131,6 +130,7 @@ Common joined_commons(Ctx *c, Common a, Common b);
 Ref loose_type(Ctx *c, Common common);
 Ref exact_type(Ctx *c, Common common);  // with a new symbol for each dimension that varies
 Ref cast_to_common(Importer *im, Ref value, Common common);
+Ref relax_value(Importer *im, Ref value);    // as Relax holds it: an empty optional is a null value
 Ref relax_values(Importer *im, Ref values);  // the tuple of each one's relax_value()
 
 // ---- 16-bit floats (graph/half.c). ----

@@ -85,6 +85,10 @@ Ref cast_to_common(Importer *im, Ref value, Common common) {
   return common.dims ? value : with_contents(im, value, common.contents);
 }
 
+Ref relax_value(Importer *im, Ref value) {
+  return value == NONE ? emit_op(im->b, "null_value", 0, NULL) : value;
+}
+
 Ref relax_values(Importer *im, Ref values) {
   Refs converted = {0};
   EACH (value, values) PUSH(im->c, &converted, relax_value(im, value));
