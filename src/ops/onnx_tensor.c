@@ -94,46 +94,6 @@ static Ref lower_log_cumsum_exp(Call *k) {
   return result;
 }
 
-// Gaussian elimination on a copy, each column's largest element being its pivot.
-static Ref lower_determinant(Call *k) {
-  Ctx *c = k->c;
-  Ref x = input(k, 0);
-  if (rank_of(x) < 2) refuse(k, "the operand must have at least two dimensions");
-  Ref n = last_of(dims_of(x)), batch = list_slice(c, dims_of(x), 0, rank_of(x) - 2);
-  require_equal(k, dim_at(x, batch->n), n, "the number of rows");
-  Ref work = copy_stage(k, x), result = temporary(k, "determinant", dtype_of(x), batch);
-  Stage s = stage(k, "determinant", batch);
-#define CELL(row, column) load(c, work, list_join(c, s.at, LIST(c, row, column)))
-  Code code = {.c = c};
-  Ref total = load(c, result, s.at);
-  code_set(&code, total, number(c, dtype_of(x), 1));
-  Ref i = code_for(&code, n);
-  Ref pivot = code_variable(&code, "pivot", i);
-  Ref below = EXPR(c, "$0 - $1 - 1", n, i);
-  Ref row = EXPR(c, "$0 + 1 + $1", i, code_for(&code, below));
-  Ref candidate = CELL(row, i), best = CELL(pivot, i);
-  code_set(&code, pivot,
-           EXPR(c, "select(abs(candidate) > abs(best), row, pivot)", candidate, best, row, pivot));
-  code_end(&code);
-  Ref column = code_for(&code, n);
-  Ref held = code_let(&code, "held", CELL(i, column));
-  code_set(&code, CELL(i, column), CELL(pivot, column));
-  code_set(&code, CELL(pivot, column), held);
-  code_end(&code);
-  Ref diagonal = CELL(i, i);
-  code_set(&code, total,
-           EXPR(c, "select(pivot == i, total, -total) * diagonal", pivot, i, total, diagonal));
-  code_if(&code, EXPR(c, "$0 != 0", CELL(i, i)));
-  row = EXPR(c, "$0 + 1 + $1", i, code_for(&code, below));
-  Ref factor = code_let(&code, "factor", EXPR(c, "$0 / $1", CELL(row, i), CELL(i, i)));
-  column = code_for(&code, n);
-  code_set(&code, CELL(row, column),
-           EXPR(c, "$0 - $1 * $2", CELL(row, column), factor, CELL(i, column)));
-#undef CELL
-  yield_code(&s, &code);
-  return result;
-}
-
 // ---- Windows, over all the axes after the first two. ----
 
 static void require_lengths(const Call *k, int n) {
@@ -217,11 +177,9 @@ static const Op rows[] = {
      .lower = lower_uniform},
     // Along the middle axis.
     {"relaxc.log_cumsum_exp", "x: floating[3]", .lower = lower_log_cumsum_exp},
-    {"relaxc.determinant", "x: floating", .lower = lower_determinant},
     {"relaxc.max_pool_indices",
-     "data: numeric, peaks: numeric, pool_size: ints, strides: ints, dilation: ints, before: "
-     "prims, "
-     "column_major: bool = False",
+     "data: numeric, peaks: numeric, pool_size: ints, strides: ints, dilation: ints, "
+     "before: prims, column_major: bool = False",
      .lower = lower_max_pool_indices},
     {"relaxc.fold_windows",
      "data: numeric, image: shape, strides: ints, dilation: ints, before: ints",

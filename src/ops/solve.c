@@ -1,15 +1,39 @@
-// Operators that solve a small system of equations for each item of a batch.
+// Linear algebra on each small matrix of a batch: inverses, determinants and a quadratic program.
 #include "ops/code.h"
 
+// An element of the matrix that the stage `s` is at.
 #define CELL(matrix, row, column) load(c, matrix, list_join(c, s.at, LIST(c, row, column)))
+
+// The dimensions of `x` before its last two, which must be equal.
+static Ref batch_of_squares(Call *k, Ref x) {
+  if (rank_of(x) < 2) refuse(k, "the operand must have at least two dimensions");
+  require_equal(k, dim_at(x, rank_of(x) - 2), last_of(dims_of(x)), "the number of rows");
+  return list_slice(k->c, dims_of(x), 0, rank_of(x) - 2);
+}
+
+// Opens a loop over the rows after row `i`, of `n` in all, and gives the row.
+static Ref for_rows_below(Code *code, Ref n, Ref i) {
+  Ctx *c = code->c;
+  return EXPR(c, "$0 + 1 + $1", i, code_for(code, EXPR(c, "$0 - $1 - 1", n, i)));
+}
+
+// The row, from `i` on, whose element in column `i` has the greatest magnitude.
+static Ref find_pivot(Code *code, Stage s, Ref matrices, Ref i) {
+  Ctx *c = code->c;
+  Ref pivot = code_variable(code, "pivot", i);
+  Ref row = for_rows_below(code, last_of(dims_of(matrices)), i);
+  Ref candidate = CELL(matrices, row, i), best = CELL(matrices, pivot, i);
+  code_set(code, pivot,
+           EXPR(c, "select(abs(candidate) > abs(best), row, pivot)", candidate, best, row, pivot));
+  code_end(code);
+  return pivot;
+}
 
 // Gauss-Jordan elimination on [x | I], each column's largest element being its pivot.
 static Ref lower_inverse(Call *k) {
   Ctx *c = k->c;
   Ref x = input(k, 0);
-  if (rank_of(x) < 2) refuse(k, "the operand must have at least two dimensions");
-  Ref n = last_of(dims_of(x)), batch = list_slice(c, dims_of(x), 0, rank_of(x) - 2);
-  require_equal(k, dim_at(x, batch->n), n, "the number of rows");
+  Ref batch = batch_of_squares(k, x), n = last_of(dims_of(x));
   Ref work = copy_stage(k, x);
   Stage s = stage(k, "inverse", dims_of(x));
   Ref result = yield(&s, cast(c, dtype_of(x), arith(c, K_EQ, s.at->kid[batch->n], last_of(s.at))));
@@ -17,26 +41,51 @@ static Ref lower_inverse(Call *k) {
   s = stage(k, "eliminate", batch);
   Code code = {.c = c};
   Ref i = code_for(&code, n);
-  Ref pivot = code_variable(&code, "pivot", i);
-  Ref row = EXPR(c, "$0 + 1 + $1", i, code_for(&code, EXPR(c, "$0 - $1 - 1", n, i)));
-  Ref candidate = CELL(work, row, i), best = CELL(work, pivot, i);
-  code_set(&code, pivot,
-           EXPR(c, "select(abs(candidate) > abs(best), row, pivot)", candidate, best, row, pivot));
-  code_end(&code);
-  Ref divisor = code_let(&code, "divisor", best), column = code_for(&code, n);
+  Ref pivot = find_pivot(&code, s, work, i);
+  Ref divisor = code_let(&code, "divisor", CELL(work, pivot, i)), column = code_for(&code, n);
   EACH (half, halves) {
     Ref held = code_let(&code, "held", CELL(half, pivot, column));
     code_set(&code, CELL(half, pivot, column), CELL(half, i, column));
     code_set(&code, CELL(half, i, column), arith(c, K_DIV, held, divisor));
   }
   code_end(&code);
-  row = code_for(&code, n);
+  Ref row = code_for(&code, n);
   code_if(&code, arith(c, K_NE, row, i));
   Ref factor = code_let(&code, "factor", CELL(work, row, i));
   column = code_for(&code, n);
   EACH (half, halves)
     code_set(&code, CELL(half, row, column),
              EXPR(c, "$0 - $1 * $2", CELL(half, row, column), factor, CELL(half, i, column)));
+  yield_code(&s, &code);
+  return result;
+}
+
+// Gaussian elimination on a copy, each column's largest element being its pivot.
+static Ref lower_determinant(Call *k) {
+  Ctx *c = k->c;
+  Ref x = input(k, 0);
+  Ref batch = batch_of_squares(k, x), n = last_of(dims_of(x));
+  Ref work = copy_stage(k, x), result = temporary(k, "determinant", dtype_of(x), batch);
+  Stage s = stage(k, "determinant", batch);
+  Code code = {.c = c};
+  Ref total = load(c, result, s.at);
+  code_set(&code, total, number(c, dtype_of(x), 1));
+  Ref i = code_for(&code, n);
+  Ref pivot = find_pivot(&code, s, work, i);
+  Ref column = code_for(&code, n);
+  Ref held = code_let(&code, "held", CELL(work, i, column));
+  code_set(&code, CELL(work, i, column), CELL(work, pivot, column));
+  code_set(&code, CELL(work, pivot, column), held);
+  code_end(&code);
+  Ref diagonal = CELL(work, i, i);
+  code_set(&code, total,
+           EXPR(c, "select(pivot == i, total, -total) * diagonal", pivot, i, total, diagonal));
+  code_if(&code, EXPR(c, "$0 != 0", CELL(work, i, i)));
+  Ref row = for_rows_below(&code, n, i);
+  Ref factor = code_let(&code, "factor", EXPR(c, "$0 / $1", CELL(work, row, i), CELL(work, i, i)));
+  column = code_for(&code, n);
+  code_set(&code, CELL(work, row, column),
+           EXPR(c, "$0 - $1 * $2", CELL(work, row, column), factor, CELL(work, i, column)));
   yield_code(&s, &code);
   return result;
 }
@@ -88,6 +137,7 @@ static Ref lower_simplex_minimum(Call *k) {
 }
 
 static const Op rows[] = {
+    {"relaxc.determinant", "x: floating", .lower = lower_determinant},
     {"relaxc.inverse", "x: floating", .lower = lower_inverse},
     {"relaxc.simplex_minimum", "q: floating[3]", .lower = lower_simplex_minimum},
 };
