@@ -64,7 +64,6 @@ PyObject *configure(PyObject *module, PyObject *args);
 extern PyType_Spec node_spec;
 extern PyObject *node_type;
 const rx_node *node_of(PyObject *object);
-PyObject *from_new_node(const rx_node *node);  // takes over what the context has just returned
 PyObject *configure_nodes(PyObject *module, PyObject *args);
 PyObject *call_with_nodes(PyObject *module, PyObject *args);
 PyObject *node_dtype(PyObject *module, PyObject *args);

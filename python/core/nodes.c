@@ -226,7 +226,8 @@ static PyObject *new_owner(const rx_node *node) {
   return owner;
 }
 
-PyObject *from_new_node(const rx_node *node) {
+// Takes over a node that the context has just returned.
+static PyObject *from_new_node(const rx_node *node) {
   PyObject *owner = new_owner(node), *object = owner ? from_node(node, owner) : NULL;
   Py_XDECREF(owner);
   return object;

@@ -60,7 +60,6 @@ Ref verified_root(Ctx *c, const rx_module *module);
 // ---- Nodes (nodes.c, make_node.c). ----
 
 const Ref *each_given(Ctx *c, const Request *r);
-Ref given_nodes(Ctx *c, const Request *r);  // as a list
 Ref checked_node(Ctx *c, const char *kind, int64_t payload, Ref children);
 
 #endif

@@ -29,6 +29,20 @@ const char *rx_node_bytes(const rx_node *node, size_t *size) {
   return bytes.data;
 }
 
+// A NULL node is what a failed call gave, so that call's message stands.
+const Ref *each_given(Ctx *c, const Request *r) {
+  for (int i = 0; i < r->count; i++) {
+    if (!r->nodes[i] && *c->message) fail_again(c);
+    if (!r->nodes[i]) fail(c, "no node was given");
+  }
+  c->pos = 0;
+  return (const Ref *)r->nodes;
+}
+
+static Ref given_nodes(Ctx *c, const Request *r) {
+  return list(c, MAX(r->count, 0), each_given(c, r));
+}
+
 static void name_dtype(Ctx *c, void *arg) {
   Request *r = arg;
   const DType dtype = dtype_of(given_nodes(c, r)->kid[0]);
@@ -66,18 +80,6 @@ rx_entry rx_kind_at(rx_context *context, int32_t index) {
   return slots ? (rx_entry){kind_info[index].name, slots, slots + strlen(slots) + 1}
                : (rx_entry){0};
 }
-
-// A NULL node is what a failed call gave, so that call's message stands.
-const Ref *each_given(Ctx *c, const Request *r) {
-  for (int i = 0; i < r->count; i++) {
-    if (!r->nodes[i] && *c->message) fail_again(c);
-    if (!r->nodes[i]) fail(c, "no node was given");
-  }
-  c->pos = 0;
-  return (const Ref *)r->nodes;
-}
-
-Ref given_nodes(Ctx *c, const Request *r) { return list(c, MAX(r->count, 0), each_given(c, r)); }
 
 static void open_module(Ctx *c, void *arg) {
   Request *r = arg;

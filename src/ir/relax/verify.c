@@ -1,7 +1,7 @@
 // The verifier: scope, types and purity, for Relax functions and for kernels.
 #include "ir/op/op.h"
 
-typedef enum { UNSEEN, VISIBLE, ENDED, LEFT_IN_BLOCK } Visibility;
+enum { UNSEEN, VISIBLE, ENDED, LEFT_IN_BLOCK };  // where a variable stands
 
 typedef struct {
   Ctx *c;

@@ -46,7 +46,8 @@ static Ref folded_within(Quantizer *z, Ref x, int depth) {
   return result && result->kind == K_CONST ? map_put(c, &z->constants, x, result) : NULL;
 }
 
-Ref folded(Quantizer *z, Ref x) { return folded_within(z, x, DEEPEST); }
+// A small tensor's value as a constant; else NULL.
+static Ref folded(Quantizer *z, Ref x) { return folded_within(z, x, DEEPEST); }
 
 bool is_within(Quantizer *z, Ref x, double low, double high) {
   Ref known = folded(z, x);

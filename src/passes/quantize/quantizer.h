@@ -38,7 +38,6 @@ typedef struct {
 // The call to `op` that gives `x`, if its operands may still be read; else NULL.
 Ref source_call(const Quantizer *z, Ref x, const char *op);
 bool is_ahead(const Quantizer *z, Ref x);  // whether the build can compute it
-Ref folded(Quantizer *z, Ref x);           // a small tensor's value as a constant; else NULL
 // Whether `x` folds, and all its elements lie from `low` to `high`.
 bool is_within(Quantizer *z, Ref x, double low, double high);
 bool read_number(Quantizer *z, Ref x, double *value);  // whether it folds to a single number
