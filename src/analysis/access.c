@@ -83,8 +83,7 @@ static bool have_a_locator(Ctx *c, int n, const Sweep *sweeps, Ref varying) {
   Ref element = list_of(c, &symbols);
   Facts facts = facts_of(c, sweeps);
   // Equal elements have equal indices, and equal positions in the buffer.
-  EACH (coordinate,
-        list_insert(c, element, element->n, flat_index(c, first->kid[LOAD_BUFFER], element))) {
+  EACH (coordinate, list_append(c, element, flat_index(c, first->kid[LOAD_BUFFER], element))) {
     Ref value = simplify(c, &facts, substitute_all(c, coordinate, element, indices));
     Ref locator = guess_locator(c, sweeps, coordinate, value, varying);
     if (locator && locates_all(c, n, sweeps, locator, element)) return true;

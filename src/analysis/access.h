@@ -48,6 +48,7 @@ bool may_swap(Ctx *c, const Nest *a, const Nest *b);
 // Whether running `a` and then `b` is the same as running, for each value of their two axes in any
 // order, that slice of `a` and then that of `b`.
 bool may_interleave(Ctx *c, const Nest *a, Ref a_var, const Nest *b, Ref b_var);
+bool has_effect_call(Ctx *c, Ref e);  // whether it holds an intrinsic of the class EFFECT
 // Whether a statement calls out, takes views or jumps, so that nothing below can judge it.
 bool hides_its_accesses(Ctx *c, Ref statement);
 // The buffers that a statement or a list of them writes, and does not allocate.

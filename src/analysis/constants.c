@@ -140,3 +140,7 @@ Map find_stages(Mod *m, const Map *written, Ref func) {
   }
   return stages;
 }
+
+Map find_stages_of_constants(Mod *m, const Map *written, Ref func) {
+  return find_stages(m, written, with_attr(m->c, func, "num_input", NULL));
+}

@@ -35,6 +35,8 @@ ValueStage stage_of(Mod *m, const Map *written, const Map *stages, Ref binding);
 // The stages of all of a function's variables. Its weights are constants, items of the run-once
 // function and the parameters after "num_input".
 Map find_stages(Mod *m, const Map *written, Ref func);
+// The same, but no parameter is a weight: what is known ahead, the build itself can compute.
+Map find_stages_of_constants(Mod *m, const Map *written, Ref func);
 static inline bool is_known_ahead(const Map *stages, Ref atom) {
   return atom->kind == K_CONST || map_int(stages, atom) != AT_RUN_TIME;
 }

@@ -2,12 +2,6 @@
 
 #include "analysis/access.h"
 
-Ref axis_range(Ctx *c, int first, int last) {
-  Refs axes = {0};
-  for (int axis = first; axis < last; axis++) PUSH(c, &axes, i64(c, axis));
-  return list_of(c, &axes);
-}
-
 Ref count_points(Ctx *c, const Nest *n, Ref axes) {
   return simplify_dim(c, product(c, list_pick(c, n->extents, axes)));
 }

@@ -29,7 +29,6 @@ void factor_out_invariants(Ctx *c, Nest *nest);
 // go.
 bool take_as_parts(Ctx *c, Nest *sum, const Nest *products);
 
-Ref axis_range(Ctx *c, int first, int last);
 Ref count_points(Ctx *c, const Nest *nest, Ref axes);
 
 #endif

@@ -2,15 +2,15 @@
 #include "analysis/access.h"
 #include "analysis/survey.h"
 
-static bool calls_out(Ctx *c, Ref statement) {
-  EACH (call, find_all(c, statement, K_INTRIN))
+bool has_effect_call(Ctx *c, Ref e) {
+  EACH (call, find_all(c, e, K_INTRIN))
     if (intrinsic_info[call->i].class == EFFECT) return true;
   return false;
 }
 
 // A callee may write whatever it is given, and so may a view.
 static Ref written_by(Ctx *c, Ref statement) {
-  if (calls_out(c, statement) || find_all(c, statement, K_VIEW)->n)
+  if (has_effect_call(c, statement) || find_all(c, statement, K_VIEW)->n)
     return find_all(c, statement, K_BUFFER);
   Refs buffers = {0};
   EACH (s, find_all(c, statement, K_STORE))
@@ -100,7 +100,7 @@ Ref written_outside(Ctx *c, Ref statement) {
 }
 
 bool hides_its_accesses(Ctx *c, Ref statement) {
-  return calls_out(c, statement) || find_all(c, statement, K_VIEW)->n ||
+  return has_effect_call(c, statement) || find_all(c, statement, K_VIEW)->n ||
          find_all(c, statement, K_BREAK)->n || find_all(c, statement, K_CONTINUE)->n ||
          find_all(c, statement, K_RETURN)->n;
 }

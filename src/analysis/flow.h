@@ -23,8 +23,6 @@ Flow flow_of(Ctx *c, Ref seq, Ref params);
 static inline int definer_of(const Flow *flow, Ref variable) {
   return (int)map_int(&flow->definers, variable) - 1;
 }
-static inline Ref bound_var(Ref binding) { return binding->kid[BIND_VAR]; }
-static inline Ref bound_value(Ref binding) { return binding->kid[BIND_VALUE]; }
 Ref new_binding(Ctx *c, Ref var, Ref value, BindKind kind);
 void add_to_set(Ctx *c, Map *set, Ref items);  // each child of `items`
 

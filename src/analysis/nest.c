@@ -63,7 +63,7 @@ void simplify_nest(Ctx *c, Nest *n) {
 
 void renew_axes(Ctx *c, Nest *n) {
   Map fresh = {0};
-  EACH (var, n->combiner ? list_insert(c, n->vars, n->vars->n, n->total) : n->vars)
+  EACH (var, n->combiner ? list_append(c, n->vars, n->total) : n->vars)
     map_put(c, &fresh, var, fresh_copy(c, var));
   n->vars = substitute(c, n->vars, &fresh);
   n->total = substitute(c, n->total, &fresh);

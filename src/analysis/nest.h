@@ -25,15 +25,15 @@ typedef struct {
   Ref part, scaled;
   // If set, the nest copies this buffer, and is left out when the two are the same memory.
   Ref unless_at;
-  const struct Attention
-      *attention;                 // set by a schedule; `statement` then only shows what it touches
+  // Set by a schedule; `statement` then only shows what it touches.
+  const struct Attention *attention;
   const struct Product *product;  // set by a schedule once it has laid out the factors for tiles
 } Nest;
 
 typedef VEC(Nest) NestList;
 
 typedef struct {
-  Ref params, sizes;   // and their symbolic dimensions
+  Ref params, sizes;   // the parameters, and their symbolic dimensions
   Refs checks, temps;  // the leading assertions, and the kernel's own buffers
   NestList nests;
   const char *opaque;  // if set, why the whole body must stay as it is

@@ -59,9 +59,8 @@ static Ref resolved(Reader *r, Ref e) {
 // Whether a value may be computed where it is used instead: `scope` changes nothing that it reads.
 static bool may_be_deferred(Ctx *c, Ref value, Ref scope) {
   const Nest whole = {.statement = scope};
-  EACH (call, find_all(c, value, K_INTRIN))
-    if (intrinsic_info[call->i].class == EFFECT) return false;
-  return value->height < MAX_LET_HEIGHT && is_unchanged_by(c, value, &whole, &whole + 1);
+  return !has_effect_call(c, value) && value->height < MAX_LET_HEIGHT &&
+         is_unchanged_by(c, value, &whole, &whole + 1);
 }
 
 static bool read_statement(Reader *r, Piece around, Ref s);
@@ -79,8 +78,8 @@ static bool read_loop(Reader *r, Piece around, Ref s) {
   Ref old = s->kid[FOR_VAR], var = new_sym(c, name_of(old), I64);
   const bool natural = list_find(r->kernel->sizes, simplify_dim(c, extent)) >= 0 ||
                        dims_hold(c, EXPR(c, "$0 >= 0", extent)) == YES;
-  around.loops = list_insert(c, around.loops, around.loops->n, var);
-  around.extents = list_insert(c, around.extents, around.extents->n,
+  around.loops = list_append(c, around.loops, var);
+  around.extents = list_append(c, around.extents,
                                simplify_dim(c, natural ? extent : max_of(c, extent, i64(c, 0))));
   map_put(c, &r->values, old, add(c, cast(c, old->dtype, var), cast(c, old->dtype, first)));
   return read_statement(r, around, s->kid[FOR_BODY]);
@@ -201,7 +200,7 @@ static bool fills_anew(Ctx *c, const Piece *p, Ref buffer, int depth) {
   return point_touching(c, &nest, place, nest.at);
 }
 
-// How many of the loops around all its uses the buffer does not carry values across.
+// The number of outer loops in each of whose turns the buffer starts afresh.
 static int private_depth(Reader *r, Ref buffer, const Piece **first) {
   int depth = MAX_RANK;
   bool same_condition = true;
@@ -291,7 +290,7 @@ static bool read_reduction(Reader *r, const Piece *p, Nest *n) {
   return regular || give_up(r, "T.init does not run just once for each element, at its first step");
 }
 
-// A store under `if k == 0`, as starts a sum, has just one turn of the loop over k.
+// A store under `if k == 0`, such as one that starts a sum, runs in one turn of the loop over k.
 static void keep_first_turns(Ctx *c, Piece *p) {
   Ref tests = conjuncts(c, p->where);
   EACH (var, p->loops) {

@@ -103,8 +103,8 @@ static void drop_counter(Ctx *c, Survey *s, Ref counter) {
 
 static Ref add_counter(Ctx *c, Survey *s, Ref extent) {
   Ref counter = new_sym(c, "counter", I64);
-  s->counters = list_insert(c, s->counters, s->counters->n, counter);
-  s->extents = list_insert(c, s->extents, s->extents->n, simplify_dim(c, extent));
+  s->counters = list_append(c, s->counters, counter);
+  s->extents = list_append(c, s->extents, simplify_dim(c, extent));
   s->varying = list_insert(c, s->varying, 0, counter);
   return counter;
 }

@@ -89,8 +89,8 @@ static int draw_value(Picture *p, Ref value, Ref type);
 // Gives the node of the result.
 static int draw_seq(Picture *p, Ref seq) {
   EACH (binding, seq->kid[SEQ_BINDINGS]) {
-    const Ref var = binding->kid[BIND_VAR];
-    map_put_int(p->c, &p->drawn, var, draw_value(p, binding->kid[BIND_VALUE], type_of(p->c, var)));
+    const Ref var = bound_var(binding);
+    map_put_int(p->c, &p->drawn, var, draw_value(p, bound_value(binding), type_of(p->c, var)));
   }
   return draw_value(p, seq->kid[SEQ_RESULT], type_of(p->c, seq->kid[SEQ_RESULT]));
 }

@@ -121,22 +121,15 @@ rx_status rx_verify(rx_context *context, const rx_module *module) {
   return order(context, verify_module, (Request){.module = module});
 }
 
-// Places are numbered per context, so one is copied here to be described.
-static const char *describe_side(Ctx *c, const rx_module *module, Pos pos, Ref part) {
-  pos = copy_pos(c, module->context->c, pos);
-  return format(c, "\n  %s%s%s", pos ? describe_pos(c, pos) : "", pos ? ": " : "",
-                part ? show(c, part) : "nothing");
-}
-
 static void diff_modules(Ctx *c, void *arg) {
   Request *r = arg;
   Difference d = {0};
   Text text = {0};
   if (!equal(c, any_root(c, r->module), any_root(c, r->other), &d)) {
-    put(c, &text, "the modules differ");
-    if (d.function) put(c, &text, " in '%s'", d.function);
-    put(c, &text, ":%s", describe_side(c, r->module, d.a_pos, d.a));
-    put(c, &text, "%s", describe_side(c, r->other, d.b_pos, d.b));
+    // Places are numbered per context, so they are copied here to be described.
+    d.a_pos = copy_pos(c, r->module->context->c, d.a_pos);
+    d.b_pos = copy_pos(c, r->other->context->c, d.b_pos);
+    put(c, &text, "the modules differ%s", describe_difference(c, &d));
   }
   r->result = returned_text(c, text_of(&text));
 }

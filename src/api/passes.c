@@ -20,7 +20,7 @@ const rx_module *rx_apply(rx_context *context, const rx_module *module, const ch
 static void add_pass(Ctx *c, void *given) {
   AddedPass *added = memcpy(alloc_kept(c, 1, sizeof *added), given, sizeof *added);
   if (!added->pass.name || !added->run) fail(c, "a pass needs a name and a function");
-  added->pass.name = copy_kept(c, added->pass.name, strlen(added->pass.name));
+  added->pass.name = kept_text(c, added->pass.name);
   added->next = c->added_passes;
   c->added_passes = added;
 }

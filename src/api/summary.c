@@ -20,7 +20,7 @@ static void summarize(Ctx *c, void *arg) {
   }
   VEC(rx_operator_use) uses = {0};
   EACH (binding, find_all(c, module, K_BIND)) {
-    const Op *op = op_of(binding->kid[BIND_VALUE]);
+    const Op *op = op_of(bound_value(binding));
     if (!op) continue;
     int at = 0;
     while (at < uses.n && uses.at[at].name != op->name) at++;

@@ -46,7 +46,7 @@ static Array onnx_array(Ctx *c, const char *path, Mapping file) {
   const DType dtype = dtype_of(tensor);
   int64_t *shape = alloc_kept(c, rank_of(tensor) + 1, sizeof *shape);
   EACH (dim, dims_of(tensor)) shape[dim_at] = dim->i;
-  return (Array){.name = copy_kept(c, name, strlen(name)),
+  return (Array){.name = kept_text(c, name),
                  .dtype = {dtype_code(dtype), dtype_bits(dtype), 1},
                  .ndim = rank_of(tensor),
                  .shape = shape,

@@ -105,6 +105,7 @@ void put_bytes(Ctx *c, Text *text, const void *bytes, size_t size);
 const char *text_of(const Text *text);
 const char *format(Ctx *c, const char *fmt, ...) PRINTF(2);
 char *copy_kept(Ctx *c, const void *bytes, size_t size);  // with a NUL after the bytes
+char *kept_text(Ctx *c, const char *text);                // a copy
 
 static inline bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
 bool starts_with(const char *text, const char *prefix);
@@ -189,8 +190,8 @@ struct Ctx {
   char message[8192];                   // ... and with it
 };
 
-// Marks a failure as that of a value of the wrong kind or element type: WRONG_TYPE(c, fail(c,
-// ...)).
+// Marks a failure as that of a value of the wrong kind or element type:
+// WRONG_TYPE(c, fail(c, ...)).
 #define WRONG_TYPE(c, failure) ((c)->next_is_wrong_type = true, failure)
 
 Ctx *ctx_new(void);  // NULL when out of memory

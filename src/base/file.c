@@ -16,9 +16,7 @@ static void close_file(void *file) {
   *(OsFile *)file = OS_NO_FILE;
 }
 
-static void unmap(void *mapping) {
-  os_unmap(((Mapping *)mapping)->data, ((Mapping *)mapping)->size);
-}
+void unmap(void *mapping) { os_unmap(((Mapping *)mapping)->data, ((Mapping *)mapping)->size); }
 
 static const char *stamp_of(Ctx *c, const OsFileInfo *info) {
   if (!info->is_regular) return NULL;
@@ -41,8 +39,7 @@ static bool is_settled(const OsFileInfo *info) {
 
 static void watch_file(Ctx *c, const char *path, const OsFileInfo *info) {
   const char *stamp = is_settled(info) ? stamp_of(c, info) : NULL;
-  const char *pair[] = {copy_kept(c, path, strlen(path)),
-                        stamp ? copy_kept(c, stamp, strlen(stamp)) : ""};
+  const char *pair[] = {kept_text(c, path), stamp ? kept_text(c, stamp) : ""};
   for (int i = 0; i < 2; i++) PUSH_IN(c, &c->inputs, pair[i], true);
 }
 
@@ -113,7 +110,7 @@ static void discard_output(void *arg) {
 
 Output *begin_output(Ctx *c, const char *path) {
   Output *out = alloc_kept(c, 1, sizeof *out);
-  *out = (Output){copy_kept(c, path, strlen(path)), NULL, OS_NO_FILE};
+  *out = (Output){kept_text(c, path), NULL, OS_NO_FILE};
   defer(c, discard_output, out);
   if (os_is_stream(path)) {
     out->file = os_open(path, OS_APPEND);
@@ -123,7 +120,7 @@ Output *begin_output(Ctx *c, const char *path) {
   for (int attempt = 0; !out->draft; attempt++) {
     const char *name =
         format(c, "%s/.relaxc-%lld-%d", folder_of(c, path), (long long)os_this_process(), attempt);
-    char *draft = copy_kept(c, name, strlen(name));
+    char *draft = kept_text(c, name);
     out->file = os_open(draft, OS_CREATE);
     if (out->file != OS_NO_FILE) out->draft = draft;
     if (!out->draft && errno != EEXIST) fail_on(c, "write", path);
@@ -193,7 +190,7 @@ static void remove_temporary(void *path) { os_remove_folder(path); }
 const char *temporary_folder(Ctx *c, const char *parent) {
   if (!parent) parent = os_temporary_root();
   const char *pattern = format(c, "%s/relaxc-tmp-XXXXXX", parent);
-  char *path = copy_kept(c, pattern, strlen(pattern));
+  char *path = kept_text(c, pattern);
   if (!os_make_unique_folder(path)) fail_on(c, "make a folder in", parent);
   defer(c, remove_temporary, path);
   return path;

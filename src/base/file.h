@@ -18,6 +18,7 @@ Mapping map_file(Ctx *c, const char *path);
 const char *map_resolved_file(Ctx *c, const char *path, const char *resolved, Mapping *contents);
 // As map_file(), but until the innermost protect() ends, and unwatched.
 Mapping map_file_briefly(Ctx *c, const char *path);
+void unmap(void *mapping);  // for defer(); the Mapping must be in kept memory
 // Gives back the memory that reading the results of map_file() has taken (heap.c). Called after
 // each large weight, it keeps a build from holding a whole model.
 void forget_mapped_pages(Ctx *c);

@@ -58,6 +58,8 @@ char *copy_kept(Ctx *c, const void *bytes, size_t size) {
   return size ? memcpy(copy, bytes, size) : copy;
 }
 
+char *kept_text(Ctx *c, const char *text) { return copy_kept(c, text, strlen(text)); }
+
 bool starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }

@@ -31,16 +31,17 @@ Digest build_identity(Ctx *c, const Subject *subject, const Options *options) {
   return identity;
 }
 
-static Compiler housed(const Build *b, Compiler compiler) {
+// If the compiler has no place for its own cache, it gets one in a folder of the build.
+static Compiler with_build_cache(const Build *b, Compiler compiler) {
   return with_spare_cache(b->c, compiler, b->cache ? b->cache : b->work);
 }
 
 Compiler compiler_of(const Build *b) {
-  return housed(b, target_compiler(b->c, b->options, b->target));
+  return with_build_cache(b, target_compiler(b->c, b->options, b->target));
 }
 
-// "native" is the best that both the processor and the compiler know.
-static const Options *within_reach(const Build *b, const Options *options) {
+// Resolves "native" to the best instruction set that both the processor and the compiler know.
+static const Options *with_known_isa(const Build *b, const Options *options) {
   Ctx *c = b->c;
   const Target *target = target_of(c, options);
   if (!target->isa->stand_in || same(target->name, options->value[OPTION_TARGET]) ||
@@ -67,7 +68,7 @@ static void begin_build(Build *b, const Subject *subject) {
   Ctx *c = b->c;
   const Ref module = subject->module;
   b->work = temporary_folder(c, b->cache);
-  const Options *options = b->options = within_reach(b, b->options);
+  const Options *options = b->options = with_known_isa(b, b->options);
   b->target = target_of(c, options);
   Descriptor *d = &b->descriptor;
   d->model = describe_module(c, expose_kernels(c, module));
@@ -96,7 +97,8 @@ static void attempt_build(Ctx *c, void *arg) {
   attempt->finish(&attempt->build, attempt->arg);
 }
 
-// The cause of a failure is no guide: a compiler cannot even say why on a full disk.
+// Whether the disk is full is found by trying to reserve room. The error does not tell: on a full
+// disk, a compiler cannot even write its log.
 void run_build(Ctx *c, const Subject *subject, const Options *options,
                void (*finish)(Build *, void *), void *arg) {
   const char *cache = cache_folder(c, options);
@@ -111,7 +113,7 @@ void run_build(Ctx *c, const Subject *subject, const Options *options,
   if (!protect(c, attempt_build, &attempt)) fail_again(c);
 }
 
-// It is built without the target's flags, because it is what checks the CPU.
+// The runtime is built without the target's flags, because it is what checks the CPU.
 static RuntimeObject *start_runtime(Build *b, Compiler compiler, const char *prefix) {
   Ctx *c = b->c;
   RuntimeObject *runtime = NEW(c, RuntimeObject, 1);
@@ -154,7 +156,7 @@ const rx_model *build_for_host(Build *b, const Program *program, Descriptor desc
                                const char *defines) {
   Ctx *c = b->c;
   const Target *host = find_target(c, "native");
-  const Compiler compiler = housed(b, host_compiler(c, b->options, b->target));
+  const Compiler compiler = with_build_cache(b, host_compiler(c, b->options, b->target));
   descriptor.model.target = host->name;
   descriptor.cpu_features = "";
   CFile file = {.c = c};
@@ -187,7 +189,8 @@ rx_instance *instantiate(Ctx *c, const rx_model *model, const rx_options *option
 
 typedef VEC(Job *) Jobs;
 
-// Into files whose names start with `name`, and with the kernels in at most `most` of them.
+// Starts compiling a model: its host code as one file, and its kernels as at most `most` more. The
+// files' names start with `name`.
 static void start_model(const Build *b, Compiler compiler, const char *preamble, const char *name,
                         int most, Jobs *jobs) {
   Ctx *c = b->c;
@@ -212,7 +215,7 @@ static void start_model(const Build *b, Compiler compiler, const char *preamble,
   }
 }
 
-// They read the whole library's weights, and their symbols are set apart.
+// Starts compiling b->parts. Each reads the whole library's weights, and prefixes its symbols.
 static void start_parts(const Build *b, Compiler compiler, const char *preamble, Jobs *jobs) {
   Ctx *c = b->c;
   for (int i = 0; i < b->parts.n; i++) {

@@ -151,7 +151,7 @@ static rx_cache_usage trim(Ctx *c, const char *cache, int64_t room) {
   return usage;
 }
 
-// What is only read is locked along with its other readers.
+// Opens and locks a path. The lock is shared if the access is OS_READ, and else exclusive.
 static Entry *locked(Ctx *c, const char *path, OsAccess access) {
   Entry *entry = alloc_kept(c, 1, sizeof *entry);
   *entry = (Entry){path, os_open(path, access)};
@@ -179,7 +179,8 @@ static void count_bytes(Ctx *c, const char *cache, int64_t added) {
 
 // ---- Entries. ----
 
-// A line of the seal. `by_time` spares the reading of large files.
+// A digest of an entry's files, as a line of text. With `by_time`, a large file counts by its size
+// and time, and is not read.
 static const char *seal_of(Ctx *c, const char *folder, bool by_time) {
   const Items files = list_folder(c, folder);
   Digest sum = {{0}};  // a sum, since files are listed in any order
@@ -200,7 +201,7 @@ static const char *seal_of(Ctx *c, const char *folder, bool by_time) {
   return format(c, "%s\n", digest_hex(c, sum));
 }
 
-// Its first line, the two digests, and a digest of those.
+// The file SEAL holds the line FORMAT, the two results of seal_of(), and a digest of those lines.
 enum { SEAL_HEAD = sizeof FORMAT, SEAL_LINE = DIGEST_DIGITS + 1 };
 static const char *whole_seal(Ctx *c, const char *by_time, const char *by_contents) {
   const char *text = format(c, FORMAT "\n%.*s%.*s", SEAL_LINE, by_time, SEAL_LINE, by_contents);

@@ -88,7 +88,7 @@ Options parse_options(Ctx *c, const char *const *words) {
     if (option == OPTION_SHAPE) options.shapes = with_sizes(c, options.shapes, option, value);
     if (option == OPTION_DIM) options.dims = with_sizes(c, options.dims, option, value);
   }
-  // Its transforms pay in a CPU's cache, and would be round trips to a GPU's memory.
+  // Winograd's transforms pay in a CPU's cache, and would be round trips to a GPU's memory.
   if (target_of(c, &options)->device) options.value[OPTION_NO_WINOGRAD] = "";
   return options;
 }

@@ -33,7 +33,8 @@ static Ref replace_constant(Ctx *c, Ref e, void *replacements) {
   return param ? param : e;
 }
 
-static Preparer open_up(Mod *m, Ref name, Ref func) {
+// Makes a RUN_ONCE function public, with its large constants as parameters.
+static Preparer make_preparer(Mod *m, Ref name, Ref func) {
   Ctx *c = m->c;
   Refs constants = {0}, params = {0};
   Map replacements = {0};
@@ -68,7 +69,7 @@ Preparation plan_preparation(Build *b) {
   for (int i = 0; i < funcs->n; i += 2) {
     const Ref name = funcs->kid[i], func = funcs->kid[i + 1];
     if (map_int(&needed, name)) {
-      PUSH(c, &p.preparers, open_up(m, name, func));
+      PUSH(c, &p.preparers, make_preparer(m, name, func));
       EACH (value, find_all(c, func, K_CONST)) p.bytes += (int64_t)value->bytes->size;
     } else if (func->kind != K_EXTERN) {
       mod_set(m, name, with_attr(c, func, "global_symbol", NULL));
@@ -132,17 +133,13 @@ static rx_value destinations(Build *b, const Preparer *preparer, const char *wei
   return (rx_value){.kind = RX_VALUE_TUPLE, .as.tuple = {fields, preparer->result->n}};
 }
 
-static void unmap_image(void *image) {
-  os_unmap(((Mapping *)image)->data, ((Mapping *)image)->size);
-}
-
 static const Mapping *map_image(Build *b, const Output *out) {
   Ctx *c = b->c;
   Mapping *image = alloc_kept(c, 1, sizeof *image);
   image->size = RT_WEIGHTS_HEADER_BYTES + b->program.weight_bytes;
   image->data = os_map_for_writing(out->file, image->size);
   if (!image->data) fail(c, "cannot map '%s': %s", out->path, strerror(errno));
-  defer(c, unmap_image, image);
+  defer(c, unmap, image);
   return image;
 }
 

@@ -22,8 +22,8 @@ static void check_fixed(Ctx *c, Ref func) {
       fail_at(c, func->pos, "--no-heap needs fixed shapes, but '%s' is %s; use --shape or --dim",
               name_of(param), show(c, type_of(c, param)));
   EACH (binding, find_all(c, func, K_BIND)) {
-    const Ref type = type_of(c, binding->kid[BIND_VAR]);
-    if (binding->kid[BIND_VALUE]->kind == K_BRANCH || (is_tensor(type) && !is_fixed(type)))
+    const Ref type = type_of(c, bound_var(binding));
+    if (bound_value(binding)->kind == K_BRANCH || (is_tensor(type) && !is_fixed(type)))
       fail_at(c, binding->pos, "--no-heap cannot size a workspace for memory that depends on data");
   }
 }

@@ -17,8 +17,6 @@ static int port_kind(Ref type) {
   }
 }
 
-static const char *kept_text(Ctx *c, const char *text) { return copy_kept(c, text, strlen(text)); }
-
 static void describe_dims(Ctx *c, Ref type, rx_port *port) {
   port->count = rank_of(type);
   if (port->count <= 0) return;

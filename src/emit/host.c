@@ -125,10 +125,10 @@ static int number_leaves(Host *h, const Map *values, Ref e, int leaf) {
 static void find_leaves(Host *h) {
   Map values = {0};
   EACH (binding, bindings_of(h->func)) {
-    Ref value = binding->kid[BIND_VALUE];
+    Ref value = bound_value(binding);
     if (value->kind == K_MATCH_CAST) value = value->kid[MATCH_VALUE];
     if (value->kind == K_TUPLE || value->kind == K_VAR)
-      map_put(h->w.c, &values, binding->kid[BIND_VAR], value);
+      map_put(h->w.c, &values, bound_var(binding), value);
   }
   number_leaves(h, &values, result_of(h->func), 0);
 }
@@ -228,7 +228,7 @@ static Home write_branch(Host *h, Ref e, bool last) {
 
 static void write_binding(Host *h, Ref binding, bool last) {
   Ctx *c = h->w.c;
-  Ref var = binding->kid[BIND_VAR], value = binding->kid[BIND_VALUE];
+  Ref var = bound_var(binding), value = bound_value(binding);
   const char *what = format(c, "'%s'", name_of(var));
   DimChecks checks = {0};
   Home home;
@@ -254,7 +254,7 @@ static Refs *last_uses(Ctx *c, Ref seq) {
   Map until = {0};
   EACH (var, used_vars(c, seq->kid[SEQ_RESULT])) map_put_int(c, &until, var, bindings->n);
   for (int i = bindings->n - 1; i >= 0; i--) {
-    Ref var = bindings->kid[i]->kid[BIND_VAR], value = bindings->kid[i]->kid[BIND_VALUE];
+    Ref var = bound_var(bindings->kid[i]), value = bound_value(bindings->kid[i]);
     const int64_t end = MAX(map_int(&until, var), i), needed = borrows(value) ? end : i;
     PUSH(c, &dying[end], var);
     EACH (used, used_vars(c, value))
@@ -271,8 +271,8 @@ static void write_seq(Host *h, Ref seq, const char *target, bool last) {
   const int n_symbols = h->symbols.n;
   for (int i = 0; i <= bindings->n; i++) {
     Ref binding = i < bindings->n ? bindings->kid[i] : NULL,
-        value = binding ? binding->kid[BIND_VALUE] : NONE;
-    const bool tail = last && i == bindings->n - 1 && binding && binding->kid[BIND_VAR] == result;
+        value = binding ? bound_value(binding) : NONE;
+    const bool tail = last && i == bindings->n - 1 && binding && bound_var(binding) == result;
     if (binding && binding->pos && (binding->pos != c->pos || !i)) {
       c->pos = binding->pos;
       line(&h->w, "place = %s;", c_string(c, portable_pos(c, c->pos)));

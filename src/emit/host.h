@@ -44,11 +44,11 @@ const char *slot_name(Host *h, int slot);
 void release_slot(Host *h, int slot);
 void release_temporaries(Host *h);
 const char *c_dtype(Ctx *c, DType t);
-// "rank, dimensions"
+// Two arguments of a C call: the rank, and an array of the dimensions.
 const char *c_shape(Host *h, Ref dims);
 Home weight_home(Host *h, Ref weight, Ref type);
 Home home_of(Host *h, Ref e);
-// "count, values"
+// Two arguments of a C call: the count, and an array of the values.
 const char *c_values(Host *h, Ref items);
 // An rx_value that lasts until the temporaries are released.
 const char *box_of(Host *h, Home home);

@@ -127,8 +127,8 @@ static bool run_value(Frame *f, Ref e, Ref var, bool tail, rx_value *out) {
 // The binding whose value is the sequence's result, with only renamings after it; else -1.
 static int tail_position(Ref seq) {
   Ref result = seq->kid[SEQ_RESULT], bindings = seq->kid[SEQ_BINDINGS];
-  for (int i = bindings->n - 1; i >= 0 && bindings->kid[i]->kid[BIND_VAR] == result; i--) {
-    result = bindings->kid[i]->kid[BIND_VALUE];
+  for (int i = bindings->n - 1; i >= 0 && bound_var(bindings->kid[i]) == result; i--) {
+    result = bound_value(bindings->kid[i]);
     if (!has_trait(result, VARIABLE)) return i;
   }
   return -1;
@@ -139,7 +139,7 @@ static bool run_seq(Frame *f, Ref seq, bool tail, rx_value *out) {
   const int last = tail ? tail_position(seq) : -1;
   rx_value *value = hold_values(m, 1);
   EACH (binding, seq->kid[SEQ_BINDINGS]) {
-    Ref e = binding->kid[BIND_VALUE], var = binding->kid[BIND_VAR];
+    Ref e = bound_value(binding), var = bound_var(binding);
     const Pos pos = m->c->pos = f->routine->generated || !binding->pos ? m->c->pos : binding->pos;
     take_step(m);
     const Mark mark = mark_stacks(m);

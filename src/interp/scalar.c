@@ -327,7 +327,7 @@ static Ref operands_of(Ctx *c, Ref e) {
   if (e->kind == K_ADDRESS) return e->kid[ADDRESS_INDICES];
   if (e->kind != K_LOAD) return e;
   Ref indices = e->kid[LOAD_INDICES], mask = e->kid[LOAD_MASK];
-  return mask == NONE ? indices : list_insert(c, indices, indices->n, mask);
+  return mask == NONE ? indices : list_append(c, indices, mask);
 }
 
 const Expr *compile_expr(Routine *r, Ref e) {

@@ -9,8 +9,6 @@ Ref axes_except(Ctx *c, int rank, Ref axes) {
   return list_of(c, &rest);
 }
 
-Ref all_axes(Ctx *c, int rank) { return axes_except(c, rank, empty_list(c)); }
-
 Ref with_items(Ctx *c, Ref items, Ref positions, Ref values) {
   Refs result = {0};
   push_all(c, &result, items);

@@ -7,7 +7,6 @@
 static inline Ref dim_at(Ref tensor, int axis) { return dims_of(tensor)->kid[axis]; }
 // The axes below `rank` that are not among `axes`, in order.
 Ref axes_except(Ctx *c, int rank, Ref axes);
-Ref all_axes(Ctx *c, int rank);
 // `items`, with values[i] at positions[i].
 Ref with_items(Ctx *c, Ref items, Ref positions, Ref values);
 // A list of integers as distinct, non-negative axes.
@@ -23,7 +22,7 @@ Ref as_index(const Call *k, Ref value);
 
 // A stage that reduces `axes` of `shape`. `*source` becomes the point of `shape` being visited.
 Stage reduction_stage(Call *k, const char *name, Ref shape, Ref axes, bool keep, Ref *source);
-// The same combiner, or its logical twin for booleans.
+// The combiner itself or, for booleans, the AND or OR that does the same.
 Kind combiner_for(Kind combiner, DType dtype);
 // A new buffer with the contents of `x`.
 Ref copy_stage(Call *k, Ref x);

@@ -22,8 +22,6 @@ typedef struct {
   int bits;
 } Blocks;
 
-static Ref extended(Ctx *c, Ref items, Ref last) { return list_insert(c, items, items->n, last); }
-
 // 0 where the last block is not full.
 static Ref or_zero(Ctx *c, Ref value, Ref term, Ref terms, Ref padded_terms) {
   if (dims_hold(c, arith(c, K_GE, terms, padded_terms)) == YES) return value;
@@ -56,7 +54,7 @@ static Ref zero_point_at(const Blocks *b, Ref at) {
 }
 
 static Stage block_stage(const Blocks *b, const char *name) {
-  return stage(b->k, name, extended(b->k->c, b->rows, b->blocks));
+  return stage(b->k, name, list_append(b->k->c, b->rows, b->blocks));
 }
 
 // The data times a factor for each row and block, rounded.
@@ -66,7 +64,7 @@ static Ref steps_at(const Blocks *b, Ref factors, Ref at, Ref member) {
 
 static Ref round_data(const Blocks *b, Ref factors, DType dtype) {
   Ctx *c = b->k->c;
-  Stage s = stage(b->k, "rounded", extended(c, dims_of(factors), b->size));
+  Stage s = stage(b->k, "rounded", list_append(c, dims_of(factors), b->size));
   return yield(
       &s, cast(c, dtype, steps_at(b, factors, list_drop(c, s.at, s.at->n - 1), last_of(s.at))));
 }
@@ -79,9 +77,9 @@ static Ref sum_blocks(const Blocks *b, Ref data) {
   Ref member = reduce_axis(&s, b->size), at = list_drop(c, s.at, s.at->n - 1);
   Ref code = code_at(b, last_of(at), member, last_of(s.at));
   if (data)
-    return reduce(
-        &s, K_ADD,
-        binary(c, K_MUL, cast(c, I32, load(c, data, extended(c, at, member))), cast(c, I32, code)));
+    return reduce(&s, K_ADD,
+                  binary(c, K_MUL, cast(c, I32, load(c, data, list_append(c, at, member))),
+                         cast(c, I32, code)));
   Ref zero = zero_point_at(b, LIST(c, last_of(at), last_of(s.at)));
   return reduce(&s, K_ADD,
                 binary(c, K_MUL, data_at(b, at, member), sub(c, cast(c, F32, code), zero)));
@@ -90,10 +88,10 @@ static Ref sum_blocks(const Blocks *b, Ref data) {
 // The sum over blocks of (sums * steps - zero point * totals) * scale. The two may be NULL.
 static Ref scale_blocks(const Blocks *b, Ref sums, Ref steps, Ref totals) {
   Ctx *c = b->k->c;
-  Stage s = stage(b->k, "block_matmul", extended(c, b->rows, b->columns));
+  Stage s = stage(b->k, "block_matmul", list_append(c, b->rows, b->columns));
   Ref block = reduce_axis(&s, b->blocks), of_row = with_kid(c, s.at, s.at->n - 1, block);
   Ref of_column = LIST(c, block, last_of(s.at));
-  Ref part = cast(c, F32, load(c, sums, extended(c, of_row, last_of(s.at))));
+  Ref part = cast(c, F32, load(c, sums, list_append(c, of_row, last_of(s.at))));
   if (steps) part = mul(c, part, load(c, steps, of_row));
   if (totals) {
     Ref total = load(c, totals, of_row);
@@ -136,9 +134,9 @@ static Ref lower_in_int16(const Blocks *b) {
   Ref result = scale_blocks(b, sum_blocks(b, round_data(b, factors, I16)), steps, NULL);
 
   s = stage(b->k, "unfit", b->rows);
-  Ref unfit =
-      reduce(&s, K_OR,
-             EXPR(c, "isnan($0)", load(c, steps, extended(c, s.at, reduce_axis(&s, b->blocks)))));
+  Ref unfit = reduce(
+      &s, K_OR,
+      EXPR(c, "isnan($0)", load(c, steps, list_append(c, s.at, reduce_axis(&s, b->blocks)))));
   s = stage(b->k, "in_float32", dims_of(result));
   s.target = result;
   s.where = load(c, unfit, list_drop(c, s.at, s.at->n - 1));

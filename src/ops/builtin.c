@@ -1,5 +1,5 @@
 // Operators that the runtime performs: host functions, closures, effects, devices and memory.
-#include "ops/ops.h"
+#include "ops/axes.h"
 
 // ---- Calls. ----
 
@@ -99,10 +99,9 @@ static Ref expand_call_tir_dyn(Call *k) {
 static Ref infer_any(Call *k) { return any_type(k->c); }
 static Ref infer_nothing(Call *k) { return tuple_type(k->c, 0, NULL); }
 static Ref infer_key(Call *k) { return tensor_type(k->c, U64, empty_list(k->c)); }
-static Ref infer_unchanged(Call *k) { return type_of(k->c, input(k, 0)); }
 
 static Ref infer_assert(Call *k) {
-  Ref type = infer_unchanged(k);
+  Ref type = type_of_first(k);
   const bool scalar = type->kind == K_PRIM_TYPE || (is_tensor(type) && rank_of(type) <= 0);
   if (type->kind != K_ANY_TYPE && (!scalar || (dtype_of(type) && !is_bool(dtype_of(type)))))
     refuse(k, "the condition must be a boolean scalar, but is %s", show(k->c, type));
@@ -129,7 +128,7 @@ static Ref infer_to_vdevice(Call *k) {
   Ref device = arg(k, "dst_vdevice");
   if (device->kind != K_VDEVICE)
     refuse(k, "dst_vdevice must be one of the module's vdevices, but is %s", show(k->c, device));
-  return with_kid(k->c, infer_unchanged(k), TENSOR_VDEVICE, device);
+  return with_kid(k->c, type_of_first(k), TENSOR_VDEVICE, device);
 }
 
 #define INFER_PRIM(dtype) \
@@ -190,6 +189,7 @@ static Ref infer_view(Call *k) {
   "storage: value, offset: prim, shape: shape, dtype: dtype, runtime_device_ind: prim = 0"
 #define AXIS "tensor: tensor, axis: prim"
 #define RUNS(function, type) .builtin = #function, .infer = infer_##type
+#define GIVES_OPERAND .builtin = "rt_identity", .infer = type_of_first, .flags = ALIASES
 
 static const Op rows[] = {
     {"call_packed", PACKED, RUNS(rt_call_packed, packed), .flags = IMPURE | MUTATES | ALIASES},
@@ -222,8 +222,8 @@ static const Op rows[] = {
     {"to_vdevice", "data: tensor, dst_vdevice: attr", RUNS(rt_identity, to_vdevice),
      .flags = ALIASES},
     {"hint_on_device", "data: tensor, dst_vdevice: attr, memory_scope: str = 'global'",
-     RUNS(rt_identity, unchanged), .flags = ALIASES},
-    {"builtin.stop_lift_params", "x: value", RUNS(rt_identity, unchanged), .flags = ALIASES},
+     GIVES_OPERAND},
+    {"builtin.stop_lift_params", "x: value", GIVES_OPERAND},
 
     {"builtin.alloc_tensor",
      "shape: shape, dtype: dtype, runtime_device_index: prim = 0, storage_scope: str = 'global'",
@@ -244,7 +244,7 @@ static const Op rows[] = {
     {"memory.view",
      "data: tensor, shape: shape = None, dtype: dtype = None, relative_byte_offset: prim = None",
      RUNS(rt_view, view), .flags = ALIASES},
-    {"memory.ensure_zero_offset", "data: tensor", RUNS(rt_identity, unchanged), .flags = ALIASES},
+    {"memory.ensure_zero_offset", "data: tensor", GIVES_OPERAND},
     // Values are released after their last use, whether or not they are killed.
     {"memory.kill_storage", "storage: value", RUNS(rt_nothing, nothing), .flags = IMPURE},
     {"memory.kill_tensor", "tensor: value", RUNS(rt_nothing, nothing), .flags = IMPURE},

@@ -22,8 +22,8 @@ static Ref lower_matmul(Call *k) {
   require_equal(k, last_of(da), db->kid[MAX(db->n - 2, 0)], "the lengths that are summed over");
   Ref batch_a = list_slice(c, da, 0, da->n - 2), batch_b = list_slice(c, db, 0, db->n - 2);
   Ref batch = broadcast_shapes(k, batch_a, batch_b), shape = batch;
-  if (da->n > 1) shape = list_insert(c, shape, shape->n, da->kid[da->n - 2]);
-  if (db->n > 1) shape = list_insert(c, shape, shape->n, last_of(db));
+  if (da->n > 1) shape = list_append(c, shape, da->kid[da->n - 2]);
+  if (db->n > 1) shape = list_append(c, shape, last_of(db));
 
   Stage s = stage(k, "matmul", shape);
   Ref r = reduce_axis(&s, last_of(da));

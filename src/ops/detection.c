@@ -259,8 +259,7 @@ static Ref lower_all_class_nms(Call *k) {
   Ref kept = keep_per_class(k, each, &order);
   Ref room =
       per_batch ? LIST(c, dims[0], mul(c, dims[1], each)) : LIST(c, product(c, dims_of(order)));
-  Ref indices =
-      fill_stage(k, "indices", list_insert(c, room, room->n, i64(c, per_batch ? 2 : 3)), zero);
+  Ref indices = fill_stage(k, "indices", list_append(c, room, i64(c, per_batch ? 2 : 3)), zero);
   Ref values = per_batch ? fill_stage(k, "scores", room, number(c, dtype_of(scores), 0)) : NULL;
   Ref counts = fill_stage(k, "counts", LIST(c, per_batch ? dims[0] : i64(c, 1)), zero);
   Stage s = stage(k, "collect", empty_list(c));
@@ -271,7 +270,7 @@ static Ref lower_all_class_nms(Call *k) {
   Ref count = load(c, counts, LIST(c, per_batch ? at->kid[0] : zero));
   Ref row = per_batch ? LIST(c, at->kid[0], count) : LIST(c, count);
   EACH (index, list_slice(c, point, per_batch, 3))
-    code_set(&code, load(c, indices, list_insert(c, row, row->n, i64(c, index_at))), index);
+    code_set(&code, load(c, indices, list_append(c, row, i64(c, index_at))), index);
   if (values) code_set(&code, load(c, values, row), load(c, scores, point));
   code_increment(&code, count);
   yield_code(&s, &code);

@@ -14,7 +14,7 @@ static Ref read_labels(const Call *k, const char **text, int rank, int n_ellipsi
       dots = labels->n;
       *text += 2;
     } else if (isalpha((unsigned char)**text) && labels->n < MAX_RANK) {
-      labels = list_insert(c, labels, labels->n, i64(c, **text));
+      labels = list_append(c, labels, i64(c, **text));
     } else if (**text != ' ') {
       refuse(k, "cannot read the subscripts '%s'", arg_str(k, "subscripts"));
     }

@@ -10,8 +10,7 @@ typedef struct {
 
 static Complex complex_at(Ctx *c, Ref buffer, Ref point) {
   Complex z;
-  for (int i = 0; i < 2; i++)
-    z.part[i] = load(c, buffer, list_insert(c, point, point->n, i64(c, i)));
+  for (int i = 0; i < 2; i++) z.part[i] = load(c, buffer, list_append(c, point, i64(c, i)));
   return z;
 }
 

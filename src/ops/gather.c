@@ -71,7 +71,7 @@ static Ref index_row(const Stage *s, Ref indices, Ref at, Ref extents) {
   Ctx *c = s->k->c;
   Refs row = {0};
   EACH (extent, extents) {
-    Ref index = load(c, indices, list_insert(c, at, at->n, i64(c, extent_at)));
+    Ref index = load(c, indices, list_append(c, at, i64(c, extent_at)));
     PUSH(c, &row, data_index(s, index, extent));
   }
   return list_of(c, &row);

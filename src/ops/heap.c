@@ -19,7 +19,7 @@ static Ref row_length(const Heap *heap) {
 
 static Ref key_in_column(Ctx *c, const Heap *heap, Ref position, Ref column) {
   Ref at = with_kid(c, heap->point, heap->axis, position);
-  return load(c, heap->keys, list_insert(c, at, at->n, column));
+  return load(c, heap->keys, list_append(c, at, column));
 }
 
 Ref key_at(Ctx *c, const Heap *heap, Ref position) {

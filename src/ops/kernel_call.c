@@ -1,6 +1,6 @@
 // The operators that call kernels, and those by which lowered code refers to memory.
+#include "ops/axes.h"
 #include "ops/gradient/gradient.h"
-#include "ops/ops.h"
 
 static Ref kernel_of(const Call *k) {
   Ref callee = input(k, 0), kernel = callee->kind == K_GLOBAL ? mod_get(k->mod, callee) : NULL;
@@ -94,8 +94,6 @@ static Ref expand_without_grad(Call *k) {
   return CALL_OP(k->c, "call_tir", input(k, 0), arg(k, "args"), arg(k, "out_ty"));
 }
 
-static Ref infer_first(Call *k) { return type_of(k->c, input(k, 0)); }
-
 static Ref infer_view(Call *k) {
   Ref x = input(k, 0), dims = dims_of(arg(k, "shape"));
   if (!dims || !dims_of(x)) refuse(k, "both shapes must be known");
@@ -114,17 +112,17 @@ static const Op rows[] = {
      "func: value, args: tuple, out_ty: types, te_grad_name: str, te_grad_kwargs: attr = None",
      .expand = expand_without_grad, .infer = infer_call_tir},
     // `x`, once `before` has been computed: this keeps a check alive.
-    {"relaxc.after", "x: value, before: value", .builtin = "rt_identity", .infer = infer_first,
+    {"relaxc.after", "x: value, before: value", .builtin = "rt_identity", .infer = type_of_first,
      .flags = ALIASES, .gradient = identity_gradient},
     // `x` itself, or a copy if it is a constant.
-    {"relaxc.writable", "x: tensor", .builtin = "rt_writable", .infer = infer_first,
+    {"relaxc.writable", "x: tensor", .builtin = "rt_writable", .infer = type_of_first,
      .flags = ALIASES},
     // `x` with its tensors on a device, and the first operand after it has taken the second's
     // values (or the second, if the first is a constant).
-    {"relaxc.on_device", "x: value, device: str", .builtin = "rt_on_device", .infer = infer_first,
+    {"relaxc.on_device", "x: value, device: str", .builtin = "rt_on_device", .infer = type_of_first,
      .flags = ALIASES},
     {"relaxc.copy_back", "original: value, copy: value", .builtin = "rt_copy_back",
-     .infer = infer_first, .flags = MUTATES | ALIASES},
+     .infer = type_of_first, .flags = MUTATES | ALIASES},
     // A reshape that built code does not copy for.
     {"relaxc.view", "x: tensor, shape: shape", .expand = expand_view, .infer = infer_view,
      .flags = ALIASES | MOVES},

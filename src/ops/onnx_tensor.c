@@ -155,7 +155,7 @@ static Ref lower_fold_windows(Call *k) {
     inside = both(c, inside,
                   EXPR(c, "$0 >= 0 and $0 % $1 == 0 and $0 // $1 < $2", start, stride,
                        dim_at(x, 2 + n + tap_at)));
-    point = list_insert(c, point, point->n, floordiv(c, start, stride));
+    point = list_append(c, point, floordiv(c, start, stride));
   }
   return reduce(&s, K_ADD, if_then_else(c, inside, load(c, x, point), number(c, dtype_of(x), 0)));
 }

@@ -93,7 +93,7 @@ static Ref scan(Call *k, Kind combiner) {
   Ref total = together ? NULL : code_variable(&code, "total", start);
   Ref step = code_for(&code, dims->kid[axis]);
   for (int turn = 0; turn < 2; turn++) {
-    Ref line = together ? list_insert(c, s.at, s.at->n, code_for(&code, last_of(dims))) : s.at;
+    Ref line = together ? list_append(c, s.at, code_for(&code, last_of(dims))) : s.at;
     Ref at = list_insert(c, line, axis, step);
     if (together) total = load(c, totals, line);
     if (turn == exclusive)

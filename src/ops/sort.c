@@ -101,7 +101,7 @@ static Ref expand_median(Call *k) {
       middle = simplify_dim(c, EXPR(c, "($0 - 1) // 2", n));
   require(k, EXPR(c, "$0 > 0", n), "the axes must not be empty");
   x = OP(b, "permute_dims", x, list_join(c, kept, axes));
-  x = OP(b, "reshape", x, shape_value(c, list_insert(c, rows, rows->n, simplify_dim(c, n))));
+  x = OP(b, "reshape", x, shape_value(c, list_append(c, rows, simplify_dim(c, n))));
   Ref order = OP(b, "argsort", x, KW(c, "dtype", dtype_node(c, I64)));
   order = OP(b, "strided_slice", order, INTS(c, -1), LIST(c, middle),
              LIST(c, add(c, middle, i64(c, 1))), NONE, boolean(c, true));

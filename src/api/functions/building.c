@@ -21,7 +21,7 @@ NODE_FUNCTION(parameters) {
                        : param->kind == P_TYPES ? "types"
                                                 : "attribute";
     Ref row = LIST(c, str(c, param->name), str(c, role));
-    PUSH(c, &rows, param->fallback ? list_insert(c, row, row->n, param->fallback) : row);
+    PUSH(c, &rows, param->fallback ? list_append(c, row, param->fallback) : row);
   }
   return list_of(c, &rows);
 }
@@ -85,7 +85,7 @@ NODE_FUNCTION(rebind) {
 // An operator's call in which each variable is a whole argument. A shape is left out, since later
 // types may mention the variable that holds it.
 static bool binds_flat_call(Ctx *c, Ref binding) {
-  Ref value = binding->kid[BIND_VALUE], var = binding->kid[BIND_VAR];
+  Ref value = bound_value(binding), var = bound_var(binding);
   if (!op_of(value) || value->flags & (HAS_GLOBAL | HAS_PLACE)) return false;
   EACH (given, value->kid[CALL_ARGS])
     if (given->kind != K_VAR && (given->flags & HAS_VAR || !is_atom(given))) return false;
@@ -114,14 +114,14 @@ NODE_FUNCTION(rebind_flat_calls) {
   Refs from = {0}, to = {0};
   EACH (binding, a[0]) {
     if (!binds_flat_call(c, binding)) fail(c, "binding %d is not of a flat call", binding_at);
-    Ref value = binding->kid[BIND_VALUE], var = binding->kid[BIND_VAR], made = binding;
+    Ref value = bound_value(binding), var = bound_var(binding), made = binding;
     Ref args = map_kids(c, value->kid[CALL_ARGS], renamed_argument, &renamed);
     if (args != value->kid[CALL_ARGS])
       made = rebound(&b, binding, var, rebind_call(c, op_of(value), args));
     PUSH(c, &b.bindings, made);
-    if (made->kid[BIND_VAR] == var) continue;
+    if (bound_var(made) == var) continue;
     PUSH(c, &from, var);
-    PUSH(c, &to, map_put(c, &renamed, var, made->kid[BIND_VAR]));
+    PUSH(c, &to, map_put(c, &renamed, var, bound_var(made)));
   }
   return LIST(c, list_of(c, &b.bindings), list_of(c, &from), list_of(c, &to));
 }

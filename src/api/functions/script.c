@@ -39,11 +39,6 @@ NODE_FUNCTION(apply) {
   return apply_spelling(c, module, str_of(a[1]), a[2], &options);
 }
 
-static const char *describe_side(Ctx *c, Pos pos, Ref part) {
-  return format(c, "\n  %s%s%s", pos ? describe_pos(c, pos) : "", pos ? ": " : "",
-                part ? show(c, part) : "nothing");
-}
-
 // equal() pairs up free variables too. Whatever has parameters or bindings defines its symbols.
 static bool same_free_variables(Ctx *c, Ref a, Ref b, Difference *d) {
   if (a->flags & HAS_PLACE || find_all(c, a, K_FUNC_TYPE)->n) return true;
@@ -59,10 +54,8 @@ NODE_FUNCTION(difference) {
   Difference d = {0};
   const bool alike = equal(c, a[0], a[1], &d);
   if (alike && (a[2]->i || same_free_variables(c, a[0], a[1], &d))) return NONE;
-  const char *where = d.function ? format(c, " in '%s'", d.function) : "";
-  const char *first = describe_side(c, d.a_pos, d.a), *second = describe_side(c, d.b_pos, d.b);
-  return str(c, format(c, "the two %s%s:%s%s", alike ? "use different variables" : "differ", where,
-                       first, second));
+  return str(c, format(c, "the two %s%s", alike ? "use different variables" : "differ",
+                       describe_difference(c, &d)));
 }
 
 NODE_FUNCTION(hash) { return i64(c, (int64_t)structural_hash(c, a[0])); }

@@ -74,7 +74,7 @@ NODE_FUNCTION(operator_stage) {
   }
   const Ref func = mod_get(in.mod, str(c, "<stage>"));
   EACH (binding, bindings_of(func)) {
-    const Ref var = binding->kid[BIND_VAR], value = binding->kid[BIND_VALUE];
+    const Ref var = bound_var(binding), value = bound_value(binding);
     map_put(c, &in.parts, var,
             is_call(value, "call_tir")
                 ? inline_kernel(c, &in, value, type_of(c, var), kernel_name(op_of(call)))

@@ -47,8 +47,10 @@ typedef struct {
   Map functions;    // the model's own, by domain, name and overload
   Map definitions;  // name -> its latest Definition
   Map parsed;       // the set of the files of definitions that have been read
-  // What holds on the present path. Small tensor -> the list of its elements; expression -> a list
-  // of its symbol or its value; a list that starts with a tensor -> something read from that.
+  // What holds on the present path. It has three kinds of entries:
+  //   a small tensor -> the list of its elements
+  //   an expression -> a list of one item, its symbol or its value
+  //   a list that starts with a tensor -> something read from that tensor
   Map known;
   Map contents;       // variable of type Any, or of no fixed rank -> its Contents
   Map input_sizes;    // the set of the symbols in the shapes of the inputs
@@ -135,8 +137,8 @@ Ref relax_values(Importer *im, Ref values);  // the tuple of each one's relax_va
 
 // ---- 16-bit floats (graph/half.c). ----
 
-// The result of `call`, which `args` and `keywords` made, by way of float32; NULL if it has no
-// need.
+// The result of `call`, computed in float32; NULL if that is not needed. `args` and
+// `keywords` are those that the call was made from.
 Ref apply_widened(Importer *im, Ref call, Ref args, Ref keywords);
 Ref note_unrounded(Importer *im, Ref result, Ref source);  // of a conversion; gives `result`
 Ref forget_unrounded(Importer *im, Ref x);  // so that what follows sees it rounded; gives `x`

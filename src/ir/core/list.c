@@ -13,6 +13,14 @@ Ref int_list(Ctx *c, int n, const int64_t *values) {
   return list(c, n, items);
 }
 
+Ref axis_range(Ctx *c, int first, int end) {
+  Refs axes = {0};
+  for (int axis = first; axis < end; axis++) PUSH(c, &axes, i64(c, axis));
+  return list_of(c, &axes);
+}
+
+Ref all_axes(Ctx *c, int rank) { return axis_range(c, 0, rank); }
+
 Ref list_slice(Ctx *c, Ref items, int from, int to) {
   if (from < 0 || to > items->n) fail(c, "internal error: a slice reaches outside its list");
   return list(c, MAX(to - from, 0), items->kid + from);
@@ -30,6 +38,7 @@ static Ref splice(Ctx *c, Ref items, int at, int drop, int n, const Ref *others)
 
 Ref list_join(Ctx *c, Ref a, Ref b) { return splice(c, a, a->n, 0, b->n, b->kid); }
 Ref list_insert(Ctx *c, Ref items, int at, Ref item) { return splice(c, items, at, 0, 1, &item); }
+Ref list_append(Ctx *c, Ref items, Ref item) { return list_insert(c, items, items->n, item); }
 Ref list_drop(Ctx *c, Ref items, int at) { return splice(c, items, at, 1, 0, NULL); }
 
 Ref list_repeat(Ctx *c, Ref item, int n) {

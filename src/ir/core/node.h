@@ -79,10 +79,13 @@ Ref list_of(Ctx *c, const Refs *items);
 Ref int_list(Ctx *c, int n, const int64_t *values);
 #define INTS(c, ...) \
   int_list(c, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__})
+Ref axis_range(Ctx *c, int first, int end);  // the integers in [first, end)
+Ref all_axes(Ctx *c, int rank);              // those in [0, rank)
 // These take the children of any node and give a list.
 Ref list_slice(Ctx *c, Ref items, int from, int to);
 Ref list_join(Ctx *c, Ref a, Ref b);
 Ref list_insert(Ctx *c, Ref items, int at, Ref item);
+Ref list_append(Ctx *c, Ref items, Ref item);
 Ref list_drop(Ctx *c, Ref items, int at);
 Ref list_repeat(Ctx *c, Ref item, int n);
 Ref list_pick(Ctx *c, Ref items, Ref positions);  // items[p] for each integer p
@@ -154,5 +157,7 @@ int compare(Ref a, Ref b);
 
 // A short form of a type or an expression, for messages (show.c).
 const char *show(Ctx *c, Ref e);
+// The end of a message: the function's name, if there is one, and then a line for each side.
+const char *describe_difference(Ctx *c, const Difference *difference);
 
 #endif

@@ -120,3 +120,14 @@ const char *show(Ctx *c, Ref e) {
   write_node(c, &out, e);
   return out.n > LONGEST ? format(c, "%.*s...", LONGEST, out.at) : text_of(&out);
 }
+
+static const char *describe_side(Ctx *c, Pos pos, Ref part) {
+  return format(c, "\n  %s%s%s", pos ? describe_pos(c, pos) : "", pos ? ": " : "",
+                part ? show(c, part) : "nothing");
+}
+
+const char *describe_difference(Ctx *c, const Difference *d) {
+  const char *where = d->function ? format(c, " in '%s'", d->function) : "";
+  return format(c, "%s:%s%s", where, describe_side(c, d->a_pos, d->a),
+                describe_side(c, d->b_pos, d->b));
+}

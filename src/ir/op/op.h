@@ -124,6 +124,7 @@ bool is_call(Ref e, const char *op_name);
 bool has_op_flag(Ref e, int flag);
 Ref call_arg(Ctx *c, Ref call, const char *name);
 Ref with_arg(Ctx *c, Ref call, const char *name, Ref value);
+Ref with_operand(Ctx *c, Ref call, int at, Ref value);  // as it is: with_arg() converts and checks
 static inline Ref operand(Ref call, int at) { return call->kid[CALL_ARGS]->kid[at]; }
 
 // One call, as its operator's functions see it.

@@ -117,14 +117,14 @@ static Ref read_default(Ctx *c, const Syntax *s) {
 
 static Param read_param(Ctx *c, const Syntax *s) {
   const char *name = s->text + (s->text[0] == '*');
-  Param param = {.name = copy_kept(c, name, strlen(name)), .size = -1, .variadic = name != s->text};
+  Param param = {.name = kept_text(c, name), .size = -1, .variadic = name != s->text};
   const Syntax *annotation = s->kid[0];
   param.optional = annotation->kind == S_BINARY;
   if (param.optional) annotation = annotation->kid[0];
   if (annotation->kind == S_INDEX) {
     const Syntax *size = annotation->kid[1];
     if (size->kind == S_NAME)
-      param.layout = copy_kept(c, size->text, strlen(size->text));
+      param.layout = kept_text(c, size->text);
     else
       param.size = (int)size->integer;
     annotation = annotation->kid[0];
@@ -272,10 +272,14 @@ Ref call_arg(Ctx *c, Ref call, const char *name) {
   return operand(call, keyword_position(c, op->name, signature_of(c, op), name));
 }
 
+Ref with_operand(Ctx *c, Ref call, int at, Ref value) {
+  return with_kid(c, call, CALL_ARGS, with_kid(c, call->kid[CALL_ARGS], at, value));
+}
+
 Ref with_arg(Ctx *c, Ref call, const char *name, Ref value) {
   const Op *op = op_of(call);
   const Signature *signature = signature_of(c, op);
   const int at = keyword_position(c, op->name, signature, name);
   value = convert_or_fail(c, op->name, &signature->params[at], value);
-  return with_kid(c, call, CALL_ARGS, with_kid(c, call->kid[CALL_ARGS], at, value));
+  return with_operand(c, call, at, value);
 }

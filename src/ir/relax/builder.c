@@ -44,7 +44,7 @@ Ref end_seq(Builder *b, Ref result) {
     Ref next = i < b->bindings.n ? b->bindings.at[i] : result;
     for (; start < i && (next == result || next->i == PLAIN); start++)
       if (b->bindings.at[start]->i == DATAFLOW_LOCAL)
-        map_put_int(c, &x.closed, b->bindings.at[start]->kid[BIND_VAR], start + 1);
+        map_put_int(c, &x.closed, bound_var(b->bindings.at[start]), start + 1);
     if (x.closed.n) walk(c, next, mark_output, &x);
   }
   for (int i = 0; i < b->new_symbols.n; i++) {

@@ -64,8 +64,8 @@ Ref seq_type(Mod *m, Ref seq, const Map *defined) {
   if (!(type->flags & HAS_VAR)) return type;
   Map gone = {0};
   EACH (binding, seq->kid[SEQ_BINDINGS]) {
-    Ref value = binding->kid[BIND_VALUE];
-    map_put(c, &gone, binding->kid[BIND_VAR], binding);
+    Ref value = bound_value(binding);
+    map_put(c, &gone, bound_var(binding), binding);
     if (value->kind != K_MATCH_CAST) continue;
     EACH (sym, definable_symbols(c, value->kid[MATCH_TYPE]))
       if (!defined || !map_get(defined, sym)) map_put(c, &gone, sym, binding);
@@ -116,7 +116,7 @@ bool is_pure(Mod *m, Ref value) {
     return is_pure(m, value->kid[BRANCH_THEN]) && is_pure(m, value->kid[BRANCH_ELSE]);
   if (value->kind == K_SEQ) {
     EACH (binding, value->kid[SEQ_BINDINGS])
-      if (!is_pure(m, binding->kid[BIND_VALUE])) return false;
+      if (!is_pure(m, bound_value(binding))) return false;
   }
   if (value->kind != K_CALL) return true;
   if (op_of(value)) return !has_op_flag(value, IMPURE);

@@ -41,8 +41,8 @@ static Ref splice(Builder *b, Ref seq) {
   EACH (binding, seq->kid[SEQ_BINDINGS]) {
     b->c->pos = binding->pos;
     b->dataflow = dataflow || binding->i != PLAIN;
-    Ref value = emit_nested(b, binding->kid[BIND_VALUE]);
-    emit_as(b, binding->kid[BIND_VAR], value,
+    Ref value = emit_nested(b, bound_value(binding));
+    emit_as(b, bound_var(binding), value,
             dataflow && binding->i == PLAIN ? DATAFLOW_LOCAL : (BindKind)binding->i);
   }
   b->c->pos = pos;
@@ -54,8 +54,7 @@ static bool is_normal(Ref e) {
   if (e->kind == K_FUNC) return is_normal(e->kid[FUNC_BODY]);
   if (e->kind == K_SEQ) {
     EACH (binding, e->kid[SEQ_BINDINGS])
-      if (binding->kid[BIND_VALUE]->kind == K_SEQ || !is_normal(binding->kid[BIND_VALUE]))
-        return false;
+      if (bound_value(binding)->kind == K_SEQ || !is_normal(bound_value(binding))) return false;
     return is_atom(e->kid[SEQ_RESULT]);
   }
   if (e->kind == K_BRANCH)

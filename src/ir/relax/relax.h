@@ -71,6 +71,8 @@ static inline bool is_offloaded(Ref func) {
 }
 // Whether a function is a unit that fusion or a back end has made, which passes leave whole.
 static inline bool is_region(Ref func) { return has_flag(func, "Primitive") || is_offloaded(func); }
+static inline Ref bound_var(Ref binding) { return binding->kid[BIND_VAR]; }
+static inline Ref bound_value(Ref binding) { return binding->kid[BIND_VALUE]; }
 static inline Ref bindings_of(Ref func) { return func->kid[FUNC_BODY]->kid[SEQ_BINDINGS]; }
 static inline Ref result_of(Ref func) { return func->kid[FUNC_BODY]->kid[SEQ_RESULT]; }
 
@@ -83,9 +85,12 @@ static inline Ref result_of(Ref func) { return func->kid[FUNC_BODY]->kid[SEQ_RES
 typedef struct {
   Ctx *c;
   Ref attrs, infos;
-  Refs names;  // in order of arrival; those of removed functions stay
-  Map functions, by_hash, suffixes, precedents;
-  bool for_gpu;  // whether operators are being given the kernels of ops/parallel.h
+  Refs names;      // in order of arrival; those of removed functions stay
+  Map functions;   // by name
+  Map by_hash;     // for mod_share(): the functions that have each structural hash
+  Map suffixes;    // for mod_add(): hint -> the last number put after it
+  Map precedents;  // for emit_reusing(): the kernels of earlier calls
+  bool for_gpu;    // whether operators are being given the kernels of ops/parallel.h
 } Mod;
 
 Mod *mod_open(Ctx *c, Ref module);  // NULL opens an empty one

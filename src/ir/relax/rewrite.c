@@ -61,7 +61,7 @@ static Ref rewrite_value(Builder *b, Ref value, BindingHook hook, void *arg) {
 
 static void rewrite_binding(Builder *b, Ref binding, BindingHook hook, void *arg) {
   Ctx *c = b->c;
-  Ref old = binding->kid[BIND_VAR], value = rewrite_value(b, binding->kid[BIND_VALUE], hook, arg);
+  Ref old = bound_var(binding), value = rewrite_value(b, bound_value(binding), hook, arg);
   c->pos = binding->pos;
   b->dataflow = binding->i != PLAIN;
   Ref result = hook ? hook(b, binding, value, arg) : value;
@@ -72,7 +72,7 @@ static void rewrite_binding(Builder *b, Ref binding, BindingHook hook, void *arg
   }
   Ref var = renamed(b, old);
   BindKind kind = binding->i;
-  if (result != binding->kid[BIND_VALUE]) {
+  if (result != bound_value(binding)) {
     // A local function may call itself, so its variable stays.
     Ref declared = type_of(c, var), type = best_type(c, declared, infer_here(b, result));
     if (type != declared && result->kind != K_FUNC) var = new_var(c, name_of(old), type);
@@ -117,10 +117,10 @@ Ref emit_inlined(Builder *b, Ref func, Ref args) {
   Ref body = clone_bound(c, func->kid[FUNC_BODY], &solved);
   const Pos pos = c->pos;
   EACH (binding, body->kid[SEQ_BINDINGS]) {
-    Ref value = binding->kid[BIND_VALUE];
+    Ref value = bound_value(binding);
     const bool local = b->dataflow ? fits_dataflow(b->mod, value) : binding->i != PLAIN;
     c->pos = binding->pos ? binding->pos : pos;
-    emit_as(b, binding->kid[BIND_VAR], value,
+    emit_as(b, bound_var(binding), value,
             !local        ? PLAIN
             : b->dataflow ? DATAFLOW_LOCAL
                           : binding->i);

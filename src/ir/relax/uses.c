@@ -30,9 +30,8 @@ typedef struct {
 } Liveness;
 
 static bool is_live(Liveness *l, Ref binding) {
-  Ref value = binding->kid[BIND_VALUE];
-  if (map_int(&l->needed, binding->kid[BIND_VAR]) || l->must_stay(l->mod, binding, l->arg))
-    return true;
+  Ref value = bound_value(binding);
+  if (map_int(&l->needed, bound_var(binding)) || l->must_stay(l->mod, binding, l->arg)) return true;
   if (value->kind != K_MATCH_CAST) return false;
   EACH (sym, definable_symbols(l->mod->c, value->kid[MATCH_TYPE]))
     if (map_int(&l->needed, sym) && map_get(&l->definers, sym) == binding) return true;
@@ -49,8 +48,8 @@ static Ref prune(Ctx *c, Ref e, void *liveness) {
   Ref bindings = e->kid[SEQ_BINDINGS];
   Refs defined = {0};
   EACH (binding, bindings) {
-    if (binding->kid[BIND_VALUE]->kind != K_MATCH_CAST) continue;
-    EACH (sym, definable_symbols(c, binding->kid[BIND_VALUE]->kid[MATCH_TYPE])) {
+    if (bound_value(binding)->kind != K_MATCH_CAST) continue;
+    EACH (sym, definable_symbols(c, bound_value(binding)->kid[MATCH_TYPE])) {
       if (map_get(&l->definers, sym)) continue;
       map_put(c, &l->definers, sym, binding);
       PUSH(c, &defined, sym);
@@ -63,8 +62,8 @@ static Ref prune(Ctx *c, Ref e, void *liveness) {
   for (int i = bindings->n - 1; i >= 0; i--) {
     Ref binding = bindings->kid[i];
     if (!is_live(l, binding)) continue;
-    count_uses(c, type_of(c, binding->kid[BIND_VAR]), &l->needed);
-    kept[--first] = with_kid(c, binding, BIND_VALUE, prune(c, binding->kid[BIND_VALUE], l));
+    count_uses(c, type_of(c, bound_var(binding)), &l->needed);
+    kept[--first] = with_kid(c, binding, BIND_VALUE, prune(c, bound_value(binding), l));
     changed |= kept[first] != binding;
   }
   for (int i = 0; i < defined.n; i++) map_put(c, &l->definers, defined.at[i], NULL);
@@ -81,7 +80,7 @@ Ref sweep_bindings(Mod *m, Ref e, MustStay must_stay, const void *arg) {
 
 static bool is_impure(Mod *m, Ref binding, const void *unused) {
   (void)unused;
-  return !is_pure(m, binding->kid[BIND_VALUE]);
+  return !is_pure(m, bound_value(binding));
 }
 
 Ref drop_dead_bindings(Mod *m, Ref func) { return sweep_bindings(m, func, is_impure, NULL); }

@@ -143,7 +143,7 @@ static void check_atoms(Verifier *v, Ref e) {
 
 static void check_binding(Verifier *v, Ref binding, bool pure) {
   Ctx *c = v->c;
-  Ref value = binding->kid[BIND_VALUE], var = binding->kid[BIND_VAR];
+  Ref value = bound_value(binding), var = bound_var(binding);
   if (value->kind == K_FUNC) {
     define_checked(v, var);
     check_function(v, value);
@@ -181,7 +181,7 @@ static void check_seq(Verifier *v, Ref seq, bool pure) {
   Ref bindings = seq->kid[SEQ_BINDINGS];
   for (int i = 0, start = 0; i <= bindings->n; i++) {
     for (; start < i && (i == bindings->n || bindings->kid[i]->i == PLAIN); start++) {
-      Ref var = bindings->kid[start]->kid[BIND_VAR];
+      Ref var = bound_var(bindings->kid[start]);
       if (bindings->kid[start]->i == DATAFLOW_LOCAL) map_put_int(c, &v->states, var, LEFT_IN_BLOCK);
     }
     if (i == bindings->n) break;

@@ -16,17 +16,17 @@ enum {
 // Columns: id; name after `T.`; operand count (-1: any); class; libm's function; then other fields.
 // clang-format off
 #define INTRINSICS(X)                                                                              \
-  X(EXP, "exp", 1, MATH, exp, ) X(EXP2, "exp2", 1, MATH, exp2, )               \
+  X(EXP, "exp", 1, MATH, exp, ) X(EXP2, "exp2", 1, MATH, exp2, )                                   \
   X(EXPM1, "expm1", 1, MATH, expm1, .flags = NOT_IN_TVM) X(EXP10, "exp10", 1, MATH, rt_exp10, )    \
   X(LOG, "log", 1, MATH, log, ) X(LOG2, "log2", 1, MATH, log2, )                                   \
   X(LOG10, "log10", 1, MATH, log10, ) X(LOG1P, "log1p", 1, MATH, log1p, )                          \
   X(SQRT, "sqrt", 1, MATH, sqrt, ) X(RSQRT, "rsqrt", 1, MATH, rt_rsqrt, )                          \
-  X(ERF, "erf", 1, MATH, erf, )                                                \
-  X(SIGMOID, "sigmoid", 1, MATH, rt_sigmoid, )                                 \
+  X(ERF, "erf", 1, MATH, erf, )                                                                    \
+  X(SIGMOID, "sigmoid", 1, MATH, rt_sigmoid, )                                                     \
   X(SIN, "sin", 1, MATH, sin, ) X(COS, "cos", 1, MATH, cos, ) X(TAN, "tan", 1, MATH, tan, )        \
   X(ASIN, "asin", 1, MATH, asin, ) X(ACOS, "acos", 1, MATH, acos, )                                \
   X(ATAN, "atan", 1, MATH, atan, ) X(SINH, "sinh", 1, MATH, sinh, )                                \
-  X(COSH, "cosh", 1, MATH, cosh, ) X(TANH, "tanh", 1, MATH, tanh, )            \
+  X(COSH, "cosh", 1, MATH, cosh, ) X(TANH, "tanh", 1, MATH, tanh, )                                \
   X(ASINH, "asinh", 1, MATH, asinh, ) X(ACOSH, "acosh", 1, MATH, acosh, )                          \
   X(ATANH, "atanh", 1, MATH, atanh, ) X(FABS, "fabs", 1, MATH, fabs, )                             \
   X(FLOOR, "floor", 1, MATH, floor, .flags = ROUNDS)                                               \

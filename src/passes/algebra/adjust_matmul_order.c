@@ -10,7 +10,7 @@ typedef struct {
 } Chain;
 
 static Ref swapped_order(Ctx *c, int rank) {
-  return list_insert(c, same_order(c, rank - 1), rank - 2, i64(c, rank - 1));
+  return list_insert(c, all_axes(c, rank - 1), rank - 2, i64(c, rank - 1));
 }
 
 // Reads the product on one side of `outer`, which may be transposed: (p @ q)^T is q^T @ p^T.
@@ -20,7 +20,7 @@ static bool read_chain(const Site *s, Ref outer, int side, Chain *chain) {
   Ref inner = sole_producer(s, permute ? operand(permute, 0) : operand(outer, side), "matmul");
   if (!inner || !keeps_dtype(c, inner) || !dims_of(operand(outer, !side))) return false;
   if (permute && (MIN(rank_of(operand(inner, 0)), rank_of(operand(inner, 1))) < 2 ||
-                  axes_of_permute(c, permute) != swapped_order(c, rank_of(operand(permute, 0)))))
+                  permute_order(c, permute) != swapped_order(c, rank_of(operand(permute, 0)))))
     return false;
   *chain = (Chain){.left_first = side == LEFT};
   chain->factors[side == LEFT ? 2 : 0] = operand(outer, !side);

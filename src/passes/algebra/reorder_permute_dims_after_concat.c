@@ -1,5 +1,6 @@
 // Transposes a concatenation once, instead of each of its parts.
 #include "passes/algebra/rule.h"
+#include "passes/graph/reorder.h"
 
 // Right if all the parts are transposed alike.
 static Ref permute_later(Site *s, Ref concat) {
@@ -11,10 +12,10 @@ static Ref permute_later(Site *s, Ref concat) {
   EACH (part, parts) {
     Ref permute = producer(s, part, "permute_dims");
     if (!first) first = permute;
-    if (!permute || axes_of_permute(c, permute) != axes_of_permute(c, first)) return NULL;
+    if (!permute || permute_order(c, permute) != permute_order(c, first)) return NULL;
     PUSH(c, &sources, operand(permute, 0));
   }
-  Ref axes = axes_of_permute(c, first);
+  Ref axes = permute_order(c, first);
   Ref joined =
       OP(s->b, "concat", tuple(c, sources.n, sources.at), axes->kid[(axis->i + axes->n) % axes->n]);
   return with_arg(c, first, "x", joined);

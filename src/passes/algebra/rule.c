@@ -20,15 +20,6 @@ Ref sole_producer(const Site *s, Ref atom, const char *op_name) {
   return find_producer(s, atom, op_name, true);
 }
 
-Ref axes_of_permute(Ctx *c, Ref permute) {
-  const int rank = rank_of(operand(permute, 0));
-  Ref given = call_arg(c, permute, "axes");
-  Refs axes = {0};
-  for (int i = 0; i < rank; i++)
-    PUSH(c, &axes, i64(c, given == NONE ? rank - 1 - i : (given->kid[i]->i + rank) % rank));
-  return list_of(c, &axes);
-}
-
 bool keeps_dtype(Ctx *c, Ref matmul) {
   const DType dtype = dtype_of(operand(matmul, 0));
   Ref asked = call_arg(c, matmul, "out_dtype");

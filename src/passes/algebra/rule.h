@@ -27,8 +27,6 @@ Ref producer(const Site *s, Ref atom, const char *op_name);
 // The same, if nothing else needs that call.
 Ref sole_producer(const Site *s, Ref atom, const char *op_name);
 
-// The axes of a permute_dims, spelled out and not negative.
-Ref axes_of_permute(Ctx *c, Ref permute);
 // Whether a matmul's result has the dtype of both its operands.
 bool keeps_dtype(Ctx *c, Ref matmul);
 

@@ -12,26 +12,15 @@ typedef struct {
   Map settled;  // the set of tensors whose order is worth keeping: convolutions' and what follows
 } Layouts;
 
-// The axes of a permute_dims, all non-negative; NULL for anything else.
-static Ref order_of(Ctx *c, Ref value) {
-  const int rank = is_call(value, "permute_dims") ? rank_of(operand(value, 0)) : -1;
-  if (rank < 0) return NULL;
-  Ref given = operand(value, 1);
-  Refs axes = {0};
-  for (int i = 0; i < rank; i++)
-    PUSH(c, &axes, i64(c, given == NONE ? rank - 1 - i : (given->kid[i]->i + rank) % rank));
-  return list_of(c, &axes);
-}
-
 // An atom or a call, yet to be bound.
 static Ref transposed(Builder *b, Ref x, Ref order) {
   Ctx *c = b->c;
-  Ref source = value_of(b, x), first = order_of(c, source);
+  Ref source = value_of(b, x), first = permute_order(c, source);
   if (first) {
     x = operand(source, 0);
     order = list_pick(c, first, order);
   }
-  return order == same_order(c, order->n) ? x : CALL_OP(c, "permute_dims", x, order);
+  return order == all_axes(c, order->n) ? x : CALL_OP(c, "permute_dims", x, order);
 }
 
 static Ref emit_transposed(Builder *b, Ref x, Ref order) {
@@ -51,19 +40,15 @@ static Ref sinking_transpose(Builder *b, const Layouts *l, Ref inputs, Ref dims)
   Ref chosen = NULL;
   EACH (x, inputs) {
     Ref source = value_of(b, x);
-    if (!is_tensor(x) || !order_of(b->c, source) || (dims && dims_of(x) != dims)) continue;
+    if (!is_tensor(x) || !permute_order(b->c, source) || (dims && dims_of(x) != dims)) continue;
     if (map_get(&l->settled, operand(source, 0))) return source;
     if (!chosen) chosen = source;
   }
   EACH (x, chosen ? inputs : NONE)
     if (x->kind == K_VAR && rank_of(x) > 1 &&
-        order_of(b->c, value_of(b, x)) != order_of(b->c, chosen))
+        permute_order(b->c, value_of(b, x)) != permute_order(b->c, chosen))
       return NULL;
   return chosen;
-}
-
-static Ref with_operand(Ctx *c, Ref call, int at, Ref value) {
-  return with_kid(c, call, CALL_ARGS, with_kid(c, call->kid[CALL_ARGS], at, value));
 }
 
 // With few channels, a row of a window is the only long run to sum over, and it is one run only if
@@ -101,7 +86,7 @@ static Ref emit_transposed_input(Builder *b, const Layouts *l, Ref x, Ref order)
 static bool is_thin_projection(Builder *b, Ref call) {
   Ctx *c = b->c;
   Ref taps = has_param(c, call, "kernel_layout") ? dims_of(operand(call, 1)) : NULL;
-  if (!is_static(taps) || order_of(c, value_of(b, operand(call, 0))) ||
+  if (!is_static(taps) || permute_order(c, value_of(b, operand(call, 0))) ||
       !starts_with(str_of(call_arg(c, call, "kernel_layout")), "OI"))
     return false;
   return taps->kid[0]->i <= 4 && element_count(c, list_slice(c, taps, 2, taps->n)) == 1;
@@ -123,7 +108,7 @@ static bool is_sparse_sampling(Builder *b, Ref call, const char *layout) {
   Ctx *c = b->c;
   if (!is_call(call, "image.grid_sample") || !starts_with(layout, "NC")) return false;
   Ref image = dims_of(operand(call, 0)), samples = dims_of(infer(b->mod, call));
-  if (order_of(c, value_of(b, operand(call, 0)))) return false;
+  if (permute_order(c, value_of(b, operand(call, 0)))) return false;
   return !samples || estimate(c, image->kid[1]) < VECTOR ||
          estimate(c, product(c, image)) > PIXELS_PER_SAMPLE * estimate(c, product(c, samples));
 }
@@ -154,7 +139,7 @@ static Ref convert_layout(Builder *b, Layouts *l, Ref call, const char *param) {
     converted = pad_narrow_input(
         b, with_arg(c, with_operand(c, converted, 1, weight), "kernel_layout", str(c, taps)));
   }
-  return back == same_order(c, rank) ? converted : restored(b, l, converted, true, back);
+  return back == all_axes(c, rank) ? converted : restored(b, l, converted, true, back);
 }
 
 // PyTorch exports a group norm as an instance norm of [batch, groups, rest], between reshapes that
@@ -170,7 +155,7 @@ static Ref as_group_norm(Builder *b, Layouts *l, Ref reshape) {
   if (l->written.n || !dims || !after || dims->n < 3 || shapes_equal(c, dims, after) != YES ||
       dims_equal(c, dims->kid[0], rows->kid[0]) != YES ||
       !is_int(call_arg(c, norm, "channel_axis"), 1) ||
-      call_arg(c, norm, "axes") != list_slice(c, same_order(c, rows->n), 2, rows->n))
+      call_arg(c, norm, "axes") != list_slice(c, all_axes(c, rows->n), 2, rows->n))
     return reshape;
   Ref groups = rows->kid[1], channels = dims->kid[1];
   if (groups->kind != K_INT || channels->kind != K_INT || groups->i < 1 || channels->i < 1 ||
@@ -179,7 +164,7 @@ static Ref as_group_norm(Builder *b, Layouts *l, Ref reshape) {
   Ref size = i64(c, channels->i / groups->i), gamma = OP(b, "repeat", operand(norm, 1), size);
   Ref beta = OP(b, "repeat", operand(norm, 2), size);
   return CALL_OP(c, "nn.group_norm", x, gamma, beta, groups, i64(c, 1),
-                 list_slice(c, same_order(c, dims->n), 2, dims->n), call_arg(c, norm, "epsilon"),
+                 list_slice(c, all_axes(c, dims->n), 2, dims->n), call_arg(c, norm, "epsilon"),
                  call_arg(c, norm, "center"), call_arg(c, norm, "scale"));
 }
 
@@ -187,7 +172,7 @@ static Ref as_group_norm(Builder *b, Layouts *l, Ref reshape) {
 // same order. The shapes must be provably those of such a join.
 static Ref sink_reshape(Builder *b, Layouts *l, Ref call) {
   Ctx *c = b->c;
-  Ref source = value_of(b, operand(call, 0)), order = order_of(c, source);
+  Ref source = value_of(b, operand(call, 0)), order = permute_order(c, source);
   Ref from = dims_of(operand(call, 0)), to = dims_of(infer(b->mod, call));
   if (!order || !from || !to || to->n >= from->n) return call;
   const int joined = from->n - to->n;
@@ -214,7 +199,7 @@ static Ref sink_elementwise(Builder *b, Layouts *l, Ref call) {
     if (is_tensor(x) && !dims_of(x)) return call;
   Ref source = dims_of(type) ? sinking_transpose(b, l, call->kid[CALL_ARGS], dims_of(type)) : NULL;
   if (!source) return call;
-  Ref order = order_of(c, source);
+  Ref order = permute_order(c, source);
   EACH (x, call->kid[CALL_ARGS]) {
     if (!is_tensor(x) || !rank_of(x)) continue;
     Ref full = x;
@@ -231,7 +216,7 @@ static Ref sink_by_axis(Builder *b, Layouts *l, Ref call) {
   Ctx *c = b->c;
   Ref data = operand(call, 0), inputs = data->kind == K_TUPLE ? data : LIST(c, data);
   Ref source = sinking_transpose(b, l, inputs, NULL);
-  Ref order = source ? order_of(c, source) : NULL,
+  Ref order = source ? permute_order(c, source) : NULL,
       moved = source ? with_moved_axes(c, call, order) : NULL;
   if (!moved) return call;
   Refs sources = {0};
@@ -266,7 +251,7 @@ static Ref convert(Builder *b, Ref binding, Ref value, void *layouts) {
   EACH (x, used_vars(c, value))
     if (is_call(value_of(b, x), "permute_dims") && map_get(written, operand(value_of(b, x), 0)))
       return value;
-  if (order_of(c, value)) return transposed(b, operand(value, 0), order_of(c, value));
+  if (permute_order(c, value)) return transposed(b, operand(value, 0), permute_order(c, value));
   if (op_of(value)->order == BY_LAYOUT)
     return convert_layout(b, l, value, has_param(c, value, "layout") ? "layout" : "data_layout");
   if (is_call(value, "reshape")) value = as_group_norm(b, l, value);

@@ -25,7 +25,7 @@ typedef struct {
 } Conversion;
 
 static Ref spelt_out(Ctx *c, Ref layout, int rank) {
-  return layout && layout != NONE ? layout : same_order(c, rank);
+  return layout && layout != NONE ? layout : all_axes(c, rank);
 }
 
 static Ref layout_of(const Converter *s, Ctx *c, Ref value) {
@@ -217,7 +217,7 @@ static bool convert_reduction(Conversion *k) {
   Ctx *c = k->c;
   Ref given = call_arg(c, k->call, "axis");
   if (given == NONE && is_call(k->call, "squeeze")) return false;
-  Ref all = same_order(c, outer_positions(c, k->layout)->n);
+  Ref all = all_axes(c, outer_positions(c, k->layout)->n);
   Ref wrapped = with_moved_axes(c, with_arg(c, k->call, "axis", spelt_out(c, given, all->n)), all);
   if (!wrapped) return false;
   Ref gone = call_arg(c, wrapped, "axis");
@@ -241,7 +241,7 @@ static bool convert_reduction(Conversion *k) {
 
 static bool convert_expand_dims(Conversion *k) {
   Ctx *c = k->c;
-  Ref given = call_arg(c, k->call, "axis"), all = same_order(c, k->layout->n + given->n);
+  Ref given = call_arg(c, k->call, "axis"), all = all_axes(c, k->layout->n + given->n);
   Ref added = positions_in(c, all, given);
   Refs old = {0}, result = {0};
   EACH (axis, all)
@@ -295,7 +295,7 @@ static bool convert_elementwise(Conversion *k) {
     if (!is_tensor(given) || !rank_of(given)) continue;
     const int extra = rank_of(given) - least;
     Refs axes = {0};
-    push_all(c, &axes, same_order(c, extra));
+    push_all(c, &axes, all_axes(c, extra));
     EACH (part, leader) PUSH(c, &axes, with_axis(c, part, part_axis(part)->i + extra));
     k->wanted[given_at] = list_of(c, &axes);
     if (rank_of(given) == highest) k->result = k->wanted[given_at];

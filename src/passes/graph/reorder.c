@@ -1,8 +1,12 @@
 #include "passes/graph/reorder.h"
 
-Ref same_order(Ctx *c, int n) {
+Ref permute_order(Ctx *c, Ref value) {
+  const int rank = is_call(value, "permute_dims") ? rank_of(operand(value, 0)) : -1;
+  if (rank < 0) return NULL;
+  Ref given = operand(value, 1);
   Refs axes = {0};
-  for (int i = 0; i < n; i++) PUSH(c, &axes, i64(c, i));
+  for (int i = 0; i < rank; i++)
+    PUSH(c, &axes, i64(c, given == NONE ? rank - 1 - i : (given->kid[i]->i + rank) % rank));
   return list_of(c, &axes);
 }
 

@@ -5,7 +5,9 @@
 
 #include "ir/op/op.h"
 
-Ref same_order(Ctx *c, int rank);  // 0, 1, ...
+// The axes of a permute_dims, spelled out and not negative. NULL for any other value, or if the
+// rank is not known.
+Ref permute_order(Ctx *c, Ref value);
 Ref inverse_order(Ctx *c, Ref order);
 // The order that takes layout `from` to `to`; NULL unless one is a permutation of the other.
 Ref order_between(Ctx *c, const char *from, const char *to);

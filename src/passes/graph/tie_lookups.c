@@ -44,7 +44,7 @@ static Ref tie_function(Mod *m, Ref name, Ref func, void *written) {
   Ctx *c = m->c;
   if (is_region(func)) return func;
   Tier t = {.written = *(Map *)written};
-  t.stages = find_stages(m, &t.written, with_attr(c, func, "num_input", NULL));
+  t.stages = find_stages_of_constants(m, &t.written, func);
   Ref bindings = find_all(c, func, K_BIND);
   EACH (binding, bindings) {
     Ref value = bound_value(binding);

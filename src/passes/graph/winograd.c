@@ -147,7 +147,7 @@ static Ref convert_function(Mod *m, Ref name, Ref func, void *converter) {
   (void)name;
   Converter *v = converter;
   if (is_offloaded(func)) return func;
-  v->stages = find_stages(m, &v->written, with_attr(m->c, func, "num_input", NULL));
+  v->stages = find_stages_of_constants(m, &v->written, func);
   return rewrite_function(m, func, convert, v);
 }
 

@@ -36,7 +36,6 @@ static bool can_define(Mod *m, const Legalizer *l, Ref call) {
 // on as a result only where neither is written to.
 static Ref legalize(Builder *b, Ref binding, Ref value, void *legalizer) {
   Ctx *c = b->c;
-
   if (value->kind == K_ITEM && value->kid[ITEM_TUPLE]->kind == K_TUPLE)
     return value->kid[ITEM_TUPLE]->kid[value->i];
   if (!can_define(b->mod, legalizer, value)) return value;

@@ -78,7 +78,7 @@ static Ref schedule_call(Builder *b, Ref binding, Ref value, void *scheduling) {
     EACH (input, p->inputs) PUSH(c, &inputs, given->kid[list_find(made->old_params, input)]);
     if (p->element && !map_get(&s->packed, value_of(b, inputs.at[0])))
       map_put(c, &s->packed, value_of(b, inputs.at[0]), p);
-    Ref params = list_insert(c, p->inputs, p->inputs->n, p->output);
+    Ref params = list_append(c, p->inputs, p->output);
     PUSH(c, &operands,
          emit(b,
               call_kernel(b, "pack", new_kernel(c, params, NULL, p->body), 1, list_of(c, &inputs)),

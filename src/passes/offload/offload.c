@@ -8,8 +8,6 @@ typedef struct Backend {
   const struct Backend *next;
 } Backend;
 
-static const char *kept_text(Ctx *c, const char *text) { return copy_kept(c, text, strlen(text)); }
-
 void add_backend(Ctx *c, const rx_backend *backend, ModulePrinter print) {
   c->pos = 0;
   if (!backend || !backend->name || !*backend->name || strchr(backend->name, '.'))

@@ -2,7 +2,7 @@
 
 static Ref call_back(Ctx *c, Callback callback, int index, Ref subject) {
   Ref args = list_join(c, callback.leading, LIST(c, i64(c, index)));
-  if (subject) args = list_insert(c, args, args->n, subject);
+  if (subject) args = list_append(c, args, subject);
   if (callback.function->kind == K_VAR) return call(c, callback.function, args);
   return CALL_OP(c, "call_packed", callback.function, KW(c, "args", args),
                  KW(c, "ty_args", any_type(c)));
@@ -143,7 +143,7 @@ Ref hand_over_results(Mod *m, const Map *written, Ref func, const Handover *hand
     }
     emit_as(&s.b, var, value, (BindKind)binding->i);
     Ref read = free_vars(c, value);
-    EACH (used, list_insert(c, read, read->n, var))
+    EACH (used, list_append(c, read, var))
       if (map_get(&last, used) == binding) finish_with(&s, used);
   }
   for (int index = 0; index < s.results->n; index++) give(&s, index);

@@ -5,7 +5,7 @@
 
 static Ref applied(Quantizer *z, Ref call, Ref x) {
   Ctx *c = z->c;
-  return emit(z->b, with_kid(c, call, CALL_ARGS, with_kid(c, call->kid[CALL_ARGS], 0, x)), NULL);
+  return emit(z->b, with_operand(c, call, 0, x), NULL);
 }
 
 // A change of sign stays last, where the next product cancels it. It keeps the codes' order.

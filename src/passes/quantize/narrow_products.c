@@ -98,7 +98,7 @@ static Ref narrow_function(Mod *m, Ref name, Ref func, void *narrower) {
   (void)name;
   if (is_region(func)) return func;
   Narrower *z = narrower;
-  z->stages = find_stages(m, &z->written, with_attr(m->c, func, "num_input", NULL));
+  z->stages = find_stages_of_constants(m, &z->written, func);
   return rewrite_function(m, func, narrow, z);
 }
 

@@ -156,7 +156,7 @@ static Ref convert_function(Mod *m, Ref name, Ref func, void *quantizer) {
   (void)name;
   if (is_region(func)) return func;
   Quantizer *q = quantizer;
-  q->stages = find_stages(m, &q->written, with_attr(m->c, func, "num_input", NULL));
+  q->stages = find_stages_of_constants(m, &q->written, func);
   q->balancer = begin_balancing(m->c, func);
   return rewrite_function(m, func, convert, q);
 }

@@ -58,9 +58,9 @@ Ref emit_dequantize(Quantizer *z, const Quantized *q);
 Ref emit_cast(Quantizer *z, Ref x, DType dtype);  // `x` itself if it has that type
 // The elements of `x` as a scalar, or shaped to broadcast along one axis.
 Ref emit_on_axis(Quantizer *z, Ref x, int axis, int rank);
-// int8 plus 128 as uint8, or the reverse. Two of these cancel.
+// Turns int8 into uint8 by adding 128, or the reverse. Two of these cancel.
 Ref emit_flipped(Quantizer *z, Ref bytes);
-Ref unflipped(const Quantizer *z, Ref bytes);  // what that was given; NULL if it is no such result
+Ref unflipped(const Quantizer *z, Ref bytes);  // what emit_flipped() made `bytes` from; else NULL
 // `x` with `widths` (two for each axis) of the code `zero` around it.
 Ref emit_padded(Quantizer *z, Ref x, Ref widths, Ref zero);
 

@@ -5,8 +5,8 @@ static void emit_body(Builder *b, Ref func, Map *copies) {
   require_one_block(b->c, func, "AppendLoss");
   EACH (binding, bindings_of(func)) {
     b->c->pos = binding->pos;
-    Ref value = substitute_afresh(b->c, binding->kid[BIND_VALUE], copies);
-    emit_copy_of(b, binding->kid[BIND_VAR], value, copies);
+    Ref value = substitute_afresh(b->c, bound_value(binding), copies);
+    emit_copy_of(b, bound_var(binding), value, copies);
   }
 }
 

@@ -35,11 +35,11 @@ static void record(Tape *t, Ref binding) {
   Builder *b = &t->b;
   Ctx *c = b->c;
   c->pos = binding->pos;
-  Ref old = binding->kid[BIND_VAR];
-  Ref value = substitute_afresh(c, binding->kid[BIND_VALUE], &t->copies);
+  Ref old = bound_var(binding);
+  Ref value = substitute_afresh(c, bound_value(binding), &t->copies);
   const bool starts = is_call(value, "grad.start_checkpoint");
   const bool ends = is_call(value, "grad.end_checkpoint");
-  const bool within = starts || (!ends && uses_any(c, binding->kid[BIND_VALUE], &t->within));
+  const bool within = starts || (!ends && uses_any(c, bound_value(binding), &t->within));
   const bool active = uses_any(c, value, &t->active) && !is_call(value, "grad.no_grad");
   if (within) map_put(c, &t->within, old, old);
   if (starts || ends) {
@@ -166,15 +166,15 @@ static void back_through_call(Tape *t, Ref var, Ref value, Ref adjoint) {
       fail(c, "R.%s: '%s' has no gradient; wrap it in R.grad.no_grad", op_of(value)->name,
            signature_of(c, op_of(value))->params[given_at].name);
     // The rule's last step is bound again, under the adjoint's name.
-    if (b->bindings.n > before && b->bindings.at[b->bindings.n - 1]->kid[BIND_VAR] == share)
-      share = b->bindings.at[--b->bindings.n]->kid[BIND_VALUE];
+    if (b->bindings.n > before && bound_var(b->bindings.at[b->bindings.n - 1]) == share)
+      share = bound_value(b->bindings.at[--b->bindings.n]);
     add_adjoint(t, given, share);
   }
 }
 
 static void back_through(Tape *t, Ref binding) {
   Ctx *c = t->b.c;
-  Ref var = binding->kid[BIND_VAR], value = binding->kid[BIND_VALUE];
+  Ref var = bound_var(binding), value = bound_value(binding);
   Ref adjoint = map_get(&t->adjoints, var);
   if (!adjoint || !uses_any(c, value, &t->active)) return;
   c->pos = binding->pos;
@@ -198,7 +198,7 @@ static Ref wanted_variables(Ctx *c, Ref func, Ref given) {
   if (given == NONE) given = params;
   Refs all = {0}, wanted = {0};
   push_all(c, &all, params);
-  EACH (binding, bindings_of(func)) PUSH(c, &all, binding->kid[BIND_VAR]);
+  EACH (binding, bindings_of(func)) PUSH(c, &all, bound_var(binding));
   EACH (key, given->kind == K_LIST || given->kind == K_TUPLE ? given : LIST(c, given)) {
     Ref var = key->kind == K_INT && key->i >= 0 && key->i < params->n ? params->kid[key->i] : NULL;
     for (int i = 0; i < all.n && !var; i++)

@@ -79,7 +79,7 @@ static Ref with_old_operands(Builder *b, Ref old, Ref value) {
 
 static Ref mixed(Builder *b, Ref binding, Ref value, const Options *options) {
   Ctx *c = b->c;
-  Ref old = binding->kid[BIND_VALUE];
+  Ref old = bound_value(binding);
   if (!b->dataflow) return with_old_operands(b, old, value);
   if (is_atom(value) || value->kind == K_ITEM) return value;
   if (is_call(value, "wrap_param") && dtype_of(operand(value, 0)) == F16 &&
@@ -99,7 +99,7 @@ static Ref mixed(Builder *b, Ref binding, Ref value, const Options *options) {
 static Ref convert(Builder *b, Ref binding, Ref value, void *options) {
   Ctx *c = b->c;
   Ref result = mixed(b, binding, value, options), type = type_of(c, bound_var(binding));
-  if (result == binding->kid[BIND_VALUE]) return result;
+  if (result == bound_value(binding)) return result;
   if (binding->i == DATAFLOW_OUTPUT && fits(c, infer_here(b, result), type) == NO)
     result = restored(b, emit_atom(b, result), type);
   if (!is_atom(result) || result == value) return result;
@@ -115,8 +115,8 @@ static Ref convert_function(Mod *m, Ref name, Ref func, void *arg) {
   Map uses = {0}, in_products = {0};
   count_uses(c, func->kid[FUNC_BODY], &uses);
   EACH (binding, bindings_of(func))
-    if (binding->i != PLAIN && is_product(binding->kid[BIND_VALUE]))
-      count_uses(c, binding->kid[BIND_VALUE], &in_products);
+    if (binding->i != PLAIN && is_product(bound_value(binding)))
+      count_uses(c, bound_value(binding), &in_products);
   b.dataflow = true;
   EACH (param, func->kid[FUNC_PARAMS]) {
     if (!is_tensor(param) || dtype_of(param) != F32) continue;

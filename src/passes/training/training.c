@@ -5,7 +5,7 @@ void require_one_block(Ctx *c, Ref func, const char *pass) {
     if (binding->i != PLAIN) continue;
     c->pos = binding->pos;
     fail(c, "%s: the function must be one dataflow block, and '%s' is outside it", pass,
-         name_of(binding->kid[BIND_VAR]));
+         name_of(bound_var(binding)));
   }
 }
 

@@ -115,7 +115,7 @@ static Ref place_within(Ctx *c, Ref e, void *surroundings) {
   if (grid_axis(e) >= THREAD_X && runs_in_each_thread(c, s, e))
     e = with_i(c, with_kid(c, e, FOR_THREAD, NONE), SERIAL);
   Ref outer = s->path;
-  if (has_trait(e, STATEMENT)) s->path = list_insert(c, outer, outer->n, e);
+  if (has_trait(e, STATEMENT)) s->path = list_append(c, outer, e);
   if (e->kind == K_FOR && is_int(e->kid[FOR_MIN], 0) && !(e->kid[FOR_EXTENT]->flags & HAS_LOAD))
     assume_range(c, &s->facts, e->kid[FOR_VAR], e->kid[FOR_EXTENT]);
   for (int at = 0; e->kind == K_LIST && at < e->n; at++)

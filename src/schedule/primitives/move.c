@@ -76,7 +76,7 @@ static void restrict_axes(Ctx *c, const Block *b, Ref access, Box elements, Box 
 }
 
 static Facts facts_in_loop(Ctx *c, Ref kernel, const Site *target) {
-  return facts_within(c, kernel, list_insert(c, target->loops, target->loops->n, target->node));
+  return facts_within(c, kernel, list_append(c, target->loops, target->node));
 }
 
 static Ref insert_in_loop(Ctx *c, Ref kernel, Ref s, int at, Ref nest) {
@@ -110,7 +110,7 @@ Ref compute_at(Ctx *c, Ref kernel, Ref name, Ref var, bool keep_unit_loops) {
   Facts facts = facts_in_loop(c, kernel, &target);
   Box axes = whole_domain(c, b.block);
   // A shared buffer holds what all threads read, so that they can fill it together.
-  Ref readers = body, around = list_insert(c, target.loops, target.loops->n, target.node);
+  Ref readers = body, around = list_append(c, target.loops, target.node);
   for (int i = around->n - 1; i >= 0 && is_shared(b.buffer); i--)
     if (grid_axis(around->kid[i]) >= THREAD_X)
       readers = LIST(c, with_kid(c, around->kid[i], FOR_BODY, readers));

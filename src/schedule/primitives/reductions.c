@@ -100,7 +100,7 @@ static Ref partial_sums(Ctx *c, const Reduction *r, Ref block, Ref chosen, Ref p
   term = if_then_else(c, r->term_guard, term, identity);
   EACH (s, r->reduction_loops) {
     Ref iter = axis_for_loop(c, s, s == chosen ? SPATIAL : REDUCE);
-    iters = list_insert(c, iters, iters->n, iter);
+    iters = list_append(c, iters, iter);
     term = substitute_one(c, term, var_of(s), iter->kid[ITER_VAR]);
     if (s == chosen) at = list_insert(c, b->place->kid[LOAD_INDICES], axis, iter->kid[ITER_VAR]);
   }
@@ -139,11 +139,9 @@ Step rfactor(Ctx *c, Ref kernel, Ref var, int axis) {
   Ref turn = axis_for_loop(c, chosen, REDUCE), at = b->place->kid[LOAD_INDICES];
   Ref total = binary(c, b->combiner, b->place,
                      load(c, parts, list_insert(c, at, axis, turn->kid[ITER_VAR])));
-  Ref second = with_store(
-      c, with_axes(c, &r, b->block, list_insert(c, r.spatial_iters, r.spatial_iters->n, turn)),
-      store(c, b->buffer, at, b->init), store(c, b->buffer, at, total));
-  second =
-      copy_in_loops(c, list_insert(c, r.spatial_loops, r.spatial_loops->n, chosen), second, "");
+  Ref second = with_store(c, with_axes(c, &r, b->block, list_append(c, r.spatial_iters, turn)),
+                          store(c, b->buffer, at, b->init), store(c, b->buffer, at, total));
+  second = copy_in_loops(c, list_append(c, r.spatial_loops, chosen), second, "");
   kernel = allocate_before(c, kernel, b->site.bodies->kid[depth], parts, top);
   kernel = replace_statement(c, kernel, top, LIST(c, top, second));
   return (Step){replace_statement(c, kernel, b->block,

@@ -68,7 +68,7 @@ static void print_store(Printer *p, Ref s) {
   const Ref front =
       list_join(c, LIST(c, s->kid[STORE_BUFFER], s->kid[STORE_VALUE]), s->kid[STORE_INDICES]);
   print_text(p, "T.masked_store(");
-  print_each(p, list_insert(c, front, front->n, s->kid[STORE_MASK]), print_scalar);
+  print_each(p, list_append(c, front, s->kid[STORE_MASK]), print_scalar);
   print_text(p, ")");
 }
 

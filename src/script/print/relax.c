@@ -300,8 +300,7 @@ static bool type_is_evident(Printer *p, Ref call, Ref type) {
 }
 
 static void print_binding(Printer *p, Ref binding) {
-  const Ref var = binding->kid[BIND_VAR], value = binding->kid[BIND_VALUE],
-            type = type_of(p->c, var);
+  const Ref var = bound_var(binding), value = bound_value(binding), type = type_of(p->c, var);
   if (value->kind == K_FUNC) {
     print_text(p, "\n");
     print_function(p, NULL, variable_name(p, var), value);
@@ -331,7 +330,7 @@ static void print_bindings(Printer *p, Ref bindings) {
       p->indent++;
     }
     print_binding(p, binding);
-    if (binding->i == DATAFLOW_OUTPUT) PUSH(p->c, &outputs, binding->kid[BIND_VAR]);
+    if (binding->i == DATAFLOW_OUTPUT) PUSH(p->c, &outputs, bound_var(binding));
     if (flows && (binding_at + 1 == bindings->n || bindings->kid[binding_at + 1]->i == PLAIN)) {
       begin_line(p);
       print_wrapped(p, "R.output", list_of(p->c, &outputs), print_values);

@@ -130,10 +130,9 @@ static void print_load(Printer *p, Ref e) {
   }
   const Ref indices = e->kid[LOAD_INDICES];
   print_text(p, "T.masked_load(\"%s\", ", dtype_name(p->c, e->dtype));
-  print_each(p,
-             list_insert(p->c, list_insert(p->c, indices, indices->n, e->kid[LOAD_MASK]), 0,
-                         e->kid[LOAD_BUFFER]),
-             print_scalar);
+  print_each(
+      p, list_insert(p->c, list_append(p->c, indices, e->kid[LOAD_MASK]), 0, e->kid[LOAD_BUFFER]),
+      print_scalar);
   print_text(p, ")");
 }
 

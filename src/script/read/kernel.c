@@ -129,7 +129,7 @@ static Ref share_with_init(Reader *r, Block *block, Ref body) {
       add_statement(r, statement);
       continue;
     }
-    if (shared) views = list_insert(c, views, views->n, statement);
+    if (shared) views = list_append(c, views, statement);
     PUSH(c, &kept, statement);
   }
   if (views->n) block->init = clone_bound(c, list_join(c, views, block->init), &(Map){0});

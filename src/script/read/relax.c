@@ -148,7 +148,7 @@ static Val read_dataflow(Reader *r, const Syntax *statement) {
   fn->dataflow = false;
   for (int i = first; i < fn->body->n; i++) {
     Ref *binding = &fn->body->at[i];
-    const Ref var = (*binding)->kid[BIND_VAR];
+    const Ref var = bound_var(*binding);
     if (map_get(&fn->outputs, var))
       *binding = with_i(c, *binding, DATAFLOW_OUTPUT);
     else
@@ -186,14 +186,14 @@ static Arm read_arm(Reader *r, const Syntax *body) {
   Arm arm = {.name = r->last_name};
   Ref result = to_relax(r, look_up(r, arm.name));
   const Ref last = bindings.n ? bindings.at[bindings.n - 1] : NULL;
-  if (last && last->i == PLAIN && last->kid[BIND_VAR] == result &&
-      has_trait(last->kid[BIND_VALUE], VARIABLE)) {
-    result = last->kid[BIND_VALUE];
+  if (last && last->i == PLAIN && bound_var(last) == result &&
+      has_trait(bound_value(last), VARIABLE)) {
+    result = bound_value(last);
     bindings.n--;
   }
   const Syntax *line = body->kid[body->n - 1];
   if (line->kind == S_ASSIGN &&
-      (!last || last->kid[BIND_VAR] != result || !same(name_of(result), arm.name)))
+      (!last || bound_var(last) != result || !same(name_of(result), arm.name)))
     arm.type = read_annotation(r, line->kid[1]);
   set_scope(r, r->scope->outer);
   fn->body = outer;

@@ -304,7 +304,7 @@ Val call_tensor_expression(Reader *r, const Arguments *args) {
   Ref callee = map_get(&r->emitted, kernel);
   if (!callee)
     callee = map_put(c, &r->emitted, kernel, mod_add(r->mod, str_of(answer->kid[NAME]), kernel));
-  return computed(r, with_kid(c, made, CALL_ARGS, with_kid(c, made->kid[CALL_ARGS], 0, callee)));
+  return computed(r, with_operand(c, made, 0, callee));
 }
 
 static BUILTIN(dataflow) { return tagged(r, V_FRAME, NONE); }
