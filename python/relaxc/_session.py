@@ -101,7 +101,7 @@ class InferenceSession:
         self._positions = {arg.name: at for at, arg in enumerate(interface.outputs)}
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model's file travels only if it declares that further builds may be needed."""
+        """The model's file is pickled too only if it declares that further builds may be needed."""
         variants = copy.copy(self._variants)
         if variants and variants.first and not self._interface.initializers:
             variants.source = None

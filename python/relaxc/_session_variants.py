@@ -80,7 +80,7 @@ class Variant:
         return outputs if self._only_tensors else [_as_lists(output) for output in outputs]
 
 
-def _names_its_mend(error: Error) -> bool:
+def _asks_for_shapes(error: Error) -> bool:
     """Whether a build has failed only for want of shapes, in which case it names the option."""
     return bool(re.search(r"\w --(shape|dim)\b", str(error)))
 
@@ -96,7 +96,7 @@ class Variants:
         self._settings = settings
         self._is_quiet = is_quiet
         self._built: dict[tuple[str, ...], Variant | Error] = {}
-        self._met: dict[tuple[str, int], Sizes] = {}  # by an input's name and rank
+        self._sizes_seen: dict[tuple[str, int], Sizes] = {}  # by an input's name and rank
         self._lock = threading.Lock()
         self.first: Variant | None = None
 
@@ -104,7 +104,7 @@ class Variants:
         try:
             self.first = self._build({}, {})
         except Error as error:
-            if not (may_wait_for_feed and _names_its_mend(error)):
+            if not (may_wait_for_feed and _asks_for_shapes(error)):
                 raise
 
     def __getstate__(self) -> dict[str, Any]:
@@ -140,8 +140,10 @@ class Variants:
 
     def _widened(self, name: str, sizes: Sizes) -> Sizes:
         """Opens the dimensions that have had more than one size."""
-        met = self._met.get((name, len(sizes)), sizes)
-        return tuple(size if size == other else ANY for size, other in zip(sizes, met, strict=True))
+        seen = self._sizes_seen.get((name, len(sizes)), sizes)
+        return tuple(
+            size if size == other else ANY for size, other in zip(sizes, seen, strict=True)
+        )
 
     def for_feed(self, interface: Interface, feed: Feed) -> Variant:
         """The first build for an unknown shape has the feed's sizes. Those that then vary are left
@@ -166,7 +168,7 @@ class Variants:
                 variant = self._build(wide, dims)
             except Error:
                 return self._build(exact, dims)
-            self._met.update({(name, len(sizes)): sizes for name, sizes in wide.items()})
+            self._sizes_seen.update({(name, len(sizes)): sizes for name, sizes in wide.items()})
             return variant
 
 

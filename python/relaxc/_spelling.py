@@ -68,6 +68,22 @@ for _name, _symbol in dict(lt="<", le="<=", gt=">", ge=">=", eq="==", ne="!=").i
     _define_operator(_name, _symbol, reflected=False)
 
 
+def is_numpy_dtype(value: Any) -> bool:
+    return isinstance(value, np.dtype) or (
+        isinstance(value, type) and issubclass(value, np.generic)
+    )
+
+
+def numbered_into(values: list[Any]) -> Callable[[Any], str]:
+    """Gives a `name_array` for `spell` that appends to `values`, and names them `$0`, `$1`..."""
+
+    def name(value: Any) -> str:
+        values.append(value)
+        return f"${len(values) - 1}"
+
+    return name
+
+
 def spell(value: Any, name_array: Callable[[Any], str]) -> str:
     """Gives `value` as an expression, in which `name_array` names each array and node."""
 
@@ -84,7 +100,7 @@ def spell(value: Any, name_array: Callable[[Any], str]) -> str:
         return f'float("{value}")'
     if value is None or isinstance(value, bool | int | float | str):
         return repr(str(value) if isinstance(value, str) else value)
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+    if is_numpy_dtype(value):
         return repr(np.dtype(value).name)
     if isinstance(value, TypeVar):
         return f"TypeVar({value.__name__!r})"

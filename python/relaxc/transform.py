@@ -9,7 +9,7 @@ from . import _core
 from ._context import Context, option_words
 from ._module import Module
 from ._pass_context import PassContext, PassInfo
-from ._spelling import spell
+from ._spelling import numbered_into, spell
 
 
 class Pass:
@@ -71,11 +71,7 @@ def pipeline(**options: Any) -> Sequential:
 def _constructor(name: str, signature: str, summary: str) -> Callable[..., Pass]:
     def construct(*args: Any, **keywords: Any) -> Pass:
         arrays: list[Any] = []
-
-        def name_array(array: Any) -> str:
-            arrays.append(array)
-            return f"${len(arrays) - 1}"
-
+        name_array = numbered_into(arrays)
         spelled = [spell(value, name_array) for value in args]
         spelled += [f"{key}={spell(value, name_array)}" for key, value in keywords.items()]
         return Pass(f"{name}({', '.join(spelled)})", *arrays)

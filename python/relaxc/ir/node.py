@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._context import Context
-from .._spelling import Spelled, spell
+from .._spelling import Spelled, is_numpy_dtype, numbered_into, spell
 from .._values import _KEY_BY_NAME
 
 
@@ -42,12 +42,7 @@ def invoke(function: str, *arguments: Any) -> Any:
 
 def evaluate_spelled(value: Any) -> Any:
     values: list[Any] = []
-
-    def name(part: Any) -> str:
-        values.append(part)
-        return f"${len(values) - 1}"
-
-    return evaluate(spell(value, name), *values)
+    return evaluate(spell(value, numbered_into(values)), *values)
 
 
 def _adapt(value: Any) -> Any:
@@ -60,7 +55,7 @@ def _adapt(value: Any) -> Any:
         return value.value
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+    if is_numpy_dtype(value):
         return np.dtype(value).name
     if isinstance(value, Mapping):
         return dict(value)

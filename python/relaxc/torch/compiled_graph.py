@@ -102,7 +102,7 @@ class CompiledGraph:
         self._options = options
         self._lock = threading.Lock()
         self._build: _Build | None = None
-        self._instead: Run | None = None
+        self._fallback: Run | None = None
 
     def sharing_as_pytorch_does(self) -> Any:
         """Gives what runs the graph so that outputs share memory where they would in PyTorch."""
@@ -113,10 +113,10 @@ class CompiledGraph:
         built = self._build
         if built is None or not built.snapshot.is_of(built.weights_in(args)):
             with self._lock:
-                built = None if self._instead else self._refresh(args)
+                built = None if self._fallback else self._refresh(args)
         if built is None:
-            assert self._instead is not None
-            return self._instead(*args)
+            assert self._fallback is not None
+            return self._fallback(*args)
         return built(args)
 
     def _refresh(self, args: Sequence[Any]) -> _Build | None:
@@ -134,14 +134,14 @@ class CompiledGraph:
             self._build = _Build(self._graph_module, frozen, args, self._options)
         except UnsupportedOperators as error:
             warn_once(str(error))
-            self._instead = self._split(error.reasons)
+            self._fallback = self._split(error.reasons)
         except Unsupported as error:
             warn_once(f"a graph in which {error}")
-            self._instead = self._graph_module
+            self._fallback = self._graph_module
         return self._build
 
     def _split(self, left: Collection[Node]) -> Any:
-        # This reaches past its operand, into memory that our results do not have.
+        # as_strided reaches past its operand, into memory that our results do not have.
         if any("as_strided" in str(node.target) for node in left):
             return self._graph_module
 

@@ -1,4 +1,4 @@
-"""Shares a graph out between relaxc and PyTorch."""
+"""Divides a graph between relaxc and PyTorch."""
 
 import collections
 import operator

@@ -89,7 +89,7 @@ class Translator:
         pick: Callable[[list[Any]], Any] = Tuple,
         ranges: Mapping[Any, Any] | None = None,
     ) -> IRModule:
-        """`inputs` and `constants` share out the placeholders. `pick` makes the result of the
+        """Each placeholder is among `inputs` or `constants`. `pick` makes the result from the
         graph's outputs. The function checks that symbols lie in their `ranges`."""
         builder = self.block_builder
         params = self._declare(inputs)
