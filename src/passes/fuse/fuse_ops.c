@@ -30,7 +30,10 @@ static const KernelInfo *describe_kernel(Ctx *c, Fuser *f, Ref kernel) {
   const Arena mark = c->scratch;
   const Nests k = read_nests(c, kernel);
   Ref stated = attr(kernel, "op_pattern");
-  *info = (KernelInfo){pattern_of(c, &k), is_flat_copy(c, &k), k.nests.n > 1, .keeps_rows = true};
+  *info = (KernelInfo){.pattern = pattern_of(c, &k),
+                       .reshapes = is_flat_copy(c, &k),
+                       .joins = k.nests.n > 1,
+                       .keeps_rows = true};
   if (stated && is_int(stated, PATTERN_OPAQUE)) info->pattern = PATTERN_OPAQUE;
   for (int i = 0; i < k.nests.n && info->pattern != PATTERN_OPAQUE; i++) {
     const Nest *n = &k.nests.at[i];
@@ -102,7 +105,7 @@ static int users_group(const Grouping *g, int at) {
   return users->n && g->stretch[users->at[0]] == g->stretch[at] ? g->group[users->at[0]] : -1;
 }
 
-// With 1 for each symbol, since a batch is often a single item.
+// A tensor's size with 1 for each symbol, since a batch is often a single item.
 static double least_bytes(Ctx *c, Ref tensor) {
   Ref count = count_of(c, tensor), symbols = used_vars(c, count);
   if (count == NONE) return 0;
@@ -110,8 +113,10 @@ static double least_bytes(Ctx *c, Ref tensor) {
   return (double)estimate(c, simplify_dim(c, count)) * dtype_bytes(dtype_of(tensor));
 }
 
-// Whether a product of few terms, and so cheap to repeat at the edges of slices, writes more than a
-// cache holds for a depthwise layer; or whether such a layer does that for a product.
+// Whether the group from `seed` to `last` should join its one reader, so that they go through the
+// rows together. Of the two, one must be a depthwise layer and the other a plain product, and more
+// than a cache holds must pass between them. The writer must have few terms, because its work is
+// repeated at the edges of slices.
 static bool streams_into(const Grouping *g, Fuser *f, int seed, int last) {
   const Positions *users = &g->flow.users[last];
   const KernelInfo *writer = info_at(g, f, seed),

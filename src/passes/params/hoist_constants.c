@@ -35,7 +35,7 @@ typedef struct {
   Map fields;  // twin -> its position in the result, plus 1
   Ref all;     // the variable that holds the result, in the function being rewritten
   Map tried;   // twin -> its value as a constant, or NONE
-  bool stuck;
+  bool needs_whole_old_result;  // run-time code reads more than items of it, so it cannot change
 } Hoister;
 
 static Ref to_twins(Ctx *c, Ref e, void *arg) {
@@ -115,7 +115,9 @@ static void consider(Hoister *s, Ref binding, bool certain) {
   if (value->kind == K_CALL && value->kid[CALL_CALLEE] == s->old) {
     ahead = (Ahead){.twin = s->old_result, .is_old_result = true};
   } else if (whole && whole->is_old_result) {
-    ahead = (Ahead){emit_item(&s->b, s->old_result, (int)value->i), bytes, 0, true, false, false};
+    ahead = (Ahead){.twin = emit_item(&s->b, s->old_result, (int)value->i),
+                    .source_bytes = bytes,
+                    .stored = true};
   } else {
     const bool computes = op_of(value) || value->kind == K_ITEM;
     if (var->kind != K_VAR || (!computes && !is_atom(value))) return;
@@ -154,7 +156,7 @@ static void find_needs(Hoister *s, Ref e) {
       Ref binding = e->kid[SEQ_BINDINGS]->kid[at];
       const Ahead *ahead = map_get(&s->ahead, bound_var(binding));
       if (ahead && !map_get(&s->needed, bound_var(binding))) continue;
-      if (ahead && ahead->is_old_result) s->stuck = true;
+      if (ahead && ahead->is_old_result) s->needs_whole_old_result = true;
       if (ahead && ahead->stored)
         map_put(c, &s->wanted, ahead->twin, NONE);
       else
@@ -203,7 +205,7 @@ static void continue_function(Hoister *s, Ref name) {
 // Moves each binding that this run adds to just after the last one that it reads. A weight then
 // goes all the way from the file to its panels before the next is begun, and only one weight's
 // intermediates need memory. Right if the earlier bindings write to nothing.
-static Ref following_inputs(Hoister *s, Ref seq) {
+static Ref moved_up_to_inputs(Hoister *s, Ref seq) {
   Ctx *c = s->m->c;
   const Flow flow = flow_of(c, seq, NULL);
   Refs *after = NEW(c, Refs, flow.n), sorted = {0};
@@ -241,7 +243,7 @@ static Ref install_function(Hoister *s, const Refs *users) {
                                     func->kid[FUNC_BODY], func->kid[FUNC_RESULT]})
                 : with_attr(c, func, RUN_ONCE, boolean(c, true));
   func = remove_unused(s->m, &s->written, func);
-  Ref body = s->old ? following_inputs(s, func->kid[FUNC_BODY]) : func->kid[FUNC_BODY];
+  Ref body = s->old ? moved_up_to_inputs(s, func->kid[FUNC_BODY]) : func->kid[FUNC_BODY];
   func = with_kid(c, func, FUNC_BODY, mark_outputs(c, body, false));
   if (!s->old) return mod_add(s->m, "prepare_weights", func);
   mod_set(s->m, s->old, func);
@@ -273,7 +275,7 @@ static Ref run(Ctx *c, Ref module, Ref args) {
     EACH (binding, find_all(c, func, K_BIND)) consider(&s, binding, map_get(&certain, binding));
     find_needs(&s, func);
   }
-  if (s.stuck || (!s.old && !s.wanted.n)) return module;
+  if (s.needs_whole_old_result || (!s.old && !s.wanted.n)) return module;
   Ref callee = install_function(&s, &users);
   for (int i = 0; i < users.n; i++)
     mod_set(m, users.at[i], rewrite_user(&s, mod_get(m, users.at[i]), callee));

@@ -25,7 +25,8 @@ static Ref use_name(Ctx *c, Ref e, void *known) {
   return name ? name->kid[0] : e;
 }
 
-// Sizes that are computed apart from a tensor then agree with its dimensions.
+// With the symbols of name_dims() put in, a size that the graph computes by itself agrees with the
+// same size in a tensor's dimensions.
 Ref with_names(Importer *im, Ref e) {
   return e->flags & HAS_VAR ? rewrite(im->c, e, use_name, &im->known) : e;
 }
