@@ -293,6 +293,7 @@ def test_wrong_calls_are_refused(model, call, message):
         ),
         ({"architectures": ["LlamaForSequenceClassification"]}, "SequenceClassification"),
         ({"quantization_config": {"bits": 4}}, "quantized already"),
+        ({"model_type": None}, "'model_type' is missing"),
         ({"hidden_size": None}, "'hidden_size' is missing"),
         ({"vocab_size": "260"}, "'vocab_size' must be a positive integer"),
         ({"num_key_value_heads": 3}, "cannot share"),
@@ -343,6 +344,28 @@ def test_shards_must_be_there_and_in_the_folder(tmp_path):
     edit(tmp_path / "model.safetensors.index.json", weight_map={"w": "../other.safetensors"})
     with pytest.raises(relaxc.Error, match="in its own folder"):
         relaxc.llm.load(tmp_path)
+    edit(tmp_path / "model.safetensors.index.json", weight_map={})
+    with pytest.raises(relaxc.Error, match="lists no weights"):
+        relaxc.llm.load(tmp_path)
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_clone_without_its_large_files_says_so(tmp_path, shards):
+    for path in write_model(tmp_path, shards=shards).glob("*.safetensors"):
+        path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    with pytest.raises(relaxc.Error, match="git lfs pull"):
+        relaxc.llm.load(tmp_path)
+
+
+def test_a_folder_may_be_given_from_home(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    assert _build.Checkpoint(f"~/{folder.name}").folder == folder
+
+
+def test_a_missing_package_names_the_extra(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    with pytest.raises(relaxc.Error, match=r"needs tokenizers; .*pip install '.\[llm\]'"):
+        Tokenizer(_build.Checkpoint(folder))
 
 
 def test_a_name_goes_to_the_hub(folder, model, monkeypatch):

@@ -65,7 +65,7 @@ class Config:
 
 
 def _family(fields: Fields) -> str:
-    family, classes = fields.get("model_type", str, None), fields.get("architectures", list, [])
+    family, classes = fields.get("model_type", str), fields.get("architectures", list, [])
     is_causal = all(str(name).endswith("ForCausalLM") for name in classes)
     if family not in FAMILIES or not is_causal or fields.values.get("use_bidirectional_attention"):
         name = f"'{family}'" + "".join(f" ({each})" for each in classes)

@@ -1,5 +1,6 @@
 """A model's folder, on disk or on the Hugging Face hub."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -12,6 +13,7 @@ from .._core import Error
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+_LFS_POINTER = b"version https://git-lfs"
 _TEXT_FILES = ["*config.json", "tokenizer.json", "special_tokens_map.json", "chat_template.jinja"]
 
 
@@ -19,7 +21,7 @@ def optional_package(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise Error(f"this needs {name}; install relaxc with its extra, as .[llm]") from error
+        raise Error(f"this needs {name}; install relaxc with `pip install '.[llm]'`") from error
 
 
 def download(name: str, patterns: list[str]) -> Path:
@@ -31,11 +33,19 @@ def download(name: str, patterns: list[str]) -> Path:
         raise Error(f"'{name}' is no folder, and the hub does not give it: {reason}") from error
 
 
+def _fetched(path: Path) -> Path:
+    """A clone made without Git LFS has a few lines of text in place of each large file."""
+    with contextlib.suppress(OSError), path.open("rb") as file:  # its reader reports those
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise Error(f"'{path}' is only a Git LFS pointer; run `git lfs pull` in its folder")
+    return path
+
+
 class Checkpoint:
     """Weights are downloaded only when they are asked for, so a refusal comes before that."""
 
     def __init__(self, source: FilePath) -> None:
-        self.folder = Path(source)
+        self.folder = Path(os.path.expanduser(source))
         self._hub_name: str | None = None
         if self.folder.is_dir():
             return
@@ -63,7 +73,7 @@ class Checkpoint:
         if self._hub_name:
             self.folder = download(self._hub_name, ["model*.safetensors", INDEX])
         if (self.folder / WEIGHTS).exists():
-            return [self.folder / WEIGHTS]
+            return [_fetched(self.folder / WEIGHTS)]
         if not (self.folder / INDEX).exists():
             raise Error(f"'{self.folder}' has no {WEIGHTS} or {INDEX}; no other format is read")
         files = self.json(INDEX).get("weight_map")
@@ -72,7 +82,9 @@ class Checkpoint:
         ):
             raise Error(f"'{self.folder / INDEX}' must map weights to files in its own folder")
         paths = [self.folder / name for name in sorted(set(files.values()))]
+        if not paths:
+            raise Error(f"'{self.folder / INDEX}' lists no weights")
         for path in paths:
             if not path.is_file():
                 raise Error(f"'{path}' is missing, and {INDEX} lists it")
-        return paths
+        return [_fetched(path) for path in paths]
