@@ -16,7 +16,7 @@ import relaxc
 import relaxc.llm
 from relaxc.llm import _build, _decoder, chat
 from relaxc.llm._sampling import Sampler
-from relaxc.llm._text import Tokenizer, until_any
+from relaxc.llm._text import Tokenizer, checked_messages, until_any
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +149,9 @@ def test_generate_follows_forward_and_stops(model):
     assert model.statistics.prompt_tokens == 1  # the cache held the rest
     assert list(model.generate(TEXT, 6, stop=wanted[3])) == wanted[: wanted.index(wanted[3])]
     assert list(model.generate(TEXT, 6, stop=None, top_p=None, temperature=None)) == wanted
+    assert list(model.generate(TEXT, 10**30, stop=np.array(wanted[:1]))) == []
     assert list(model.generate(TEXT, 0)) == []
+    assert model.statistics == relaxc.llm.Statistics()
     model.stop_tokens = [wanted[0]]
     assert list(model.generate(TEXT, 6)) == []
 
@@ -205,6 +207,15 @@ def test_chat_applies_the_template_and_reads_each_turn_once(model):
     turns = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
     list(model.chat(turns, 1))
     assert model.statistics.prompt_tokens == len("Hi.u:Hi.a:")
+
+
+def test_messages_may_be_an_iterator_or_have_parts_or_calls(model):
+    wanted = list(model.chat("Hi", 9))
+    assert list(model.chat(iter([{"role": "user", "content": "Hi"}]), 9)) == wanted
+    parts = [{"type": "text", "text": text} for text in "Hi"]
+    assert list(model.chat([{"role": "user", "content": parts}], 9)) == wanted
+    calls = [{"role": "assistant", "tool_calls": []}, {"role": "tool", "content": [1, 2]}]
+    assert checked_messages(calls) == calls
 
 
 def test_a_template_may_mark_what_is_trained_on(copy):
@@ -275,6 +286,19 @@ def test_a_full_context_changes_nothing(folder):
         (lambda m: m.generate("a\udc80"), "not valid Unicode"),
         (lambda m: m.chat(["Hi"]), "messages are a list of"),
         (lambda m: m.chat({"role": "user", "content": "Hi"}), "messages are a list of"),
+        (lambda m: m.chat([]), "messages are a list of"),
+        (lambda m: m.chat(None), "messages are a list of"),
+        (lambda m: m.chat([{"role": "user", "text": "Hi"}]), "has no content"),
+        (lambda m: m.chat([{"role": "user", "content": None}]), "has no content"),
+        (lambda m: m.chat([{"role": "user", "content": [{"type": "image"}]}]), "only be text"),
+        (lambda m: m.forward([[1], [2, 3]]), "one row of integers"),
+        (lambda m: m.reset(None), "cannot keep None"),
+        (lambda m: m.generate([1], temperature="1"), "temperature must be a number"),
+        (lambda m: m.generate([1], top_p="1"), "top_p must be a number"),
+        (lambda m: m.generate([1], max_new_tokens=1), "no keyword 'max_new_tokens'; .*max_tokens"),
+        (lambda m: m.generate("a", stop=b","), "takes strings and token ids"),
+        (lambda m: m.generate("a", stop=[1.5]), "takes strings and token ids"),
+        (lambda m: m.generate("a", stop=[[1, 2]]), "takes strings and token ids"),
         (lambda m: m.generate([1], stop="x"), "needs a prompt of text"),
         (lambda m: [m.reset() for _ in m.generate(TEXT, 3)], "another text"),
     ],

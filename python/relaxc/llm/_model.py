@@ -2,10 +2,11 @@
 
 import functools
 import itertools
+import operator
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from .._values import Shape
 from ._config import Config
 from ._files import Checkpoint
 from ._sampling import Sampler, check_count
-from ._text import Message, Tokenizer, stop_tokens, until_any
+from ._text import Message, Tokenizer, checked_messages, stop_tokens, until_any
 
 Array = np.ndarray[Any, Any]
 Stop = str | int | Iterable[str | int]
@@ -35,6 +36,16 @@ class Statistics:
     prompt_seconds: float = 0.0
     new_tokens: int = 0
     new_seconds: float = 0.0  # for all but the first, which comes with the prompt
+
+
+def _split_stops(stop: Any) -> tuple[list[str], list[int]]:
+    stops = [] if stop is None else [stop] if isinstance(stop, str | bytes) else stop
+    try:
+        stops = list(stops) if isinstance(stops, Iterable) else [stops]
+        ids = [operator.index(each) for each in stops if not isinstance(each, str)]
+    except TypeError:
+        raise Error(f"`stop` takes strings and token ids, not {stop!r:.60}") from None
+    return [each for each in stops if isinstance(each, str)], ids
 
 
 class LanguageModel:
@@ -63,8 +74,8 @@ class LanguageModel:
 
     def reset(self, keep: int = 0) -> None:
         """Forgets the text, but for its first `keep` tokens."""
-        if not 0 <= keep <= self.position:
-            raise Error(f"the model holds {self.position} tokens, so it cannot keep {keep}")
+        if not isinstance(keep, SupportsIndex) or not 0 <= keep <= self.position:
+            raise Error(f"the model holds {self.position} tokens, so it cannot keep {keep!r}")
         del self._tokens[keep:]
         self._edits += 1
 
@@ -101,7 +112,10 @@ class LanguageModel:
             raise Error(f"there is no memory for a context of {length} tokens") from None
 
     def _checked(self, ids: Any, position: int) -> list[int]:
-        array = np.asarray(ids)
+        try:
+            array = np.asarray(ids)
+        except ValueError:
+            raise Error(f"token ids are one row of integers, not {ids!r:.60}") from None
         if not array.size:
             raise Error("the model needs at least one token")
         if array.dtype.kind not in "iu" or array.shape[:-1] not in ((), (1,)):
@@ -146,13 +160,7 @@ class LanguageModel:
 
         `variables` go to the model's chat template.
         """
-        if isinstance(messages, str):
-            messages = [{"role": "user", "content": messages}]
-        # A template would take a missing field as empty, and the model would answer nothing asked.
-        for each in messages:
-            if not isinstance(each, Mapping) or "role" not in each or len(each) < 2:
-                raise Error(f'messages are a list of {{"role": ..., "content": ...}}: {each!r:.60}')
-        text = self.tokenizer.render(messages, variables or {})
+        text = self.tokenizer.render(checked_messages(messages), variables or {})
         ids = self.tokenizer.encode(text, add_special_tokens=False)
         return self._answer(ids, max_tokens, [], **how)
 
@@ -161,25 +169,30 @@ class LanguageModel:
         ids: Any,
         max_tokens: int | None,
         text_after: list[int] | None,
+        /,
         *,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
         seed: int | None = None,
         stop: Stop | None = None,
+        **unknown: Any,
     ) -> Iterator[Any]:
         """Checks everything before the first token is asked for."""
+        if unknown:
+            known = "max_tokens, temperature, top_k, top_p, seed and stop"
+            raise Error(f"there is no keyword '{min(unknown)}'; there are {known}")
         check_count("max_tokens", max_tokens)
-        stop = () if stop is None else stop
-        stops = [stop] if isinstance(stop, str | int | np.integer) else list(stop)
-        strings = [each for each in stops if isinstance(each, str)]
+        strings, stop_ids = _split_stops(stop)
         if "" in strings or (strings and text_after is None):
             raise Error("a string in `stop` must not be empty, and needs a prompt of text")
-        ends = {*self.stop_tokens, *(int(each) for each in stops if not isinstance(each, str))}
+        ends = {*self.stop_tokens, *stop_ids}
         sampler = Sampler(temperature or 0, top_k, 1 if top_p is None else top_p, seed)
         if text_after is not None:
             ends.update(self.tokenizer.end_tokens(strings))
-        tokens = itertools.islice(self._sample(self._checked(ids, 0), sampler, ends), max_tokens)
+        most = None if max_tokens is None or max_tokens > self.context else max_tokens
+        tokens = itertools.islice(self._sample(self._checked(ids, 0), sampler, ends), most)
+        self.statistics = Statistics()
         if text_after is None:
             return tokens
         return until_any(self.tokenizer.stream(tokens, text_after), strings)

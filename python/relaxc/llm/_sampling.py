@@ -1,7 +1,7 @@
 """Choosing the next token."""
 
 import math
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -13,17 +13,21 @@ def check_count(name: str, value: Any) -> None:
         raise Error(f"{name} must be an integer of 0 or more, not {value!r}")
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, SupportsFloat)
+
+
 class Sampler:
     """Applies the temperature, then top-k, then top-p, in the order that transformers does."""
 
     def __init__(
         self, temperature: float, top_k: int | None, top_p: float, seed: int | None
     ) -> None:
-        if not 0 <= temperature < math.inf:
-            raise Error(f"the temperature must be 0 or more, not {temperature}")
+        if not _is_number(temperature) or not 0 <= temperature < math.inf:
+            raise Error(f"the temperature must be a number of 0 or more, not {temperature!r}")
         check_count("top_k", top_k)
-        if not 0 < top_p <= 1:
-            raise Error(f"top_p must be above 0 and at most 1, not {top_p}")
+        if not _is_number(top_p) or not 0 < top_p <= 1:
+            raise Error(f"top_p must be a number above 0 and at most 1, not {top_p!r}")
         check_count("the seed", seed)
         self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
         self._random = np.random.default_rng(seed) if temperature else None

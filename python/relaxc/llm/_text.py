@@ -11,6 +11,7 @@ from .._core import Error
 from ._files import Checkpoint, optional_package
 
 Message = Mapping[str, Any]
+_MESSAGES = 'messages are a list of {"role": ..., "content": ...}'
 _UNFINISHED = "\N{REPLACEMENT CHARACTER}"
 # transformers' tags for the parts that a model is trained on. They add nothing to the text.
 _TRAINING_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
@@ -24,6 +25,38 @@ def stop_tokens(checkpoint: Checkpoint) -> list[int]:
         if any(type(token) is not int for token in tokens):
             raise Error(f"{checkpoint.folder / name}: 'eos_token_id' must hold integers")
     return sorted(set(tokens))
+
+
+def checked_messages(messages: Any) -> list[Message]:
+    """A template takes a missing field as empty, and the model would answer nothing asked."""
+    if isinstance(messages, str):
+        return [{"role": "user", "content": messages}]
+    is_list = isinstance(messages, Iterable) and not isinstance(messages, Mapping)
+    listed = list(messages) if is_list else []
+    if not listed:
+        raise Error(f"{_MESSAGES}, not {messages!r:.60}")
+    return [_checked_message(each) for each in listed]
+
+
+def _checked_message(message: Any) -> Message:
+    if not isinstance(message, Mapping) or "role" not in message:
+        raise Error(f"{_MESSAGES}, and one is {message!r:.60}")
+    content = message.get("content")
+    if content is None and "tool_calls" not in message and "function_call" not in message:
+        raise Error(f"{_MESSAGES}, and one has no content: {message!r:.60}")
+    # Most templates take only a string, and would print a list of parts as Python does, or drop it.
+    if isinstance(content, list) and content and all(map(_is_text_part, content)):
+        return {**message, "content": "".join(part["text"] for part in content)}
+    if isinstance(content, list) and message["role"] == "user":
+        for part in content:
+            if not isinstance(part, Mapping) or part.get("type") != "text":
+                raise Error(f"the parts of a message can only be text, not {part!r:.60}")
+    return message
+
+
+def _is_text_part(part: Any) -> bool:
+    text = part.get("text") if isinstance(part, Mapping) else None
+    return isinstance(text, str) and part == {"type": "text", "text": text}
 
 
 def _refuse(message: str) -> NoReturn:
