@@ -188,6 +188,20 @@ def test_text_comes_in_whole_characters(model):
     assert pieces == ["a", "é", "🌊", "b", "\N{REPLACEMENT CHARACTER}"]
 
 
+def test_characters_stay_whole_after_a_prompt_of_byte_tokens(copy):
+    """As in Llama 2, Mistral, Gemma and Phi-3, which spell rare characters in bytes."""
+    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    edit(
+        copy / "tokenizer.json",
+        pre_tokenizer=None,
+        decoder={"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]},
+        model={"type": "BPE", "vocab": vocabulary, "merges": [], "byte_fallback": True},
+    )
+    tokenizer = Tokenizer(_build.Checkpoint(copy))
+    for prompt in ("你好吗", "🌊🌊é", "🌊🌊🌊a", ""):
+        assert list(tokenizer.stream("世界".encode(), list(prompt.encode()))) == ["世", "界"]
+
+
 def test_a_stop_string_may_span_pieces():
     assert list(until_any(iter(["ab", "c<", "/x", "y<", "/e", "nd> z"]), ["</end>"])) == [
         "ab",

@@ -99,7 +99,10 @@ class Tokenizer:
 
     def stream(self, ids: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """Gives text once its characters are whole. A token's spaces depend on those before it."""
-        shown, waiting = list(after[-8:]), []
+        # With a token for each byte, a tail that starts inside a character spoils those after it.
+        tails = [list(after[-length:]) for length in range(8, 12)]
+        shown = next((t for t in tails if not self.decode(t).startswith(_UNFINISHED)), tails[0])
+        waiting: list[int] = []
         for token in ids:
             waiting.append(token)
             piece = self.decode(shown + waiting)[len(self.decode(shown)) :]
