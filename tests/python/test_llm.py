@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import sys
 
@@ -263,6 +264,67 @@ def test_the_command_answers_each_line(folder, model, monkeypatch, capsys):
     assert err.count("wrote 5 at") == 2 and "context of 60 tokens is full" in err
     assert chat.main([str(folder / "absent")]) == 1
     assert "is not a folder" in capsys.readouterr().err
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("stdin", "flags", "status", "out"),
+    [
+        (Terminal, [], 0, "> a\n> a\n> "),
+        (io.StringIO, [], 130, "a\n"),
+        (Terminal, ["-pHi"], 130, "a\n"),
+    ],
+)
+def test_ctrl_c_stops_an_answer_or_a_script(folder, monkeypatch, capsys, stdin, flags, status, out):
+    def interrupted(*args, **how):
+        yield "a"
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(relaxc.llm.LanguageModel, "chat", interrupted)
+    monkeypatch.setattr(sys, "stdin", stdin("Hi\nHi\n"))
+    assert chat.main([str(folder), "--quantize=none", *flags]) == status
+    assert capsys.readouterr().out == out
+
+
+def test_the_command_takes_any_input_and_output(folder, monkeypatch, capsys):
+    command = [str(folder), "--quantize=none", "--max-tokens=1"]
+    monkeypatch.setattr(sys, "stdin", None)
+    assert chat.main(command) == 0
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"caf\xe9\n"), "utf-8"))
+    assert chat.main(command) == 1
+    assert "not valid Unicode" in capsys.readouterr().err
+    monkeypatch.setattr(sys, "stdin", Terminal("caf\udce9\nHi\n"))
+    assert chat.main(command) == 0
+    err = capsys.readouterr().err
+    assert "not valid Unicode" in err and "[read" in err
+    monkeypatch.setattr(relaxc.llm.LanguageModel, "chat", lambda *args, **how: iter(["café"]))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert chat.main([*command, "-pHi"]) == 0
+    assert sys.stdout.buffer.getvalue() == b"caf?\n"
+
+
+@pytest.mark.parametrize("is_pipe", [True, False])
+def test_output_that_cannot_be_written_ends_the_command(folder, monkeypatch, capsys, is_pipe):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, open("/dev/full", "w") as full:  # closing flushes, as exit does
+        monkeypatch.setattr(sys, "stdout", pipe if is_pipe else full)
+        assert chat.main([str(folder), "--quantize=none", "--max-tokens=1", "-pHi"]) == 1
+    assert ("error" in capsys.readouterr().err) != is_pipe
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--top-p=2", "top_p"), ("--max-tokens=-1", "max_tokens"), ("-pHi", "no chat template")],
+)
+def test_the_command_refuses_before_it_builds(copy, monkeypatch, capsys, flag, message):
+    monkeypatch.setattr(_build, "_load", None)
+    assert chat.main([str(write_tokenizer(copy, None)), flag]) == 1
+    assert message in capsys.readouterr().err
 
 
 # ---- Refusals ----

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import operator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from .._model import Model, Settings
 from ._config import Config, read_config
 from ._files import Checkpoint
 from ._model import LanguageModel
-from ._text import stop_tokens
+from ._text import Message, Tokenizer, stop_tokens
 from ._weights import Weights
 
 DEFAULT_CONTEXT = 4096
@@ -74,7 +75,30 @@ def load(
     `context` is the most tokens that it holds. `options` are `relaxc.build`'s.
     """
     _check_precision(quantize)
+    return _load(Checkpoint(model), quantize, threads, context, **options)
+
+
+def load_for_chat(
+    model: FilePath, opening: Sequence[Message], quantize: str | None, **how: Any
+) -> LanguageModel:
+    """Refuses a model that cannot answer `opening` before it fetches and builds the weights."""
     checkpoint = Checkpoint(model)
+    _read_config(checkpoint)
+    tokenizer = Tokenizer(checkpoint)
+    tokenizer.encode(tokenizer.render(opening, {}))
+    loaded = _load(checkpoint, quantize, **how)
+    loaded.tokenizer = tokenizer
+    return loaded
+
+
+def _load(
+    checkpoint: Checkpoint,
+    quantize: str | None,
+    /,
+    threads: int | None,
+    context: int | None,
+    **options: Any,
+) -> LanguageModel:
     config = _read_config(checkpoint)
     length, files = _context(config, context), checkpoint.weight_files()
     name, weights = _cache_name(config, files), Weights(files)

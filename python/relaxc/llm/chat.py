@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import io
+import os
 import sys
 import threading
 import time
@@ -9,7 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._core import Error
-from . import ContextFull, LanguageModel, export, load
+from ._build import export, load_for_chat
+from ._model import ContextFull, LanguageModel
+from ._sampling import Sampler, check_count
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -70,14 +74,20 @@ def _speeds(model: LanguageModel) -> str:
     return f"[{read}, wrote {seen.new_tokens} at {speed:.1f} tokens/s]"
 
 
+def _is_interactive(args: Any) -> bool:
+    return args.prompt is None and sys.stdin is not None and sys.stdin.isatty()
+
+
 def _answer(model: LanguageModel, messages: list[dict[str, str]], args: Any) -> str:
     how = {name: getattr(args, name) for name in ("temperature", "top_k", "top_p", "seed")}
     answer, text = model.chat(messages, args.max_tokens, **how), ""
     try:
-        with contextlib.suppress(KeyboardInterrupt):
-            for piece in answer:
-                print(piece, end="", flush=True)
-                text += piece
+        for piece in answer:
+            print(piece, end="", flush=True)
+            text += piece
+    except KeyboardInterrupt:
+        if not _is_interactive(args):
+            raise
     finally:
         print(flush=True)
     if model.statistics.prompt_seconds:
@@ -86,14 +96,27 @@ def _answer(model: LanguageModel, messages: list[dict[str, str]], args: Any) -> 
 
 
 def _questions() -> Iterator[str]:
-    with contextlib.suppress(EOFError, KeyboardInterrupt):
+    if sys.stdin is None:
+        return
+    with contextlib.suppress(EOFError):
         while (line := input("> " if sys.stdin.isatty() else "").strip()) != "/exit":
             if line:
                 yield line
 
 
-def _converse(model: LanguageModel, args: Any) -> None:
+def _report(error: object) -> None:
+    _note(f"relaxc-chat: error: {str(error).removeprefix('error: ')}")
+
+
+def _converse(args: Any, quantize: str | None) -> None:
+    # A build takes a while, so whatever can be refused without it is refused first.
+    check_count("max_tokens", args.max_tokens)
+    Sampler(args.temperature, args.top_k, args.top_p, args.seed)
     opening = [{"role": "system", "content": args.system}] if args.system else []
+    first = [*opening, {"role": "user", "content": args.prompt or "Hello"}]
+    how = {name: getattr(args, name) for name in ("threads", "context", "target")}
+    with _progress(f"Loading {args.model}; the first time, it is built for this machine"):
+        model = load_for_chat(args.model, first, quantize, **how)
     if args.prompt is not None:
         _answer(model, [*opening, {"role": "user", "content": args.prompt}], args)
         return
@@ -107,23 +130,36 @@ def _converse(model: LanguageModel, args: Any) -> None:
             messages = [*asked, {"role": "assistant", "content": _answer(model, asked, args)}]
         except ContextFull:
             _note(f"The context of {model.context} tokens is full. Type /reset, or use --context.")
+        except Error as error:
+            if not _is_interactive(args):
+                raise
+            _report(error)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     quantize = None if args.quantize == "none" else args.quantize
+    # Bytes that are not text reach the tokenizer, which names them.
+    for stream, errors in ((sys.stdin, "surrogateescape"), (sys.stdout, "replace")):
+        if isinstance(stream, io.TextIOWrapper):
+            with contextlib.suppress(io.UnsupportedOperation):  # if a caller has read from it
+                stream.reconfigure(errors=errors)
     try:
-        if args.export:
+        if args.export is not None:
             with _progress(f"Building {args.export}"):
                 export(args.model, args.export, quantize, target=args.target)
-            return 0
-        with _progress(f"Loading {args.model}; the first time, it is built for this machine"):
-            model = load(
-                args.model, quantize, threads=args.threads, context=args.context, target=args.target
-            )
-        _converse(model, args)
+        else:
+            _converse(args, quantize)
     except Error as error:
-        _note(f"relaxc-chat: error: {str(error).removeprefix('error: ')}")
+        _report(error)
+        return 1
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has had enough
+            _report(error)
+        try:
+            print(end="", flush=True)
+        except OSError:  # Python would try again as it leaves, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130
