@@ -5,6 +5,7 @@
 //   ./generate_tokens 20 504 3575 282 4649 314      (how many, then "The capital of France is")
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "llm.h"
 
@@ -14,6 +15,24 @@ static int64_t likeliest(const rx_tensor *logits) {
   for (int64_t i = 1; i < logits->shape[1]; i++)
     if (scores[i] > scores[best]) best = i;
   return best;
+}
+
+// The metadata is keys and values in turn. "stop_tokens" lists the ids that end an answer.
+static int is_stop(int64_t id) {
+  for (const char *const *entry = rx_built_llm.metadata; *entry; entry += 2) {
+    if (strcmp(entry[0], "stop_tokens") != 0) continue;
+    char *end;
+    for (const char *at = entry[1]; *at; at = end)
+      if (strtoll(at, &end, 10) == id) return 1;
+  }
+  return 0;
+}
+
+// Gives -1 for anything but a number from 0 to INT32_MAX.
+static int64_t number(const char *text) {
+  char *end;
+  const long long value = strtoll(text, &end, 10);
+  return end == text || *end || value < 0 || value > INT32_MAX ? -1 : value;
 }
 
 // main(ids [1, count], position, caches) gives (logits [1, vocabulary], caches). The caches are
@@ -29,14 +48,17 @@ static rx_status generate(rx_instance *model, int64_t *ids, int64_t count, int64
     if (rx_call(model, LLM_MAIN, inputs, 3, &output) != RX_OK) return RX_ERROR;
     ids[0] = likeliest(&results[0].as.tensor);
     rx_release(&results[0]);
+    if (is_stop(ids[0])) break;
     printf("%lld\n", (long long)ids[0]);
   }
   return RX_OK;
 }
 
 int main(int argc, char **argv) {
-  const int64_t count = argc - 2, wanted = count > 0 ? strtoll(argv[1], NULL, 10) : 0;
-  if (wanted < 1) return fputs("usage: generate_tokens HOW_MANY ID...\n", stderr), 2;
+  const int64_t count = argc - 2, wanted = count > 0 ? number(argv[1]) : 0;
+  int is_usable = wanted > 0;
+  for (int i = 2; i < argc; i++) is_usable &= number(argv[i]) >= 0;
+  if (!is_usable) return fputs("usage: generate_tokens HOW_MANY ID...\n", stderr), 2;
   char error[256];
   rx_instance *model = rx_create(&rx_built_llm, NULL, error, sizeof error);
   if (!model) return fprintf(stderr, "%s\n", error), 1;
@@ -53,7 +75,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < ports->count; i++)
       caches[i] = rx_tensor_value(memory + i * shape[2] * position_bytes, port->dtype.code,
                                   port->dtype.bits, 4, shape);
-    for (int i = 0; i < count; i++) ids[i] = strtoll(argv[i + 2], NULL, 10);
+    for (int i = 0; i < count; i++) ids[i] = number(argv[i + 2]);
     const rx_value all = {.kind = RX_VALUE_TUPLE, .as.tuple = {caches, ports->count}};
     if (generate(model, ids, count, wanted, all) != RX_OK) problem = rx_error(model);
   }

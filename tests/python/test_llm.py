@@ -120,6 +120,18 @@ def test_a_quantized_model_runs_from_c_as_in_python(tmp_path):
     run("cc", *STRICT, *build_flags(), f"-I{tmp_path}", source, tmp_path / "llm.so", "-o", program)
     assert run(program, 12, *TEXT).split() == list(map(str, model.generate(TEXT, 12)))
     run(program, 1, 260, status=1)
+    for wrong in ([2, "hello"], [2, -1], ["2x", 1], [2**63 - 1, 1]):
+        run(program, *wrong, status=2)
+
+
+def test_an_exported_model_stops_where_its_tokenizer_would(copy, model):
+    answer = list(model.generate(TEXT, 6))
+    edit(copy / "config.json", eos_token_id=259)
+    edit(copy / "tokenizer.json", added_tokens=[{"id": answer[3], "content": "</s>"}])
+    relaxc.llm.export(copy, copy / "llm.so")
+    program, source = copy / "generate", ROOT / "examples" / "generate_tokens.c"
+    run("cc", *STRICT, *build_flags(), f"-I{copy}", source, copy / "llm.so", "-o", program)
+    assert run(program, 6, *TEXT).split() == list(map(str, answer[: answer.index(answer[3])]))
 
 
 @pytest.mark.full

@@ -14,7 +14,7 @@ from .._model import Model, Settings
 from ._config import Config, read_config
 from ._files import Checkpoint
 from ._model import LanguageModel
-from ._text import Message, Tokenizer, stop_tokens
+from ._text import Message, Tokenizer, stop_tokens, tokenizer_end
 from ._weights import Weights
 
 DEFAULT_CONTEXT = 4096
@@ -118,6 +118,7 @@ def export(model: FilePath, path: FilePath, quantize: str | None = None, **optio
     _check_precision(quantize)
     checkpoint = Checkpoint(model)
     config, weights = _read_config(checkpoint), Weights(checkpoint.weight_files())
-    metadata = {"stop_tokens": " ".join(map(str, stop_tokens(checkpoint)))}
+    ends = sorted({*stop_tokens(checkpoint), *tokenizer_end(checkpoint)})
+    metadata = {"stop_tokens": " ".join(map(str, ends))}
     module = _trace(config, weights, quantize).with_attr("metadata", metadata)
     module.export(path, **_options(weights, quantize, options))

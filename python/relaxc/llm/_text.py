@@ -27,6 +27,25 @@ def stop_tokens(checkpoint: Checkpoint) -> list[int]:
     return sorted(set(tokens))
 
 
+def _text_settings(checkpoint: Checkpoint) -> dict[str, Any]:
+    names = "special_tokens_map.json", "tokenizer_config.json"
+    return {key: each for name in names for key, each in checkpoint.json(name).items()}
+
+
+def _token_text(token: Any) -> Any:
+    return token.get("content") if isinstance(token, dict) else token
+
+
+def tokenizer_end(checkpoint: Checkpoint) -> list[int]:
+    """The id of `eos_token`, which a model tuned for chat often names only here."""
+    text = _token_text(_text_settings(checkpoint).get("eos_token"))
+    added = checkpoint.json("tokenizer.json").get("added_tokens") if text else None
+    tokens = [each for each in added if isinstance(each, dict)] if isinstance(added, list) else []
+    return [
+        each["id"] for each in tokens if _token_text(each) == text and type(each.get("id")) is int
+    ]
+
+
 def checked_messages(messages: Any) -> list[Message]:
     """A template takes a missing field as empty, and the model would answer nothing asked."""
     if isinstance(messages, str):
@@ -114,16 +133,12 @@ class Tokenizer:
 
     @functools.cached_property
     def _settings(self) -> dict[str, Any]:
-        names = "special_tokens_map.json", "tokenizer_config.json"
-        return {key: each for name in names for key, each in self._checkpoint.json(name).items()}
+        return _text_settings(self._checkpoint)
 
     @functools.cached_property
     def special_tokens(self) -> dict[str, str]:
         """Such as "eos_token"."""
-        texts = {
-            key: each.get("content") if isinstance(each, dict) else each
-            for key, each in self._settings.items()
-        }
+        texts = {key: _token_text(each) for key, each in self._settings.items()}
         return {k: text for k, text in texts.items() if k.endswith("_token") and type(text) is str}
 
     def end_tokens(self, stops: Sequence[str]) -> list[int]:
