@@ -77,6 +77,14 @@ def test_mistral_may_have_windows_in_only_some_layers(tmp_path):
     assert [layer.window for layer in layers] == [None, 5]
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+def test_the_fields_of_an_unused_window_may_hold_anything(copy, family):
+    edit(copy / "config.json", model_type=family, sliding_window=0, max_window_layers=None)
+    assert [each.window for each in _build._read_config(_build.Checkpoint(copy)).layers] == [
+        None
+    ] * 2
+
+
 def test_a_long_prompt_is_read_in_chunks(model):
     ids = (TEXT * 8)[:301]
     whole = model.forward(np.array([ids]))

@@ -83,9 +83,9 @@ def _layer_kinds(fields: Fields, family: str) -> list[str]:
     if count > _MOST_LAYERS:
         raise fields.error(f"num_hidden_layers is {count}, which is more than {_MOST_LAYERS}")
     if family.startswith("qwen"):
-        first = fields.get("max_window_layers", int)
         used = fields.get("use_sliding_window", bool, False)
-        slides = [used and at >= first for at in range(count)]
+        first = fields.get("max_window_layers", int) if used else count
+        slides = [at >= first for at in range(count)]
     elif family in ("gemma2", "gemma3_text"):
         period = 2 if family == "gemma2" else fields.size("sliding_window_pattern", 6)
         slides = [(at + 1) % period != 0 for at in range(count)]
@@ -142,8 +142,8 @@ def read_config(path: str, values: dict[str, Any]) -> Config:
     if heads % kv_heads:
         raise Error(f"{path}: {heads} attention heads cannot share {kv_heads} key heads equally")
     head_size = fields.size("head_dim", max(width // heads, 1))
-    positions, window = fields.size("max_position_embeddings"), fields.size("sliding_window", None)
-    kinds = _layer_kinds(fields, family)
+    positions, kinds = fields.size("max_position_embeddings"), _layer_kinds(fields, family)
+    window = fields.size("sliding_window", None) if _SLIDING in kinds else None
     layers = {
         kind: Layer(
             window if kind == _SLIDING else None,
