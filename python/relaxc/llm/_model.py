@@ -39,7 +39,7 @@ class Statistics:
 
 
 def _split_stops(stop: Any) -> tuple[list[str], list[int]]:
-    stops = [] if stop is None else [stop] if isinstance(stop, str | bytes) else stop
+    stops: Any = [] if stop is None else [stop] if isinstance(stop, str | bytes) else stop
     try:
         stops = list(stops) if isinstance(stops, Iterable) else [stops]
         ids = [operator.index(each) for each in stops if not isinstance(each, str)]
