@@ -11,10 +11,12 @@ from typing import Any
 from . import _session_errors as errors
 from ._context import FilePath
 from ._core import Error
-from ._model import Settings, interpret
+from ._model import Model, Settings, interpret
 from ._module import Module
 from ._providers import CPU, CUDA, ProviderOptions, Providers, choose_target, or_on_the_cpu
 from ._session_interface import Interface, ModelMetadata, NodeArg
+from ._session_options import ExecutionMode as ExecutionMode  # pickles of version 1 look here
+from ._session_options import GraphOptimizationLevel as GraphOptimizationLevel
 from ._session_options import RunOptions, SessionOptions
 from ._session_source import LOG, Source
 from ._session_trace import Trace
@@ -22,6 +24,7 @@ from ._session_values import IOBinding, OrtValue
 from ._session_variants import Feed, Variant, Variants, shape_of
 
 ERRORS_ONLY = 3  # ONNX Runtime's severity
+PICKLE_VERSION = 2
 
 
 def _by_name(sizes: Mapping[str, Any] | str | None) -> dict[str, Any]:
@@ -105,16 +108,27 @@ class InferenceSession:
         variants = copy.copy(self._variants)
         if variants and variants.first and not self._interface.initializers:
             variants.source = None
-        return {**vars(self), "_variants": variants}
+        return {**vars(self), "_variants": variants, "version": PICKLE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any] | tuple[Model, SessionOptions]) -> None:
+        if isinstance(state, tuple):  # version 1
+            self._adopt_model(*state)
+        elif state.pop("version") > PICKLE_VERSION:
+            raise Error("this session was pickled by a later version of relaxc")
+        else:
+            vars(self).update(state)
+
+    def _adopt_model(self, model: Model, options: SessionOptions) -> None:
+        """Serves one model, and never builds."""
+        self._options = options
+        self._trace = self._model_path = None
+        self._adopt(Interface.of_model(model), Variant(model), None, model.target)
 
     @classmethod
     def _interpreting(cls, module: Module) -> "InferenceSession":
-        """A session that runs in the reference interpreter, and so never builds."""
-        model = interpret(module, seed=_seed)
+        """A session that runs in the reference interpreter."""
         session = cls.__new__(cls)
-        session._options = SessionOptions()
-        session._trace = session._model_path = None
-        session._adopt(Interface.of_model(model), Variant(model), None, model.target)
+        session._adopt_model(interpret(module, seed=_seed), SessionOptions())
         return session
 
     # Running.

@@ -419,7 +419,7 @@ def test_misused_strings_are_refused(node, message):
 
 
 def test_the_stored_description_of_strings_and_maps_is_still_understood():
-    model = relaxc.build(relaxc.load(Path(__file__).parents[1] / "stored/v1/edge.py"))
+    model = relaxc.build(relaxc.load(Path(__file__).parents[1] / "stored/v2/edge.py"))
     call = with_edge(lambda _, args: model["main"](*args), model.metadata, "xp", ["same", "maps"])
     same, maps = call(0, (words("d"), np.float32([[0.25, 0.75]])))
     assert (same.tolist(), maps) == (["c", "d"], [{"no": 0.25, "yes": 0.75}])
