@@ -102,6 +102,9 @@ typedef struct {
 void put(Ctx *c, Text *text, const char *fmt, ...) PRINTF(3);
 void put_va(Ctx *c, Text *text, const char *fmt, va_list args);
 void put_bytes(Ctx *c, Text *text, const void *bytes, size_t size);
+void put_utf8(Ctx *c, Text *text, uint32_t point);
+bool is_surrogate_pair(uint32_t high, uint32_t low);  // two units of UTF-16 that are one code point
+uint32_t join_surrogates(uint32_t high, uint32_t low);
 const char *text_of(const Text *text);
 const char *format(Ctx *c, const char *fmt, ...) PRINTF(2);
 char *copy_kept(Ctx *c, const void *bytes, size_t size);  // with a NUL after the bytes

@@ -44,15 +44,14 @@ static uint32_t read_hex(Reader *r) {
   return (uint32_t)strtoul(format(r->c, "%.4s", r->at - 4), NULL, 16);
 }
 
-static void read_code_point(Reader *r, Text *text) {
-  uint32_t point = read_hex(r);
-  if (point >> 10 == 0x36 && starts_with(r->at, "\\u")) {
-    r->at += 2;
-    point = 0x10000 + ((point & 1023) << 10) + (read_hex(r) & 1023);
-  }
-  const int extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  put(r->c, text, "%c", (extra ? 0xFF80 >> extra & 0xFF : 0) | point >> (6 * extra));
-  for (int i = extra - 1; i >= 0; i--) put(r->c, text, "%c", 0x80 | (point >> (6 * i) & 63));
+static uint32_t read_code_point(Reader *r) {
+  const uint32_t first = read_hex(r);
+  if (!starts_with(r->at, "\\u")) return first;
+  Reader ahead = {r->c, r->path, r->at + 2};
+  const uint32_t second = read_hex(&ahead);
+  if (!is_surrogate_pair(first, second)) return first;
+  *r = ahead;
+  return join_surrogates(first, second);
 }
 
 static const char *read_string(Reader *r) {
@@ -65,7 +64,7 @@ static const char *read_string(Reader *r) {
     if (!*r->at) damaged(r, "its header ends within a string");
     const char *byte = r->at++, *letter = escaped ? strchr(letters, *byte) : NULL;
     if (escaped && *byte == 'u')
-      read_code_point(r, &text);
+      put_utf8(r->c, &text, read_code_point(r));
     else
       put_bytes(r->c, &text, letter ? &meanings[letter - letters] : byte, 1);
   }

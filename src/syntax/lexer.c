@@ -80,22 +80,6 @@ int utf8_length(const char *text, size_t size) {
   return point >= least[length] && point <= 0x10FFFF && point >> 11 != 0x1B ? length : 0;
 }
 
-static void put_utf8(Ctx *c, Text *text, uint32_t point) {
-  static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
-  const int extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  unsigned char bytes[4] = {leads[extra] | point >> 6 * extra};
-  for (int i = 1; i <= extra; i++) bytes[i] = 0x80 | (point >> 6 * (extra - i) & 0x3F);
-  put_bytes(c, text, bytes, extra + 1);
-}
-
-static bool is_surrogate_pair(uint32_t high, uint32_t low) {
-  return high >> 10 == 0x36 && low >> 10 == 0x37;
-}
-
-static uint32_t join_surrogates(uint32_t high, uint32_t low) {
-  return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
-}
-
 static const Source *from_utf16(Ctx *c, const Source *source) {
   const bool big = starts_with(source->text, "\xFE\xFF");
   if (!big && !starts_with(source->text, "\xFF\xFE")) return source;

@@ -35,6 +35,7 @@ static inline DType element_of(DType t) { return t ? with_lanes(t, 1) : VOID; }
 static inline bool is_bool(DType t) { return dtype_code(t) == RX_BOOL; }
 static inline bool is_signed(DType t) { return t && dtype_code(t) == RX_INT; }
 static inline bool is_integer(DType t) { return is_signed(t) || dtype_code(t) == RX_UINT; }
+static inline bool is_byte(DType t) { return t == U8 || t == I8; }
 static inline bool is_float(DType t) { return rt_is_float(dtype_code(t)); }
 // Floats below 32 bits are a storage format: arithmetic on them is done in float32.
 static inline bool is_narrow_float(DType t) { return is_float(t) && dtype_bits(t) < 32; }

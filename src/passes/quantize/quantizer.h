@@ -43,7 +43,6 @@ bool is_within(Quantizer *z, Ref x, double low, double high);
 bool read_number(Quantizer *z, Ref x, double *value);  // whether it folds to a single number
 // Whether the scale is one constant by which multiplying and dividing keep 16-bit codes apart.
 bool read_plain_scale(Quantizer *z, const Quantized *q, double *scale);
-static inline bool is_byte(DType t) { return t == U8 || t == I8; }
 static inline bool is_single(Ctx *c, Ref x) { return is_int(product(c, dims_of(x)), 1); }
 double least_code(Ctx *c, DType dtype);
 double greatest_code(Ctx *c, DType dtype);

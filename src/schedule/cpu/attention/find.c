@@ -133,8 +133,8 @@ static bool sort_axes(Scheduler *s, Attention *a) {
   Ctx *c = s->c;
   // With every formula as its term, a nest has the heads that share keys split off as an axis.
   Nest *n = &a->result;
-  n->vars = list_insert(c, n->vars, n->vars->n, a->depth);
-  n->extents = list_insert(c, n->extents, n->extents->n, a->n_depth);
+  n->vars = list_append(c, n->vars, a->depth);
+  n->extents = list_append(c, n->extents, a->n_depth);
   n->term = LIST(c, a->query, a->keys, a->values, a->score);
   split_divided_axes(c, n);
   if (n->vars->n != n->n_spatial + 2) return false;

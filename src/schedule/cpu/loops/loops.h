@@ -30,8 +30,6 @@ typedef struct {
   Ref copies;  // the nest's parts for each point that one step computes
 } LoopPlan;
 
-static inline bool is_byte_code(DType t) { return t == U8 || t == I8; }
-
 // Makes a flat nest whose contiguous axis is four bytes store words instead, through a view that
 // it appends. Gives whether it did.
 bool join_bytes(Scheduler *s, Refs *out, Nest *n);

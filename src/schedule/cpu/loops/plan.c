@@ -173,7 +173,7 @@ static bool is_plain_transpose(Ctx *c, const LoopPlan *p) {
   if (stride && stride->kind == K_INT && stride->i > 0 && stride->i <= MAX_TINY && is_int(guard, 1))
     return false;
   // Bytes are so slow to gather that blocks pay even if they are masked.
-  const bool bytes = is_byte_code(source->dtype);
+  const bool bytes = is_byte(source->dtype);
   return p->inner && (extent->kind != K_INT || extent->i >= p->lanes / (bytes ? 4 : 1)) &&
          source->kind == K_LOAD &&
          (bytes || (source->dtype == F32 && !mentions(c, guard, p->inner))) && !p->unrolled.n &&

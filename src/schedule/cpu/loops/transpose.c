@@ -14,7 +14,7 @@ bool join_bytes(Scheduler *s, Refs *out, Nest *n) {
   Ctx *c = s->c;
   const int axis = contiguous_axis(c, n), bytes = dtype_bytes(I32);
   if (n->combiner || axis < 0 || n->n_spatial < 2 || !is_int(n->extents->kid[axis], bytes) ||
-      !is_byte_code(n->value->dtype) || !is_int(n->where, 1) || updates_in_place(c, n))
+      !is_byte(n->value->dtype) || !is_int(n->where, 1) || updates_in_place(c, n))
     return false;
   Ref var = n->vars->kid[axis], size = i64(c, bytes), word = NULL;
   Ref at = divide_exactly(c, simplify(c, &s->facts, sub(c, n->at->kid[0], var)), size);
