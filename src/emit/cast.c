@@ -73,6 +73,8 @@ static const char *c_stepped_cast(Writer *w, Ref e) {
     return format(c, "RT_SHORTS_x%d(%s, \"vpmov%cxbw\", %s)", lanes, type_for(w, e),
                   is_signed(from) ? 's' : 'z', c_expr(w, x));
   if (!has_fast_width(to)) return NULL;
+  if (from == words && element_of(to) == F64)
+    return format(c, "RT_DOUBLES(%s, %s)", type_for(w, e), c_expr(w, x));
   if (is_fast_vector(from) && element_of(to) == F16)
     return format(c, "rt_as_halves_x%d(%s)", lanes, c_expr(w, x));
   if (is_fast_vector(from) && element_of(to) == I64) return c_longs(w, e);

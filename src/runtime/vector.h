@@ -16,6 +16,13 @@
 #define RT_SHUFFLE(I, a, b, ...) __builtin_shuffle(a, b, (I){__VA_ARGS__})
 #endif
 
+// Words as doubles. At -O0, gcc 12 fails on sixteen of them unless they come from a register.
+#define RT_DOUBLES(Doubles, words)          \
+  ({                                        \
+    register __auto_type held = (words);    \
+    __builtin_convertvector(held, Doubles); \
+  })
+
 #define RT_VECTOR_TYPES(n)                                                          \
   typedef float rt_f32x##n __attribute__((vector_size(4 * (n))));                   \
   typedef int32_t rt_i32x##n __attribute__((vector_size(4 * (n))));                 \
@@ -165,8 +172,8 @@ RT_PORTABLE_MEMORY(16)
   RT_INLINE I rt_div_words_x##n(I a, I b) {                                                      \
     typedef double wide __attribute__((vector_size(8 * (n))));                                   \
     const I plain = (b != 0) & (b != -1);                                                        \
-    const wide by = __builtin_convertvector((b & plain) | (~plain & 1), wide);                   \
-    const I whole = __builtin_convertvector(__builtin_convertvector(a, wide) / by, I);           \
+    const wide by = RT_DOUBLES(wide, (b & plain) | (~plain & 1));                                \
+    const I whole = __builtin_convertvector(RT_DOUBLES(wide, a) / by, I);                        \
     return (whole & plain) | (-a & (b == -1));                                                   \
   }                                                                                              \
   /* Adding 2^23 leaves no room for a fraction. */                                               \

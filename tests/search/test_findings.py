@@ -1,5 +1,7 @@
 """The smallest input of each kind of fault that the search has found."""
 
+import os
+
 import numpy as np
 import pytest
 from onnx_support import assert_agrees, ints, normal, parse_model
@@ -154,3 +156,14 @@ def test_a_dimension_that_divides_by_a_symbol_builds():
     )
     main = relaxc.build(relaxc.parse(source))["main"]
     assert main(np.ones((6, 2), "float32"), np.ones((3, 2), "float32")).tolist() == [[0.5] * 2] * 3
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it needs a compiler for AVX-512")
+def test_a_division_of_words_builds_without_optimisation(tmp_path):
+    module = relaxc.parse("""
+@R.function
+def main(a: R.Tensor((64,), "int32"), b: R.Tensor((64,), "int32")):
+    return R.divide(a, b)
+""")
+    module.export(tmp_path / "m.so", target="x86-64-v4", cflags="-O0")
+    assert (tmp_path / "m.so").exists()
