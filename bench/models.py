@@ -28,6 +28,8 @@ FOLDER = Path(__file__).parent / "models"
 class Model:
     write: Callable[[Path, Inputs], None]  # given the file to write and the example inputs
     inputs: Callable[..., Inputs]  # text models take sizes, such as `batch` and `length`
+    # Replaces inputs that must come from the model itself, given a session of it.
+    prime: Callable[[Any, Inputs], Inputs] = lambda _, inputs: inputs
 
 
 # ---- Example inputs
@@ -67,6 +69,16 @@ def smollm2_step(length: int = 128, past: int = 0) -> Inputs:
     }
     mask = np.ones((1, past + length), np.int64)
     return {"input_ids": token_ids(1, length), "attention_mask": mask, **cache}
+
+
+def with_own_cache(session: Any, inputs: Inputs) -> Inputs:
+    """On a cache of noise, a decoder amplifies rounding until no two engines agree."""
+    past = inputs["attention_mask"].shape[1] - inputs["input_ids"].shape[1]
+    if not past:
+        return inputs
+    names = [name for name in inputs if name.startswith("past_key_values")]
+    presents = [name.replace("past_key_values", "present") for name in names]
+    return inputs | dict(zip(names, session.run(presents, smollm2_step(past)), strict=True))
 
 
 def whisper_step(batch: int = 1, length: int = 16) -> Inputs:
@@ -422,7 +434,7 @@ MODELS: dict[str, Model] = {
         for name in ("resnet50", "mobilenetv2")
         for ending, how in CALIBRATED.items()
     },
-    "smollm2_4bit": Model(smollm2_4bit, smollm2_step),
+    "smollm2_4bit": Model(smollm2_4bit, smollm2_step, with_own_cache),
 }
 
 

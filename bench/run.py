@@ -120,6 +120,7 @@ def measure(case: str, options: argparse.Namespace) -> Result:
     path = models.fetch(name, options.folder)
     examples = models.MODELS[name].inputs(*map(int, sizes))
     checker = reference(path)
+    examples = models.MODELS[name].prime(checker, examples)
     inputs = {i.name: examples[i.name] for i in checker.get_inputs()}
     wanted = checker.run(None, inputs)
     del checker
