@@ -179,6 +179,17 @@ static void count_bytes(Ctx *c, const char *cache, int64_t added) {
 
 // ---- Entries. ----
 
+// A piece at a time, so that gigabytes of weights are never in memory at once.
+static void digest_file(Ctx *c, Digest *digest, const char *path) {
+  enum { PIECE = 8 << 20 };
+  Mapping rest = map_file_briefly(c, path);
+  for (; rest.size > PIECE; rest.data += PIECE, rest.size -= PIECE) {
+    digest_bytes(digest, rest.data, PIECE);
+    os_forget_pages(rest.data, PIECE);
+  }
+  digest_bytes(digest, rest.data, rest.size);
+}
+
 // A digest of an entry's files, as a line of text. With `by_time`, a large file counts by its size
 // and time, and is not read.
 static const char *seal_of(Ctx *c, const char *folder, bool by_time) {
@@ -193,8 +204,7 @@ static const char *seal_of(Ctx *c, const char *folder, bool by_time) {
       digest_bytes(&digest, &file->info.size, sizeof file->info.size);
       digest_bytes(&digest, &file->info.modified, sizeof file->info.modified);
     } else {
-      const Mapping contents = map_file_briefly(c, file->path);
-      digest_bytes(&digest, contents.data, contents.size);
+      digest_file(c, &digest, file->path);
     }
     for (int word = 0; word < COUNT(sum.word); word++) sum.word[word] += digest.word[word];
   }

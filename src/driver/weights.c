@@ -81,19 +81,22 @@ Preparation plan_preparation(Build *b) {
 }
 
 typedef struct {
-  Ctx *c;
+  Build *b;
+  Preparation plan;
+  const rx_model *compiled;  // NULL if the plan is interpreted
   const Mapping *image;
-} Progress;
+} Preparing;
 
 // Neither what has been read nor what has been written needs to stay in memory.
-static void after_kernel(void *progress, int32_t kernel, int64_t start, int64_t end, double flops) {
-  const Progress *p = progress;
+static void after_kernel(void *preparing, int32_t kernel, int64_t start, int64_t end,
+                         double flops) {
+  const Preparing *p = preparing;
   (void)kernel, (void)start, (void)end, (void)flops;
-  forget_mapped_pages(p->c);
+  forget_mapped_pages(p->b->c);
   os_forget_pages(p->image->data, p->image->size);
 }
 
-static rx_instance *compile_preparation(Build *b, Ref module, Progress *progress) {
+static const rx_model *compile_preparation(Build *b, Ref module) {
   Ctx *c = b->c;
   const Program program = emit_program(c, module, find_target(c, "native"));
   c->pos = 0;
@@ -102,9 +105,7 @@ static rx_instance *compile_preparation(Build *b, Ref module, Progress *progress
   Output *image = begin_output(c, format(c, "%s/%s", b->work, descriptor.weights_file));
   write_image(c, image, &program, descriptor.identity);
   commit_output(c, image);
-  const rx_options options = {
-      .size = sizeof options, .on_kernel = after_kernel, .kernel_user = progress};
-  return instantiate(c, build_for_host(b, &program, descriptor, ""), &options);
+  return build_for_host(b, &program, descriptor, "");
 }
 
 static rx_value tensor_at(Ctx *c, Ref type, const void *data) {
@@ -143,26 +144,33 @@ static const Mapping *map_image(Build *b, const Output *out) {
   return image;
 }
 
-void write_weights(Build *b, Output *out) {
-  Ctx *c = b->c;
-  const Preparation p = plan_preparation(b);
-  write_image(c, out, &b->program, b->descriptor.identity);
-  if (!p.preparers.n) return;
-  say(c, RX_LOG_PROGRESS, "preparing weights");
-  Progress progress = {.c = c};
-  rx_instance *instance =
-      p.bytes > MOST_INTERPRETED ? compile_preparation(b, p.module, &progress) : NULL;
-  progress.image = map_image(b, out);
-  const char *weights = progress.image->data + RT_WEIGHTS_HEADER_BYTES;
-  for (int i = 0; i < p.preparers.n; i++) {
-    const Preparer *preparer = &p.preparers.at[i];
+static void run_preparers(Ctx *c, void *preparing) {
+  const Preparing *p = preparing;
+  const rx_options options = {
+      .size = sizeof options, .on_kernel = after_kernel, .kernel_user = preparing};
+  rx_instance *instance = p->compiled ? instantiate(c, p->compiled, &options) : NULL;
+  const char *weights = p->image->data + RT_WEIGHTS_HEADER_BYTES;
+  for (int i = 0; i < p->plan.preparers.n; i++) {
+    const Preparer *preparer = &p->plan.preparers.at[i];
     const int n = preparer->constants->n;
-    rx_value *inputs = NEW(c, rx_value, n), output = destinations(b, preparer, weights);
+    rx_value *inputs = NEW(c, rx_value, n), output = destinations(p->b, preparer, weights);
     EACH (value, preparer->constants)
       inputs[value_at] = tensor_at(c, value->kid[CONST_TYPE], value->bytes->data);
     if (!instance)
-      interpret(c, p.module, str_of(preparer->name), NULL, NULL, inputs, n, &output);
+      interpret(c, p->plan.module, str_of(preparer->name), NULL, NULL, inputs, n, &output);
     else if (rx_call(instance, i, inputs, n, &output) != RX_OK)
       fail(c, "cannot prepare the weights: %s", rx_error(instance));
   }
+}
+
+void write_weights(Build *b, Output *out) {
+  Ctx *c = b->c;
+  Preparing p = {.b = b, .plan = plan_preparation(b)};
+  write_image(c, out, &b->program, b->descriptor.identity);
+  if (!p.plan.preparers.n) return;
+  say(c, RX_LOG_PROGRESS, "preparing weights");
+  if (p.plan.bytes > MOST_INTERPRETED) p.compiled = compile_preparation(b, p.plan.module);
+  p.image = map_image(b, out);
+  // This frees the instance's workspace now, and not at the end of the build.
+  if (!protect(c, run_preparers, &p)) fail_again(c);
 }

@@ -155,7 +155,7 @@ relaxc.llm.load(sys.argv[1], "int4")
 print((peak() - before) * 1024)
 """
     # The built weights are 28% of it.
-    assert int(run(sys.executable, "-c", script, tmp_path)) < 0.6 * checkpoint.stat().st_size
+    assert int(run(sys.executable, "-c", script, tmp_path)) < 0.4 * checkpoint.stat().st_size
 
 
 # ---- Generating ----
