@@ -90,6 +90,7 @@ const char *c_intrinsic(Writer *w, Ref e) {
       [I_THREADS] = {"rt_thread_count(t, ", "", ")"},
       [I_DISTANCE] = {"(0 - (uint64_t)(uintptr_t)", " + (uint64_t)(uintptr_t)", ")"},
       [I_PREFETCH] = {"__builtin_prefetch(", "", ", 0, 2)"},
+      [I_PREFETCH_NEAR] = {"__builtin_prefetch(", "", ", 0, 3)"},
   };
   Ctx *c = w->c;
   const IntrinsicInfo *info = &intrinsic_info[e->i];
@@ -99,7 +100,7 @@ const char *c_intrinsic(Writer *w, Ref e) {
   if (e->i == I_LIKELY || e->i == I_PADDING) return c_expr(w, e->kid[0]);
   if (e->i == I_REINTERPRET) return c_reinterpret(w, e);
   if (info->folds) return c_lane_reduction(w, e);
-  if (info->class == EFFECT && e->i != I_PREFETCH) fail(c, "T.%s cannot be compiled", info->name);
+  if (info->class == EFFECT && !forms[e->i][0]) fail(c, "T.%s cannot be compiled", info->name);
   if (dtype_lanes(t) > 1 && !(info->flags & BITWISE)) return c_vector_intrinsic(w, e);
   if (e->i == I_BIT_NOT && is_bool(t)) return c_expr(w, negate(c, e->kid[0]));
   const char *const *form = forms[e->i], *code = NULL;

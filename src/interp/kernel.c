@@ -361,7 +361,7 @@ static Word call_host_from_kernel(Frame *f, Ref call) {
 Word run_effect(const Expr *e, Frame *f, int lane) {
   (void)lane;
   Ref call = e->node;
-  if (call->i == I_PREFETCH) return (Word){0};
+  if (call->i == I_PREFETCH || call->i == I_PREFETCH_NEAR) return (Word){0};
   const bool packed = call->i == I_CALL_PACKED && call->n && call->kid[0]->kind == K_STR;
   if (call->i != I_CALL && !packed)
     fail(f->m->c, "the interpreter cannot run %s", show(f->m->c, call));

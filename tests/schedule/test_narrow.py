@@ -73,6 +73,14 @@ def test_block_products(target, terms, columns, size, bits, compute, has_zeros):
         assert row_errors(main(x), expected).max() < 1e-5
 
 
+@pytest.mark.parametrize(("rows", "is_near"), [(1, True), (2, True), (6, False), (48, False)])
+def test_only_low_tiles_fetch_weights_into_the_first_cache(rows, is_near):
+    body, codes = 'R.relaxc.block_matmul(x, w, s, compute="int8")', np.ones((320, 128), "uint8")
+    script = lower(graph(body, x=(rows, 320), w=codes, s=random(10, 128))).script()
+    assert ("prefetch_near" in script) == is_near
+    assert ("prefetch_address" in script) != is_near
+
+
 @pytest.mark.parametrize("compute", ["float32", "int8"])
 def test_scheduled_block_products_mean_the_same_to_the_interpreter(cli, tmp_path, compute):
     codes = np.random.default_rng(0).integers(0, 16, (320, 16), "uint8")

@@ -79,6 +79,10 @@ Ref prefetch(Ctx *c, Ref buffer, Ref position) {
   return NODE(c, K_EVAL, 0, INTRIN(c, I_PREFETCH, address(c, buffer, LIST(c, position))));
 }
 
+Ref prefetch_near(Ctx *c, Ref buffer, Ref position) {
+  return NODE(c, K_EVAL, 0, INTRIN(c, I_PREFETCH_NEAR, address(c, buffer, LIST(c, position))));
+}
+
 Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value) {
   Ctx *c = s->c;
   Ref buffer = new_buffer(c, name, value->dtype, INTS(c, 1), "local"),

@@ -78,6 +78,8 @@ Ref emit_coordinates(Scheduler *s, Refs *out, Ref extents, Ref position);
 Ref new_local(Scheduler *s, Refs *out, const char *name, Ref value);  // a mutable; gives its load
 Ref assign(Ctx *c, Ref place, Ref value);                             // `place` is a load
 Ref prefetch(Ctx *c, Ref buffer, Ref position);
+// Into the first-level cache, for what is read very soon and may displace what is there.
+Ref prefetch_near(Ctx *c, Ref buffer, Ref position);
 bool may_exceed(Ctx *c, Ref access, int64_t bytes);  // whether the buffer of a load may be larger
 // Where part `index` starts when `total` is cut into `parts` that differ by at most one.
 Ref part_start(Scheduler *s, Ref total, Ref parts, Ref index);

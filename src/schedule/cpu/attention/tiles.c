@@ -15,7 +15,7 @@ static void prefetch_row(const AttentionTask *t, Refs *out, Ref e, Ref var, Ref 
   for (int64_t at = 0; at < extent->i; at += CACHE_LINE / dtype_bytes(access->dtype)) {
     Ref position = substitute_all(c, load_position(c, access), LIST(c, t->a.key, var),
                                   LIST(c, key, i64(c, at)));
-    PUSH(c, out, prefetch(c, access->kid[LOAD_BUFFER], simplify(c, &t->s->facts, position)));
+    PUSH(c, out, prefetch_near(c, access->kid[LOAD_BUFFER], simplify(c, &t->s->facts, position)));
   }
 }
 

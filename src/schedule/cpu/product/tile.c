@@ -135,7 +135,7 @@ static void emit_depth(const Tile *t, Refs *out) {
                                     i64(c, bytes)),
                                 i64(c, i * each)))
             : EXPR(c, "first + turn * step + share", first, turn, step, share);
-    PUSH(c, &body, prefetch(c, t->ahead, ahead));
+    PUSH(c, &body, (fetches_in_streams(f) ? prefetch_near : prefetch)(c, t->ahead, ahead));
   }
   // Copies written here, and not left to the C compiler, would make gcc spill.
   const bool unrolls =
