@@ -15,6 +15,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from onnx_support import reference
@@ -38,6 +39,18 @@ from search import (
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 MOST_INTERPRETED_WORK = 100_000
 SEQUENCES_PER_PROGRAM = 10
+# The x86 levels that this processor runs, each known by one of its features.
+FEATURES = Path("/proc/cpuinfo").read_text().split()
+LEVELS = [
+    f"x86-64{suffix}"
+    for suffix, feature in {
+        "": "sse2",
+        "-v3": "avx2",
+        "-v3-vnni": "avx_vnni",
+        "-v4": "avx512bw",
+    }.items()
+    if feature in FEATURES
+]
 PIPELINE = [step.spelling for step in relaxc.transform.pipeline().passes]
 PATTERNS = [("npu.dense", "add(matmul(x, w), b) | matmul(x, w)"), ("dsp.sum", "add(x, y)")]
 # These change a function's signature, or need what only some modules have.
@@ -367,8 +380,8 @@ def search_builds(family, first, count, vary=True, **options):
     chance, faults = random.Random(first), []
     programs = make_programs(FAMILIES[family].program, range(first, first + count), faults)
     passes = random_passes(chance, 3) if vary and chance.random() < 0.5 else []
-    if vary and os.uname().machine == "x86_64" and chance.random() < 0.2:
-        options["target"] = "x86-64"
+    if vary and LEVELS and chance.random() < 0.4:
+        options["target"] = chance.choice(LEVELS)
     faults += blame(programs, passes, options) if programs else []
     return [f"{family} from {first}: {fault}" for fault in faults]
 
