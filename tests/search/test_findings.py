@@ -167,3 +167,19 @@ def main(a: R.Tensor((64,), "int32"), b: R.Tensor((64,), "int32")):
 """)
     module.export(tmp_path / "m.so", target="x86-64-v4", cflags="-O0")
     assert (tmp_path / "m.so").exists()
+
+
+@pytest.mark.parametrize("rows", [3, 37])
+@pytest.mark.parametrize("padding", [0.0, 2.0])
+@pytest.mark.parametrize("divided", [False, True])
+def test_a_total_that_is_kept_in_only_some_lanes(rows, padding, divided):
+    """The pad crops the sums to one row and widens that, so it only chooses among their points."""
+    source = function(
+        f'x: R.Tensor(({rows}, 2), "float32")',
+        "sums = R.sum(x, axis=[1], keepdims=True)",
+        *['sums = R.divide(sums, R.const(4, "float32"))'] * divided,
+        f"return R.nn.pad(sums, pad_width=[0, {1 - rows}, 0, {rows - 1}], pad_value={padding})",
+    )
+    x = np.arange(1, 1 + 2 * rows, dtype="float32").reshape(rows, 2)
+    found = relaxc.build(relaxc.parse(source))["main"](x)
+    assert found.tolist() == [[x[0].sum() / (4 if divided else 1)] + [padding] * (rows - 1)]

@@ -20,6 +20,8 @@ int lanes_for(const Isa *isa, DType dtype);
 bool can_vectorize(Ctx *c, Ref e, Ref var);
 // Rewrites each of a list of expressions with flat accesses. All come out as vectors.
 Ref vectorize(Scheduler *s, Ref values, const Lanes *lanes);
+// The same for one expression, in which the scalar `variable` stands for `vector`.
+Ref vectorize_given(Scheduler *s, Ref value, const Lanes *lanes, Ref variable, Ref vector);
 Ref lane_mask(Ctx *c, const Lanes *lanes);
 // Appends a loop over `var` in whole vectors, and a last partial one. `body` appends one step.
 typedef void (*VectorBody)(Scheduler *s, Refs *out, const Lanes *lanes, void *arg);

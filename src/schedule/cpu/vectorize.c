@@ -172,6 +172,24 @@ Ref vectorize(Scheduler *s, Ref values, const Lanes *lanes) {
   return list_of(c, &vectors);
 }
 
+// A load stands in for the vector meanwhile, so that whatever depends on it varies with the lanes.
+Ref vectorize_given(Scheduler *s, Ref value, const Lanes *lanes, Ref variable, Ref vector) {
+  Ctx *c = s->c;
+  Ref buffer = new_buffer(c, name_of(variable), variable->dtype, INTS(c, 1), NULL);
+  Ref stand_in = load(c, buffer, LIST(c, lanes->var ? lanes->var : i64(c, 0)));
+  value = vectorize(s, LIST(c, substitute_one(c, value, variable, stand_in)), lanes)->kid[0];
+  Map vectors = {0};
+  EACH (access, find_all(c, value, K_LOAD)) {
+    if (access->kid[LOAD_BUFFER] != buffer) continue;
+    // A conditional may have become the load's mask, and counts on zeros in the other lanes.
+    Ref mask = access->kid[LOAD_MASK];
+    const bool guarded = mask != NONE && mask != lane_mask(c, lanes);
+    map_put(c, &vectors, access,
+            guarded ? select_of(c, false, mask, vector, number(c, vector->dtype, 0)) : vector);
+  }
+  return substitute(c, value, &vectors);
+}
+
 void emit_vector_loop(Scheduler *s, Refs *out, Ref var, Ref start, Ref extent, int lanes,
                       VectorBody body, void *arg) {
   Ctx *c = s->c;

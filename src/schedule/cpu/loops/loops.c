@@ -26,7 +26,7 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   Ctx *c = s->c;
   const LoopPlan *p = plan;
   const Nest *n = &p->n;
-  Refs body = {0}, stores = {0}, work = {0}, places = {0}, marks = {0};
+  Refs body = {0}, stores = {0}, work = {0}, places = {0};
   // What a point that does not exist would read may not exist either.
   Ref guards = part_of_each(c, p->copies, PART_WHERE), any = guards->kid[0];
   const bool one_guard = guards == list_repeat(c, any, guards->n);
@@ -35,17 +35,11 @@ static void emit_step(Scheduler *s, Refs *out, const Lanes *lanes, void *plan) {
   Refs values = {0};
   EACH (copy, p->copies) {
     Ref value = copy->kid[PART_VALUE];
-    if (n->combiner) {  // a stand-in that varies with the lanes, until it is a vector
-      PUSH(c, &marks,
-           load(c, new_buffer(c, "total", n->total->dtype, INTS(c, 1), NULL),
-                LIST(c, lanes->var ? lanes->var : i64(c, 0))));
-      value = substitute_one(c, value, n->total, marks.at[copy_at]);
-    }
+    if (n->combiner) value = vectorize_given(s, value, lanes, n->total, totals->kid[copy_at]);
     PUSH(c, &values, value);
     PUSH(c, &places, load(c, n->buffer, copy->kid[PART_AT]));
   }
-  Ref results = vectorize(s, list_of(c, &values), lanes);
-  results = substitute_all(c, results, vectorize(s, list_of(c, &marks), lanes), totals);
+  Ref results = n->combiner ? list_of(c, &values) : vectorize(s, list_of(c, &values), lanes);
   Ref targets = vectorize(s, list_of(c, &places), lanes);
   if (p->interleaves && !lanes->count) {
     results = interleave_vectors(s, &work, results);

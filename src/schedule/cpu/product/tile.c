@@ -43,14 +43,10 @@ static Ref view_of(Ctx *c, Refs *out, const char *name, DType dtype, Ref size, R
 static Ref at_vector(const Tile *t, Ref formula, int row, int column, Ref variable, Ref vector) {
   Ctx *c = t->s->c;
   const TileForm *f = &t->form;
-  // A stand-in that varies with the lanes, until it is a vector.
-  Ref mark = load(c, new_buffer(c, "mark", variable->dtype, INTS(c, 1), NULL), LIST(c, f->column));
   Ref first = mul(c, t->tile, i64(c, f->rows));
-  Ref parts = substitute_all(c, LIST(c, formula, variable), LIST(c, variable, f->row),
-                             LIST(c, mark, add(c, first, i64(c, row))));
-  parts = vectorize(t->s, parts,
-                    &(Lanes){f->column, i64(c, (int64_t)column * t->lanes), NULL, t->lanes});
-  return substitute_one(c, parts->kid[0], parts->kid[1], vector);
+  const Lanes lanes = {f->column, i64(c, (int64_t)column * t->lanes), NULL, t->lanes};
+  formula = substitute_one(c, formula, f->row, add(c, first, i64(c, row)));
+  return vectorize_given(t->s, formula, &lanes, variable, vector);
 }
 
 static Ref place_of(const Tile *t, int total) {
