@@ -67,6 +67,10 @@ CASES = {
         graph("float[n, m, k] x", squeeze("x", "z") + squeeze("z", "y", "last")),
         xs((2, 1, 1), (2, 3, 1), (2, 1, 3), (2, 3, 4)),
     ),
+    "squeeze_of_all_after_one_is_decided": (
+        graph("float[n, m, k] x", squeeze("x", "z", "last") + " y = Squeeze(z)"),
+        xs((2, 1, 1), (2, 3, 1), (1, 1, 3), (2, 1, 3), (2, 3, 4)),
+    ),
     "shape_of_either": (
         graph("float[n, m] x", squeeze("x", "z") + " s = Shape(z) y = ConstantOfShape(s)"),
         xs((2, 1), (2, 3)),

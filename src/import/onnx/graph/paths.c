@@ -38,7 +38,12 @@ bool decide(Importer *im, Ref cond) {
     Ref elements = answer ? answer : known_elements(im, cond);
     if (elements) cond = elements->kid[0];
   }
-  if (is_number(cond)) cond = simplify_dim(c, with_names(im, simplify_dim(c, cond)));
+  if (is_number(cond)) {
+    cond = simplify_dim(c, with_names(im, simplify_dim(c, cond)));
+    // An answer is noted under this form of its question, which earlier answers have shortened.
+    Ref answer = map_get(&im->known, cond);
+    if (answer) cond = answer->kid[0];
+  }
   const Verdict verdict = is_number(cond) ? dims_hold(c, cond) : MAYBE;
   if (verdict != MAYBE) return verdict == YES;
   if (im->b != path->b)
