@@ -183,3 +183,28 @@ def test_a_total_that_is_kept_in_only_some_lanes(rows, padding, divided):
     x = np.arange(1, 1 + 2 * rows, dtype="float32").reshape(rows, 2)
     found = relaxc.build(relaxc.parse(source))["main"](x)
     assert found.tolist() == [[x[0].sum() / (4 if divided else 1)] + [padding] * (rows - 1)]
+
+
+@pytest.mark.parametrize("term", ["B[i]", "T.if_then_else(j < n - 1, B[i], T.float32(0))"])
+def test_loops_that_count_in_int32_around_one_in_vectors(term):
+    module = relaxc.parse(f"""
+@I.ir_module
+class Module:
+    @T.prim_func
+    def scan(b: T.handle, a: T.handle):
+        n = T.int64()
+        B, A = T.match_buffer(b, (3,), "float32"), T.match_buffer(a, (4, n), "float32")
+        for i, j in T.grid(3, n):
+            A[i + 1, j] = A[i, j] + {term}
+
+    @R.function
+    def main(b: R.Tensor((3,), "float32"), x: R.Tensor((4, "n"), "float32")):
+        n = T.int64()
+        a = R.add(x, x)
+        return R.call_tir_inplace(Module.scan, (b, a), [1], R.Tensor((4, n), "float32"))
+""")
+    expected = np.tile(np.float32([[2], [3], [5], [9]]), 37)
+    if term != "B[i]":
+        expected[:, -1] = 2
+    found = relaxc.build(module)["main"](np.float32([1, 2, 4]), np.ones((4, 37), "float32"))
+    np.testing.assert_array_equal(found, expected)

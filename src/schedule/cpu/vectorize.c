@@ -137,8 +137,9 @@ static Ref vectorize_step(Ctx *c, Ref e, void *vectorizer) {
   if (e == l->var) {
     result = ramp(c, l->start, i64(c, 1), l->lanes);
   } else if (e->kind == K_LOAD) {
-    Ref indices = e->kid[LOAD_INDICES], index = last_of(indices),
-        stride = stride_of(c, index, l->var);
+    Ref indices = e->kid[LOAD_INDICES], index = last_of(indices);
+    if (index->dtype != I64) index = widen_index(c, index);  // loops as written may count in int32
+    Ref stride = stride_of(c, index, l->var);
     indices = with_kid(c, indices, indices->n - 1, ramp(c, at_start(v, index), stride, l->lanes));
     result = is_int(stride, 0) && !v->guarded
                  ? e
