@@ -240,6 +240,7 @@ class Family:
     compare: Callable
     share: int  # of every hundred programs in a long search
     per_build: int = 50
+    left_out: tuple = ()  # passes
 
     def program(self, seed):
         return self.kind(seed, self.write(seed), self.compare)
@@ -258,7 +259,8 @@ FAMILIES = {
     "aliases": Family(lambda seed: kernels.Kernel(seed, True), RelaxProgram, assert_equal, 8),
     "states": Family(states.State, DonatingProgram, assert_close, 4),
     "gradients": Family(gradients.Network, GradientProgram, assert_close, 4, per_build=10),
-    "sums": Family(sums.Sum, NumpyProgram, assert_accurate, 2, per_build=20),
+    # A kernel that is called directly runs as written, and so adds its terms one by one.
+    "sums": Family(sums.Sum, NumpyProgram, assert_accurate, 2, 20, left_out=("CallTIRRewrite",)),
 }
 
 
@@ -380,6 +382,7 @@ def search_builds(family, first, count, vary=True, **options):
     chance, faults = random.Random(first), []
     programs = make_programs(FAMILIES[family].program, range(first, first + count), faults)
     passes = random_passes(chance, 3) if vary and chance.random() < 0.5 else []
+    passes = [each for each in passes if each.partition("(")[0] not in FAMILIES[family].left_out]
     if vary and LEVELS and chance.random() < 0.4:
         options["target"] = chance.choice(LEVELS)
     faults += blame(programs, passes, options) if programs else []
