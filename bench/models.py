@@ -129,6 +129,7 @@ def export(
     )
     args = tuple(torch.from_numpy(value) for value in inputs.values())
     with torch.no_grad():
+        options["verbose"] = False  # or its progress lands among a table's rows
         torch.onnx.export(
             Wrapper().eval(), args, str(path), input_names=list(inputs), dynamo=dynamo, **options
         )

@@ -69,10 +69,10 @@ def json_from(*command: object) -> Any:
 
 
 def multiply_add_peak() -> float:
-    """Of one core, in GFLOP/s. A busy host can only lower it, so the best of several stands."""
+    """Of one core, in GFLOP/s."""
     model = HERE.parent / "examples" / "digits.onnx"
     command = COMMAND, "bench", model, "--dim=batch=1", "--profile", "--json", "--threads=1"
-    return float(max(json_from(*command)["peak_gflops"] for _ in range(10)))
+    return float(json_from(*command)["peak_gflops"])
 
 
 def build(command: Path, path: Path, flags: list[str], library: Path) -> Result:
@@ -254,18 +254,24 @@ def main() -> int:
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     onnxruntime.set_default_logger_severity(3)
-    peak, bandwidth = 0.0, {}
-    if not options.quick:
-        peak, bandwidth = multiply_add_peak(), {n: memory_bandwidth(n) for n in options.threads}
-        speeds = " / ".join(f"{speed / 1e9:.1f}" for speed in bandwidth.values())
-        print(f"A core multiplies and adds {peak:.1f} GFLOP/s. Memory gives {speeds} GB/s.")
+    peak, bandwidth = 0.0, dict.fromkeys(options.threads, 0.0)
     peers = [*options.peers, *(["release"] if options.release else [])]
     results, table = {}, Table()
     for case in (case for word in options.cases for case in GROUPS.get(word, [word])):
         results[case] = measure(case, options)
-        table.add(table_row(case, results[case], peers, peak, bandwidth))
+        if options.quick:
+            table.add(table_row(case, results[case], peers, peak, bandwidth))
+            continue
+        # A busy host lowers these limits for minutes at a time, so the best of the run stand.
+        peak = max(peak, multiply_add_peak())
+        bandwidth = {n: max(best, memory_bandwidth(n)) for n, best in bandwidth.items()}
+        print(f"measured {case}", file=sys.stderr)
     (options.output / "results.json").write_text(json.dumps(results, indent=1))
     if not options.quick:
+        speeds = " / ".join(f"{speed / 1e9:.1f}" for speed in bandwidth.values())
+        print(f"A core multiplies and adds {peak:.1f} GFLOP/s. Memory gives {speeds} GB/s.")
+        for case, result in results.items():
+            table.add(table_row(case, result, peers, peak, bandwidth))
         draw_chart(results, peers, options)
         if "mlp" in results and not options.flag:
             print(measure_from_c(models.fetch("mlp", options.folder)))
