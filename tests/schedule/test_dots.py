@@ -9,23 +9,13 @@ import numpy as np
 import pytest
 from conftest import ROOT
 from explained import graph
-from native import run
+from native import TARGETS, run
 
 import relaxc
 
 TABLE = (ROOT / "src/target/dot.c").read_text()
 ROWS = re.findall(r'{(\w+), (\w+), (\w+), \d+, \d+, "(\w+)", "(\w*)", .*?\("(?:%\S+ )?(\w+)', TABLE)
 DTYPES = {"U8": "uint8", "I8": "int8", "I16": "int16"}
-# The target that has a feature and nothing better.
-TARGETS = {
-    "": "x86-64",
-    "avx2": "x86-64-v3",
-    "avx_vnni": "x86-64-v3-vnni",
-    "avx512bw": "x86-64-v4",
-    "avx512_vnni": "x86-64-v4-vnni",
-    "asimddp": "aarch64-dotprod",
-    "i8mm": "aarch64-i8mm",
-}
 NOT_IN_QEMU = {"avx_vnni", "avx512bw", "avx512_vnni"}
 PIXELS = np.arange(432).reshape(9, 48) % 7 - 3  # four times what call_model.c passes
 

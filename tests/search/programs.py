@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from native import TARGETS
 from onnx_support import reference
 from pass_corpus import leaves
 
@@ -39,17 +40,12 @@ from search import (
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 MOST_INTERPRETED_WORK = 100_000
 SEQUENCES_PER_PROGRAM = 10
-# The x86 levels that this processor runs, each known by one of its features.
 FEATURES = Path("/proc/cpuinfo").read_text().split()
+# The x86 levels that this processor runs. Each has SSE2.
 LEVELS = [
-    f"x86-64{suffix}"
-    for suffix, feature in {
-        "": "sse2",
-        "-v3": "avx2",
-        "-v3-vnni": "avx_vnni",
-        "-v4": "avx512bw",
-    }.items()
-    if feature in FEATURES
+    target
+    for feature, target in TARGETS.items()
+    if target.startswith("x86-64") and (feature or "sse2") in FEATURES
 ]
 PIPELINE = [step.spelling for step in relaxc.transform.pipeline().passes]
 PATTERNS = [("npu.dense", "add(matmul(x, w), b) | matmul(x, w)"), ("dsp.sum", "add(x, y)")]

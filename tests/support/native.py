@@ -11,6 +11,16 @@ import pytest
 from conftest import BUILD, ROOT
 from onnx import TensorProto, helper, numpy_helper
 
+# The target that has a feature and nothing better.
+TARGETS = {
+    "": "x86-64",
+    "avx2": "x86-64-v3",
+    "avx_vnni": "x86-64-v3-vnni",
+    "avx512bw": "x86-64-v4",
+    "avx512_vnni": "x86-64-v4-vnni",
+    "asimddp": "aarch64-dotprod",
+    "i8mm": "aarch64-i8mm",
+}
 DIGITS = ROOT / "examples" / "digits.onnx"
 SEVEN = ROOT / "examples" / "seven.npy"
 STRICT = ["-Wall", "-Wextra", "-Werror"]
