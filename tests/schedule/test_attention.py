@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from explained import explain, graph
+from explained import explain, graph, lower
 
 import relaxc
 
@@ -51,6 +51,11 @@ def test_the_operator_over_a_cache(heads, shared, depth, features, dtype, window
         bias = np.where((behind >= 0) & (behind < (window or m)), 0, -np.inf)
         expected = reference(*(each.swapaxes(1, 2) for each in (q, k, v)), bias)
         np.testing.assert_allclose(built(q, k, v).swapaxes(1, 2), expected, atol=2e-5)
+
+
+def test_a_decoding_step_fetches_keys_into_the_first_cache():
+    module = graph("R.nn.attention(q, k, v)", q=(1, 1, 4, 64), k=(1, "m", 2, 64), v=(1, "m", 2, 64))
+    assert "prefetch_near" in lower(module).script()
 
 
 SPELLED_OUT = (
