@@ -62,9 +62,9 @@ enum {
   X(REDUCE_MUL, "reduce_mul", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MUL)                   \
   X(REDUCE_MIN, "reduce_min", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MIN)                   \
   X(REDUCE_MAX, "reduce_max", 1, SPECIAL, , .flags = NOT_IN_TVM, .folds = K_MAX)                   \
-  /* Into the second-level cache, and into the first. The address need not be valid. */                                                             \
+  /* Into the second-level cache, and into the first. The address need not be valid. */            \
   X(PREFETCH, "prefetch_address", 1, EFFECT, , .flags = NOT_IN_TVM)                                \
-  X(PREFETCH_NEAR, "prefetch_near", 1, EFFECT, , .flags = NOT_IN_TVM) \
+  X(PREFETCH_NEAR, "prefetch_near", 1, EFFECT, , .flags = NOT_IN_TVM)                              \
   X(CALL, "call_kernel", -1, EFFECT, , ) /* (global, scalars and handles...) */                    \
   X(CALL_EXTERN, "call_extern", -1, EFFECT, , .flags = BY_NAME)                                    \
   X(CALL_PURE_EXTERN, "call_pure_extern", -1, EFFECT, , .flags = BY_NAME)                          \
